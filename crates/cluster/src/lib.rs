@@ -1,0 +1,1 @@
+//! Kubernetes objects folded into a compact index that yields snapshots.

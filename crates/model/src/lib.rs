@@ -1,0 +1,1 @@
+//! Resources, requirements, pod shapes, offerings and snapshots.

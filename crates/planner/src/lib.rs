@@ -1,0 +1,1 @@
+//! Snapshot in, plan and reasons out.

@@ -1,0 +1,1 @@
+//! The contract that a cloud implements.

@@ -1,0 +1,1 @@
+//! Supervision, leases and shards, gRPC plumbing and telemetry.

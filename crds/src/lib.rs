@@ -1,0 +1,1 @@
+//! Karpenter-compatible custom resources.

@@ -1,0 +1,1 @@
+//! Folds unschedulable pods into batches, and writes back seats and reasons.

@@ -1,0 +1,1 @@
+//! A node's whole life, from launch to termination.

@@ -1,0 +1,1 @@
+//! The one authority on capacity.

@@ -1,0 +1,1 @@
+//! A Kubernetes node autoscaler that reads Karpenter's manifests.
