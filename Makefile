@@ -1,0 +1,47 @@
+# Cargo picks features by the packages that a command selects, and other features mean another build of the
+# AWS SDK. So every command here selects the whole workspace, or one package and tenon-feature-pin.
+WORKSPACE := --workspace --locked
+
+export CARGO_TARGET_DIR ?= $(CURDIR)/target
+export TENON_TOOLS := $(CURDIR)/.tools/bin
+BIN := $(CARGO_TARGET_DIR)/debug
+
+# Nothing that is started from here can reach an AWS account or the metadata service.
+export AWS_ACCESS_KEY_ID := dummy
+export AWS_SECRET_ACCESS_KEY := dummy
+export AWS_REGION := us-east-1
+export AWS_ENDPOINT_URL := http://127.0.0.1:9
+export AWS_EC2_METADATA_DISABLED := true
+
+.PHONY: help build tools demo test test-crate lint generate generator
+
+help:
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-12s %s\n", $$1, $$2 }' Makefile
+
+build: ## Build tenon and tenon-loadtest
+	cargo build $(WORKSPACE) --bins
+
+tools: ## Install the Kubernetes binaries into .tools
+	@scripts/install-tools "$(CURDIR)/.tools"
+
+demo: tools build ## Scale a Deployment from 0 to 500 pods in the sandbox
+	@"$(BIN)/tenon-loadtest" demo
+
+test: tools build ## Run every test, the end-to-end ones included
+	cargo test $(WORKSPACE) --no-fail-fast
+
+test-crate: tools build ## Run one package's tests: CRATE=tenon-planner [FILTER=name]
+	cargo test --locked -p $(or $(CRATE),$(error name a package, as in CRATE=tenon-planner)) -p tenon-feature-pin $(FILTER)
+
+lint: generator ## Check formatting, clippy and the generated CRDs
+	cargo fmt --all --check
+	cargo clippy $(WORKSPACE) --all-targets -- -D warnings
+	rm -rf "$(CARGO_TARGET_DIR)/manifests" && mkdir "$(CARGO_TARGET_DIR)/manifests"
+	"$(BIN)/examples/generate" "$(CARGO_TARGET_DIR)/manifests"
+	diff -ru crds/manifests "$(CARGO_TARGET_DIR)/manifests" || { echo "The CRDs are stale: run make generate"; exit 1; }
+
+generate: generator ## Regenerate crds/manifests
+	"$(BIN)/examples/generate" crds/manifests
+
+generator:
+	cargo build $(WORKSPACE) --example generate
