@@ -1,1 +1,42 @@
 //! Karpenter-compatible custom resources.
+//!
+//! - **Read** a NodePool or an EC2NodeClass through its `normalised()`, which rewrites old spellings and
+//!   applies defaults, and act on it only if its `validate()` passes. Objects from files come in through
+//!   [`from_manifest`].
+//! - **Write** with merge patches. Unset fields and empty collections are not serialised, so a patch built
+//!   from these types leaves them alone; emptying a field takes an explicit `null`.
+
+pub mod annotations;
+mod capacity_buffer;
+pub mod conditions;
+mod definitions;
+mod drift;
+mod ec2_node_class;
+pub mod finalizers;
+pub mod labels;
+mod node_claim;
+mod node_overlay;
+mod node_pool;
+mod normalise;
+mod period;
+mod requirement;
+mod schema;
+pub mod taints;
+mod validate;
+
+pub use capacity_buffer::*;
+pub use conditions::Conditions;
+pub use definitions::all;
+pub use drift::HASH_VERSION;
+pub use ec2_node_class::*;
+pub use node_claim::*;
+pub use node_overlay::*;
+pub use node_pool::*;
+pub use normalise::{Normalised, Notice};
+pub use period::{InvalidPeriod, Period, PeriodOrNever};
+pub use requirement::{Operator, Requirement};
+pub use validate::{Invalid, Problem, from_manifest};
+
+/// Quantities by resource name. Both `1` and `"1"` are read.
+pub type Quantities =
+    std::collections::BTreeMap<String, k8s_openapi::apimachinery::pkg::api::resource::Quantity>;

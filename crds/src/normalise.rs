@@ -1,0 +1,161 @@
+//! The one place that knows old spellings. Everything else reads the normalised spec.
+
+use std::fmt;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ManagedFieldsEntry;
+use kube::{Resource, ResourceExt};
+use serde_json::Value;
+
+use crate::{
+    AmiSelectorTerm, ConsolidationPolicy, Disruption, EC2NodeClass, EC2NodeClassSpec, NodeClassRef, NodePool,
+    NodePoolSpec, default_expire_after, labels,
+};
+
+const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
+/// A spec in the current spelling with its defaults applied, whether or not an API server has seen it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Normalised<Spec> {
+    pub spec: Spec,
+    /// What was rewritten, for the user to hear about.
+    pub notices: Vec<Notice>,
+}
+
+/// An old spelling that was found, and what to write instead.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Notice {
+    pub old: String,
+    pub current: String,
+}
+
+impl Notice {
+    /// The reason of the event that carries a notice.
+    pub const EVENT_REASON: &str = "OldSpelling";
+
+    fn new(old: impl Into<String>, current: impl Into<String>) -> Self {
+        Self { old: old.into(), current: current.into() }
+    }
+}
+
+impl fmt::Display for Notice {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} is an old spelling; write {}", self.old, self.current)
+    }
+}
+
+impl NodePool {
+    /// Afterwards `nodeClassRef` is complete, `consolidateAfter` is set, `disruption.expireAfter` is not,
+    /// the policy is never `WhenUnderutilized`, and requirements use the stable label keys.
+    pub fn normalised(&self) -> Normalised<NodePoolSpec> {
+        let mut spec = self.spec.clone();
+        for requirement in &mut spec.template.spec.requirements {
+            requirement.key = labels::canonical(&requirement.key).to_owned();
+        }
+        let notices = [
+            old_api_version(self),
+            complete_class_ref(&mut spec.template.spec.node_class_ref),
+            rename_policy(&mut spec.disruption),
+            fill_consolidate_after(&mut spec.disruption),
+            move_expire_after(&mut spec),
+        ];
+        Normalised { spec, notices: notices.into_iter().flatten().collect() }
+    }
+}
+
+impl EC2NodeClass {
+    /// Afterwards a valid class has `amiSelectorTerms`.
+    pub fn normalised(&self) -> Normalised<EC2NodeClassSpec> {
+        let mut spec = self.spec.clone();
+        let notices = [old_api_version(self), select_latest_image(&mut spec)];
+        Normalised { spec, notices: notices.into_iter().flatten().collect() }
+    }
+}
+
+/// The API server converts every object to `v1`, but records the version that its author used.
+fn old_api_version<K: Resource<DynamicType = ()>>(object: &K) -> Option<Notice> {
+    let written = version_last_applied(object).or_else(|| version_last_managed(object))?;
+    written.ends_with("/v1beta1").then(|| {
+        Notice::new(format!("apiVersion: {written}"), format!("apiVersion: {}", K::api_version(&())))
+    })
+}
+
+fn version_last_applied(object: &impl Resource) -> Option<String> {
+    let manifest: Value = serde_json::from_str(object.annotations().get(LAST_APPLIED)?).ok()?;
+    Some(manifest.get("apiVersion")?.as_str()?.to_owned())
+}
+
+fn version_last_managed(object: &impl Resource) -> Option<String> {
+    let wrote_spec = |entry: &&ManagedFieldsEntry| {
+        entry.fields_v1.as_ref().is_some_and(|fields| fields.0.get("f:spec").is_some())
+    };
+    let latest = object.managed_fields().iter().filter(wrote_spec).max_by_key(|entry| &entry.time)?;
+    latest.api_version.clone()
+}
+
+fn complete_class_ref(class: &mut NodeClassRef) -> Option<Notice> {
+    let written = std::mem::replace(class, NodeClassRef::ec2("default"));
+    let old_group = written.api_version.as_deref().and_then(|version| version.split('/').next());
+    for (part, given) in [
+        (&mut class.group, if written.group.is_empty() { old_group.unwrap_or("") } else { &written.group }),
+        (&mut class.kind, &written.kind),
+        (&mut class.name, &written.name),
+    ] {
+        if !given.is_empty() {
+            given.clone_into(part);
+        }
+    }
+
+    let old = if written == *class {
+        return None;
+    } else if written.is_empty() {
+        "leaving out spec.template.spec.nodeClassRef"
+    } else if written.api_version.is_some() {
+        "spec.template.spec.nodeClassRef.apiVersion"
+    } else {
+        "a partial spec.template.spec.nodeClassRef"
+    };
+    let NodeClassRef { group, kind, name, .. } = class;
+    Some(Notice::new(old, format!("nodeClassRef: {{group: {group}, kind: {kind}, name: {name}}}")))
+}
+
+fn rename_policy(disruption: &mut Disruption) -> Option<Notice> {
+    if disruption.consolidation_policy != ConsolidationPolicy::WhenUnderutilized {
+        return None;
+    }
+    disruption.consolidation_policy = ConsolidationPolicy::WhenEmptyOrUnderutilized;
+    Some(Notice::new(
+        "spec.disruption.consolidationPolicy: WhenUnderutilized",
+        "consolidationPolicy: WhenEmptyOrUnderutilized",
+    ))
+}
+
+fn fill_consolidate_after(disruption: &mut Disruption) -> Option<Notice> {
+    if disruption.consolidate_after.is_some() {
+        return None;
+    }
+    disruption.consolidate_after = Disruption::default().consolidate_after;
+    Some(Notice::new("leaving out spec.disruption.consolidateAfter", "consolidateAfter: 0s"))
+}
+
+fn move_expire_after(spec: &mut NodePoolSpec) -> Option<Notice> {
+    let old = spec.disruption.expire_after.take()?;
+    let current = &mut spec.template.spec.expire_after;
+    // The API server fills in the default, so only another value shows that the author set this field too.
+    if *current == default_expire_after() {
+        *current = old;
+    }
+    Some(Notice::new(
+        format!("spec.disruption.expireAfter: {old}"),
+        format!("spec.template.spec.expireAfter: {current}"),
+    ))
+}
+
+fn select_latest_image(spec: &mut EC2NodeClassSpec) -> Option<Notice> {
+    if !spec.ami_selector_terms.is_empty() {
+        return None;
+    }
+    let alias = format!("{}@latest", spec.ami_family?.alias_name()?);
+    let current = format!("amiSelectorTerms: [{{alias: {alias}}}]");
+    spec.ami_selector_terms.push(AmiSelectorTerm { alias: Some(alias), ..AmiSelectorTerm::default() });
+    Some(Notice::new("spec.amiFamily without spec.amiSelectorTerms", current))
+}

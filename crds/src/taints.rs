@@ -1,0 +1,6 @@
+//! Keys of the taints that mark a node's stage of life. They have no value.
+
+/// `NoSchedule`, on a node that is on its way out.
+pub const DISRUPTED: &str = "karpenter.sh/disrupted";
+/// `NoExecute`, from boot until the Node has its claim's labels and taints.
+pub const UNREGISTERED: &str = "karpenter.sh/unregistered";
