@@ -1,1 +1,65 @@
-//! The contract that a cloud implements.
+//! The contract between Tenon and a source of machines.
+//!
+//! A provider reads node classes and talks to its cloud. It never writes to Kubernetes: it returns values,
+//! and the launcher records them. Any replica may make any call, and may die in the middle of it, so every
+//! call is safe to repeat, and what a provider keeps in memory is only a cache.
+
+mod class;
+mod error;
+mod instance;
+mod launch;
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use kube::api::DynamicObject;
+
+pub use class::{ClassCondition, ClassKind, Problem, ResolvedClass};
+pub use error::{Cause, Error};
+pub use instance::{Instance, InstanceState, NodeIdentity, Termination};
+pub use launch::{CapacityError, LaunchOutcome, LaunchRequest, LaunchedInstance};
+
+/// A source of machines. Calls may run concurrently; the provider batches them where its cloud allows.
+#[async_trait]
+pub trait Provider: Send + Sync {
+    /// The kind of node class that this provider serves.
+    fn class_kind(&self) -> &ClassKind;
+
+    /// For how long after its launch an instance may be missing from every lookup. Until then, neither
+    /// an empty answer nor [`Termination::Gone`] proves that it does not exist.
+    fn visibility_delay(&self) -> Duration;
+
+    /// Looks up what the class selects, and creates what its nodes share. Call it when the class changes,
+    /// and every minute or so.
+    ///
+    /// A fault of the class comes back as a failed condition. An error means that nothing was learned,
+    /// so the last status and catalog still stand.
+    async fn resolve_class(&self, class: &DynamicObject) -> Result<ResolvedClass, Error>;
+
+    /// Removes what was created for the class. Call it once the class is deleted and has no claims left.
+    async fn clean_up_class(&self, class: &DynamicObject) -> Result<(), Error>;
+
+    /// Launches up to `request.count` instances. However often it is called with one launch id, even with
+    /// a class that has changed since, it launches at most once, and returns the instances of that launch.
+    ///
+    /// `class` must carry the status that [`Self::resolve_class`] gave, on this replica or another.
+    async fn launch(&self, class: &DynamicObject, request: &LaunchRequest) -> Result<LaunchOutcome, Error>;
+
+    /// The instances of a launch that lookups show so far, ordered by id. Launches nothing.
+    async fn find_launch(&self, launch_id: &str) -> Result<Vec<Instance>, Error>;
+
+    /// `None` if the instance is terminated or unknown.
+    async fn instance(&self, provider_id: &str) -> Result<Option<Instance>, Error>;
+
+    /// Every instance launched for this cluster's NodePools that is not yet terminated.
+    async fn instances(&self) -> Result<Vec<Instance>, Error>;
+
+    /// Starts to terminate the instance. Repeat the call until it is gone.
+    async fn terminate(&self, provider_id: &str) -> Result<Termination, Error>;
+
+    /// Marks a registered instance with the names of its node and claim, which were not known at launch.
+    async fn tag(&self, provider_id: &str, identity: &NodeIdentity) -> Result<(), Error>;
+
+    /// The annotations that record on a claim that [`Self::tag`] has succeeded.
+    fn tagged_annotations(&self) -> tenon_model::Labels;
+}

@@ -1,0 +1,50 @@
+//! Launching a group of identical claims.
+
+use tenon_model::{Labels, OfferingScope, Requirements, Resources, Taint};
+
+/// What the claims of one launch have in common.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct LaunchRequest {
+    /// Never reused. At most 64 ASCII characters.
+    pub launch_id: String,
+    /// How many claims the launch was planned with, also when some of them are gone.
+    pub count: u32,
+    pub node_pool: String,
+    /// The claims' requirements, which name the instance types, zones and capacity types to choose from.
+    pub requirements: Requirements,
+    /// What each instance's allocatable resources must hold.
+    pub requests: Resources,
+    /// The labels that each node registers with. Nothing here may differ between the claims.
+    pub labels: Labels,
+    /// The claims' taints and start-up taints. The provider adds `karpenter.sh/unregistered`.
+    pub taints: Vec<Taint>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct LaunchOutcome {
+    /// Ordered by id, and possibly fewer than asked for, or none. The launch will bring no more.
+    pub instances: Vec<LaunchedInstance>,
+    /// What the cloud refused, also if other offerings filled the launch.
+    pub capacity_errors: Vec<CapacityError>,
+}
+
+/// What a claim records about its instance.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct LaunchedInstance {
+    pub provider_id: String,
+    pub image_id: String,
+    /// Those of the instance type, the offering and the class.
+    pub labels: Labels,
+    pub annotations: Labels,
+    pub capacity: Resources,
+    pub allocatable: Resources,
+}
+
+/// Offerings that cannot be had for now. A quota error covers all that the quota does, such as all spot.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct CapacityError {
+    pub scope: OfferingScope,
+    /// The cloud's own name for the error.
+    pub code: String,
+    pub message: String,
+}
