@@ -1,1 +1,45 @@
-//! Supervision, leases and shards, gRPC plumbing and telemetry.
+//! What every Tenon service stands on: supervision, leases and shards, gRPC plumbing and telemetry.
+//!
+//! The binary starts one [`Replica`] and hands each service a [`Runtime`]. A service starts its actors,
+//! adds its gRPC routes and returns; the replica then serves until it is told to stop.
+//!
+//! ```text
+//! pub async fn start(runtime: Runtime, routes: &mut RoutesBuilder, settings: Settings) -> anyhow::Result<()> {
+//!     let ready = runtime.readiness("pods");
+//!     let actor = runtime.supervise("example", move |_| Example::new(settings, ready));
+//!     runtime.feed(Api::<Pod>::all(runtime.client()), watcher::Config::default(), &actor);
+//!     runtime.follow(runtime.shard(), &actor);
+//!     routes.add_service(ExampleServer::new(Door(actor)).max_decoding_message_size(grpc::MAX_MESSAGE_BYTES));
+//!     Ok(())
+//! }
+//! ```
+//!
+//! For a keyed work queue, use `kube::runtime::Controller`.
+
+mod actor;
+mod client;
+mod compare_and_swap;
+mod election;
+mod events;
+pub mod grpc;
+mod guard;
+mod health;
+mod leases;
+mod members;
+mod peers;
+mod replica;
+mod runtime;
+mod settings;
+mod tasks;
+pub mod telemetry;
+
+pub use actor::{Changed, Watched, watch};
+pub use election::{Candidate, Leadership, Term};
+pub use events::Events;
+pub use guard::MayAct;
+pub use health::Readiness;
+pub use members::{Member, Members, Service, Shard};
+pub use replica::Replica;
+pub use runtime::Runtime;
+pub use settings::{FeatureGates, Settings};
+pub use tonic::service::RoutesBuilder;

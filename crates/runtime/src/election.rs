@@ -1,0 +1,183 @@
+//! Leader election.
+
+use std::time::Duration;
+
+use kube::Client;
+use kube_leader_election::{Error, LeaseLock, LeaseLockParams, LeaseLockResult};
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep, sleep_until, timeout};
+
+use crate::MayAct;
+use crate::compare_and_swap::compare_and_swap;
+use crate::replica::Shared;
+use crate::tasks::publish;
+
+/// Karpenter's own Lease, so that the two can never lead together.
+pub(crate) const LEADER_LEASE: &str = "karpenter-leader-election";
+pub(crate) const HOLDER_PREFIX: &str = "tenon/";
+
+const TTL: Duration = Duration::from_secs(15);
+/// How long a renewal lets the leader act. The rest of the TTL is for writes in flight and for clock skew.
+const TENURE: Duration = Duration::from_secs(10);
+const RENEW_INTERVAL: Duration = Duration::from_secs(2);
+/// A released Lease is free after a second, so at this pace a standby takes over within two.
+const RETRY_INTERVAL: Duration = Duration::from_millis(500);
+/// Leaves time for another attempt within the tenure.
+const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// The Lease's count of transitions. It grows with every new leader, and restarts if the Lease is deleted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Term(pub u32);
+
+/// One contender for a Lease.
+pub struct Candidate(LeaseLock);
+
+impl Candidate {
+    pub fn new(client: Client, namespace: &str, lease: &str, replica: &str) -> Self {
+        let params = LeaseLockParams {
+            lease_name: lease.to_owned(),
+            holder_id: format!("{HOLDER_PREFIX}{replica}"),
+            lease_ttl: TTL,
+        };
+        Self(LeaseLock::new(compare_and_swap(client), namespace, params))
+    }
+
+    /// Takes or renews the Lease. `None` means that another candidate has it.
+    pub async fn try_lead(&mut self) -> anyhow::Result<Option<Term>> {
+        match self.0.try_acquire_or_renew().await {
+            Ok(LeaseLockResult::Acquired(lease)) => {
+                let transitions = lease.spec.and_then(|spec| spec.lease_transitions).unwrap_or(0);
+                Ok(Some(Term(transitions.unsigned_abs())))
+            }
+            Ok(LeaseLockResult::NotAcquired(_)) => Ok(None),
+            Err(
+                Error::AcquireLease(kube::Error::Api(status)) | Error::CreateLease(kube::Error::Api(status)),
+            ) if status.code == http::StatusCode::CONFLICT => Ok(None),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    async fn step_down(&mut self) {
+        match self.0.step_down().await {
+            Ok(()) | Err(Error::ReleaseLockWhenNotLeading { .. }) => {}
+            Err(error) => tracing::warn!(%error, "cannot release the leader's Lease"),
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Tenure {
+    term: Term,
+    until: Instant,
+}
+
+/// Whether this replica leads.
+#[derive(Clone)]
+pub struct Leadership {
+    tenure: watch::Receiver<Option<Tenure>>,
+    terms: watch::Receiver<Option<Term>>,
+}
+
+impl Leadership {
+    /// The term in which this replica may act at this instant. Ask right before every write.
+    ///
+    /// It reads the monotonic clock, so it is right even in a process that has just been thawed. It is also
+    /// `None` whenever [`MayAct`] is false.
+    pub fn term(&self) -> Option<Term> {
+        self.tenure.borrow().filter(|tenure| Instant::now() < tenure.until).map(|tenure| tenure.term)
+    }
+
+    /// Changes when a term starts or ends, a moment after [`term`](Self::term) does.
+    pub fn terms(&self) -> watch::Receiver<Option<Term>> {
+        self.terms.clone()
+    }
+}
+
+pub(crate) fn stand(replica: &Shared) -> Leadership {
+    let mut candidate = Candidate::new(replica.client.clone(), &replica.namespace, LEADER_LEASE, &replica.id);
+    let (tenure, leadership, announcer) = leadership();
+    let (stopping, may_act) = (replica.tasks.stopping.clone(), replica.peers.may_act.clone());
+    replica.tasks.spawn_graceful("terms", announcer);
+    replica.tasks.spawn_graceful("election", async move {
+        stopping.run_until_cancelled(campaign(&mut candidate, may_act, &tenure)).await;
+        tenure.send_replace(None);
+        candidate.step_down().await;
+    });
+    leadership
+}
+
+/// Contends for the Lease whenever Tenon may act.
+async fn campaign(
+    candidate: &mut Candidate,
+    mut may_act: watch::Receiver<MayAct>,
+    tenure: &watch::Sender<Option<Tenure>>,
+) {
+    while may_act.wait_for(|may_act| may_act.0).await.is_ok() {
+        tokio::select! {
+            () = contend(candidate, tenure) => {}
+            _ = may_act.wait_for(|may_act| !may_act.0) => {}
+        }
+        tenure.send_replace(None);
+    }
+}
+
+async fn contend(candidate: &mut Candidate, tenure: &watch::Sender<Option<Tenure>>) {
+    loop {
+        // Counted from before the request, so that a slow answer cannot stretch it.
+        let until = Instant::now() + TENURE;
+        let attempt =
+            timeout(ATTEMPT_TIMEOUT, candidate.try_lead()).await.unwrap_or_else(|late| Err(late.into()));
+        match &attempt {
+            Ok(term) => {
+                tenure.send_replace(term.map(|term| Tenure { term, until }));
+            }
+            Err(error) => tracing::warn!(%error, "cannot take or renew the leader's Lease"),
+        }
+        sleep(if matches!(attempt, Ok(Some(_))) { RENEW_INTERVAL } else { RETRY_INTERVAL }).await;
+    }
+}
+
+/// Returns where tenures go in, the view of them, and the task that announces terms until the first is dropped.
+fn leadership() -> (watch::Sender<Option<Tenure>>, Leadership, impl Future<Output = ()>) {
+    let (tenure, terms) = (watch::Sender::new(None), watch::Sender::new(None));
+    let leadership = Leadership { tenure: tenure.subscribe(), terms: terms.subscribe() };
+    let mut view = leadership.clone();
+    let announcer = async move {
+        loop {
+            let until = view.tenure.borrow_and_update().map_or_else(Instant::now, |tenure| tenure.until);
+            let term = view.term();
+            if publish(&terms, term) {
+                tracing::info!(
+                    leading = term.is_some(),
+                    term = term.map(|term| term.0),
+                    "leadership changed"
+                );
+            }
+            tokio::select! {
+                () = sleep_until(until), if term.is_some() => {}
+                changed = view.tenure.changed() => if changed.is_err() { return },
+            }
+        }
+    };
+    (tenure, leadership, announcer)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_leader_that_cannot_renew_stops_by_its_own_clock() {
+        let (tenure, leadership, announcer) = leadership();
+        tokio::spawn(announcer);
+        let (mut terms, start) = (leadership.terms(), Instant::now());
+        tenure.send_replace(Some(Tenure { term: Term(7), until: start + TENURE }));
+        terms.wait_for(|term| *term == Some(Term(7))).await.unwrap();
+
+        tokio::time::advance(TENURE - Duration::from_millis(1)).await;
+        assert_eq!(leadership.term(), Some(Term(7)));
+        terms.wait_for(Option::is_none).await.unwrap();
+        assert_eq!(leadership.term(), None);
+        assert!(start.elapsed() < TTL);
+    }
+}

@@ -1,0 +1,187 @@
+//! Announces this replica in a Lease, and finds the others through theirs.
+
+use std::net::SocketAddr;
+use std::pin::pin;
+use std::time::Duration;
+
+use futures::StreamExt;
+use k8s_openapi::api::coordination::v1::Lease;
+use kube::api::{DeleteParams, Patch, PatchParams, Preconditions};
+use kube::runtime::watcher;
+use kube::{Api, Client, ResourceExt};
+use serde_json::json;
+use tokio::sync::watch;
+use tokio::time::{Instant, MissedTickBehavior, interval, sleep, timeout};
+use tokio_util::sync::CancellationToken;
+
+use crate::election::{HOLDER_PREFIX, LEADER_LEASE};
+use crate::leases::{EXPIRY_CHECK, Leases, holder};
+use crate::tasks::{Tasks, publish};
+use crate::{MayAct, Member, Members, Readiness, actor, grpc, guard};
+
+const REPLICA_LABEL: &str = "tenon.sh/replica";
+const SERVICES_ANNOTATION: &str = "tenon.sh/services";
+const ADDRESS_ANNOTATION: &str = "tenon.sh/address";
+
+const REPLICA_TTL: Duration = Duration::from_secs(15);
+const RENEW_INTERVAL: Duration = Duration::from_secs(3);
+/// A killed replica leaves its Lease behind, for any other to delete after this long.
+const ABANDONED_AFTER: Duration = Duration::from_secs(60);
+
+/// What the Leases say, kept up to date.
+pub(crate) struct Peers {
+    pub members: watch::Receiver<Members>,
+    pub may_act: watch::Receiver<MayAct>,
+}
+
+impl Peers {
+    /// `ready` is set while the replica `id` finds itself among the members.
+    pub fn discover(tasks: &Tasks, client: &Client, namespace: &str, id: &str, ready: Readiness) -> Self {
+        let discovery = Discovery {
+            tasks: tasks.clone(),
+            api: Api::namespaced(client.clone(), namespace),
+            namespace: namespace.to_owned(),
+            id: id.to_owned(),
+            ready,
+            replicas: Leases::default(),
+            leaders: Leases::default(),
+            members: watch::Sender::default(),
+            may_act: watch::Sender::default(),
+            rival: None,
+        };
+        let peers = Self { members: discovery.members.subscribe(), may_act: discovery.may_act.subscribe() };
+        tasks.spawn("discovery", discovery.run(Api::all(client.clone())));
+        peers
+    }
+}
+
+struct Discovery {
+    tasks: Tasks,
+    api: Api<Lease>,
+    namespace: String,
+    id: String,
+    ready: Readiness,
+    replicas: Leases,
+    leaders: Leases,
+    members: watch::Sender<Members>,
+    may_act: watch::Sender<MayAct>,
+    rival: Option<String>,
+}
+
+impl Discovery {
+    async fn run(mut self, everywhere: Api<Lease>) {
+        let labelled = watcher::Config::default().labels(REPLICA_LABEL);
+        let named = watcher::Config::default().fields(&format!("metadata.name={LEADER_LEASE}"));
+        let mut replicas = pin!(actor::watch(self.api.clone(), labelled));
+        let mut leaders = pin!(actor::watch(everywhere, named));
+        let mut expiry = interval(EXPIRY_CHECK);
+        expiry.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        loop {
+            tokio::select! {
+                Some(event) = replicas.next() => self.replicas.apply(event, Instant::now()),
+                Some(event) = leaders.next() => self.leaders.apply(event, Instant::now()),
+                _ = expiry.tick() => self.delete_abandoned(),
+            }
+            if self.replicas.listed() && self.leaders.listed() {
+                self.publish(Instant::now());
+            }
+        }
+    }
+
+    fn publish(&mut self, now: Instant) {
+        let members = self.live_members(now);
+        let is_member = members.live.iter().any(|member| member.id == self.id);
+        self.ready.set(is_member);
+        if publish(&self.members, members.clone()) {
+            tracing::info!(live = ?members.live, leader = members.leader, "the replicas changed");
+        }
+
+        let rival = guard::rival(&self.leaders, now).map(str::to_owned);
+        if rival.is_some() && rival != self.rival {
+            tracing::warn!(
+                holder = rival,
+                "another autoscaler holds {LEADER_LEASE}, so Tenon changes nothing"
+            );
+        }
+        self.rival = rival;
+        // A replica that misses its own renewals is cut off, and would take a live rival for a dead one.
+        publish(&self.may_act, MayAct(is_member && guard::may_act(&self.leaders, now).0));
+    }
+
+    fn live_members(&self, now: Instant) -> Members {
+        let known = self.members.borrow();
+        let live = self.replicas.live(now).filter_map(|lease| {
+            let id = lease.name_any();
+            known.live.iter().find(|member| member.id == id).cloned().or_else(|| member(lease))
+        });
+        let leader = self
+            .leaders
+            .live(now)
+            .filter(|lease| lease.metadata.namespace.as_ref() == Some(&self.namespace))
+            .find_map(|lease| holder(lease)?.strip_prefix(HOLDER_PREFIX));
+        Members { live: live.collect(), leader: leader.map(str::to_owned) }
+    }
+
+    fn delete_abandoned(&mut self) {
+        for lease in self.replicas.take_abandoned(Instant::now(), ABANDONED_AFTER) {
+            // The precondition spares a Lease whose renewals this replica has merely missed.
+            let unchanged = Preconditions { resource_version: lease.resource_version(), uid: None };
+            let api = self.api.clone();
+            self.tasks.spawn("lease sweep", async move {
+                let params = DeleteParams::default().preconditions(unchanged);
+                if let Err(error) = api.delete(&lease.name_any(), &params).await {
+                    tracing::debug!(lease = lease.name_any(), %error, "left an abandoned Lease alone");
+                }
+            });
+        }
+    }
+}
+
+fn member(lease: &Lease) -> Option<Member> {
+    let address = lease.annotations().get(ADDRESS_ANNOTATION)?.parse().ok()?;
+    let services = lease.annotations().get(SERVICES_ANNOTATION)?.split(',').map(str::to_owned).collect();
+    Some(Member { id: lease.name_any(), services, address, channel: grpc::channel(address).ok()? })
+}
+
+/// What a replica says of itself.
+pub(crate) struct Announcement {
+    pub id: String,
+    pub services: Vec<&'static str>,
+    pub address: SocketAddr,
+}
+
+impl Announcement {
+    /// Keeps the Lease fresh until the replica stops, then deletes it, which hands its shards over.
+    pub async fn keep(self, api: Api<Lease>, stopping: CancellationToken) {
+        let renewals = async {
+            loop {
+                if let Err(error) = self.renew(&api).await {
+                    tracing::warn!(lease = self.id, %error, "cannot renew this replica's Lease");
+                }
+                sleep(RENEW_INTERVAL).await;
+            }
+        };
+        stopping.run_until_cancelled(renewals).await;
+        if let Err(error) = api.delete(&self.id, &DeleteParams::default()).await {
+            tracing::warn!(lease = self.id, %error, "cannot delete this replica's Lease");
+        }
+    }
+
+    async fn renew(&self, api: &Api<Lease>) -> anyhow::Result<()> {
+        let lease = Patch::Apply(json!({
+            "apiVersion": "coordination.k8s.io/v1",
+            "kind": "Lease",
+            "metadata": {
+                "labels": {REPLICA_LABEL: "true"},
+                "annotations": {SERVICES_ANNOTATION: self.services.join(","), ADDRESS_ANNOTATION: self.address},
+            },
+            "spec": {
+                "holderIdentity": format!("{HOLDER_PREFIX}{}", self.id),
+                "leaseDurationSeconds": REPLICA_TTL.as_secs(),
+                "renewTime": format!("{:.6}", jiff::Timestamp::now()),
+            },
+        }));
+        timeout(REPLICA_TTL / 2, api.patch(&self.id, &PatchParams::apply("tenon").force(), &lease)).await??;
+        Ok(())
+    }
+}

@@ -1,0 +1,97 @@
+//! The settings that every service shares.
+
+use std::net::{IpAddr, Ipv4Addr};
+use std::num::NonZeroU32;
+use std::str::FromStr;
+
+use tracing::level_filters::LevelFilter;
+
+#[derive(Clone, Debug, clap::Args)]
+#[group(id = "runtime")]
+#[command(next_help_heading = "Every service")]
+pub struct Settings {
+    /// The address on which gRPC, metrics and health probes listen
+    #[arg(long, env, default_value_t = Ipv4Addr::LOCALHOST.into())]
+    pub(crate) bind_address: IpAddr,
+
+    /// The IP address at which other replicas reach this one [default: the bind address]
+    #[arg(long, env)]
+    pub(crate) advertise_address: Option<IpAddr>,
+
+    /// The port for calls between services; 0 picks a free one
+    #[arg(long, env, default_value_t = 8082)]
+    pub(crate) grpc_port: u16,
+
+    /// The port of /metrics; 0 picks a free one
+    #[arg(long, env, default_value_t = 8080)]
+    pub(crate) metrics_port: u16,
+
+    /// The port of /healthz and /readyz; 0 picks a free one
+    #[arg(long, env, default_value_t = 8081)]
+    pub(crate) health_probe_port: u16,
+
+    /// Requests per second that each service may send to the API server
+    #[arg(long, env, default_value = "200")]
+    pub(crate) kube_client_qps: NonZeroU32,
+
+    /// Requests that each service may send to the API server at once after a lull
+    #[arg(long, env, default_value = "300")]
+    pub(crate) kube_client_burst: NonZeroU32,
+
+    /// The namespace of the leader's and the replicas' Leases [default: the pod's, or the kubeconfig's]
+    #[arg(long, env)]
+    pub(crate) leader_election_namespace: Option<String>,
+
+    /// One of debug, info, warn and error
+    #[arg(long, env, default_value = "info")]
+    pub(crate) log_level: LevelFilter,
+
+    /// Optional features, as in NodeOverlay=true,CapacityBuffer=true; unknown names are ignored
+    #[arg(long, env, default_value = "", hide_default_value = true)]
+    pub(crate) feature_gates: FeatureGates,
+}
+
+/// The features that are off unless asked for, under Karpenter's names.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct FeatureGates {
+    pub node_overlay: bool,
+    pub capacity_buffer: bool,
+}
+
+impl FromStr for FeatureGates {
+    type Err = String;
+
+    fn from_str(list: &str) -> Result<Self, String> {
+        let mut gates = Self::default();
+        for gate in list.split(',').map(str::trim).filter(|gate| !gate.is_empty()) {
+            let malformed = || format!("`{gate}` is neither NAME=true nor NAME=false");
+            let (name, value) = gate.split_once('=').ok_or_else(malformed)?;
+            let enabled = value.trim().to_lowercase().parse().map_err(|_| malformed())?;
+            match name.trim() {
+                "NodeOverlay" => gates.node_overlay = enabled,
+                "CapacityBuffer" => gates.capacity_buffer = enabled,
+                _ => {}
+            }
+        }
+        Ok(gates)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn unknown_gates_and_stray_spaces_are_ignored() {
+        let gates = "Teleport=true, NodeOverlay = True,CapacityBuffer=false,".parse();
+        assert_eq!(gates, Ok(FeatureGates { node_overlay: true, capacity_buffer: false }));
+    }
+
+    #[test]
+    fn a_malformed_gate_is_named() {
+        for gate in ["NodeOverlay", "NodeOverlay=perhaps"] {
+            assert!(gate.parse::<FeatureGates>().unwrap_err().contains(gate));
+        }
+    }
+}

@@ -1,0 +1,72 @@
+//! The replica's background tasks, and how they end.
+
+use std::panic::AssertUnwindSafe;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use futures::FutureExt;
+use tokio::runtime::Handle;
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+/// How long handing over may take. A Lease that is left behind only expires later.
+const HANDOVER_TIMEOUT: Duration = Duration::from_secs(5);
+
+#[derive(Clone)]
+pub(crate) struct Tasks {
+    pub stopping: CancellationToken,
+    pool: Handle,
+    tracker: TaskTracker,
+    failure: Arc<OnceLock<String>>,
+}
+
+impl Tasks {
+    pub fn new() -> Self {
+        Self {
+            stopping: CancellationToken::new(),
+            pool: Handle::current(),
+            tracker: TaskTracker::new(),
+            failure: Arc::default(),
+        }
+    }
+
+    /// Runs a task that is dropped when the replica stops.
+    pub fn spawn(&self, name: &'static str, task: impl Future<Output = ()> + Send + 'static) {
+        self.spawn_graceful(name, self.stopping.clone().run_until_cancelled_owned(task).map(drop));
+    }
+
+    /// Runs a task that watches `stopping` by itself, and that is given time to clean up.
+    pub fn spawn_graceful(&self, name: &'static str, task: impl Future<Output = ()> + Send + 'static) {
+        let tasks = self.clone();
+        let guarded = async move {
+            if AssertUnwindSafe(task).catch_unwind().await.is_err() {
+                tasks.fail(format!("the task `{name}` panicked"));
+            }
+        };
+        self.tracker.spawn_on(guarded, &self.pool);
+    }
+
+    /// Stops the replica with an error, unless it is stopping already.
+    pub fn fail(&self, cause: String) {
+        if !self.stopping.is_cancelled() {
+            self.failure.get_or_init(|| cause);
+            self.stopping.cancel();
+        }
+    }
+
+    /// Stops every task, and returns the failure that made the replica stop, if one did.
+    pub async fn finish(&self) -> anyhow::Result<()> {
+        self.stopping.cancel();
+        self.tracker.close();
+        if tokio::time::timeout(HANDOVER_TIMEOUT, self.tracker.wait()).await.is_err() {
+            tracing::warn!("gave up on handing over; this replica's leases will expire");
+        }
+        self.failure.get().map_or(Ok(()), |cause| Err(anyhow::anyhow!("{cause}")))
+    }
+}
+
+/// Sets a watched value, and wakes its followers only on a real change. Returns whether it was one.
+pub(crate) fn publish<T: PartialEq>(sender: &watch::Sender<T>, value: T) -> bool {
+    sender.send_if_modified(|current| std::mem::replace(current, value) != *current)
+}
