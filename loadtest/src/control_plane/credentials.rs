@@ -1,0 +1,71 @@
+//! The keys, certificates and token of one control plane.
+
+use std::fs::File;
+use std::io::Write;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::Context;
+use base64::prelude::*;
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+use serde_json::json;
+
+pub(super) struct Credentials {
+    pub(super) ca_pem: String,
+    pub(super) ca: PathBuf,
+    pub(super) server_certificate: PathBuf,
+    pub(super) server_key: PathBuf,
+    pub(super) service_account_key: PathBuf,
+    pub(super) service_account_public_key: PathBuf,
+    pub(super) tokens: PathBuf,
+    pub(super) kubeconfig: PathBuf,
+}
+
+impl Credentials {
+    /// Writes fresh credentials into `dir`, with an administrator's kubeconfig for `endpoint`.
+    pub(super) fn generate(dir: &Path, endpoint: &str) -> anyhow::Result<Self> {
+        let mut authority = CertificateParams::default();
+        authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        authority.distinguished_name.push(DnType::CommonName, "sandbox-ca");
+        let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate()?)?;
+
+        let server_key = KeyPair::generate()?;
+        let server = CertificateParams::new(["127.0.0.1".to_owned(), "localhost".to_owned()])?
+            .signed_by(&server_key, &authority)?;
+
+        let service_account_key = KeyPair::generate()?;
+        let token = uuid::Uuid::new_v4().to_string();
+        let ca_pem = authority.pem();
+        Ok(Self {
+            ca: write_private(dir, "ca.crt", &ca_pem)?,
+            server_certificate: write_private(dir, "server.crt", &server.pem())?,
+            server_key: write_private(dir, "server.key", &server_key.serialize_pem())?,
+            service_account_key: write_private(dir, "sa.key", &service_account_key.serialize_pem())?,
+            service_account_public_key: write_private(dir, "sa.pub", &service_account_key.public_key_pem())?,
+            tokens: write_private(dir, "tokens.csv", &format!("{token},admin,admin,system:masters\n"))?,
+            kubeconfig: write_private(dir, "kubeconfig", &kubeconfig(endpoint, &ca_pem, &token))?,
+            ca_pem,
+        })
+    }
+}
+
+fn kubeconfig(endpoint: &str, ca_pem: &str, token: &str) -> String {
+    let cluster = json!({"server": endpoint, "certificate-authority-data": BASE64_STANDARD.encode(ca_pem)});
+    let config = json!({
+        "apiVersion": "v1",
+        "kind": "Config",
+        "clusters": [{"name": "sandbox", "cluster": cluster}],
+        "users": [{"name": "admin", "user": {"token": token}}],
+        "contexts": [{"name": "sandbox", "context": {"cluster": "sandbox", "user": "admin"}}],
+        "current-context": "sandbox",
+    });
+    format!("{config:#}\n")
+}
+
+pub(super) fn write_private(dir: &Path, name: &str, contents: &str) -> anyhow::Result<PathBuf> {
+    let path = dir.join(name);
+    let file = File::options().write(true).create(true).truncate(true).mode(0o600).open(&path);
+    file.and_then(|mut file| file.write_all(contents.as_bytes()))
+        .with_context(|| format!("cannot write {}", path.display()))?;
+    Ok(path)
+}

@@ -1,0 +1,212 @@
+//! A real Kubernetes control plane on loopback.
+
+mod components;
+mod credentials;
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, bail};
+use k8s_openapi::api::core::v1::{Service, ServiceAccount};
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::api::{Patch, PatchParams};
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::runtime::conditions::is_crd_established;
+use kube::runtime::wait::Condition;
+use kube::{Api, Client, Config, ResourceExt};
+use serde_json::json;
+use tempfile::TempDir;
+use tokio::time::{Instant, sleep, timeout};
+
+use self::components::Ports;
+use self::credentials::Credentials;
+use crate::process::{Process, isolated_command};
+use crate::tools;
+
+pub(crate) const SERVICE_CIDR: &str = "10.100.0.0/16";
+const CLUSTER_DNS: &str = "10.100.0.10";
+
+/// How long a node may stay silent before it counts as lost. Long, so that leases are renewed rarely.
+pub(crate) const NODE_GRACE_PERIOD: Duration = Duration::from_secs(15 * 60);
+
+/// A start takes seconds on an idle machine. This allows for one that is compiling.
+const START_DEADLINE: Duration = Duration::from_secs(240);
+const PROBE_TIMEOUT: Duration = Duration::from_secs(20);
+const PROBE_INTERVAL: Duration = Duration::from_millis(200);
+
+/// What to start. The default is etcd and the API server alone.
+#[derive(Clone, Debug, Default)]
+pub struct ControlPlaneSettings {
+    /// Where the logs go. Without it they are removed with the control plane.
+    pub log_dir: Option<PathBuf>,
+    /// Also run kube-controller-manager and kube-scheduler.
+    pub controllers: bool,
+    /// Install Tenon's CRDs.
+    pub crds: bool,
+}
+
+/// etcd and kube-apiserver on free ports, with or without the controllers. Dropping it stops them, and so
+/// does the end of this process, however it comes.
+pub struct ControlPlane {
+    processes: Vec<Process>,
+    client: Client,
+    config: Config,
+    endpoint: String,
+    credentials: Credentials,
+    log_dir: PathBuf,
+    state: TempDir,
+}
+
+impl ControlPlane {
+    /// Returns once everything that `settings` asks for is ready for use.
+    pub async fn start(settings: ControlPlaneSettings) -> anyhow::Result<Self> {
+        let state = state_dir()?;
+        let log_dir = settings.log_dir.unwrap_or_else(|| state.path().to_owned());
+        std::fs::create_dir_all(&log_dir).with_context(|| format!("cannot create {}", log_dir.display()))?;
+
+        let ports = Ports::free()?;
+        let endpoint = format!("https://127.0.0.1:{}", ports.api_server);
+        let credentials = Credentials::generate(state.path(), &endpoint)?;
+        let kubeconfig = Kubeconfig::read_from(&credentials.kubeconfig)?;
+        let mut config = Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await?;
+        // Loopback is never behind the user's HTTPS_PROXY.
+        config.proxy_url = None;
+        let client = Client::try_from(config.clone())?;
+
+        let etcd = components::etcd(&ports, state.path())?;
+        let api_server = components::api_server(&ports, state.path(), &credentials, settings.controllers)?;
+        let processes = vec![etcd.spawn("etcd", &log_dir)?, api_server.spawn("kube-apiserver", &log_dir)?];
+
+        let mut plane = Self { processes, client, config, endpoint, credentials, log_dir, state };
+        let client = plane.client();
+        plane.wait_for("the API server", || api_server_is_ready(&client)).await?;
+        plane.wait_for("the kube-dns Service", || create_dns_service(&client)).await?;
+        if settings.crds {
+            plane.install_crds().await?;
+        }
+        if settings.controllers {
+            plane.start_controllers().await?;
+        }
+        Ok(plane)
+    }
+
+    /// An administrator's client. It works for as long as the Tokio runtime that called `start`.
+    pub fn client(&self) -> Client {
+        self.client.clone()
+    }
+
+    /// An administrator's configuration, for building further clients.
+    pub fn config(&self) -> Config {
+        self.config.clone()
+    }
+
+    /// The path of an administrator's kubeconfig.
+    pub fn kubeconfig(&self) -> &Path {
+        &self.credentials.kubeconfig
+    }
+
+    /// The API server's URL.
+    pub fn endpoint(&self) -> &str {
+        &self.endpoint
+    }
+
+    /// The certificate of the authority behind the API server's own.
+    pub fn ca_pem(&self) -> &str {
+        &self.credentials.ca_pem
+    }
+
+    /// The folder with one `<program>.log` per process.
+    pub fn log_dir(&self) -> &Path {
+        &self.log_dir
+    }
+
+    /// A `kubectl` command for this control plane.
+    pub fn kubectl(&self) -> anyhow::Result<tokio::process::Command> {
+        let mut command = tokio::process::Command::from(isolated_command(tools::find("kubectl")?));
+        command.env("KUBECONFIG", self.kubeconfig()).env("HOME", self.state.path()).kill_on_drop(true);
+        Ok(command)
+    }
+
+    /// Fails, quoting its log, if any process has ended.
+    pub fn ensure_running(&mut self) -> anyhow::Result<()> {
+        self.processes.iter_mut().try_for_each(Process::ensure_running)
+    }
+
+    async fn install_crds(&mut self) -> anyhow::Result<()> {
+        let api = Api::<CustomResourceDefinition>::all(self.client());
+        let crds = tenon_crds::all();
+        for crd in &crds {
+            let created = api.create(&Default::default(), crd).await;
+            created.with_context(|| format!("cannot install {}", crd.name_any()))?;
+        }
+        for name in crds.iter().map(ResourceExt::name_any) {
+            self.wait_for(&name, || crd_is_established(&api, &name)).await?;
+        }
+        Ok(())
+    }
+
+    async fn start_controllers(&mut self) -> anyhow::Result<()> {
+        let manager = components::controller_manager(self.state.path(), &self.credentials)?;
+        self.processes.push(manager.spawn("kube-controller-manager", &self.log_dir)?);
+        self.processes
+            .push(components::scheduler(&self.credentials)?.spawn("kube-scheduler", &self.log_dir)?);
+
+        // Pods are refused until their namespace has this account.
+        let accounts = Api::<ServiceAccount>::namespaced(self.client(), "default");
+        self.wait_for("kube-controller-manager", || async { Ok(accounts.get("default").await.map(drop)?) })
+            .await
+    }
+
+    async fn wait_for<F>(&mut self, what: &str, probe: impl Fn() -> F) -> anyhow::Result<()>
+    where
+        F: Future<Output = anyhow::Result<()>>,
+    {
+        let deadline = Instant::now() + START_DEADLINE;
+        loop {
+            self.ensure_running()?;
+            match timeout(PROBE_TIMEOUT, probe()).await.unwrap_or_else(|elapsed| Err(elapsed.into())) {
+                Ok(()) => return Ok(()),
+                Err(_) if Instant::now() < deadline => sleep(PROBE_INTERVAL).await,
+                Err(error) => {
+                    let logs: Vec<String> = self.processes.iter().map(Process::log_tail).collect();
+                    bail!("gave up waiting for {what}: {error:#}\n{}", logs.join("\n\n"));
+                }
+            }
+        }
+    }
+}
+
+/// etcd syncs every write, so it is much faster in memory. Containers often have a `/dev/shm` of 64 MB,
+/// which etcd's log alone would fill.
+fn state_dir() -> anyhow::Result<TempDir> {
+    const ROOM_NEEDED: u64 = 1 << 30;
+    let memory = Path::new("/dev/shm");
+    let room = rustix::fs::statvfs(memory).map_or(0, |stats| stats.f_bavail * stats.f_frsize);
+    let parent = if room >= ROOM_NEEDED { memory.to_owned() } else { std::env::temp_dir() };
+    TempDir::with_prefix_in("tenon-sandbox-", &parent)
+        .with_context(|| format!("cannot create a folder in {}", parent.display()))
+}
+
+async fn api_server_is_ready(client: &Client) -> anyhow::Result<()> {
+    client.request_text(http::Request::get("/readyz").body(Vec::new())?).await?;
+    Ok(())
+}
+
+async fn crd_is_established(api: &Api<CustomResourceDefinition>, name: &str) -> anyhow::Result<()> {
+    let crd = api.get(name).await?;
+    anyhow::ensure!(is_crd_established().matches_object(Some(&crd)), "it is not established");
+    Ok(())
+}
+
+/// EKS has this Service, and autoscalers read the cluster's DNS address and IP family from it.
+async fn create_dns_service(client: &Client) -> anyhow::Result<()> {
+    let service = json!({
+        "apiVersion": "v1",
+        "kind": "Service",
+        "metadata": {"name": "kube-dns", "labels": {"k8s-app": "kube-dns"}},
+        "spec": {"clusterIP": CLUSTER_DNS, "ports": [{"name": "dns", "port": 53, "protocol": "UDP"}]},
+    });
+    let services = Api::<Service>::namespaced(client.clone(), "kube-system");
+    services.patch("kube-dns", &PatchParams::apply("sandbox"), &Patch::Apply(service)).await?;
+    Ok(())
+}
