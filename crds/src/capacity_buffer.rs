@@ -8,7 +8,7 @@ use crate::{Conditions, Quantities, schema};
 
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(group = "autoscaling.x-k8s.io", version = "v1beta1", kind = "CapacityBuffer")]
-#[kube(namespaced, shortname = "cb")]
+#[kube(namespaced, category = "autoscaling", shortname = "cb")]
 #[kube(status = "CapacityBufferStatus", derive = "Default", derive = "PartialEq")]
 #[kube(doc = "Keeps spare room ready for pods that do not exist yet.")]
 #[kube(printcolumn(name = "Strategy", type_ = "string", json_path = ".spec.provisioningStrategy"))]

@@ -5,6 +5,9 @@
 //!   [`from_manifest`].
 //! - **Write** with merge patches. Unset fields and empty collections are not serialised, so a patch built
 //!   from these types leaves them alone; emptying a field takes an explicit `null`.
+//! - **Install** the definitions from [`all`]. A type's own `crd()` lacks the CEL rules and old versions.
+
+#![expect(clippy::duplicated_attributes, reason = "it takes two printer columns of one type for a duplicate")]
 
 pub mod annotations;
 mod capacity_buffer;
@@ -20,13 +23,14 @@ mod node_pool;
 mod normalise;
 mod period;
 mod requirement;
+mod rules;
 mod schema;
 pub mod taints;
 mod validate;
 
 pub use capacity_buffer::*;
 pub use conditions::Conditions;
-pub use definitions::all;
+pub use definitions::{all, manifests};
 pub use drift::HASH_VERSION;
 pub use ec2_node_class::*;
 pub use node_claim::*;

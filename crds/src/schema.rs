@@ -11,22 +11,50 @@ pub const QUALIFIED_NAME: &str = concat!(
 );
 pub const LABEL_VALUE: &str = "^(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])?$";
 
+/// Up to 59000Gi, 64000G, 58Ti or 64T.
+pub const VOLUME_SIZE: &str = concat!(
+    "^(([1-9][0-9]{0,3}|[1-4][0-9]{4}|5[0-8][0-9]{3}|59000)Gi",
+    "|([1-9][0-9]{0,3}|[1-5][0-9]{4}|6[0-3][0-9]{3}|64000)G",
+    "|([1-9]|[1-4][0-9]|5[0-8])Ti",
+    "|([1-9]|[1-5][0-9]|6[0-4])T)$",
+);
+
 const NUMBER: &str = r"([0-9]+(\.[0-9]*)?|\.[0-9]+)";
 
 fn unsigned_quantity() -> String {
     format!("{NUMBER}([KMGTPE]i|[numkMGTPE]|[eE][+-]?{NUMBER})?")
 }
 
-pub fn quantity_pattern() -> String {
+fn quantity_pattern() -> String {
     format!("^[+-]?{}$", unsigned_quantity())
 }
 
-pub fn reserved_pattern() -> String {
+fn reserved_pattern() -> String {
     format!(r"^\+?{}$", unsigned_quantity())
 }
 
-pub fn threshold_pattern() -> String {
+fn threshold_pattern() -> String {
     format!(r"^([0-9]{{1,2}}(\.[0-9]{{1,2}})?%|100(\.00?)?%|[+-]?{})$", unsigned_quantity())
+}
+
+fn taint_value_pattern() -> String {
+    format!("^$|{QUALIFIED_NAME}")
+}
+
+/// What a pattern asks for, in words if it is too long to read.
+pub fn describe(pattern: &str) -> String {
+    let words = match pattern {
+        QUALIFIED_NAME => "a label key, such as team or example.com/team",
+        _ if pattern == LABEL_VALUE || pattern == taint_value_pattern() => {
+            "letters and digits, with '-', '_' or '.' between them"
+        }
+        _ if pattern == quantity_pattern() => "a quantity, such as 100, 500m or 64Gi",
+        _ if pattern == reserved_pattern() => "a quantity that is not negative, such as 500m or 1Gi",
+        _ if pattern == threshold_pattern() => "a quantity or a percentage, such as 500Mi or 10%",
+        VOLUME_SIZE => "a whole number of Gi, G, Ti or T, up to 59000Gi, 64000G, 58Ti or 64T",
+        _ => return format!("of the form {pattern}"),
+    };
+    words.to_owned()
 }
 
 pub fn quantities(_: &mut SchemaGenerator) -> Schema {
@@ -73,7 +101,7 @@ pub fn taints(_: &mut SchemaGenerator) -> Schema {
             "required": ["key", "effect"],
             "properties": {
                 "key": {"type": "string", "pattern": QUALIFIED_NAME},
-                "value": {"type": "string"},
+                "value": {"type": "string", "pattern": taint_value_pattern()},
                 "effect": {"type": "string", "enum": ["NoSchedule", "PreferNoSchedule", "NoExecute"]},
                 "timeAdded": {"type": "string", "format": "date-time"},
             },
@@ -90,7 +118,7 @@ pub fn conditions(_: &mut SchemaGenerator) -> Schema {
             "properties": {
                 "type": {"type": "string", "maxLength": 316, "pattern": QUALIFIED_NAME},
                 "status": {"type": "string", "enum": ["True", "False", "Unknown"]},
-                "reason": {"type": "string", "minLength": 1, "maxLength": 1024},
+                "reason": {"type": "string", "maxLength": 1024},
                 "message": {"type": "string", "maxLength": MAX_MESSAGE_LENGTH},
                 "observedGeneration": {"type": "integer", "format": "int64", "minimum": 0},
                 "lastTransitionTime": {"type": "string", "format": "date-time"},

@@ -48,14 +48,6 @@ pub struct BlockDeviceMapping {
     pub ebs: Option<Ebs>,
 }
 
-/// Up to 59000Gi, 64000G, 58Ti or 64T.
-const VOLUME_SIZE: &str = concat!(
-    "^(([1-9][0-9]{0,3}|[1-4][0-9]{4}|5[0-8][0-9]{3}|59000)Gi",
-    "|([1-9][0-9]{0,3}|[1-5][0-9]{4}|6[0-3][0-9]{3}|64000)G",
-    "|([1-9]|[1-4][0-9]|5[0-8])Ti",
-    "|([1-9]|[1-5][0-9]|6[0-4])T)$",
-);
-
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Ebs {
@@ -77,7 +69,7 @@ pub struct Ebs {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub volume_initialization_rate: Option<i32>,
     /// A whole number of Gi, G, Ti or T, up to 59000Gi, 64000G, 58Ti or 64T.
-    #[schemars(with = "Option<String>", pattern(VOLUME_SIZE))]
+    #[schemars(with = "Option<String>", pattern(crate::schema::VOLUME_SIZE))]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub volume_size: Option<Quantity>,
     #[schemars(extend("enum" = ["standard", "io1", "io2", "gp2", "sc1", "st1", "gp3"]))]

@@ -1,5 +1,9 @@
 //! When a pool's nodes may be taken away, and how many at once.
 
+use croner::{
+    Cron,
+    parser::{CronParser, Seconds, Year},
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -64,6 +68,33 @@ pub struct Budget {
     #[schemars(extend("pattern" = "^(([0-9]+(h|m))+(0s)?|0s)$"))]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub duration: Option<Period>,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{schedule:?} is not a cron schedule: {cause}")]
+pub(crate) struct InvalidSchedule {
+    schedule: String,
+    cause: String,
+}
+
+impl Budget {
+    pub(crate) fn cron(&self) -> Result<Option<Cron>, InvalidSchedule> {
+        let parse = |schedule: &String| {
+            parse_cron(schedule).map_err(|cause| InvalidSchedule { schedule: schedule.clone(), cause })
+        };
+        self.schedule.as_ref().map(parse).transpose()
+    }
+}
+
+/// Reads the dialect of Kubernetes CronJobs: five fields, `0/15` for a step, and a week that starts on Sunday.
+fn parse_cron(schedule: &str) -> Result<Cron, String> {
+    let schedule = schedule.to_ascii_lowercase().replace("@midnight", "@daily").replace("sun-sun", "sun");
+    if schedule.contains("-sun") {
+        return Err("the week starts on Sunday, so a range cannot end there; write sat,sun".to_owned());
+    }
+    let parser =
+        CronParser::builder().seconds(Seconds::Disallowed).year(Year::Disallowed).sloppy_ranges(true);
+    parser.build().parse(&schedule).map_err(|error| error.to_string())
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
