@@ -1,0 +1,83 @@
+//! The facts about an instance type that hold for every class.
+
+/// Filled from the built-in table or from `DescribeInstanceTypes`.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Machine {
+    pub name: String,
+    /// As Kubernetes spells it.
+    pub arch: &'static str,
+    pub vcpus: i64,
+    pub memory_mib: i64,
+    pub sold_on_demand: bool,
+    pub sold_as_spot: bool,
+    /// Empty on bare metal.
+    pub hypervisor: String,
+    pub bare_metal: bool,
+    pub cpu_manufacturer: Option<String>,
+    pub clock_ghz: Option<f64>,
+    /// On the default network card, the only one that pods get addresses from.
+    pub interfaces: i64,
+    pub addresses_per_interface: i64,
+    pub network_mbps: Option<i64>,
+    pub encryption_in_transit: bool,
+    pub efa_interfaces: i64,
+    /// Only for types that are EBS-optimised by default.
+    pub ebs_mbps: Option<i64>,
+    /// Only if EC2 itself says that the limit is a dedicated one.
+    pub dedicated_ebs_attachments: Option<i64>,
+    pub local_disks: i64,
+    pub local_disk_gb: i64,
+    pub local_disk_nvme: bool,
+    pub gpus: Vec<Device>,
+    pub accelerators: Vec<Device>,
+    /// Zero unless the accelerators are Neuron devices.
+    pub neuron_cores_per_device: i64,
+}
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Device {
+    pub name: String,
+    pub manufacturer: String,
+    pub count: i64,
+    /// Of each one.
+    pub memory_mib: Option<i64>,
+}
+
+impl Machine {
+    pub fn is_xen(&self) -> bool {
+        self.hypervisor == "xen"
+    }
+
+    pub fn type_name(&self) -> TypeName<'_> {
+        TypeName::parse(&self.name)
+    }
+}
+
+pub fn count(devices: &[Device]) -> i64 {
+    devices.iter().map(|device| device.count).sum()
+}
+
+/// `c7gn.xlarge` is category `c`, generation `7`, family `c7gn` and size `xlarge`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct TypeName<'a> {
+    pub category: &'a str,
+    pub generation: &'a str,
+    pub family: &'a str,
+    pub size: &'a str,
+}
+
+impl<'a> TypeName<'a> {
+    pub fn parse(name: &'a str) -> Self {
+        let (family, size) = name.split_once('.').unwrap_or((name, ""));
+        let (category, rest) = split_after(family, char::is_ascii_alphabetic);
+        // The oldest high-memory types put their memory before the generation: `u-6tb1`.
+        let rest =
+            rest.strip_prefix('-').and_then(|rest| rest.split_once("tb")).map_or(rest, |(_, rest)| rest);
+        let (generation, _) = split_after(rest, char::is_ascii_digit);
+        Self { category, generation, family, size }
+    }
+}
+
+fn split_after(text: &str, leading: fn(&char) -> bool) -> (&str, &str) {
+    text.split_at(text.find(|c| !leading(&c)).unwrap_or(text.len()))
+}

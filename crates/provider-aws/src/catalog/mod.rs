@@ -1,0 +1,184 @@
+//! From what a region sells and what a class asks for to a [`Catalog`]. Nothing here does I/O.
+
+mod capacity;
+mod labels;
+pub mod machine;
+mod offline;
+pub mod table;
+#[cfg(test)]
+mod tests;
+mod volumes;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use tenon_crds::labels::{EC2_NODE_CLASS, WELL_KNOWN, ZONE_ID};
+use tenon_crds::{Ami, AmiFamily, EC2NodeClassSpec, Operator, Requirement, Subnet};
+use tenon_model::{CapacityType, Catalog, InstanceType, Labels, Offering};
+
+use crate::family;
+use capacity::Sizing;
+pub use capacity::{EFA, volume_size};
+pub use labels::is_provider_label;
+use machine::Machine;
+pub use offline::offline_catalog;
+
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum CatalogError {
+    #[error("{field}: {cause}")]
+    Field { field: String, cause: String },
+    #[error("the built-in table of instance types is damaged: {0}")]
+    Table(String),
+}
+
+/// The labels that every claim and node of the named EC2NodeClass has.
+pub fn class_labels(class_name: &str) -> Labels {
+    Labels::from([(EC2_NODE_CLASS.to_owned(), class_name.to_owned())])
+}
+
+/// What every node of the cluster loses, whatever its class.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Overheads {
+    /// The share of memory that the hypervisor and the kernel keep.
+    pub vm_memory: f64,
+    /// Interfaces that give no addresses to pods.
+    pub reserved_enis: u16,
+}
+
+impl Overheads {
+    pub const DEFAULT: Self = Self { vm_memory: 0.075, reserved_enis: 0 };
+}
+
+/// The instance types of a region.
+#[derive(Debug, Default)]
+pub struct Inventory {
+    pub machines: BTreeMap<String, Machine>,
+    /// Where each type is sold.
+    pub zones: BTreeMap<String, BTreeSet<String>>,
+}
+
+/// Per hour.
+#[derive(Debug, Default)]
+pub struct Prices {
+    /// By type.
+    pub on_demand: BTreeMap<String, f64>,
+    /// By type and zone. While they are not known, spot counts as costing what on-demand does.
+    pub spot: Option<BTreeMap<String, BTreeMap<String, f64>>>,
+}
+
+impl Prices {
+    fn of(&self, name: &str, zone: &str, capacity_type: CapacityType) -> Option<f64> {
+        let price = match (capacity_type, &self.spot) {
+            (CapacityType::Spot, Some(spot)) => spot.get(name)?.get(zone),
+            _ => self.on_demand.get(name),
+        };
+        price.copied().filter(|price| price.is_finite() && *price > 0.0)
+    }
+}
+
+/// Turns machines into the nodes that one class makes of them.
+#[derive(Debug)]
+pub struct NodeModel<'a> {
+    spec: &'a EC2NodeClassSpec,
+    region: &'a str,
+    sizing: Sizing,
+    own_volumes: usize,
+}
+
+impl<'a> NodeModel<'a> {
+    /// `spec` must be normalised.
+    pub fn new(
+        spec: &'a EC2NodeClassSpec,
+        region: &'a str,
+        overheads: Overheads,
+    ) -> Result<Self, CatalogError> {
+        Ok(Self {
+            spec,
+            region,
+            sizing: Sizing::new(spec, overheads)?,
+            own_volumes: family::disks(spec).len(),
+        })
+    }
+
+    /// The types that suit the class, run one of its images, and are sold at a known price in a zone where
+    /// it has a subnet.
+    pub fn catalog(
+        &self,
+        inventory: &Inventory,
+        prices: &Prices,
+        subnets: &[Subnet],
+        images: &[Ami],
+    ) -> Catalog {
+        let zones: BTreeMap<_, _> = subnets.iter().map(|subnet| (&subnet.zone, subnet)).collect();
+        let with_offerings = |machine: &Machine| {
+            let sold_in = inventory.zones.get(&machine.name)?;
+            let subnets = zones.values().filter(|subnet| sold_in.contains(&subnet.zone));
+            let offerings = subnets.flat_map(|subnet| offerings(machine, subnet, prices)).collect();
+            Some(InstanceType { offerings, ..self.instance_type(machine) })
+        };
+        let suitable = inventory.machines.values().filter(|machine| self.suits(machine));
+        let instance_types = suitable
+            .filter_map(with_offerings)
+            .filter(|node| !node.offerings.is_empty() && image_for(node, images).is_some())
+            .collect();
+        let provider_labels =
+            WELL_KNOWN.iter().filter(|key| is_provider_label(key)).map(|&key| key.to_owned());
+        Catalog { instance_types, provider_labels: provider_labels.collect() }
+    }
+
+    /// Without offerings.
+    pub fn instance_type(&self, machine: &Machine) -> InstanceType {
+        let capacity = self.sizing.capacity(machine);
+        InstanceType {
+            name: machine.name.clone(),
+            labels: labels::of(machine, self.spec.effective_ami_family(), self.region),
+            allocatable: self.sizing.allocatable(machine, &capacity),
+            capacity,
+            volume_limits: [(volumes::EBS_DRIVER.to_owned(), volumes::attachable(machine, self.own_volumes))]
+                .into(),
+            specialised: machine.bare_metal || !machine.gpus.is_empty() || !machine.accelerators.is_empty(),
+            offerings: Vec::new(),
+        }
+    }
+
+    fn suits(&self, machine: &Machine) -> bool {
+        let family = self.spec.effective_ami_family();
+        // AL2023 needs a newer ARM core than the first Graviton has.
+        let too_old = family == AmiFamily::AL2023 && machine.type_name().family == "a1";
+        let needs_nitro = self.spec.connection_tracking.is_some() || self.spec.ip_prefix_count > Some(0);
+        let wrong_arch = family.is_windows() && machine.arch != "amd64";
+        !(too_old || wrong_arch || (needs_nitro && machine.is_xen()))
+    }
+}
+
+fn offerings(machine: &Machine, subnet: &Subnet, prices: &Prices) -> Vec<Offering> {
+    let sold = [(CapacityType::OnDemand, machine.sold_on_demand), (CapacityType::Spot, machine.sold_as_spot)];
+    let priced = |(capacity_type, _)| {
+        Some(Offering {
+            zone: subnet.zone.clone(),
+            capacity_type,
+            price: prices.of(&machine.name, &subnet.zone, capacity_type)?,
+            labels: zone_labels(subnet),
+            reservation: None,
+        })
+    };
+    sold.into_iter().filter(|&(_, is_sold)| is_sold).filter_map(priced).collect()
+}
+
+pub fn zone_labels(subnet: &Subnet) -> Labels {
+    subnet.zone_id.iter().map(|id| (ZONE_ID.to_owned(), id.clone())).collect()
+}
+
+/// The first of the class's images that the type can run.
+pub fn image_for<'a>(instance_type: &InstanceType, images: &'a [Ami]) -> Option<&'a Ami> {
+    let holds = |requirement: &Requirement| {
+        let value = instance_type.labels.get(&requirement.key);
+        match requirement.operator {
+            Operator::In => value.is_some_and(|value| requirement.values.contains(value)),
+            Operator::Exists => value.is_some(),
+            Operator::DoesNotExist => value.is_none(),
+            // No image is described with the others.
+            _ => false,
+        }
+    };
+    images.iter().find(|image| image.requirements.iter().all(holds))
+}

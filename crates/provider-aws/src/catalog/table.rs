@@ -1,0 +1,114 @@
+//! The built-in table of instance types and prices.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+
+use super::CatalogError;
+use super::machine::{Device, Machine};
+use crate::family::kubernetes_arch;
+
+/// The region whose prices the table has.
+pub const REGION: &str = "us-east-1";
+
+#[derive(Debug)]
+pub struct Table {
+    pub machines: Vec<Machine>,
+    /// On-demand US dollars per hour, by type.
+    pub prices: BTreeMap<String, f64>,
+}
+
+impl Table {
+    pub fn load() -> Result<Self, CatalogError> {
+        let rows: Vec<Row> = csv::Reader::from_reader(include_bytes!("../../data/ec2.csv").as_slice())
+            .deserialize()
+            .collect::<Result<_, _>>()
+            .map_err(|error| CatalogError::Table(error.to_string()))?;
+        let prices = rows.iter().map(|row| (row.name.clone(), row.usd_per_hour)).collect();
+        Ok(Self { machines: rows.into_iter().filter_map(Row::into_machine).collect(), prices })
+    }
+}
+
+/// Flags are 0 or 1.
+#[derive(Deserialize)]
+struct Row {
+    name: String,
+    arch: String,
+    vcpus: i64,
+    memory_mib: i64,
+    usd_per_hour: f64,
+    spot: u8,
+    hypervisor: String,
+    bare_metal: u8,
+    cpu_manufacturer: Option<String>,
+    clock_ghz: Option<f64>,
+    enis: i64,
+    ipv4_per_eni: i64,
+    network_mbps: Option<i64>,
+    encryption_in_transit: u8,
+    efa_interfaces: i64,
+    ebs_optimized: String,
+    ebs_mbps: Option<i64>,
+    local_disk_gb: i64,
+    local_disk_nvme: u8,
+    gpus: i64,
+    gpu_manufacturer: String,
+    gpu_name: String,
+    gpu_memory_mib: Option<i64>,
+    neuron_devices: i64,
+    neuron_name: String,
+    neuron_cores_per_device: Option<i64>,
+}
+
+impl Row {
+    fn into_machine(self) -> Option<Machine> {
+        let local_disks = self.most_local_disks();
+        let gpu = Device {
+            name: self.gpu_name,
+            manufacturer: self.gpu_manufacturer,
+            count: self.gpus,
+            memory_mib: self.gpu_memory_mib,
+        };
+        let neuron = Device {
+            name: self.neuron_name,
+            manufacturer: "AWS".to_owned(),
+            count: self.neuron_devices,
+            memory_mib: None,
+        };
+        let if_any = |device: Device| if device.count > 0 { vec![device] } else { Vec::new() };
+        Some(Machine {
+            name: self.name,
+            arch: kubernetes_arch(&self.arch)?,
+            vcpus: self.vcpus,
+            memory_mib: self.memory_mib,
+            sold_on_demand: true,
+            sold_as_spot: self.spot == 1,
+            hypervisor: self.hypervisor,
+            bare_metal: self.bare_metal == 1,
+            cpu_manufacturer: self.cpu_manufacturer,
+            clock_ghz: self.clock_ghz,
+            interfaces: self.enis,
+            addresses_per_interface: self.ipv4_per_eni,
+            network_mbps: self.network_mbps,
+            encryption_in_transit: self.encryption_in_transit == 1,
+            efa_interfaces: self.efa_interfaces,
+            ebs_mbps: self.ebs_mbps.filter(|_| self.ebs_optimized == "default"),
+            dedicated_ebs_attachments: None,
+            local_disks,
+            local_disk_gb: self.local_disk_gb,
+            local_disk_nvme: self.local_disk_nvme == 1,
+            gpus: if_any(gpu),
+            accelerators: if_any(neuron),
+            neuron_cores_per_device: self.neuron_cores_per_device.unwrap_or(0),
+        })
+    }
+
+    /// The table has no disk counts. This errs high, which errs low on the volumes that fit beside them.
+    fn most_local_disks(&self) -> i64 {
+        match self.local_disk_gb {
+            0 => 0,
+            _ if self.name.starts_with('d') => (self.vcpus * 3 / 4).min(24),
+            _ => (self.vcpus / 4).clamp(1, 8),
+        }
+    }
+}

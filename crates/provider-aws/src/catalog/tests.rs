@@ -1,0 +1,169 @@
+use serde_json::{Value, json};
+use tenon_crds::labels as keys;
+
+use super::machine::TypeName;
+use super::table::Table;
+use super::*;
+use crate::fixtures::class;
+
+fn find(fields: Value, name: &str) -> Option<InstanceType> {
+    let catalog = offline_catalog(Some(&class(fields))).unwrap();
+    catalog.instance_types.into_iter().find(|instance_type| instance_type.name == name)
+}
+
+/// CPU, memory, pods and storage.
+fn allocatable(fields: Value, name: &str) -> String {
+    let amounts = find(fields, name).unwrap().allocatable.to_quantities();
+    let amount = |name| amounts.get(name).map_or("0", String::as_str);
+    ["cpu", "memory", "pods", "ephemeral-storage"].map(amount).join(" ")
+}
+
+fn alias(alias: &str) -> Value {
+    json!({"amiSelectorTerms": [{"alias": alias}]})
+}
+
+fn machine(name: &str) -> Machine {
+    Table::load().unwrap().machines.into_iter().find(|machine| machine.name == name).unwrap()
+}
+
+#[test]
+fn al2023_leaves_pods_what_karpenter_does() {
+    assert_eq!(allocatable(json!({}), "c5a.2xlarge"), "7910m 14162Mi 58 17Gi");
+    assert_eq!(allocatable(json!({}), "c1.medium"), "1930m 1122Mi 12 17Gi");
+    assert_eq!(allocatable(json!({}), "m5.metal"), "95690m 355262Mi 737 17Gi");
+    assert_eq!(allocatable(json!({}), "trn1.32xlarge"), "127610m 481894Mi 247 17Gi");
+    assert_eq!(allocatable(json!({}), "m7g.medium"), "940m 3286Mi 8 17Gi");
+}
+
+#[test]
+fn no_class_means_al2023_defaults() {
+    assert_eq!(offline_catalog(None), offline_catalog(Some(&class(json!({})))));
+}
+
+#[test]
+fn max_pods_changes_reserved_memory_only_where_the_image_follows_it() {
+    let kubelet = json!({"maxPods": 20, "podsPerCore": 2});
+    assert_eq!(allocatable(json!({"kubelet": kubelet}), "c5a.2xlarge"), "7910m 14162Mi 16 17Gi");
+    let mut bottlerocket = alias("bottlerocket@latest");
+    bottlerocket["kubelet"] = kubelet;
+    assert_eq!(allocatable(bottlerocket, "c5a.2xlarge"), "7910m 14580Mi 20 17Gi");
+}
+
+#[test]
+fn kubelet_settings_replace_the_defaults_key_by_key() {
+    let kubelet = json!({
+        "kubeReserved": {"cpu": 0, "pid": "1000"},
+        "systemReserved": {"cpu": 1, "memory": "162Mi"},
+        "evictionHard": {"memory.available": "100%", "nodefs.available": "25%"},
+    });
+    assert_eq!(allocatable(json!({"kubelet": kubelet}), "c5a.2xlarge"), "7 14100Mi 58 14Gi");
+}
+
+#[test]
+fn reserving_more_than_there_is_leaves_nothing() {
+    let kubelet =
+        json!({"systemReserved": {"cpu": "64", "memory": "7Ei"}, "kubeReserved": {"memory": "7Ei"}});
+    assert_eq!(allocatable(json!({"kubelet": kubelet}), "c5a.2xlarge"), "0 0 58 17Gi");
+}
+
+#[test]
+fn a_bad_quantity_names_its_field() {
+    let class = class(json!({"kubelet": {"evictionHard": {"memory.available": "120%"}}}));
+    let error = offline_catalog(Some(&class)).unwrap_err().to_string();
+    assert!(error.starts_with("spec.kubelet.evictionHard.memory.available: "), "{error}");
+}
+
+#[test]
+fn storage_comes_from_the_disk_that_the_kubelet_uses() {
+    let storage = |fields, name| find(fields, name).unwrap().capacity.ephemeral_storage;
+    let disk =
+        |device, size, root| json!({"deviceName": device, "rootVolume": root, "ebs": {"volumeSize": size}});
+    let two = |root| json!([disk("/dev/xvda", "30Gi", false), disk("/dev/xvdb", "70Gi", root)]);
+
+    assert_eq!(storage(json!({"blockDeviceMappings": two(false)}), "m5.large"), 30 << 30);
+    assert_eq!(storage(json!({"blockDeviceMappings": two(true)}), "m5.large"), 70 << 30);
+    assert_eq!(
+        storage(json!({"blockDeviceMappings": two(false), "amiFamily": "Custom"}), "m5.large"),
+        70 << 30
+    );
+    assert_eq!(storage(alias("bottlerocket@latest"), "m5.large"), 20 << 30);
+    assert_eq!(storage(json!({"instanceStorePolicy": "RAID0"}), "m5d.large"), 75_000_000_000);
+    assert_eq!(storage(json!({"instanceStorePolicy": "RAID0"}), "m5.large"), 20 << 30);
+}
+
+#[test]
+fn windows_runs_on_amd64_with_its_own_limits() {
+    let node = find(alias("windows2022@latest"), "m5.large").unwrap();
+    assert_eq!(node.labels[keys::OS], "windows");
+    assert_eq!(node.labels[keys::WINDOWS_BUILD], "10.0.20348");
+    assert_eq!((node.capacity.pods, node.capacity.ephemeral_storage), (110, 50 << 30));
+    assert_eq!(node.capacity.get("vpc.amazonaws.com/PrivateIPv4Address"), 9);
+    assert_eq!(find(alias("windows2022@latest"), "m7g.large"), None);
+}
+
+#[test]
+fn a_type_needs_an_image() {
+    assert!(find(alias("al2023@latest"), "g5g.xlarge").is_some());
+    assert_eq!(find(alias("al2@latest"), "g5g.xlarge"), None);
+}
+
+#[test]
+fn devices_become_labels_and_resources() {
+    let gpu = find(json!({}), "g5.xlarge").unwrap();
+    assert_eq!(gpu.allocatable.get("nvidia.com/gpu"), 1);
+    assert_eq!(gpu.labels[keys::INSTANCE_GPU_NAME], "a10g");
+    assert_eq!(gpu.labels[keys::INSTANCE_GPU_MEMORY], "22888");
+    assert_eq!(gpu.labels[keys::INSTANCE_LOCAL_NVME], "250");
+    assert_eq!(gpu.labels[keys::INSTANCE_CPU_SUSTAINED_CLOCK_SPEED_MHZ], "3300");
+
+    let neuron = find(json!({}), "trn1.32xlarge").unwrap();
+    assert_eq!(neuron.allocatable.get("aws.amazon.com/neuroncore"), 32);
+    assert_eq!(neuron.labels[keys::INSTANCE_ACCELERATOR_MANUFACTURER], "aws");
+
+    let plain = find(json!({}), "m5.large").unwrap();
+    assert!(!plain.labels.contains_key(keys::INSTANCE_GPU_COUNT));
+    assert!(gpu.specialised && neuron.specialised && !plain.specialised);
+}
+
+#[test]
+fn type_names_split_into_category_and_generation() {
+    for (name, expected) in [
+        ("c7i-flex.large", ("c", "7")),
+        ("u-6tb1.56xlarge", ("u", "1")),
+        ("u7i-6tb.112xlarge", ("u", "7")),
+        ("inf2.xlarge", ("inf", "2")),
+    ] {
+        let parsed = TypeName::parse(name);
+        assert_eq!((parsed.category, parsed.generation), expected);
+    }
+}
+
+#[test]
+fn volume_limits_stay_within_what_ec2_allows() {
+    for (name, limit) in
+        [("m5.large", 25), ("m5d.large", 24), ("m7i.16xlarge", 47), ("m4.large", 38), ("d3.8xlarge", 1)]
+    {
+        assert_eq!(volumes::attachable(&machine(name), 1), limit, "{name}");
+    }
+}
+
+#[test]
+fn reserved_interfaces_hold_no_pods() {
+    let spec = class(json!({})).spec;
+    let pods = |reserved_enis| {
+        let model = NodeModel::new(&spec, "us-east-1", Overheads { reserved_enis, ..Overheads::DEFAULT });
+        model.unwrap().instance_type(&machine("m5.large")).capacity.pods
+    };
+    assert_eq!([pods(0), pods(1), pods(3)], [29, 20, 0]);
+}
+
+#[test]
+fn what_has_no_price_is_not_on_offer() {
+    let subnet = Subnet { zone: "a".to_owned(), ..Subnet::default() };
+    let offered = |prices| offerings(&machine("m5.large"), &subnet, &prices).len();
+    let on_demand = |price| BTreeMap::from([("m5.large".to_owned(), price)]);
+    assert_eq!(offered(Prices::default()), 0);
+    assert_eq!(offered(Prices { on_demand: on_demand(0.0), spot: None }), 0);
+    assert_eq!(offered(Prices { on_demand: on_demand(0.1), spot: None }), 2);
+    assert_eq!(offered(Prices { on_demand: on_demand(0.1), spot: Some(BTreeMap::new()) }), 1);
+}
