@@ -1,0 +1,109 @@
+//! The bound pods, and the ways in which they are looked up.
+
+use std::collections::BTreeSet;
+use std::hash::Hash;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Pod;
+use kube::ResourceExt;
+use kube::runtime::watcher;
+use rustc_hash::FxHashMap;
+use tenon_model::Shape;
+
+use super::Changed;
+use super::records::{PodRecord, Role};
+use crate::store::{Key, Store, qualified_name};
+use crate::{SetAside, Shapes};
+
+#[derive(Debug, Default)]
+pub(super) struct BoundPods {
+    /// By UID.
+    records: Store<PodRecord>,
+    shapes: Shapes,
+    lookups: Lookups,
+}
+
+#[derive(Debug, Default)]
+struct Lookups {
+    by_node: Groups<Box<str>, Key>,
+    by_volume_claim: Groups<Box<str>, Key>,
+    by_daemon_set: Groups<Key, (Option<Timestamp>, Key)>,
+}
+
+type Groups<K, Member> = FxHashMap<K, BTreeSet<Member>>;
+
+impl BoundPods {
+    /// Calls `touch` with the name of each node whose pods changed.
+    pub fn fold(&mut self, event: watcher::Event<Pod>, mut touch: impl FnMut(&str)) -> Changed {
+        let key = |pod: &Pod| pod.uid().unwrap_or_else(|| qualified_name(pod));
+        let changes = self.records.fold_by(event, key, |pod| PodRecord::read(pod, &mut self.shapes));
+        for change in &changes {
+            for (record, present) in [(change.old.as_ref(), false), (self.records.get(&change.key), true)] {
+                if let Some(record) = record {
+                    self.lookups.set(&change.key, record, present);
+                    touch(&record.node);
+                }
+            }
+        }
+        Changed::Nodes.when(!changes.is_empty())
+    }
+
+    pub fn get(&self, uid: &str) -> Option<&PodRecord> {
+        self.records.get(uid)
+    }
+
+    /// The unfinished pods of a node, with their UIDs and shapes.
+    pub fn on_node(&self, node: &str) -> impl Iterator<Item = (&Key, &PodRecord, &Arc<Shape>)> + use<'_> {
+        self.lookups.by_node.get(node).into_iter().flatten().filter_map(|uid| {
+            let record = self.get(uid)?;
+            Some((uid, record, record.shape.as_ref()?))
+        })
+    }
+
+    pub fn nodes_mounting(&self, claim: &str) -> impl Iterator<Item = &str> + use<'_> {
+        let users = self.lookups.by_volume_claim.get(claim).into_iter().flatten();
+        users.filter_map(|uid| Some(&*self.get(uid)?.node))
+    }
+
+    pub fn newest_of_daemon_set(&self, set: &str) -> Option<&Arc<Shape>> {
+        let (_, uid) = self.lookups.by_daemon_set.get(set)?.last()?;
+        self.get(uid)?.shape.as_ref()
+    }
+
+    pub fn is_synced(&self) -> bool {
+        self.records.is_synced()
+    }
+
+    pub fn set_aside(&self) -> impl Iterator<Item = &SetAside> {
+        self.records.set_aside()
+    }
+}
+
+impl Lookups {
+    fn set(&mut self, uid: &Key, record: &PodRecord, present: bool) {
+        set_member(&mut self.by_node, record.node.clone(), uid.clone(), present);
+        for claim in record.claim_keys() {
+            set_member(&mut self.by_volume_claim, claim.into(), uid.clone(), present);
+        }
+        if let Role::Daemon { set, created } = &record.role {
+            set_member(&mut self.by_daemon_set, set.clone(), (*created, uid.clone()), present);
+        }
+    }
+}
+
+fn set_member<K: Hash + Eq, Member: Ord>(
+    groups: &mut Groups<K, Member>,
+    key: K,
+    member: Member,
+    present: bool,
+) {
+    if present {
+        groups.entry(key).or_default().insert(member);
+    } else if let Some(group) = groups.get_mut(&key) {
+        group.remove(&member);
+        if group.is_empty() {
+            groups.remove(&key);
+        }
+    }
+}

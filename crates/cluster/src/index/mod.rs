@@ -1,0 +1,267 @@
+//! The state of a cluster, folded from watch events by a single owner.
+
+mod bound;
+mod machine;
+mod nodes;
+mod records;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use kube::ResourceExt;
+use rustc_hash::FxHashMap;
+use tenon_model::{
+    Catalog, Labels, Node, NodePhase, Overlay, Pool, Resources, Shape, Snapshot, VolumeCounts,
+};
+
+use self::bound::BoundPods;
+use self::nodes::MachineId;
+use self::records::{BudgetRecord, ClaimRecord, NodeRecord, PoolRecord, unguard};
+use crate::store::{Change, Key, Store};
+use crate::{Event, SetAside, Volumes, translate};
+
+/// What an event changed, from the least to the most.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Changed {
+    /// Nothing that a plan depends on.
+    Nothing,
+    /// The nodes, or the pods on them.
+    Nodes,
+    /// What can be launched: pools, catalogs, overlays or DaemonSets.
+    Offer,
+}
+
+impl Changed {
+    fn when(self, happened: bool) -> Self {
+        if happened { self } else { Self::Nothing }
+    }
+}
+
+/// A pod that will need a place, because its node is being deleted.
+#[derive(Debug, Clone, PartialEq)]
+pub struct DisplacedPod {
+    pub uid: Arc<str>,
+    pub node: Arc<str>,
+    /// With its volumes. Equal for pods that are alike, and the same `Arc` if they have no volumes.
+    pub shape: Arc<Shape>,
+}
+
+/// What the nodes of one pool add up to, without those that are leaving.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Usage {
+    pub nodes: u32,
+    pub capacity: Resources,
+}
+
+/// Holds interned shapes and pod ids, and no API objects.
+///
+/// Events only mark nodes as stale. [`Self::snapshot`] rebuilds those, so its cost follows what changed.
+#[derive(Debug, Default)]
+pub struct Index {
+    pods: BoundPods,
+    nodes: Store<NodeRecord>,
+    claims: Store<ClaimRecord>,
+    pools: Store<PoolRecord>,
+    overlays: Store<Overlay>,
+    daemon_templates: Store<Arc<Shape>>,
+    namespaces: Store<Labels>,
+    volume_limits: Store<VolumeCounts>,
+    budgets: Store<BudgetRecord>,
+    volumes: Volumes,
+    catalogs: BTreeMap<String, Arc<Catalog>>,
+
+    node_by_provider_id: FxHashMap<String, Key>,
+    claim_by_provider_id: FxHashMap<String, Key>,
+    namespace_labels: Arc<BTreeMap<String, Labels>>,
+    built: BTreeMap<MachineId, Arc<Node>>,
+    stale: BTreeSet<MachineId>,
+    /// The pods that move off each leaving node. Time alone can change these, so they never count as fresh.
+    leaving: BTreeMap<MachineId, Vec<DisplacedPod>>,
+}
+
+impl Index {
+    pub fn apply(&mut self, event: Event) -> Changed {
+        match event {
+            Event::Pod(event) => self.pods.fold(*event, |node| {
+                self.stale.insert(MachineId::Node(node.into()));
+            }),
+            Event::Node(event) => {
+                let changes = self.nodes.fold(*event, NodeRecord::read);
+                self.relink_nodes(&changes);
+                Changed::Nodes.when(!changes.is_empty())
+            }
+            Event::NodeClaim(event) => {
+                let changes = self.claims.fold(*event, |claim| ClaimRecord::read(unguard(claim)?));
+                self.relink_claims(&changes);
+                Changed::Nodes.when(!changes.is_empty())
+            }
+            Event::NodePool(event) => {
+                let changes = self.pools.fold(*event, |pool| PoolRecord::read(unguard(pool)?));
+                if changes.iter().any(|change| self.has_another_class(change)) {
+                    self.mark_all_stale();
+                }
+                Changed::Offer.when(!changes.is_empty())
+            }
+            Event::NodeOverlay(event) => {
+                let changes = self.overlays.fold(*event, |overlay| translate::overlay(unguard(overlay)?));
+                Changed::Offer.when(!changes.is_empty())
+            }
+            Event::DaemonSet(event) => {
+                let changes =
+                    self.daemon_templates.fold(*event, |set| translate::daemon_shape(set).map(Arc::new));
+                Changed::Offer.when(!changes.is_empty())
+            }
+            Event::Namespace(event) => {
+                let changes = self.namespaces.fold(*event, |namespace| Ok(namespace.labels().clone()));
+                changes.iter().for_each(|change| self.update_namespace(&change.key));
+                Changed::Nodes.when(!changes.is_empty())
+            }
+            Event::CsiNode(event) => {
+                let changes = self.volume_limits.fold(*event, |node| Ok(records::volume_limits(node)));
+                self.stale.extend(changes.iter().map(|change| MachineId::Node(change.key.clone())));
+                Changed::Nodes.when(!changes.is_empty())
+            }
+            Event::DisruptionBudget(event) => {
+                let changes = self.budgets.fold(*event, BudgetRecord::read);
+                Changed::Nodes.when(!changes.is_empty())
+            }
+            Event::Volume(event) => {
+                let claims = self.volumes.apply(event);
+                let mut nodes = claims.iter().flat_map(|claim| self.pods.nodes_mounting(claim)).peekable();
+                let changed = Changed::Nodes.when(nodes.peek().is_some());
+                self.stale.extend(nodes.map(|node| MachineId::Node(node.into())));
+                changed
+            }
+        }
+    }
+
+    /// Sets what the node class of this name can launch. Without a catalog, its pools launch nothing.
+    pub fn set_catalog(&mut self, class: &str, catalog: Option<Arc<Catalog>>) -> Changed {
+        if self.catalogs.get(class) == catalog.as_ref() {
+            return Changed::Nothing;
+        }
+        match catalog {
+            Some(catalog) => self.catalogs.insert(class.to_owned(), catalog),
+            None => self.catalogs.remove(class),
+        };
+        self.mark_all_stale();
+        Changed::Offer
+    }
+
+    /// Whether every watch has delivered its first full list.
+    pub fn is_synced(&self) -> bool {
+        self.pods.is_synced()
+            && self.nodes.is_synced()
+            && self.claims.is_synced()
+            && self.pools.is_synced()
+            && self.overlays.is_synced()
+            && self.daemon_templates.is_synced()
+            && self.namespaces.is_synced()
+            && self.volume_limits.is_synced()
+            && self.budgets.is_synced()
+            && self.volumes.is_synced()
+    }
+
+    /// The cluster as it stands. Demands, unavailable offerings and the policy are the caller's to add.
+    ///
+    /// Its pools are those that are valid, not static, not being deleted, and whose class has a catalog.
+    pub fn snapshot(&mut self, now: Timestamp) -> Snapshot {
+        self.refresh(now);
+        let launchable = |record: &PoolRecord| {
+            let catalog = self.catalogs.get(&record.class).filter(|_| record.grows)?;
+            Some(Pool { catalog: catalog.clone(), ..record.pool.clone() })
+        };
+        Snapshot {
+            pools: self.pools.values().filter_map(launchable).collect(),
+            nodes: self.built.values().cloned().collect(),
+            daemons: self.daemon_templates.iter().map(|(set, shape)| self.model_pod(set, shape)).collect(),
+            namespaces: self.namespace_labels.clone(),
+            overlays: self.overlays.values().cloned().collect(),
+            ..Snapshot::default()
+        }
+    }
+
+    /// The movable pods of leaving nodes, as of the last snapshot. They are not among its residents.
+    pub fn displaced_pods(&self) -> impl Iterator<Item = &DisplacedPod> {
+        self.leaving.values().flatten()
+    }
+
+    /// By the name of the pool. A pool without nodes is not listed.
+    pub fn pool_usage(&mut self, now: Timestamp) -> BTreeMap<String, Usage> {
+        self.refresh(now);
+        let mut usage = BTreeMap::<&str, Usage>::new();
+        for node in self.built.values().filter(|node| node.phase != NodePhase::Leaving) {
+            if let Some(pool) = node.pool() {
+                let total = usage.entry(pool).or_default();
+                total.nodes += 1;
+                total.capacity += &node.capacity;
+            }
+        }
+        usage.into_iter().map(|(pool, total)| (pool.to_owned(), total)).collect()
+    }
+
+    /// The node that the pod with this UID is bound to, also if the pod has finished since.
+    pub fn bound_to(&self, uid: &str) -> Option<&str> {
+        Some(&self.pods.get(uid)?.node)
+    }
+
+    pub fn has_claim(&self, claim: &str) -> bool {
+        self.claims.get(claim).is_some()
+    }
+
+    /// The name of the claim's Node, once it has one. Until then, snapshots name its node after the claim.
+    pub fn node_of_claim(&self, claim: &str) -> Option<&str> {
+        Some(self.node_by_provider_id.get(self.claims.get(claim)?.provider_id.as_ref()?)?)
+    }
+
+    /// The claim behind a node of a snapshot, if it has one.
+    pub fn claim_of_node<'a>(&'a self, node: &'a str) -> Option<&'a str> {
+        match self.nodes.get(node) {
+            Some(record) => Some(self.claim_by_provider_id.get(record.provider_id.as_ref()?)?),
+            None => self.has_claim(node).then_some(node),
+        }
+    }
+
+    /// Whether the Node has Tenon's cordon or the seat taint.
+    pub fn is_held(&self, node: &str) -> bool {
+        self.nodes.get(node).is_some_and(|record| record.held)
+    }
+
+    pub fn volumes(&self) -> &Volumes {
+        &self.volumes
+    }
+
+    /// The objects that could not be read.
+    pub fn set_aside(&self) -> impl Iterator<Item = &SetAside> {
+        self.pools
+            .set_aside()
+            .chain(self.overlays.set_aside())
+            .chain(self.daemon_templates.set_aside())
+            .chain(self.claims.set_aside())
+            .chain(self.nodes.set_aside())
+            .chain(self.pods.set_aside())
+            .chain(self.budgets.set_aside())
+            .chain(self.volumes.set_aside())
+    }
+
+    /// A running pod shows what admission adds to the template, such as sidecars and default requests.
+    fn model_pod(&self, daemon_set: &str, template: &Arc<Shape>) -> Arc<Shape> {
+        match self.pods.newest_of_daemon_set(daemon_set) {
+            Some(pod) => Arc::new(Shape { node_terms: template.node_terms.clone(), ..Shape::clone(pod) }),
+            None => template.clone(),
+        }
+    }
+
+    fn has_another_class(&self, change: &Change<PoolRecord>) -> bool {
+        change.old.as_ref().map(|old| &old.class) != self.pools.get(&change.key).map(|new| &new.class)
+    }
+
+    fn update_namespace(&mut self, name: &str) {
+        let all = Arc::make_mut(&mut self.namespace_labels);
+        match self.namespaces.get(name) {
+            Some(labels) => all.insert(name.to_owned(), labels.clone()),
+            None => all.remove(name),
+        };
+    }
+}

@@ -1,0 +1,144 @@
+//! Keeps one node of the model for each Node and for each claim that has no Node yet.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use rustc_hash::FxHashMap;
+use tenon_model::{Node, NodePhase, Resident, Shape, labels};
+
+use super::records::{ClaimRecord, NodeRecord, PodRecord, Role};
+use super::{DisplacedPod, Index, machine};
+use crate::store::{Change, Key};
+
+/// Snapshots list nodes in this order, so ties go to a node that is already there.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum MachineId {
+    Node(Key),
+    Claim(Key),
+}
+
+impl Index {
+    pub(super) fn relink_nodes(&mut self, changes: &[Change<NodeRecord>]) {
+        for Change { key, old } in changes {
+            let before = old.as_ref().and_then(|old| old.provider_id.as_ref());
+            let after = self.nodes.get(key).and_then(|new| new.provider_id.as_ref());
+            relink(&mut self.node_by_provider_id, key, before, after);
+            let claims = before.into_iter().chain(after).filter_map(|id| self.claim_by_provider_id.get(id));
+            self.stale.extend(claims.cloned().map(MachineId::Claim));
+            self.stale.insert(MachineId::Node(key.clone()));
+        }
+    }
+
+    pub(super) fn relink_claims(&mut self, changes: &[Change<ClaimRecord>]) {
+        for Change { key, old } in changes {
+            let before = old.as_ref().and_then(|old| old.provider_id.as_ref());
+            let after = self.claims.get(key).and_then(|new| new.provider_id.as_ref());
+            relink(&mut self.claim_by_provider_id, key, before, after);
+            let nodes = before.into_iter().chain(after).filter_map(|id| self.node_by_provider_id.get(id));
+            self.stale.extend(nodes.cloned().map(MachineId::Node));
+            self.stale.insert(MachineId::Claim(key.clone()));
+        }
+    }
+
+    pub(super) fn mark_all_stale(&mut self) {
+        self.stale.extend(self.built.keys().cloned());
+    }
+
+    pub(super) fn refresh(&mut self, now: Timestamp) {
+        let mut stale = std::mem::take(&mut self.stale);
+        stale.extend(std::mem::take(&mut self.leaving).into_keys());
+        for id in stale {
+            let Some(mut node) = self.describe(&id) else {
+                self.built.remove(&id);
+                continue;
+            };
+            let displaced = match &id {
+                MachineId::Node(name) => self.add_pods(&mut node, name, now),
+                MachineId::Claim(_) => Vec::new(),
+            };
+            if node.phase == NodePhase::Leaving {
+                self.leaving.insert(id.clone(), displaced);
+            }
+            self.built.insert(id, Arc::new(node));
+        }
+    }
+
+    /// `None` for what is gone, and for a claim that its Node now stands for.
+    fn describe(&self, id: &MachineId) -> Option<Node> {
+        let (name, node, claim) = match id {
+            MachineId::Node(name) => {
+                let node = self.nodes.get(name)?;
+                (name, Some(node), self.claim_of_node(name).and_then(|claim| self.claims.get(claim)))
+            }
+            MachineId::Claim(name) if self.node_of_claim(name).is_some() => return None,
+            MachineId::Claim(name) => (name, None, Some(self.claims.get(name)?)),
+        };
+        let class_of_pool = || Some(&self.pools.get(node?.labels.get(labels::NODE_POOL)?)?.class);
+        let class = claim.map(|claim| &claim.class).or_else(class_of_pool);
+        let catalog = class.and_then(|class| self.catalogs.get(class));
+        let mut model = machine::describe(name, node, claim, catalog.map(Arc::as_ref));
+        model.volume_limits.extend(self.volume_limits.get(name).cloned().unwrap_or_default());
+        Some(model)
+    }
+
+    /// Counts a node's pods, and returns those that move off it.
+    fn add_pods(&self, node: &mut Node, name: &Key, now: Timestamp) -> Vec<DisplacedPod> {
+        let mut displaced = Vec::new();
+        let mut claims = BTreeSet::new();
+        for (uid, pod, shape) in self.pods.on_node(name) {
+            node.requested += &shape.requests;
+            if matches!(pod.role, Role::Daemon { .. }) {
+                node.daemon_requested += &shape.requests;
+            }
+            claims.extend(pod.claim_keys());
+
+            let is_leaving = node.phase == NodePhase::Leaving;
+            match is_leaving.then(|| self.shape_to_move(pod, shape, now)).flatten() {
+                Some(shape) => displaced.push(DisplacedPod { uid: uid.clone(), node: name.clone(), shape }),
+                None => add_resident(&mut node.residents, shape, pod.terminating),
+            }
+        }
+        node.volumes = self.volumes.count(claims.iter().map(String::as_str));
+        displaced
+    }
+
+    /// `None` for a pod that no drain will move, or that could not start anywhere else.
+    fn shape_to_move(&self, pod: &PodRecord, shape: &Arc<Shape>, now: Timestamp) -> Option<Arc<Shape>> {
+        let Role::Reschedulable { protected_until } = pod.role else { return None };
+        let is_protected = protected_until.is_some_and(|until| now < until);
+        if is_protected || (!pod.terminating && self.budgets_forbid_eviction(shape)) {
+            return None;
+        }
+        if pod.volume_claims.is_empty() {
+            return Some(shape.clone());
+        }
+        let mut shape = Shape::clone(shape);
+        self.volumes.attach(&mut shape, &pod.volume_claims).ok()?;
+        Some(Arc::new(shape))
+    }
+
+    /// The Eviction API also refuses every pod that more than one budget covers.
+    fn budgets_forbid_eviction(&self, pod: &Shape) -> bool {
+        let mut budgets = self.budgets.values().filter(|budget| budget.covers(pod));
+        budgets.next().is_some_and(|budget| budget.forbids_all) || budgets.next().is_some()
+    }
+}
+
+fn relink(names: &mut FxHashMap<String, Key>, name: &Key, before: Option<&String>, after: Option<&String>) {
+    if let Some(id) = before.filter(|id| names.get(*id) == Some(name)) {
+        names.remove(id);
+    }
+    if let Some(id) = after {
+        names.insert(id.clone(), name.clone());
+    }
+}
+
+fn add_resident(residents: &mut Vec<Resident>, shape: &Arc<Shape>, terminating: bool) {
+    let is_alike =
+        |other: &&mut Resident| Arc::ptr_eq(&other.shape, shape) && other.terminating == terminating;
+    match residents.iter_mut().find(is_alike) {
+        Some(resident) => resident.count += 1,
+        None => residents.push(Resident { shape: shape.clone(), count: 1, terminating }),
+    }
+}

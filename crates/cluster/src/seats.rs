@@ -1,0 +1,46 @@
+//! A seat keeps a new node for the pods that were planned for it: a taint on the node, whose value is the
+//! NodeClaim's name, and a toleration on each of those pods.
+
+use k8s_openapi::api::core::v1::{Node, Pod, Taint, Toleration};
+use kube::ResourceExt;
+
+pub const TAINT_KEY: &str = "tenon.sh/reserved";
+
+/// On a Node whose cordon is Tenon's own: it lasts only until the DaemonSet pods are bound.
+pub const CORDON_ANNOTATION: &str = "tenon.sh/cordoned";
+
+const EFFECT: &str = "NoSchedule";
+
+pub fn taint(claim: &str) -> Taint {
+    Taint { key: TAINT_KEY.into(), value: Some(claim.into()), effect: EFFECT.into(), time_added: None }
+}
+
+pub fn toleration(claim: &str) -> Toleration {
+    Toleration {
+        key: Some(TAINT_KEY.into()),
+        operator: Some("Equal".into()),
+        value: Some(claim.into()),
+        effect: Some(EFFECT.into()),
+        toleration_seconds: None,
+    }
+}
+
+/// The claims that a pod was ever seated on, oldest first. Its seat is the last of them that still exists.
+pub fn of_pod(pod: &Pod) -> impl DoubleEndedIterator<Item = &str> {
+    let tolerations = pod.spec.iter().flat_map(|spec| spec.tolerations.iter().flatten());
+    tolerations.filter(|toleration| is_seat(toleration)).filter_map(|toleration| toleration.value.as_deref())
+}
+
+pub fn is_seat(toleration: &Toleration) -> bool {
+    toleration.key.as_deref() == Some(TAINT_KEY)
+}
+
+pub fn has_own_cordon(node: &Node) -> bool {
+    node.annotations().contains_key(CORDON_ANNOTATION)
+}
+
+/// Whether the node is still kept from pods without a seat, by Tenon's cordon or by the taint.
+pub fn is_held(node: &Node) -> bool {
+    let mut taints = node.spec.iter().flat_map(|spec| spec.taints.iter().flatten());
+    has_own_cordon(node) || taints.any(|taint| taint.key == TAINT_KEY)
+}

@@ -1,0 +1,133 @@
+//! NodePools, NodeOverlays, CapacityBuffers and the requirements of NodeClaims.
+
+use std::sync::Arc;
+
+use kube::ResourceExt;
+use tenon_crds::{self as crds, CapacityBuffer, NodeOverlay, NodePool};
+use tenon_model::labels::canonical_key;
+use tenon_model::{
+    Catalog, Demand, Expression, Limits, Operator, Overlay, Pool, PriceChange, Requirement, Requirements,
+    Shape,
+};
+
+use super::requests::{amounts, resources};
+use super::taint;
+use crate::FieldError;
+use crate::error::read_each;
+use crate::policy::MAX_PRICE;
+
+/// Validates and normalises a NodePool. `catalog` is that of its node class.
+pub fn pool(pool: &NodePool, catalog: Arc<Catalog>) -> Result<Pool, FieldError> {
+    pool.validate()?;
+    let spec = pool.normalised().spec;
+    let template = spec.template.spec;
+    let class = template.node_class_ref;
+    let mut labels = spec.template.metadata.labels;
+    labels.insert(format!("{}/{}", class.group, class.kind.to_lowercase()), class.name);
+    let limits = amounts("spec.limits", [&spec.limits])?;
+    Ok(Pool {
+        name: pool.name_any(),
+        weight: spec.weight.unwrap_or(0),
+        requirements: requirements(&template.requirements).map_err(|e| e.within("spec.template.spec"))?,
+        labels,
+        taints: read_each("spec.template.spec.taints", [&template.taints], taint)?,
+        limits: Limits(limits.into_iter().map(|(name, amount)| (name.to_owned(), amount)).collect()),
+        catalog,
+    })
+}
+
+/// Reads the `requirements` of a NodePool, a NodeClaim or a NodeOverlay.
+pub fn requirements(written: &[crds::Requirement]) -> Result<Requirements, FieldError> {
+    let mut requirements = Requirements::default();
+    for (at, each) in written.iter().enumerate() {
+        let mut requirement = Requirement::new(model_operator(each.operator), &each.values)
+            .map_err(|cause| FieldError::new(format!("requirements[{at}].values"), cause))?;
+        requirement.min_values = each.min_values.and_then(|count| count.try_into().ok());
+        requirements.add(canonical_key(&each.key), requirement);
+    }
+    Ok(requirements)
+}
+
+/// The reverse of [`requirements`].
+pub fn claim_requirements(requirements: &Requirements) -> Vec<crds::Requirement> {
+    let written = |expression: Expression| crds::Requirement {
+        key: expression.key,
+        operator: written_operator(expression.operator),
+        values: expression.values,
+        min_values: expression.min_values.and_then(|count| count.try_into().ok()),
+    };
+    requirements.to_expressions().into_iter().map(written).collect()
+}
+
+fn model_operator(operator: crds::Operator) -> Operator {
+    match operator {
+        crds::Operator::In => Operator::In,
+        crds::Operator::NotIn => Operator::NotIn,
+        crds::Operator::Exists => Operator::Exists,
+        crds::Operator::DoesNotExist => Operator::DoesNotExist,
+        crds::Operator::Gt => Operator::Gt,
+        crds::Operator::Lt => Operator::Lt,
+        crds::Operator::Gte => Operator::Gte,
+        crds::Operator::Lte => Operator::Lte,
+    }
+}
+
+fn written_operator(operator: Operator) -> crds::Operator {
+    match operator {
+        Operator::In => crds::Operator::In,
+        Operator::NotIn => crds::Operator::NotIn,
+        Operator::Exists => crds::Operator::Exists,
+        Operator::DoesNotExist => crds::Operator::DoesNotExist,
+        Operator::Gt => crds::Operator::Gt,
+        Operator::Lt => crds::Operator::Lt,
+        Operator::Gte => crds::Operator::Gte,
+        Operator::Lte => crds::Operator::Lte,
+    }
+}
+
+pub fn overlay(overlay: &NodeOverlay) -> Result<Overlay, FieldError> {
+    overlay.validate()?;
+    let spec = &overlay.spec;
+    let price = match (&spec.price, &spec.price_adjustment) {
+        (Some(price), _) => Some(PriceChange::Set(number("spec.price", price)?)),
+        (None, Some(adjustment)) => Some(match adjustment.strip_suffix('%') {
+            Some(percent) => PriceChange::AddPercent(number("spec.priceAdjustment", percent)?),
+            None => PriceChange::Add(number("spec.priceAdjustment", adjustment)?),
+        }),
+        (None, None) => None,
+    };
+    Ok(Overlay {
+        name: overlay.name_any(),
+        weight: spec.weight.unwrap_or(0),
+        requirements: requirements(&spec.requirements).map_err(|error| error.within("spec"))?,
+        price,
+        capacity: resources("spec.capacity", [&spec.capacity])?,
+    })
+}
+
+fn number(field: &str, text: &str) -> Result<f64, FieldError> {
+    let number = text.parse().ok().filter(|number: &f64| number.abs() <= MAX_PRICE);
+    number.ok_or_else(|| FieldError::new(field, format_args!("must be a number no larger than {MAX_PRICE}")))
+}
+
+/// The spare room that a buffer asks for. `unit` is the shape of its template, without volumes, and
+/// `workload_replicas` the size of the workload that it refers to, or 0.
+pub fn buffer(
+    buffer: &CapacityBuffer,
+    unit: Arc<Shape>,
+    workload_replicas: u32,
+) -> Result<Demand, FieldError> {
+    buffer.validate()?;
+    let spec = &buffer.spec;
+    if spec.provisioning_strategy.as_ref().is_some_and(|name| name != CapacityBuffer::ACTIVE_CAPACITY) {
+        let cause = format_args!("the only strategy is {}", CapacityBuffer::ACTIVE_CAPACITY);
+        return Err(FieldError::new("spec.provisioningStrategy", cause));
+    }
+    let whole = |number: i32| u64::try_from(number).unwrap_or(0);
+    let share = spec.percentage.map(|percent| (whole(percent) * u64::from(workload_replicas)).div_ceil(100));
+    let wanted = spec.replicas.map(whole).max(share);
+    let limits = amounts("spec.limits", [&spec.limits])?;
+    let caps = limits.into_iter().filter_map(|(name, limit)| limit.checked_div(unit.requests.get(name)));
+    let count = caps.map(i64::unsigned_abs).chain(wanted).min().unwrap_or(0);
+    Ok(Demand { shape: unit, count: count.try_into().unwrap_or(u32::MAX), is_buffer: true })
+}

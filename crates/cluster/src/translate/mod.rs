@@ -1,0 +1,19 @@
+//! Pure translations from Kubernetes objects to the model. An error names the field.
+
+mod custom;
+mod pod;
+mod requests;
+mod selectors;
+mod taints;
+mod topology;
+
+pub use custom::{buffer, claim_requirements, overlay, pool, requirements};
+pub(crate) use pod::footprint;
+pub use pod::{daemon_shape, pod_shape, template_shape};
+pub use requests::{quantities, resources};
+pub use selectors::label_selector;
+pub(crate) use selectors::node_terms;
+pub use taints::{is_ephemeral, taint};
+
+const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
+const PREFERRED: &str = "preferredDuringSchedulingIgnoredDuringExecution";

@@ -1,0 +1,107 @@
+//! The watches that feed an [`crate::Index`].
+
+use std::fmt::Debug;
+
+use futures::stream::{self, BoxStream, Stream, StreamExt, TryStreamExt};
+use k8s_openapi::api::apps::v1::DaemonSet;
+use k8s_openapi::api::core::v1::{Namespace, Node, Pod};
+use k8s_openapi::api::policy::v1::PodDisruptionBudget;
+use k8s_openapi::api::storage::v1::CSINode;
+use kube::core::DeserializeGuard;
+use kube::runtime::{WatchStreamExt, watcher};
+use kube::{Api, Client, Resource};
+use serde::de::DeserializeOwned;
+use tenon_crds::{NodeClaim, NodeOverlay, NodePool};
+
+use crate::{VolumeEvent, Volumes};
+
+/// Custom resources are guarded, so that one which does not parse cannot fail the list of all the others.
+#[derive(Debug)]
+pub enum Event {
+    Pod(Box<watcher::Event<Pod>>),
+    Node(Box<watcher::Event<Node>>),
+    NodeClaim(Box<watcher::Event<DeserializeGuard<NodeClaim>>>),
+    NodePool(Box<watcher::Event<DeserializeGuard<NodePool>>>),
+    NodeOverlay(Box<watcher::Event<DeserializeGuard<NodeOverlay>>>),
+    DaemonSet(Box<watcher::Event<DaemonSet>>),
+    Namespace(Box<watcher::Event<Namespace>>),
+    CsiNode(Box<watcher::Event<CSINode>>),
+    DisruptionBudget(Box<watcher::Event<PodDisruptionBudget>>),
+    Volume(VolumeEvent),
+}
+
+/// `Event::from(object)` says that the object exists, for one that was not learnt of through the watch.
+macro_rules! event_from {
+    ($($kind:ty => $variant:expr, $wrap:expr;)*) => {$(
+        impl From<$kind> for Event {
+            fn from(object: $kind) -> Self {
+                $variant(Box::new(watcher::Event::Apply($wrap(object))))
+            }
+        }
+    )*};
+}
+
+event_from! {
+    Pod => Event::Pod, std::convert::identity;
+    Node => Event::Node, std::convert::identity;
+    NodeClaim => Event::NodeClaim, guarded;
+    NodePool => Event::NodePool, guarded;
+    NodeOverlay => Event::NodeOverlay, guarded;
+    DaemonSet => Event::DaemonSet, std::convert::identity;
+    Namespace => Event::Namespace, std::convert::identity;
+    CSINode => Event::CsiNode, std::convert::identity;
+    PodDisruptionBudget => Event::DisruptionBudget, std::convert::identity;
+}
+
+fn guarded<K>(object: K) -> DeserializeGuard<K> {
+    DeserializeGuard(Ok(object))
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("cannot watch {resource}")]
+pub struct WatchError {
+    resource: String,
+    source: Box<watcher::Error>,
+}
+
+/// All that an index needs, as one stream. After an error it backs off and carries on.
+///
+/// Without `overlays` it reports that there are none, and their CRD need not be installed.
+pub fn watch(
+    client: &Client,
+    overlays: bool,
+) -> impl Stream<Item = Result<Event, WatchError>> + Send + use<> {
+    let overlays = if overlays {
+        watch_all(client, "", Event::NodeOverlay)
+    } else {
+        stream::iter([Ok(Event::NodeOverlay(Box::new(watcher::Event::InitDone)))]).boxed()
+    };
+    stream::select_all([
+        watch_all(client, "spec.nodeName!=", Event::Pod),
+        watch_all(client, "", Event::Node),
+        watch_all(client, "", Event::NodeClaim),
+        watch_all(client, "", Event::NodePool),
+        watch_all(client, "", Event::DaemonSet),
+        watch_all(client, "", Event::Namespace),
+        watch_all(client, "", Event::CsiNode),
+        watch_all(client, "", Event::DisruptionBudget),
+        Volumes::watch(client).map_ok(Event::Volume).boxed(),
+        overlays,
+    ])
+}
+
+/// Watches the objects of a kind that the field selector picks, in every namespace.
+pub(crate) fn watch_all<K, E: 'static>(
+    client: &Client,
+    fields: &str,
+    wrap: fn(Box<watcher::Event<K>>) -> E,
+) -> BoxStream<'static, Result<E, WatchError>>
+where
+    K: Resource<DynamicType = ()> + Clone + DeserializeOwned + Debug + Send + 'static,
+{
+    watcher(Api::<K>::all(client.clone()), watcher::Config::default().fields(fields))
+        .default_backoff()
+        .map_ok(move |event| wrap(Box::new(event)))
+        .map_err(|error| WatchError { resource: K::plural(&()).into_owned(), source: Box::new(error) })
+        .boxed()
+}
