@@ -256,7 +256,7 @@ spec:
                   evictionHard:
                     additionalProperties:
                       pattern: >-
-                        ^([0-9]{1,2}(\.[0-9]{1,2})?%|100(\.00?)?%|[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+))?)$
+                        ^([0-9]{1,2}(\.[0-9]{1,2})?%|100(\.00?)?%|[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+))?)?$
                       x-kubernetes-int-or-string: true
                     description: A quantity or a percentage for each eviction signal.
                     type: object
@@ -274,7 +274,7 @@ spec:
                   evictionSoft:
                     additionalProperties:
                       pattern: >-
-                        ^([0-9]{1,2}(\.[0-9]{1,2})?%|100(\.00?)?%|[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+))?)$
+                        ^([0-9]{1,2}(\.[0-9]{1,2})?%|100(\.00?)?%|[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+))?)?$
                       x-kubernetes-int-or-string: true
                     description: A quantity or a percentage for each eviction signal.
                     type: object
@@ -946,7 +946,7 @@ spec:
                   evictionHard:
                     additionalProperties:
                       pattern: >-
-                        ^([0-9]{1,2}(\.[0-9]{1,2})?%|100(\.00?)?%|[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+))?)$
+                        ^([0-9]{1,2}(\.[0-9]{1,2})?%|100(\.00?)?%|[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+))?)?$
                       x-kubernetes-int-or-string: true
                     description: A quantity or a percentage for each eviction signal.
                     type: object
@@ -964,7 +964,7 @@ spec:
                   evictionSoft:
                     additionalProperties:
                       pattern: >-
-                        ^([0-9]{1,2}(\.[0-9]{1,2})?%|100(\.00?)?%|[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+))?)$
+                        ^([0-9]{1,2}(\.[0-9]{1,2})?%|100(\.00?)?%|[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+))?)?$
                       x-kubernetes-int-or-string: true
                     description: A quantity or a percentage for each eviction signal.
                     type: object

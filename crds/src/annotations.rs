@@ -18,3 +18,16 @@ pub const INSTANCE_PROFILE_NAME: &str = "karpenter.k8s.aws/instance-profile-name
 /// `true` once the instance has the tags that are added after registration.
 pub const TAGGED: &str = "karpenter.k8s.aws/tagged";
 pub const CLUSTER_NAME_TAGGED: &str = "compatibility.karpenter.k8s.aws/cluster-name-tagged";
+
+/// On a NodeClaim: the launch that it shares with the identical claims of its plan.
+pub const LAUNCH_ID: &str = "tenon.sh/launch-id";
+/// On a NodeClaim: how many claims its launch was planned with.
+pub const LAUNCH_COUNT: &str = "tenon.sh/launch-count";
+/// On a NodeClaim: its place in its launch, from 0.
+pub const LAUNCH_INDEX: &str = "tenon.sh/launch-index";
+/// On a NodeClaim: the term of the leader that made it.
+pub const TERM: &str = "tenon.sh/term";
+/// On a NodeClaim: how many pods are seated on it. Without this, its node is not held.
+pub const SEATS: &str = "tenon.sh/seats";
+/// On a Node: when the present stage of its hold began, in RFC 3339.
+pub const HELD_SINCE: &str = "tenon.sh/held-since";

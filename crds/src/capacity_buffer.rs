@@ -21,8 +21,7 @@ use crate::{Conditions, Quantities, schema};
 #[serde(rename_all = "camelCase")]
 pub struct CapacityBufferSpec {
     /// How the room is kept.
-    #[schemars(extend("default" = CapacityBuffer::ACTIVE_CAPACITY))]
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(default = "default_strategy", skip_serializing_if = "Option::is_none")]
     pub provisioning_strategy: Option<String>,
     /// A PodTemplate in the buffer's namespace that describes one unit of room.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -47,6 +46,10 @@ pub struct CapacityBufferSpec {
 impl CapacityBuffer {
     /// The default `provisioningStrategy`: running nodes with room to spare.
     pub const ACTIVE_CAPACITY: &str = "buffer.x-k8s.io/active-capacity";
+}
+
+fn default_strategy() -> Option<String> {
+    Some(CapacityBuffer::ACTIVE_CAPACITY.to_owned())
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -34,7 +34,7 @@ fn reserved_pattern() -> String {
 }
 
 fn threshold_pattern() -> String {
-    format!(r"^([0-9]{{1,2}}(\.[0-9]{{1,2}})?%|100(\.00?)?%|[+-]?{})$", unsigned_quantity())
+    format!(r"^([0-9]{{1,2}}(\.[0-9]{{1,2}})?%|100(\.00?)?%|[+-]?{})?$", unsigned_quantity())
 }
 
 fn taint_value_pattern() -> String {

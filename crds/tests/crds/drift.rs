@@ -1,0 +1,76 @@
+use crate::{class, pool};
+
+const POOL: &str = "
+template:
+  metadata: {labels: {team: shop}, annotations: {owner: web}}
+  spec:
+    nodeClassRef: {group: karpenter.k8s.aws, kind: EC2NodeClass, name: default}
+    requirements: []
+    taints: [{key: a, effect: NoSchedule}, {key: b, value: x, effect: NoExecute}]
+    startupTaints: [{key: c, effect: NoSchedule}]
+    expireAfter: 1h
+    terminationGracePeriod: 5m
+";
+
+const CLASS: &str = "amiSelectorTerms: [{alias: al2023@latest}], userData: echo, tags: {team: shop}, \
+    kubelet: {maxPods: 50, kubeReserved: {cpu: '1'}}, detailedMonitoring: false, \
+    blockDeviceMappings: [{deviceName: /dev/xvda, ebs: {volumeSize: 50Gi}}]";
+
+fn edited(text: &str, from: &str, to: &str) -> String {
+    assert!(text.contains(from), "{from}");
+    text.replace(from, to)
+}
+
+/// If this fails, an upgrade would replace every node. Undo the change, or give it a new `HASH_VERSION`.
+#[test]
+fn hashes_never_change_within_a_version() {
+    let hashes = [
+        pool("template: {spec: {requirements: []}}").drift_hash(),
+        pool(POOL).drift_hash(),
+        class("amiFamily: AL2023").drift_hash("Y2E="),
+        class(CLASS).drift_hash("Y2E="),
+    ];
+    assert_eq!(tenon_crds::HASH_VERSION, "tenon-v1");
+    assert_eq!(hashes, ["6baa56d48948293e", "d5259b671b097fdb", "313a861a408964c9", "ee33c85a93dccd0f"]);
+}
+
+#[test]
+fn a_pool_drifts_only_when_its_nodes_would_differ() {
+    let drifts = |from, to| pool(&edited(POOL, from, to)).drift_hash() != pool(POOL).drift_hash();
+
+    assert!(drifts("team: shop", "team: ''"));
+    assert!(drifts("owner: web", "owner: api"));
+    assert!(drifts("name: default", "name: gpu"));
+    assert!(drifts("NoExecute", "NoSchedule"));
+    assert!(drifts("1h", "Never"));
+    assert!(drifts("5m", "6m"));
+
+    assert!(!drifts("requirements: []", "requirements: [{key: a, operator: Exists}]"));
+    assert!(!drifts("template:", "weight: 5\nlimits: {cpu: 1}\ntemplate:"));
+    assert!(!drifts("1h", "60m"));
+    assert!(!drifts("group: karpenter.k8s.aws, kind: EC2NodeClass, ", ""));
+    assert!(!drifts(
+        "{key: a, effect: NoSchedule}, {key: b, value: x, effect: NoExecute}",
+        "{key: b, value: x, effect: NoExecute}, {key: a, value: '', effect: NoSchedule}"
+    ));
+}
+
+#[test]
+fn a_class_drifts_only_when_its_nodes_would_differ() {
+    let drifts = |from, to| class(&edited(CLASS, from, to)).drift_hash("ca") != class(CLASS).drift_hash("ca");
+
+    assert_ne!(class(CLASS).drift_hash("ca"), class(CLASS).drift_hash("rotated"));
+    assert!(drifts("al2023@", "bottlerocket@"));
+    assert!(drifts("echo", "true;"));
+    assert!(drifts("50Gi", "60Gi"));
+    assert!(drifts("userData", "metadataOptions: {httpTokens: optional}, userData"));
+
+    assert!(!drifts("@latest", "@v20250915"));
+    assert!(!drifts("amiSelectorTerms: [{alias: al2023@latest}]", "amiFamily: AL2023"));
+    assert!(!drifts("cpu: '1'", "cpu: 1"));
+    assert!(!drifts(
+        "userData",
+        "ipPrefixCount: 2, capacityReservationSelectorTerms: [{id: cr-1}], userData"
+    ));
+    assert!(!drifts("userData", "metadataOptions: {httpTokens: required}, cpuOptions: {}, userData"));
+}
