@@ -1,1 +1,29 @@
-//! Resources, requirements, pod shapes, offerings and snapshots.
+//! What Tenon decides with: resources, requirements, pod shapes, offerings and the snapshot that holds them.
+//!
+//! Nothing here does I/O, reads a clock or names a cloud.
+
+mod catalog;
+pub mod labels;
+mod node;
+mod overlay;
+mod pool;
+mod quantity;
+mod requirements;
+mod resources;
+mod shape;
+mod snapshot;
+mod taints;
+mod topology;
+
+pub use catalog::{CapacityType, Catalog, InstanceType, Offering, OfferingScope, Reservation};
+pub use labels::Labels;
+pub use node::{Node, NodePhase, Resident};
+pub use overlay::{Overlay, PriceChange};
+pub use pool::{Limits, Pool};
+pub use quantity::{QuantityError, format_quantity, parse_quantity};
+pub use requirements::{Expression, Operator, Requirement, RequirementError, Requirements};
+pub use resources::Resources;
+pub use shape::{HostPort, NodePreference, Shape, VolumeCounts};
+pub use snapshot::{ClusterCap, Demand, MinValuesPolicy, Policy, PreferencePolicy, Snapshot};
+pub use taints::{Taint, TaintEffect, Toleration};
+pub use topology::{AffinityTerm, PodSelector, Spread};

@@ -1,0 +1,129 @@
+//! What a cloud sells.
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Labels, Resources, VolumeCounts, labels};
+
+/// All that one node class can launch.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Catalog {
+    pub instance_types: Vec<InstanceType>,
+    /// The label keys that only the provider sets, also those that no type here has. A pool's requirement on
+    /// any other key is the user's own, and becomes a label of the node.
+    pub provider_labels: BTreeSet<String>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct InstanceType {
+    pub name: String,
+    /// Every label that a node of this type has, whatever the offering.
+    pub labels: Labels,
+    pub capacity: Resources,
+    /// Before DaemonSets.
+    pub allocatable: Resources,
+    /// A driver that is not listed has no limit.
+    pub volume_limits: VolumeCounts,
+    /// Bare metal or accelerated: chosen only for pods that no ordinary type in the pool can hold.
+    pub specialised: bool,
+    pub offerings: Vec<Offering>,
+}
+
+impl InstanceType {
+    /// A label of the node that this type and one of its offerings would make.
+    pub fn label<'a>(&'a self, offering: &'a Offering, key: &str) -> Option<&'a str> {
+        match key {
+            labels::INSTANCE_TYPE => Some(&self.name),
+            labels::ZONE => Some(&offering.zone),
+            labels::CAPACITY_TYPE => Some(offering.capacity_type.as_str()),
+            _ => offering.labels.get(key).or_else(|| self.labels.get(key)).map(String::as_str),
+        }
+    }
+
+    /// All the labels that [`Self::label`] knows.
+    pub fn labels_with(&self, offering: &Offering) -> Labels {
+        let mut all = self.labels.clone();
+        all.extend(offering.labels.clone());
+        all.insert(labels::INSTANCE_TYPE.to_owned(), self.name.clone());
+        all.insert(labels::ZONE.to_owned(), offering.zone.clone());
+        all.insert(labels::CAPACITY_TYPE.to_owned(), offering.capacity_type.to_string());
+        all
+    }
+}
+
+/// One way to buy an instance type. What has no known price, or lies in a zone without a subnet, is not one.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Offering {
+    pub zone: String,
+    pub capacity_type: CapacityType,
+    /// Per hour.
+    pub price: f64,
+    /// Labels that depend on the offering, beyond zone and capacity type: the zone's id, say.
+    #[serde(default)]
+    pub labels: Labels,
+    #[serde(default)]
+    pub reservation: Option<Reservation>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Reservation {
+    pub id: String,
+    /// How many more instances it holds.
+    pub available: u32,
+}
+
+/// In the order in which a pool that allows several uses them.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum CapacityType {
+    Reserved,
+    Spot,
+    OnDemand,
+}
+
+impl CapacityType {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Reserved => "reserved",
+            Self::Spot => "spot",
+            Self::OnDemand => "on-demand",
+        }
+    }
+}
+
+impl FromStr for CapacityType {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let known =
+            [Self::Reserved, Self::Spot, Self::OnDemand].into_iter().find(|kind| kind.as_str() == text);
+        known.ok_or_else(|| format!("{text:?} is not one of on-demand, spot and reserved"))
+    }
+}
+
+impl fmt::Display for CapacityType {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.as_str())
+    }
+}
+
+/// The offerings that one capacity or quota error speaks for. Each `None` matches anything.
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct OfferingScope {
+    pub instance_type: Option<String>,
+    pub zone: Option<String>,
+    pub capacity_type: Option<CapacityType>,
+}
+
+impl OfferingScope {
+    pub fn covers(&self, instance_type: &str, offering: &Offering) -> bool {
+        self.instance_type.as_ref().is_none_or(|name| name == instance_type)
+            && self.zone.as_ref().is_none_or(|zone| *zone == offering.zone)
+            && self.capacity_type.is_none_or(|kind| kind == offering.capacity_type)
+    }
+}

@@ -1,0 +1,76 @@
+use std::sync::Arc;
+
+use crate::{Labels, Resources, Shape, Taint, VolumeCounts, labels};
+
+/// A node that exists or is on its way, whoever launched it.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Node {
+    /// The Node's name, or the claim's until a Node has registered.
+    pub name: String,
+    pub phase: NodePhase,
+    /// Until the node is initialised, also the labels that it will have by then.
+    pub labels: Labels,
+    /// The taints that will last: not the seat taint or Tenon's cordon, nor, until the node is initialised,
+    /// startup and ephemeral taints. Anyone else's cordon is here as `node.kubernetes.io/unschedulable`.
+    pub taints: Vec<Taint>,
+    /// What counts against limits. For a claim that is not launched yet, the most that any of its types has.
+    pub capacity: Resources,
+    /// Per hour, and 0 where unknown. For a claim that is not launched yet, that of its dearest type.
+    pub price: f64,
+    pub allocatable: Resources,
+    /// The requests of all its pods, DaemonSet pods and terminating pods included.
+    pub requested: Resources,
+    /// The part of `requested` that is DaemonSet pods'.
+    pub daemon_requested: Resources,
+    /// Its pods, bound or planned, by shape.
+    pub residents: Vec<Resident>,
+    pub volumes: VolumeCounts,
+    /// A driver that is not listed has no limit.
+    pub volume_limits: VolumeCounts,
+    /// The reservation that a claim will draw on and that the catalog does not show as used yet.
+    pub pending_reservation: Option<String>,
+}
+
+impl Node {
+    pub fn label(&self, key: &str) -> Option<&str> {
+        match self.labels.get(key) {
+            Some(value) => Some(value),
+            None if key == labels::NODE_NAME || key == labels::HOSTNAME => Some(&self.name),
+            None => None,
+        }
+    }
+
+    pub fn pool(&self) -> Option<&str> {
+        self.label(labels::NODE_POOL)
+    }
+
+    /// Counts `count` more pods of `shape` as running here.
+    pub fn admit(&mut self, shape: &Arc<Shape>, count: u32) {
+        self.requested += &shape.requests.times(count);
+        for (driver, volumes) in &shape.volumes {
+            *self.volumes.entry(driver.clone()).or_default() += volumes * count;
+        }
+        self.residents.push(Resident { shape: shape.clone(), count, terminating: false });
+    }
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum NodePhase {
+    #[default]
+    Running,
+    /// Launched, and not initialised yet.
+    Starting,
+    /// A claim whose type is still open. It takes no pods beyond those that were planned for it.
+    Launching,
+    /// On its way out. It is no room, and counts against no limit. Its residents are those that stay.
+    Leaving,
+}
+
+/// The pods of one shape on one node. A shape may be listed more than once.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Resident {
+    pub shape: Arc<Shape>,
+    pub count: u32,
+    /// kube-scheduler leaves terminating pods out of spread counts, and out of nothing else.
+    pub terminating: bool,
+}

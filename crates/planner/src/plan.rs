@@ -1,0 +1,84 @@
+//! What the planner returns.
+
+use std::sync::Arc;
+
+use tenon_model::{CapacityType, Labels, Requirements, Resources};
+
+use crate::Reason;
+
+/// Every pod of the snapshot's demands is in exactly one of these lists.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Plan {
+    pub nodes: Vec<PlannedNode>,
+    pub placed: Vec<Placement>,
+    pub unschedulable: Vec<Unschedulable>,
+}
+
+impl Plan {
+    /// The price per hour of the new nodes.
+    pub fn price(&self) -> f64 {
+        self.nodes.iter().fold(0.0, |total, node| total + node.launch.price)
+    }
+}
+
+/// Some of the pods of one demand.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Pods {
+    /// An index into the snapshot's demands.
+    pub demand: usize,
+    pub count: u32,
+}
+
+/// Pods that fit on a node of the snapshot.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Placement {
+    /// An index into the snapshot's nodes.
+    pub node: usize,
+    pub pods: Pods,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Unschedulable {
+    pub pods: Pods,
+    pub reason: Reason,
+}
+
+/// A node to launch.
+#[derive(Debug, Clone, PartialEq)]
+pub struct PlannedNode {
+    /// Equal for nodes that one request to the cloud can launch together.
+    pub launch: Arc<Launch>,
+    pub pods: Vec<Pods>,
+    /// Of its pods and of the DaemonSet pods that the first choice of type will run.
+    pub requests: Resources,
+}
+
+/// What to ask the cloud for.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Launch {
+    pub pool: String,
+    /// The first choice, and the cheapest.
+    pub instance_type: String,
+    pub zone: String,
+    pub capacity_type: CapacityType,
+    pub reservation: Option<String>,
+    /// Per hour, after overlays and with the per-node price.
+    pub price: f64,
+    /// Dearer types that also hold the pods, cheapest first.
+    pub alternatives: Vec<String>,
+    /// The claim's requirements: the pool's, narrowed to the first choice and its alternatives.
+    pub requirements: Requirements,
+    /// The claim's labels: the pool's name and labels, and a value for each key of the user's own.
+    pub claim_labels: Labels,
+    /// All the labels of the node, if it is the first choice.
+    pub labels: Labels,
+    /// Of the first choice, before DaemonSets.
+    pub allocatable: Resources,
+    /// The most that any of the types has, which is what counts against limits until the launch.
+    pub largest_capacity: Resources,
+    /// The most that any of the types costs, which is what counts against the cluster's cap until then.
+    pub highest_price: f64,
+    pub min_values_relaxed: bool,
+    pub price_overlaid: bool,
+    pub capacity_overlaid: bool,
+}
