@@ -1,1 +1,52 @@
 //! Folds unschedulable pods into batches, and writes back seats and reasons.
+//!
+//! One actor owns all state. Watches of unbound pods and of volumes feed its ledger, from which batches
+//! leave on a stream to the leading scheduler. Outcomes come back on the same stream, and become seat
+//! tolerations and events.
+
+mod actor;
+mod ledger;
+mod link;
+mod metrics;
+mod pod;
+mod reports;
+mod seat_patch;
+mod seating;
+mod window;
+mod wire;
+
+use std::time::Duration;
+
+use futures::StreamExt;
+use k8s_openapi::api::core::v1::Pod;
+use kube::Api;
+use kube::runtime::watcher::Config;
+use tenon_cluster::Volumes;
+use tenon_runtime::Runtime;
+
+use crate::actor::{Batcher, VolumesChanged};
+
+#[derive(Clone, Debug, clap::Args)]
+#[group(id = "batcher")]
+#[command(next_help_heading = "Batcher")]
+pub struct Settings {
+    /// A batch closes after this long with no new pending pod
+    #[arg(long, env, default_value = "1s", value_parser = humantime::parse_duration)]
+    batch_idle_duration: Duration,
+
+    /// A batch closes after this long in any case
+    #[arg(long, env, default_value = "10s", value_parser = humantime::parse_duration)]
+    batch_max_duration: Duration,
+}
+
+/// Starts the service, which runs until its replica stops.
+pub fn start(runtime: &Runtime, settings: &Settings) {
+    let batcher = Batcher::new(runtime, settings);
+    let batcher = runtime.supervise("batcher", |_| batcher);
+
+    let unbound = Config::default().fields("spec.nodeName=,status.phase=Pending");
+    runtime.feed(Api::<Pod>::all(runtime.client()), unbound, &batcher);
+    runtime.forward(Volumes::watch(&runtime.client()).map(VolumesChanged), &batcher);
+    runtime.follow(runtime.shard(), &batcher);
+    runtime.spawn("scheduler link", link::maintain(runtime.members(), batcher));
+}

@@ -1,0 +1,70 @@
+//! Tells users, in events, what was decided for their pods.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use tenon_proto::scheduler::v1::outcome::Verdict;
+use tenon_proto::scheduler::v1::{Nomination, Seat, Unschedulable};
+use tenon_runtime::Events;
+
+use crate::ledger::Ledger;
+use crate::pod::PendingPod;
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Report {
+    Nominated(Arc<str>),
+    Failed(Arc<str>),
+}
+
+impl Report {
+    pub fn of(verdict: &Verdict) -> Self {
+        let planned_on = |kind, name| Self::Nominated(format!("Planned on {kind}/{name}").into());
+        match verdict {
+            Verdict::Nomination(Nomination { node, .. }) if !node.is_empty() => planned_on("node", node),
+            Verdict::Nomination(Nomination { claim, .. }) | Verdict::Seat(Seat { claim }) => {
+                planned_on("nodeclaim", claim)
+            }
+            Verdict::Unschedulable(Unschedulable { reason }) => Self::Failed(reason.as_str().into()),
+        }
+    }
+
+    pub fn set_aside(cause: &str) -> Self {
+        Self::Failed(format!("Cannot plan for this pod: {cause}").into())
+    }
+}
+
+/// The last thing said of each pod.
+pub(crate) struct Reports {
+    events: Events,
+    latest: HashMap<String, Report>,
+}
+
+impl Reports {
+    pub fn new(events: Events) -> Self {
+        Self { events, latest: HashMap::new() }
+    }
+
+    /// Publishes a report, unless it is the last one over again.
+    pub fn tell(&mut self, pod: &PendingPod, report: &Report) {
+        if self.latest.insert(pod.uid.clone(), report.clone()).as_ref() != Some(report) {
+            self.publish(pod, report);
+        }
+    }
+
+    /// Repeats the reasons of pods that still wait, since events expire, and forgets all other pods.
+    pub fn remind(&mut self, ledger: &Ledger) {
+        self.latest.retain(|uid, _| ledger.get(uid).is_some());
+        for (uid, report) in &self.latest {
+            if let (Some(pod), Report::Failed(_)) = (ledger.get(uid), report) {
+                self.publish(pod, report);
+            }
+        }
+    }
+
+    fn publish(&self, pod: &PendingPod, report: &Report) {
+        match report {
+            Report::Nominated(message) => self.events.normal(pod.reference(), "Nominated", &**message),
+            Report::Failed(message) => self.events.warning(pod.reference(), "FailedScheduling", &**message),
+        }
+    }
+}

@@ -1,1 +1,0 @@
-//! A Kubernetes node autoscaler that reads Karpenter's manifests.
