@@ -7,8 +7,10 @@ use std::io::{Read, Seek, SeekFrom};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
+use std::time::Duration;
 
 use anyhow::{Context, bail};
+use tokio::time::{Instant, sleep, timeout};
 
 /// Runs a program beside a subshell that waits for the end of a pipe from us. The kernel closes that pipe
 /// however we end, SIGKILL included, which no destructor or signal handler can promise.
@@ -19,7 +21,12 @@ exec "$@" 3<&- </dev/null
 "#;
 
 /// The endpoint for programs that have no use for a cloud: loopback's discard port.
-pub(crate) const NO_CLOUD: &str = "http://127.0.0.1:9";
+const NO_CLOUD: &str = "http://127.0.0.1:9";
+
+/// A start takes seconds on an idle machine. This allows for one that is compiling.
+const START_DEADLINE: Duration = Duration::from_secs(240);
+const PROBE_TIMEOUT: Duration = Duration::from_secs(20);
+const PROBE_INTERVAL: Duration = Duration::from_millis(200);
 
 const LOG_TAIL_BYTES: u64 = 64 * 1024;
 
@@ -99,6 +106,10 @@ pub(crate) struct Process {
 }
 
 impl Process {
+    pub(crate) fn name(&self) -> &str {
+        &self.name
+    }
+
     /// Fails, quoting the log, if the process has ended.
     pub(crate) fn ensure_running(&mut self) -> anyhow::Result<()> {
         if let Some(status) = self.child.try_wait()? {
@@ -107,7 +118,7 @@ impl Process {
         Ok(())
     }
 
-    pub(crate) fn log_tail(&self) -> String {
+    fn log_tail(&self) -> String {
         log_tail(&self.log, 15)
     }
 }
@@ -116,6 +127,29 @@ impl Drop for Process {
     fn drop(&mut self) {
         if let Err(error) = self.child.kill().and_then(|()| self.child.wait()) {
             tracing::warn!(process = self.name, %error, "cannot stop process");
+        }
+    }
+}
+
+/// Repeats `probe` until it succeeds. Fails at once if one of the processes ends meanwhile.
+pub(crate) async fn wait_for<F>(
+    processes: &mut [Process],
+    what: &str,
+    probe: impl Fn() -> F,
+) -> anyhow::Result<()>
+where
+    F: Future<Output = anyhow::Result<()>>,
+{
+    let deadline = Instant::now() + START_DEADLINE;
+    loop {
+        processes.iter_mut().try_for_each(Process::ensure_running)?;
+        match timeout(PROBE_TIMEOUT, probe()).await.unwrap_or_else(|elapsed| Err(elapsed.into())) {
+            Ok(()) => return Ok(()),
+            Err(_) if Instant::now() < deadline => sleep(PROBE_INTERVAL).await,
+            Err(error) => {
+                let logs: Vec<String> = processes.iter().map(Process::log_tail).collect();
+                bail!("gave up waiting for {what}: {error:#}\n{}", logs.join("\n\n"));
+            }
         }
     }
 }

@@ -1,7 +1,7 @@
-//! Finds the Kubernetes binaries.
+//! Finds the programs that the sandbox runs.
 
 use std::env;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 
@@ -14,6 +14,28 @@ pub(crate) fn find(program: &str) -> anyhow::Result<PathBuf> {
     let path = folder.with_context(|| format!("cannot find {program}: {ADVICE}"))?.join(program);
     ensure!(path.is_file(), "{} is missing: {ADVICE}", path.display());
     Ok(path)
+}
+
+/// The path of `tenon`: the given one, `$TENON_BIN`, or the binary that was built with this executable.
+pub(crate) fn find_tenon(given: Option<&Path>) -> anyhow::Result<PathBuf> {
+    let path = match given.map(Path::to_owned).or_else(|| env::var_os("TENON_BIN").map(PathBuf::from)) {
+        Some(path) => path,
+        None => {
+            let mut folder = env::current_exe()?;
+            folder.pop();
+            // Cargo keeps test executables one level below the binaries.
+            if folder.ends_with("deps") {
+                folder.pop();
+            }
+            folder.join("tenon")
+        }
+    };
+    ensure!(
+        path.is_file(),
+        "{} is missing: run `make build`, or set TENON_BIN to a tenon binary",
+        path.display()
+    );
+    Ok(std::path::absolute(path)?)
 }
 
 fn nearest_folder() -> Option<PathBuf> {

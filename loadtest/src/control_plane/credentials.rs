@@ -62,7 +62,7 @@ fn kubeconfig(endpoint: &str, ca_pem: &str, token: &str) -> String {
     format!("{config:#}\n")
 }
 
-pub(super) fn write_private(dir: &Path, name: &str, contents: &str) -> anyhow::Result<PathBuf> {
+pub(crate) fn write_private(dir: &Path, name: &str, contents: &str) -> anyhow::Result<PathBuf> {
     let path = dir.join(name);
     let file = File::options().write(true).create(true).truncate(true).mode(0o600).open(&path);
     file.and_then(|mut file| file.write_all(contents.as_bytes()))

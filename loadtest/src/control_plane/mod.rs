@@ -4,9 +4,10 @@ mod components;
 mod credentials;
 
 use std::path::{Path, PathBuf};
+use std::process::Stdio;
 use std::time::Duration;
 
-use anyhow::{Context, bail};
+use anyhow::{Context, ensure};
 use k8s_openapi::api::core::v1::{Service, ServiceAccount};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::api::{Patch, PatchParams};
@@ -16,11 +17,12 @@ use kube::runtime::wait::Condition;
 use kube::{Api, Client, Config, ResourceExt};
 use serde_json::json;
 use tempfile::TempDir;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::io::AsyncWriteExt;
 
 use self::components::Ports;
 use self::credentials::Credentials;
-use crate::process::{Process, isolated_command};
+pub(crate) use self::credentials::write_private;
+use crate::process::{Process, isolated_command, wait_for};
 use crate::tools;
 
 pub(crate) const SERVICE_CIDR: &str = "10.100.0.0/16";
@@ -28,11 +30,6 @@ const CLUSTER_DNS: &str = "10.100.0.10";
 
 /// How long a node may stay silent before it counts as lost. Long, so that leases are renewed rarely.
 pub(crate) const NODE_GRACE_PERIOD: Duration = Duration::from_secs(15 * 60);
-
-/// A start takes seconds on an idle machine. This allows for one that is compiling.
-const START_DEADLINE: Duration = Duration::from_secs(240);
-const PROBE_TIMEOUT: Duration = Duration::from_secs(20);
-const PROBE_INTERVAL: Duration = Duration::from_millis(200);
 
 /// What to start. The default is etcd and the API server alone.
 #[derive(Clone, Debug, Default)]
@@ -79,8 +76,8 @@ impl ControlPlane {
 
         let mut plane = Self { processes, client, config, endpoint, credentials, log_dir, state };
         let client = plane.client();
-        plane.wait_for("the API server", || api_server_is_ready(&client)).await?;
-        plane.wait_for("the kube-dns Service", || create_dns_service(&client)).await?;
+        wait_for(&mut plane.processes, "the API server", || api_server_is_ready(&client)).await?;
+        wait_for(&mut plane.processes, "the kube-dns Service", || create_dns_service(&client)).await?;
         if settings.crds {
             plane.install_crds().await?;
         }
@@ -127,6 +124,25 @@ impl ControlPlane {
         Ok(command)
     }
 
+    /// Runs `kubectl` with `input` on its standard input. Returns its output, or fails with its complaint.
+    pub async fn run_kubectl(&self, args: &[&str], input: &str) -> anyhow::Result<String> {
+        let mut command = self.kubectl()?;
+        command.args(args).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let mut child = command.spawn().context("cannot start kubectl")?;
+        let mut stdin = child.stdin.take().context("kubectl has no standard input")?;
+        let feed = async move { stdin.write_all(input.as_bytes()).await };
+        let (fed, output) = tokio::join!(feed, child.wait_with_output());
+        let output = output?;
+        ensure!(
+            output.status.success(),
+            "kubectl {}: {}",
+            args.join(" "),
+            String::from_utf8_lossy(&output.stderr)
+        );
+        fed?;
+        Ok(String::from_utf8(output.stdout)?)
+    }
+
     /// Fails, quoting its log, if any process has ended.
     pub fn ensure_running(&mut self) -> anyhow::Result<()> {
         self.processes.iter_mut().try_for_each(Process::ensure_running)
@@ -140,7 +156,7 @@ impl ControlPlane {
             created.with_context(|| format!("cannot install {}", crd.name_any()))?;
         }
         for name in crds.iter().map(ResourceExt::name_any) {
-            self.wait_for(&name, || crd_is_established(&api, &name)).await?;
+            wait_for(&mut self.processes, &name, || crd_is_established(&api, &name)).await?;
         }
         Ok(())
     }
@@ -153,26 +169,16 @@ impl ControlPlane {
 
         // Pods are refused until their namespace has this account.
         let accounts = Api::<ServiceAccount>::namespaced(self.client(), "default");
-        self.wait_for("kube-controller-manager", || async { Ok(accounts.get("default").await.map(drop)?) })
-            .await
+        wait_for(&mut self.processes, "kube-controller-manager", || async {
+            Ok(accounts.get("default").await.map(drop)?)
+        })
+        .await
     }
+}
 
-    async fn wait_for<F>(&mut self, what: &str, probe: impl Fn() -> F) -> anyhow::Result<()>
-    where
-        F: Future<Output = anyhow::Result<()>>,
-    {
-        let deadline = Instant::now() + START_DEADLINE;
-        loop {
-            self.ensure_running()?;
-            match timeout(PROBE_TIMEOUT, probe()).await.unwrap_or_else(|elapsed| Err(elapsed.into())) {
-                Ok(()) => return Ok(()),
-                Err(_) if Instant::now() < deadline => sleep(PROBE_INTERVAL).await,
-                Err(error) => {
-                    let logs: Vec<String> = self.processes.iter().map(Process::log_tail).collect();
-                    bail!("gave up waiting for {what}: {error:#}\n{}", logs.join("\n\n"));
-                }
-            }
-        }
+impl AsRef<Self> for ControlPlane {
+    fn as_ref(&self) -> &Self {
+        self
     }
 }
 
@@ -194,7 +200,7 @@ async fn api_server_is_ready(client: &Client) -> anyhow::Result<()> {
 
 async fn crd_is_established(api: &Api<CustomResourceDefinition>, name: &str) -> anyhow::Result<()> {
     let crd = api.get(name).await?;
-    anyhow::ensure!(is_crd_established().matches_object(Some(&crd)), "it is not established");
+    ensure!(is_crd_established().matches_object(Some(&crd)), "it is not established");
     Ok(())
 }
 

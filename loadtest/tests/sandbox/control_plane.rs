@@ -22,3 +22,31 @@ async fn a_control_plane_serves_tenons_kinds_to_its_administrator_until_it_is_dr
     drop(plane);
     assert!(!kubeconfig.exists());
 }
+
+#[tokio::test]
+async fn the_api_server_never_dials_a_node() {
+    let plane = ControlPlane::start(ControlPlaneSettings::default()).await.unwrap();
+    // The node's address is this test's own listener, so a failure reaches nobody else.
+    let kubelet = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    kubelet.set_nonblocking(true).unwrap();
+    let port = kubelet.local_addr().unwrap().port();
+    let manifests = format!(
+        "apiVersion: v1
+kind: Node
+metadata: {{name: node}}
+status:
+  addresses: [{{type: InternalIP, address: 127.0.0.1}}]
+  daemonEndpoints: {{kubeletEndpoint: {{Port: {port}}}}}
+---
+apiVersion: v1
+kind: Pod
+metadata: {{name: pod}}
+spec: {{nodeName: node, containers: [{{name: app, image: pause}}]}}
+"
+    );
+    plane.run_kubectl(&["create", "-f", "-"], &manifests).await.unwrap();
+
+    let refusal = plane.run_kubectl(&["logs", "pod"], "").await.unwrap_err().to_string();
+    assert!(refusal.contains("simulated-nodes-have-no-network"), "{refusal}");
+    assert_eq!(kubelet.accept().unwrap_err().kind(), std::io::ErrorKind::WouldBlock);
+}

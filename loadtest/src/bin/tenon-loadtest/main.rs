@@ -1,0 +1,89 @@
+//! `tenon-loadtest`: runs Tenon against a real control plane and a simulated cloud.
+
+mod demo;
+mod options;
+mod up;
+
+use std::io::IsTerminal;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use tenon_loadtest::Service;
+use tokio::signal::unix::{SignalKind, signal};
+use tracing::Level;
+
+use crate::options::SandboxOptions;
+
+/// The shell's status for a command that Ctrl-C cut short.
+const INTERRUPTED: u8 = 130;
+
+/// Runs Tenon against a real Kubernetes control plane, with a simulated cloud and kubelets
+#[derive(Parser)]
+#[command(name = "tenon-loadtest", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Start the sandbox and Tenon, and keep them up until SIGINT or SIGTERM
+    Up {
+        /// Receives the logs, then `env` and `kubeconfig` once everything is ready
+        #[arg(long)]
+        dir: PathBuf,
+        /// The services to start; name none to run them yourself
+        #[arg(long, value_delimiter = ',', num_args = 0.., default_value = "batcher,scheduler,launcher")]
+        services: Vec<Service>,
+        #[command(flatten)]
+        options: SandboxOptions,
+    },
+    /// Scale a Deployment from 0 to 500 pods, and print the nodes that Tenon chose
+    Demo {
+        /// Keep the logs in this folder
+        #[arg(long)]
+        dir: Option<PathBuf>,
+        #[command(flatten)]
+        options: SandboxOptions,
+    },
+}
+
+#[tokio::main]
+async fn main() -> ExitCode {
+    let command = Cli::parse().command;
+    let colour = std::io::stderr().is_terminal();
+    tracing_subscriber::fmt()
+        .with_max_level(Level::WARN)
+        .with_ansi(colour)
+        .with_writer(std::io::stderr)
+        .init();
+    run(command).await.unwrap_or_else(|error| {
+        eprintln!("error: {error:#}");
+        ExitCode::FAILURE
+    })
+}
+
+/// A signal drops the running command, and that stops whatever it has started.
+async fn run(command: Command) -> anyhow::Result<ExitCode> {
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut terminate = signal(SignalKind::terminate())?;
+    let on_signal = match command {
+        Command::Up { .. } => ExitCode::SUCCESS,
+        Command::Demo { .. } => ExitCode::from(INTERRUPTED),
+    };
+    let work = async {
+        match command {
+            Command::Up { dir, services, options } => {
+                up::run(&dir, options.settings(Some(dir.clone()), services)).await
+            }
+            Command::Demo { dir, options } => demo::run(options.settings(dir, Service::ALL.to_vec())).await,
+        }
+    };
+    tokio::select! {
+        biased;
+        _ = interrupt.recv() => Ok(on_signal),
+        _ = terminate.recv() => Ok(on_signal),
+        result = work => result.map(|()| ExitCode::SUCCESS),
+    }
+}

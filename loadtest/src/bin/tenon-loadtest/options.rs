@@ -1,0 +1,98 @@
+//! The flags that describe a sandbox.
+
+use std::path::PathBuf;
+
+use tenon_loadtest::cloud::{Bucket, CloudSettings, Throttles};
+use tenon_loadtest::{BootDelay, SandboxSettings, Service};
+
+#[derive(clap::Args)]
+pub struct SandboxOptions {
+    /// The time from an instance's launch until its node is Ready, as in 10s [default: 5s..25s]
+    #[arg(long, value_name = "RANGE")]
+    boot_delay: Option<BootDelay>,
+
+    /// Decides each node's boot delay
+    #[arg(long, default_value_t = 0)]
+    seed: u64,
+
+    /// The Kubernetes version that the simulated EKS reports
+    #[arg(long, value_name = "1.MINOR", value_parser = eks_version, default_value_t = CloudSettings::default().eks_version)]
+    eks_version: String,
+
+    /// The tenon binary [default: $TENON_BIN, or the one beside this program]
+    #[arg(long, value_name = "PATH")]
+    tenon: Option<PathBuf>,
+
+    /// A setting for every service, as in LOG_LEVEL=debug; may be repeated
+    #[arg(long, value_name = "NAME=VALUE", value_parser = variable)]
+    env: Vec<(String, String)>,
+
+    #[command(flatten)]
+    throttles: ThrottleOptions,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "EC2's token buckets, each as SIZE,REFILL_PER_SECOND")]
+struct ThrottleOptions {
+    /// For each Describe action [default: 100,20]
+    #[arg(long, value_name = "BUCKET", value_parser = bucket)]
+    throttle_describe: Option<Bucket>,
+
+    /// For each action with no bucket of its own [default: 50,5]
+    #[arg(long, value_name = "BUCKET", value_parser = bucket)]
+    throttle_mutate: Option<Bucket>,
+
+    /// For TerminateInstances [default: 100,5]
+    #[arg(long, value_name = "BUCKET", value_parser = bucket)]
+    throttle_terminate: Option<Bucket>,
+
+    /// For CreateTags [default: 100,10]
+    #[arg(long, value_name = "BUCKET", value_parser = bucket)]
+    throttle_tags: Option<Bucket>,
+
+    /// For instances launched [default: 1000,2]
+    #[arg(long, value_name = "BUCKET", value_parser = bucket)]
+    throttle_instances: Option<Bucket>,
+}
+
+impl SandboxOptions {
+    pub fn settings(self, log_dir: Option<PathBuf>, services: Vec<Service>) -> SandboxSettings {
+        let (given, default) = (self.throttles, Throttles::default());
+        let throttles = Throttles {
+            describe: given.throttle_describe.unwrap_or(default.describe),
+            mutate: given.throttle_mutate.unwrap_or(default.mutate),
+            terminate_instances: given.throttle_terminate.unwrap_or(default.terminate_instances),
+            create_tags: given.throttle_tags.unwrap_or(default.create_tags),
+            instances_launched: given.throttle_instances.unwrap_or(default.instances_launched),
+        };
+        SandboxSettings {
+            log_dir,
+            boot_delay: self.boot_delay.unwrap_or_default(),
+            seed: self.seed,
+            cloud: CloudSettings { eks_version: self.eks_version, throttles, ..CloudSettings::default() },
+            tenon: self.tenon,
+            services,
+            env: self.env.into_iter().collect(),
+        }
+    }
+}
+
+fn eks_version(text: &str) -> Result<String, &'static str> {
+    let minor = text.strip_prefix("1.").and_then(|minor| minor.parse::<u8>().ok());
+    minor.map(|minor| format!("1.{minor}")).ok_or("expected a version such as 1.32")
+}
+
+fn variable(text: &str) -> Result<(String, String), &'static str> {
+    let pair = text.split_once('=').filter(|(name, _)| !name.is_empty());
+    pair.map(|(name, value)| (name.to_owned(), value.to_owned())).ok_or("expected NAME=VALUE")
+}
+
+fn bucket(text: &str) -> Result<Bucket, &'static str> {
+    let parse = || {
+        let (size, refill) = text.split_once(',')?;
+        Some(Bucket { size: size.parse().ok()?, refill_per_second: refill.parse().ok()? })
+    };
+    parse()
+        .filter(|bucket| bucket.refill_per_second.is_finite() && bucket.refill_per_second >= 0.0)
+        .ok_or("expected a size and a refill per second, as in 100,20")
+}

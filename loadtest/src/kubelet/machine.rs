@@ -1,0 +1,129 @@
+//! One machine's life: register, turn Ready, renew a lease, and vanish with the instance.
+
+use std::time::Duration;
+
+use anyhow::Context;
+use jiff::Timestamp;
+use k8s_openapi::api::coordination::v1::Lease;
+use k8s_openapi::api::core::v1::Node;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
+use kube::api::{Patch, PatchParams, PostParams};
+use kube::{Api, ResourceExt};
+use serde_json::json;
+use tokio::sync::{mpsc, watch};
+
+use super::api::{Caller, delete_now, status_code, unless_gone};
+use super::node::{Health, NodeDescription};
+use super::pods::NodeEvent;
+use super::sleep_until;
+use crate::cloud::InstanceState;
+use crate::control_plane::NODE_GRACE_PERIOD;
+
+/// How far into its boot a machine registers.
+const REGISTERS_AT: f64 = 0.7;
+/// How often to try a name that the Node of an earlier instance still has.
+const NAME_RETRY: Duration = Duration::from_secs(5);
+
+pub(super) struct Machine {
+    pub(super) node: NodeDescription,
+    pub(super) launched_at: Timestamp,
+    pub(super) boot_time: Duration,
+    pub(super) caller: Caller,
+    pub(super) node_events: mpsc::Sender<NodeEvent>,
+}
+
+impl Machine {
+    pub(super) async fn run(self, state: watch::Receiver<InstanceState>) {
+        if let Err(error) = self.live(state).await {
+            tracing::warn!(instance = self.node.provider_id, "the simulated kubelet stopped: {error:#}");
+        }
+    }
+
+    async fn live(&self, mut state: watch::Receiver<InstanceState>) -> anyhow::Result<()> {
+        sleep_until(self.launched_at + self.boot_time.mul_f64(REGISTERS_AT)).await;
+        let uid = loop {
+            if !state.borrow().is_live() {
+                return Ok(());
+            }
+            match self.register().await.context("the node will never join")? {
+                Some(uid) => break uid,
+                None => tokio::time::sleep(NAME_RETRY).await,
+            }
+        };
+
+        tokio::select! {
+            result = self.serve(&uid) => result?,
+            () = until(&mut state, |state| !state.is_live()) => {}
+        }
+        self.node_events.send(NodeEvent::Down(self.node.name.clone())).await?;
+        self.report(&uid, Health::ShuttingDown).await?;
+
+        // From here on, this is the cloud controller's work.
+        until(&mut state, |state| *state == InstanceState::Terminated).await;
+        let (nodes, params) = (self.nodes(), delete_now(&uid));
+        Ok(unless_gone(self.caller.call(|| nodes.delete(&self.node.name, &params)).await)?)
+    }
+
+    /// Returns the Node's UID, or `None` while another instance's Node has the name.
+    async fn register(&self) -> kube::Result<Option<String>> {
+        let (nodes, params, node) = (self.nodes(), PostParams::default(), self.node.registration());
+        let registered = match self.caller.call(|| nodes.create(&params, &node)).await {
+            Err(error) if status_code(&error) == Some(409) => {
+                self.caller.call(|| nodes.get_opt(&self.node.name)).await?
+            }
+            created => Some(created?),
+        };
+        let is_ours = |node: &Node| {
+            node.spec.as_ref().and_then(|spec| spec.provider_id.as_ref()) == Some(&self.node.provider_id)
+        };
+        Ok(registered.filter(is_ours).and_then(|node| node.uid()))
+    }
+
+    /// Returns only on failure.
+    async fn serve(&self, uid: &str) -> anyhow::Result<()> {
+        sleep_until(self.launched_at + self.boot_time).await;
+        self.report(uid, Health::Ready).await?;
+        self.node_events.send(NodeEvent::Up(self.node.name.clone())).await?;
+        loop {
+            if let Err(error) = self.renew_lease(uid).await {
+                tracing::warn!(node = self.node.name, %error, "cannot renew the node's lease");
+            }
+            tokio::time::sleep(NODE_GRACE_PERIOD / 3).await;
+        }
+    }
+
+    async fn report(&self, uid: &str, health: Health) -> kube::Result<()> {
+        let (nodes, params) = (self.nodes(), PatchParams::default());
+        let patch = Patch::Strategic(self.node.status_patch(uid, health));
+        unless_gone(self.caller.call(|| nodes.patch_status(&self.node.name, &params, &patch)).await)
+    }
+
+    async fn renew_lease(&self, uid: &str) -> kube::Result<()> {
+        let name = &self.node.name;
+        let lease = Patch::Apply(json!({
+            "apiVersion": "coordination.k8s.io/v1",
+            "kind": "Lease",
+            "metadata": {
+                "name": name,
+                "ownerReferences": [{"apiVersion": "v1", "kind": "Node", "name": name, "uid": uid}],
+            },
+            "spec": {
+                "holderIdentity": name,
+                "leaseDurationSeconds": NODE_GRACE_PERIOD.as_secs(),
+                "renewTime": MicroTime(Timestamp::now()),
+            },
+        }));
+        let leases = Api::<Lease>::namespaced(self.caller.client.clone(), "kube-node-lease");
+        let params = PatchParams::apply("kubelet").force();
+        self.caller.call(|| leases.patch(name, &params, &lease)).await.map(drop)
+    }
+
+    fn nodes(&self) -> Api<Node> {
+        Api::all(self.caller.client.clone())
+    }
+}
+
+async fn until(state: &mut watch::Receiver<InstanceState>, reached: impl FnMut(&InstanceState) -> bool) {
+    // The sender belongs to the fleet, which also owns this task, so waiting cannot fail.
+    state.wait_for(reached).await.ok();
+}

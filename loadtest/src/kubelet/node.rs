@@ -1,0 +1,117 @@
+//! The Node that a machine registers.
+
+use k8s_openapi::api::core::v1::{Node, NodeAddress, NodeCondition, NodeSpec, NodeStatus, NodeSystemInfo};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use kube::api::ObjectMeta;
+
+use super::capacity::{self, Resources};
+use super::user_data::KubeletSetup;
+use crate::cloud::{Instance, REGION};
+
+#[derive(Clone, Copy)]
+pub(super) enum Health {
+    Booting,
+    Ready,
+    ShuttingDown,
+}
+
+/// All that a machine will say about itself.
+pub(super) struct NodeDescription {
+    pub(super) name: String,
+    pub(super) provider_id: String,
+    node: Node,
+    devices: Resources,
+}
+
+/// Joins what the user data says with what the kubelet and AWS's cloud controller add.
+pub(super) fn describe(
+    instance: &Instance,
+    setup: &KubeletSetup,
+    version: &str,
+) -> anyhow::Result<NodeDescription> {
+    let kind = &instance.instance_type;
+    let name = instance.private_dns_name.as_str();
+    let arch = if kind.arch == "x86_64" { "amd64" } else { &kind.arch };
+    let provider_id = format!("aws:///{}/{}", instance.zone.name, instance.id);
+
+    let discovered = [
+        ("kubernetes.io/hostname", name),
+        ("kubernetes.io/arch", arch),
+        ("kubernetes.io/os", "linux"),
+        ("node.kubernetes.io/instance-type", &kind.name),
+        ("topology.kubernetes.io/region", REGION),
+        ("topology.kubernetes.io/zone", instance.zone.name),
+        ("topology.k8s.aws/zone-id", instance.zone.id),
+        ("beta.kubernetes.io/arch", arch),
+        ("beta.kubernetes.io/os", "linux"),
+        ("beta.kubernetes.io/instance-type", &kind.name),
+        ("failure-domain.beta.kubernetes.io/region", REGION),
+        ("failure-domain.beta.kubernetes.io/zone", instance.zone.name),
+    ];
+    let mut labels = setup.labels.clone();
+    labels.extend(discovered.map(|(key, value)| (key.to_owned(), value.to_owned())));
+
+    let addresses = [
+        ("InternalIP", instance.private_ip.to_string()),
+        ("InternalDNS", name.into()),
+        ("Hostname", name.into()),
+    ];
+    let capacity = capacity::measure(kind, instance.root_volume_gib, setup)?;
+    let node = Node {
+        metadata: ObjectMeta { name: Some(name.to_owned()), labels: Some(labels), ..ObjectMeta::default() },
+        spec: Some(NodeSpec {
+            provider_id: Some(provider_id.clone()),
+            taints: Some(setup.taints.clone()),
+            ..NodeSpec::default()
+        }),
+        status: Some(NodeStatus {
+            capacity: Some(capacity.total),
+            allocatable: Some(capacity.allocatable),
+            addresses: Some(
+                addresses.map(|(kind, address)| NodeAddress { type_: kind.to_owned(), address }).into(),
+            ),
+            node_info: Some(NodeSystemInfo {
+                architecture: arch.to_owned(),
+                operating_system: "linux".to_owned(),
+                os_image: "Amazon Linux 2023 (simulated)".to_owned(),
+                kubelet_version: format!("v{version}.0-simulated"),
+                ..NodeSystemInfo::default()
+            }),
+            ..NodeStatus::default()
+        }),
+    };
+    Ok(NodeDescription { name: name.to_owned(), provider_id, node, devices: capacity::devices(kind) })
+}
+
+impl NodeDescription {
+    pub(super) fn registration(&self) -> Node {
+        let mut node = self.node.clone();
+        node.status.get_or_insert_default().conditions = Some(vec![ready_condition(Health::Booting)]);
+        node
+    }
+
+    /// A strategic merge patch for the status. Devices come late, as they do from real device plugins.
+    pub(super) fn status_patch(&self, uid: &str, health: Health) -> serde_json::Value {
+        serde_json::json!({
+            "metadata": {"uid": uid},
+            "status": {"conditions": [ready_condition(health)], "capacity": self.devices, "allocatable": self.devices},
+        })
+    }
+}
+
+fn ready_condition(health: Health) -> NodeCondition {
+    let (status, reason, message) = match health {
+        Health::Booting => ("False", "KubeletNotReady", "the network plugin is starting"),
+        Health::Ready => ("True", "KubeletReady", "the simulated kubelet is ready"),
+        Health::ShuttingDown => ("False", "KubeletNotReady", "node is shutting down"),
+    };
+    let now = Time(jiff::Timestamp::now());
+    NodeCondition {
+        type_: "Ready".to_owned(),
+        status: status.to_owned(),
+        reason: Some(reason.to_owned()),
+        message: Some(message.to_owned()),
+        last_heartbeat_time: Some(now.clone()),
+        last_transition_time: Some(now),
+    }
+}

@@ -1,0 +1,148 @@
+//! Starts and stops the pods of every simulated node, from one watch.
+
+use std::collections::{HashMap, HashSet};
+use std::pin::pin;
+use std::sync::Arc;
+
+use futures::StreamExt;
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Pod;
+use kube::api::{Patch, PatchParams};
+use kube::runtime::{WatchStreamExt, watcher};
+use kube::{Api, ResourceExt};
+use tokio::sync::mpsc;
+use tokio::task::JoinSet;
+use tokio_util::sync::{CancellationToken, DropGuard};
+
+use super::api::{Caller, delete_now, unless_gone};
+use super::pod_status::{self, Duty};
+use super::sleep_until;
+
+/// A node, by name, has begun or ceased to run pods.
+pub(super) enum NodeEvent {
+    Up(String),
+    Down(String),
+}
+
+pub(super) async fn run(caller: Caller, mut node_events: mpsc::Receiver<NodeEvent>) {
+    let bound = watcher::Config::default().fields("spec.nodeName!=");
+    let mut pod_events = pin!(watcher(Api::<Pod>::all(caller.client.clone()), bound).default_backoff());
+    let mut runner =
+        Runner { caller, nodes_up: HashSet::new(), chores: HashMap::new(), tasks: JoinSet::new() };
+    loop {
+        tokio::select! {
+            Some(event) = node_events.recv() => runner.on_node(event),
+            Some(event) = pod_events.next() => match event {
+                Ok(event) => runner.on_pod(event),
+                Err(error) => tracing::debug!(%error, "the kubelets' pod watch broke off"),
+            },
+            Some(_) = runner.tasks.join_next() => {}
+            else => return,
+        }
+    }
+}
+
+struct Runner {
+    caller: Caller,
+    nodes_up: HashSet<String>,
+    /// By node name and pod UID. A pod that needs nothing has no entry, so settled pods cost no memory.
+    chores: HashMap<String, HashMap<String, Chore>>,
+    tasks: JoinSet<()>,
+}
+
+struct Chore {
+    pod: Arc<Pod>,
+    duty: Duty,
+    /// Calls off a chore that is waiting for its time. Aborting a call instead would cost its connection.
+    _call_off: Option<DropGuard>,
+}
+
+impl Runner {
+    fn on_node(&mut self, event: NodeEvent) {
+        match event {
+            NodeEvent::Up(node) => {
+                for chore in self.chores.get_mut(&node).into_iter().flat_map(HashMap::values_mut) {
+                    chore.begin(&self.caller, &mut self.tasks);
+                }
+                self.nodes_up.insert(node);
+            }
+            NodeEvent::Down(node) => {
+                self.nodes_up.remove(&node);
+                self.chores.remove(&node);
+            }
+        }
+    }
+
+    fn on_pod(&mut self, event: watcher::Event<Pod>) {
+        match event {
+            watcher::Event::Init => self.chores.clear(),
+            watcher::Event::InitApply(pod) | watcher::Event::Apply(pod) => {
+                self.assign(pod_status::duty(&pod), pod)
+            }
+            watcher::Event::Delete(pod) => self.assign(None, pod),
+            watcher::Event::InitDone => {}
+        }
+    }
+
+    fn assign(&mut self, duty: Option<Duty>, pod: Pod) {
+        let (Some(uid), Some(node)) = (pod.uid(), pod.spec.as_ref().and_then(|spec| spec.node_name.clone()))
+        else {
+            return;
+        };
+        let is_up = self.nodes_up.contains(&node);
+        let chores = self.chores.entry(node).or_default();
+        match duty {
+            None => drop(chores.remove(&uid)),
+            Some(duty) if chores.get(&uid).is_some_and(|chore| chore.duty == duty) => {}
+            Some(duty) => {
+                let mut chore = Chore { pod: Arc::new(pod), duty, _call_off: None };
+                if is_up {
+                    chore.begin(&self.caller, &mut self.tasks);
+                }
+                chores.insert(uid, chore);
+            }
+        }
+    }
+}
+
+impl Chore {
+    fn begin(&mut self, caller: &Caller, tasks: &mut JoinSet<()>) {
+        let (caller, pod, duty) = (caller.clone(), self.pod.clone(), self.duty);
+        let wanted = CancellationToken::new();
+        self._call_off = Some(wanted.clone().drop_guard());
+        tasks.spawn(async move {
+            if let Duty::Stop { at } = duty
+                && wanted.run_until_cancelled(sleep_until(at)).await.is_none()
+            {
+                return;
+            }
+            if let Err(error) = unless_gone(carry_out(duty, &pod, &caller).await) {
+                tracing::warn!(pod = pod.name_any(), ?duty, %error, "the API server refused the kubelet's write");
+            }
+        });
+    }
+}
+
+async fn carry_out(duty: Duty, pod: &Pod, caller: &Caller) -> kube::Result<()> {
+    let pods = Api::<Pod>::namespaced(caller.client.clone(), &pod.namespace().unwrap_or_default());
+    let name = pod.name_any();
+    // The status is built once a slot is free, so that its times are true and waiting takes little memory.
+    let report = |status: fn(&Pod, Timestamp) -> serde_json::Value| {
+        let (pods, name) = (&pods, &name);
+        caller.call(move || async move {
+            pods.patch_status(name, &PatchParams::default(), &Patch::Strategic(status(pod, Timestamp::now())))
+                .await
+        })
+    };
+    match duty {
+        Duty::Start => report(pod_status::running).await.map(drop),
+        Duty::Stop { .. } => {
+            // Whoever holds a finalizer, such as the Job controller, waits to see the pod finish.
+            if !pod.finalizers().is_empty() {
+                report(pod_status::stopped).await?;
+            }
+            let params = delete_now(&pod.uid().unwrap_or_default());
+            caller.call(|| pods.delete(&name, &params)).await.map(drop)
+        }
+    }
+}

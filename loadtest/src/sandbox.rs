@@ -1,0 +1,230 @@
+//! The control plane, the simulated cloud and kubelets, and Tenon, started together.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, ensure};
+use k8s_openapi::api::coordination::v1::Lease;
+use kube::api::ListParams;
+use kube::{Api, ResourceExt};
+
+use crate::cloud::{CLUSTER_NAME, Cloud, CloudSettings};
+use crate::control_plane::{ControlPlane, ControlPlaneSettings, SERVICE_CIDR, write_private};
+use crate::kubelet::{BootDelay, ClusterIdentity, Kubelets};
+use crate::process::{Launch, Process, aws_environment, wait_for};
+use crate::tools;
+
+const LEASE_NAMESPACE: &str = "kube-system";
+
+/// One of Tenon's services. Each runs as a process of its own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+#[non_exhaustive]
+pub enum Service {
+    Batcher,
+    Scheduler,
+    Launcher,
+}
+
+impl Service {
+    pub const ALL: &[Self] = &[Self::Batcher, Self::Scheduler, Self::Launcher];
+
+    /// The argument of `tenon serve`, and the stem of the log file.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Batcher => "batcher",
+            Self::Scheduler => "scheduler",
+            Self::Launcher => "launcher",
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct SandboxSettings {
+    /// Where the logs go. Without it they are removed with the sandbox.
+    pub log_dir: Option<PathBuf>,
+    pub boot_delay: BootDelay,
+    /// Decides each node's boot delay.
+    pub seed: u64,
+    /// The cluster's endpoint, CA and Service range are replaced by the control plane's.
+    pub cloud: CloudSettings,
+    /// The `tenon` binary. The default is `$TENON_BIN`, or else the one that was built with this executable.
+    pub tenon: Option<PathBuf>,
+    /// The services to start. With none, the sandbox needs no `tenon` binary.
+    pub services: Vec<Service>,
+    /// Further variables for every service, which is how they take settings.
+    pub env: BTreeMap<String, String>,
+}
+
+impl Default for SandboxSettings {
+    fn default() -> Self {
+        Self {
+            log_dir: None,
+            boot_delay: BootDelay::default(),
+            seed: 0,
+            cloud: CloudSettings::default(),
+            tenon: None,
+            services: Service::ALL.to_vec(),
+            env: BTreeMap::new(),
+        }
+    }
+}
+
+/// A cluster that Tenon takes for EKS. Dropping it stops everything.
+pub struct Sandbox {
+    // Fields drop in this order: clients before their servers.
+    services: Vec<Process>,
+    _kubelets: Kubelets,
+    cloud: Cloud,
+    control_plane: ControlPlane,
+    settings: SandboxSettings,
+}
+
+impl Sandbox {
+    /// Returns once every service has announced itself and the scheduler leads.
+    pub async fn start(settings: SandboxSettings) -> anyhow::Result<Self> {
+        if !settings.services.is_empty() {
+            // Better to hear of a missing binary now than after the control plane's start.
+            tools::find_tenon(settings.tenon.as_deref())?;
+        }
+        let log_dir = settings.log_dir.clone();
+        let control_plane =
+            ControlPlane::start(ControlPlaneSettings { log_dir, controllers: true, crds: true }).await?;
+        let cluster = ClusterIdentity {
+            name: CLUSTER_NAME.to_owned(),
+            endpoint: control_plane.endpoint().to_owned(),
+            ca_pem: control_plane.ca_pem().to_owned(),
+            version: settings.cloud.eks_version.clone(),
+        };
+        let cloud = Cloud::start(CloudSettings {
+            cluster_endpoint: cluster.endpoint.clone(),
+            cluster_ca: cluster.ca_pem.clone(),
+            service_cidr: SERVICE_CIDR.to_owned(),
+            ..settings.cloud.clone()
+        })
+        .await?;
+        let kubelets = Kubelets::start(
+            control_plane.client(),
+            cloud.clone(),
+            cluster,
+            settings.boot_delay,
+            settings.seed,
+        );
+
+        let wanted = settings.services.clone();
+        let mut sandbox = Self { services: Vec::new(), _kubelets: kubelets, cloud, control_plane, settings };
+        for service in &wanted {
+            sandbox.restart(*service)?;
+        }
+        let leases = Api::namespaced(sandbox.client(), LEASE_NAMESPACE);
+        wait_for(&mut sandbox.services, "Tenon", || services_are_up(&leases, &wanted)).await?;
+        Ok(sandbox)
+    }
+
+    pub fn control_plane(&self) -> &ControlPlane {
+        &self.control_plane
+    }
+
+    /// An administrator's client.
+    pub fn client(&self) -> kube::Client {
+        self.control_plane.client()
+    }
+
+    pub fn cloud(&self) -> &Cloud {
+        &self.cloud
+    }
+
+    /// Ends a service with SIGKILL, as a crash would.
+    pub fn kill(&mut self, service: Service) {
+        self.services.retain(|process| process.name() != service.name());
+    }
+
+    /// Starts a service, killing it first if it runs. Does not wait for it.
+    pub fn restart(&mut self, service: Service) -> anyhow::Result<()> {
+        self.kill(service);
+        let process = Launch::new(&tools::find_tenon(self.settings.tenon.as_deref())?)
+            .args(["serve", service.name()])
+            .envs(&self.settings.env)
+            // After the user's variables, so that none of them can point a service at a real cloud.
+            .envs(self.environment(self.control_plane.kubeconfig()))
+            .spawn(service.name(), self.control_plane.log_dir())?;
+        self.services.push(process);
+        Ok(())
+    }
+
+    /// Sets a variable for the services that are started from now on.
+    pub fn set_env(&mut self, name: &str, value: &str) {
+        self.settings.env.insert(name.to_owned(), value.to_owned());
+    }
+
+    /// Fails, quoting its log, if a process has ended other than by [`Sandbox::kill`].
+    pub fn ensure_running(&mut self) -> anyhow::Result<()> {
+        self.control_plane.ensure_running()?;
+        self.services.iter_mut().try_for_each(Process::ensure_running)
+    }
+
+    /// Restarts the services that have ended, as a cluster would. Fails if the control plane has.
+    pub fn revive(&mut self) -> anyhow::Result<()> {
+        self.control_plane.ensure_running()?;
+        for service in Service::ALL {
+            let process = self.services.iter_mut().find(|process| process.name() == service.name());
+            if let Some(Err(ended)) = process.map(Process::ensure_running) {
+                tracing::warn!("restarting: {ended:#}");
+                self.restart(*service)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Writes `env`, for a shell to source, and then `kubeconfig`, whose presence thus means "ready".
+    pub fn write_access_files(&self, dir: &Path) -> anyhow::Result<()> {
+        let kubeconfig = std::path::absolute(dir.join("kubeconfig"))?;
+        let mut exports = String::new();
+        for (name, value) in self.environment(&kubeconfig) {
+            exports += &format!("export {name}={}\n", shlex::try_quote(&value)?);
+        }
+        write_private(dir, "env", &exports)?;
+        let draft = write_private(
+            dir,
+            "kubeconfig.part",
+            &std::fs::read_to_string(self.control_plane.kubeconfig())?,
+        )?;
+        std::fs::rename(draft, &kubeconfig).with_context(|| format!("cannot write {}", kubeconfig.display()))
+    }
+
+    /// What `tenon` needs to work on this sandbox.
+    fn environment(&self, kubeconfig: &Path) -> BTreeMap<String, String> {
+        let own = [
+            ("KUBECONFIG", &*kubeconfig.to_string_lossy()),
+            ("CLUSTER_NAME", CLUSTER_NAME),
+            ("LEADER_ELECTION_NAMESPACE", LEASE_NAMESPACE),
+            ("BIND_ADDRESS", "127.0.0.1"),
+            ("GRPC_PORT", "0"),
+            ("METRICS_PORT", "0"),
+            ("HEALTH_PROBE_PORT", "0"),
+        ]
+        .map(|(name, value)| (name.to_owned(), value.to_owned()));
+        aws_environment(&self.cloud.endpoint()).into_iter().chain(own).collect()
+    }
+}
+
+impl AsRef<ControlPlane> for Sandbox {
+    fn as_ref(&self) -> &ControlPlane {
+        &self.control_plane
+    }
+}
+
+/// Judges by the Leases, since the services choose the ports of their health probes themselves.
+async fn services_are_up(leases: &Api<Lease>, wanted: &[Service]) -> anyhow::Result<()> {
+    let replicas = leases.list(&ListParams::default().labels("tenon.sh/replica")).await?;
+    let announced: Vec<_> =
+        replicas.iter().filter_map(|lease| lease.annotations().get("tenon.sh/services")).collect();
+    for name in wanted.iter().map(|service| service.name()) {
+        ensure!(announced.iter().any(|services| services.contains(name)), "the {name} has no Lease");
+    }
+    if wanted.contains(&Service::Scheduler) {
+        let holder =
+            leases.get("karpenter-leader-election").await?.spec.and_then(|spec| spec.holder_identity);
+        ensure!(holder.is_some_and(|holder| !holder.is_empty()), "no scheduler leads");
+    }
+    Ok(())
+}
