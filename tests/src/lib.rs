@@ -1,1 +1,21 @@
-//! End-to-end tests against the sandbox.
+//! The harness of the end-to-end tests.
+//!
+//! A test starts a [`Cluster`], acts on it as a user would, and waits with [`eventually`]. Whatever goes wrong
+//! here panics, and a cluster that is dropped by a panic prints its objects and the ends of its logs.
+//!
+//! The simulated cloud and kubelets run on the test's runtime, so use `#[tokio::test(flavor = "multi_thread")]`.
+
+mod cluster;
+mod diagnostics;
+mod history;
+mod wait;
+
+pub use cluster::{Cluster, quick_settings};
+pub use history::{Change, History};
+pub use wait::{eventually, within_deadline};
+
+/// An EC2NodeClass and a NodePool, both named `default`, that launch on-demand nodes of 2 to 32 CPUs.
+pub const DEFAULT_POOL: &str = include_str!("../fixtures/default-pool.yaml");
+
+/// The Deployment `inflate`, at 0 replicas of 1 CPU each.
+pub const INFLATE: &str = include_str!("../fixtures/inflate.yaml");

@@ -1,0 +1,172 @@
+//! A sandbox or a bare control plane, for the length of one test.
+
+use std::fmt::Debug;
+use std::ops::{Deref, DerefMut};
+use std::sync::LazyLock;
+
+use anyhow::ensure;
+use k8s_openapi::api::apps::v1::Deployment;
+use k8s_openapi::api::core::v1::{Event, Node, Pod};
+use kube::api::ListParams;
+use kube::{Api, Resource};
+use serde::de::DeserializeOwned;
+use tempfile::TempDir;
+use tenon_crds::NodeClaim;
+use tenon_loadtest::cloud::Instance;
+use tenon_loadtest::{ControlPlane, ControlPlaneSettings, Sandbox, SandboxSettings, is_ready};
+use tokio::sync::{Semaphore, SemaphorePermit};
+
+use crate::{History, diagnostics, eventually};
+
+/// A busy sandbox needs about two cores. With less, Leases run out and tests fail for no fault of Tenon's.
+static TURNS: LazyLock<Semaphore> = LazyLock::new(|| {
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    Semaphore::new((cores / 2).max(1))
+});
+
+/// The default sandbox, with boots that are short but still staggered.
+pub fn quick_settings() -> SandboxSettings {
+    SandboxSettings { boot_delay: "2s..5s".parse().expect("a valid range"), ..SandboxSettings::default() }
+}
+
+/// Dereferences to the [`Sandbox`] or [`ControlPlane`] that it holds.
+pub struct Cluster<T: AsRef<ControlPlane> = Sandbox> {
+    inner: T,
+    logs: TempDir,
+    _turn: SemaphorePermit<'static>,
+}
+
+impl Cluster<Sandbox> {
+    /// A sandbox with [`quick_settings`].
+    pub async fn start() -> Self {
+        Self::start_with(quick_settings()).await
+    }
+
+    pub async fn start_with(settings: SandboxSettings) -> Self {
+        Self::take_turn(async |logs| {
+            Sandbox::start(SandboxSettings { log_dir: Some(logs.path().to_owned()), ..settings }).await
+        })
+        .await
+    }
+
+    /// Every instance that was ever launched, terminated ones included.
+    pub fn instances(&self) -> Vec<Instance> {
+        self.cloud().instances()
+    }
+
+    /// Waits until exactly `count` pods of a Deployment in the default namespace are Ready, and returns them.
+    /// They must carry the label `app: <deployment>`.
+    pub async fn wait_until_running(&self, deployment: &str, count: usize) -> Vec<Pod> {
+        let deployments = Api::<Deployment>::default_namespaced(self.client());
+        eventually(&format!("{count} pods of {deployment} run"), async || {
+            // One small object answers most rounds, where a list of pods would take the CPU from Tenon.
+            let status = deployments.get(deployment).await?.status.unwrap_or_default();
+            let ready = usize::try_from(status.ready_replicas.unwrap_or(0))?;
+            ensure!(ready == count, "{ready} are ready");
+            let mut pods = self.pods(deployment).await;
+            pods.retain(|pod| is_ready(pod) && pod.metadata.deletion_timestamp.is_none());
+            ensure!(pods.len() == count, "{} are ready", pods.len());
+            Ok(pods)
+        })
+        .await
+    }
+}
+
+impl Cluster<ControlPlane> {
+    /// etcd and the API server with Tenon's CRDs, and nothing else.
+    pub async fn bare() -> Self {
+        Self::take_turn(async |logs| {
+            let log_dir = Some(logs.path().to_owned());
+            ControlPlane::start(ControlPlaneSettings { log_dir, controllers: false, crds: true }).await
+        })
+        .await
+    }
+}
+
+impl<T: AsRef<ControlPlane>> Cluster<T> {
+    async fn take_turn(start: impl AsyncFnOnce(&TempDir) -> anyhow::Result<T>) -> Self {
+        // Shows why a simulated node never joined. Only the first test of a run gets to install it.
+        tracing_subscriber::fmt().with_max_level(tracing::Level::WARN).with_test_writer().try_init().ok();
+        let turn = TURNS.acquire().await.expect("the semaphore is never closed");
+        let logs = TempDir::with_prefix("tenon-e2e-").expect("a folder for logs");
+        let inner = start(&logs).await.unwrap_or_else(|error| panic!("cannot start the cluster: {error:#}"));
+        Self { inner, logs, _turn: turn }
+    }
+
+    /// Runs `kubectl` with arguments that are split at spaces, and returns its output.
+    pub async fn kubectl(&self, args: &str) -> String {
+        self.kubectl_with_input(args, "").await
+    }
+
+    /// Runs `kubectl apply` on a manifest.
+    pub async fn apply(&self, yaml: &str) {
+        self.kubectl_with_input("apply -f -", yaml).await;
+    }
+
+    pub async fn scale(&self, deployment: &str, replicas: usize) {
+        self.kubectl(&format!("scale deployment/{deployment} --replicas={replicas}")).await;
+    }
+
+    pub async fn claims(&self) -> Vec<NodeClaim> {
+        self.list(ListParams::default()).await
+    }
+
+    pub async fn nodes(&self) -> Vec<Node> {
+        self.list(ListParams::default()).await
+    }
+
+    /// The pods with the label `app: <app>`.
+    pub async fn pods(&self, app: &str) -> Vec<Pod> {
+        self.list(ListParams::default().labels(&format!("app={app}"))).await
+    }
+
+    /// Tenon's events with this reason.
+    pub async fn events(&self, reason: &str) -> Vec<Event> {
+        self.list(ListParams::default().fields(&format!("reason={reason},source=karpenter"))).await
+    }
+
+    /// Lists a kind in all namespaces.
+    pub async fn list<K>(&self, params: ListParams) -> Vec<K>
+    where
+        K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned,
+    {
+        let listed = Api::<K>::all(self.inner.as_ref().client()).list(&params).await;
+        listed.unwrap_or_else(|error| panic!("cannot list {}: {error}", K::plural(&()))).items
+    }
+
+    /// Starts to record every change to a kind.
+    pub async fn record<K>(&self) -> History<K>
+    where
+        K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + 'static,
+    {
+        History::record(Api::all(self.inner.as_ref().client())).await
+    }
+
+    async fn kubectl_with_input(&self, args: &str, input: &str) -> String {
+        let args: Vec<&str> = args.split_whitespace().collect();
+        self.inner.as_ref().run_kubectl(&args, input).await.unwrap_or_else(|error| panic!("{error:#}"))
+    }
+}
+
+impl<T: AsRef<ControlPlane>> Deref for Cluster<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.inner
+    }
+}
+
+impl<T: AsRef<ControlPlane>> DerefMut for Cluster<T> {
+    fn deref_mut(&mut self) -> &mut T {
+        &mut self.inner
+    }
+}
+
+impl<T: AsRef<ControlPlane>> Drop for Cluster<T> {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            diagnostics::print(self.inner.as_ref());
+            self.logs.disable_cleanup(true);
+        }
+    }
+}

@@ -1,0 +1,72 @@
+//! One leader, and never two autoscalers.
+
+use std::time::Duration;
+
+use anyhow::ensure;
+use futures::future::join_all;
+use k8s_openapi::api::coordination::v1::Lease;
+use k8s_openapi::jiff::Timestamp;
+use kube::Api;
+use kube::api::{Patch, PatchParams};
+use serde_json::{Value, json};
+use tenon_e2e::{Cluster, eventually, quick_settings};
+use tenon_loadtest::{SandboxSettings, Service};
+use tenon_runtime::{Candidate, Term};
+
+const LEADER_LEASE: &str = "karpenter-leader-election";
+
+async fn write_lease(leases: &Api<Lease>, spec: Value) {
+    let lease = Patch::Apply(json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "spec": spec}));
+    leases.patch(LEADER_LEASE, &PatchParams::apply("test").force(), &lease).await.unwrap();
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn each_of_100_races_for_an_expired_lease_has_one_winner() {
+    let cluster = Cluster::bare().await;
+    let leases = Api::<Lease>::namespaced(cluster.client(), "default");
+    let names = ["a", "b", "c", "d"];
+    let mut candidates = names.map(|name| Candidate::new(cluster.client(), "default", LEADER_LEASE, name));
+
+    for race in 0..100 {
+        let expired = json!({
+            "holderIdentity": "tenon/gone",
+            "renewTime": "2020-01-01T00:00:00.000000Z",
+            "leaseDurationSeconds": 15,
+            "leaseTransitions": race,
+        });
+        write_lease(&leases, expired).await;
+
+        let results = join_all(candidates.iter_mut().map(Candidate::try_lead)).await;
+        let winners: Vec<_> = names
+            .iter()
+            .zip(results)
+            .filter_map(|(name, result)| result.unwrap().map(|term| (format!("tenon/{name}"), term)))
+            .collect();
+        let holder = leases.get(LEADER_LEASE).await.unwrap().spec.unwrap().holder_identity.unwrap();
+        assert_eq!(winners, [(holder, Term(race + 1))], "race {race}");
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_scheduler_stands_down_while_karpenter_leads_in_another_namespace() {
+    let services = vec![Service::Scheduler];
+    let cluster = Cluster::start_with(SandboxSettings { services, ..quick_settings() }).await;
+    let tenons = Api::<Lease>::namespaced(cluster.client(), "kube-system");
+    let karpenters = Api::<Lease>::namespaced(cluster.client(), "default");
+    let last_renewal = async || tenons.get(LEADER_LEASE).await.unwrap().spec.unwrap().renew_time.unwrap().0;
+
+    write_lease(&karpenters, json!({"holderIdentity": "karpenter-0_1", "leaseDurationSeconds": 3600})).await;
+    let stood_down = eventually("Tenon has let three renewals pass", async || {
+        let renewed = last_renewal().await;
+        ensure!(renewed + Duration::from_secs(7) < Timestamp::now(), "it renewed at {renewed}");
+        Ok(renewed)
+    })
+    .await;
+
+    write_lease(&karpenters, json!({"holderIdentity": "", "leaseDurationSeconds": 1})).await;
+    eventually("Tenon leads again", async || {
+        ensure!(last_renewal().await > stood_down, "it has not renewed");
+        Ok(())
+    })
+    .await;
+}

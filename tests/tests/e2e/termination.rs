@@ -1,0 +1,72 @@
+//! Deleting a NodeClaim or a Node drains it, and only then ends its instance.
+
+use anyhow::ensure;
+use k8s_openapi::api::core::v1::Pod;
+use kube::ResourceExt;
+use tenon_crds::taints;
+use tenon_e2e::{Cluster, DEFAULT_POOL, INFLATE, eventually};
+use tenon_loadtest::cloud::InstanceState;
+
+#[tokio::test(flavor = "multi_thread")]
+async fn deleting_a_node_claim_drains_within_the_disruption_budget_and_terminates() {
+    delete_the_only("nodeclaims").await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn deleting_a_node_drains_within_the_disruption_budget_and_terminates() {
+    delete_the_only("nodes").await;
+}
+
+async fn delete_the_only(kind: &str) {
+    let cluster = Cluster::start().await;
+    cluster.apply(DEFAULT_POOL).await;
+    cluster.apply(INFLATE).await;
+    cluster.scale("inflate", 1).await;
+    let pod = cluster.wait_until_running("inflate", 1).await.remove(0);
+    let (claim, node) = (cluster.claims().await.remove(0), cluster.nodes().await.remove(0));
+    let instance_state = || cluster.instances()[0].state;
+    let mut pod_history = cluster.record::<Pod>().await;
+
+    cluster.kubectl("create poddisruptionbudget inflate --selector=app=inflate --min-available=1").await;
+    cluster.kubectl(&format!("delete {kind} --all --wait=false")).await;
+    eventually("the budget has refused an eviction", async || check_eviction_refused(&cluster).await).await;
+
+    let taint_keys =
+        cluster.kubectl(&format!("get node {} -o jsonpath={{.spec.taints[*].key}}", node.name_any())).await;
+    assert!(taint_keys.contains(taints::DISRUPTED), "the node has only {taint_keys:?}");
+    assert!(pod_history.changes().iter().all(|change| change.object.metadata.deletion_timestamp.is_none()));
+    assert_eq!(instance_state(), InstanceState::Running);
+
+    cluster.kubectl("delete poddisruptionbudget inflate").await;
+    eventually("the instance, its Node and its claim are gone", async || {
+        ensure!(instance_state() == InstanceState::Terminated, "the instance is {:?}", instance_state());
+        ensure!(cluster.nodes().await.iter().all(|other| other.uid() != node.uid()), "the Node remains");
+        ensure!(cluster.claims().await.iter().all(|other| other.uid() != claim.uid()), "the claim remains");
+        Ok(())
+    })
+    .await;
+    assert!(
+        pod_history
+            .changes()
+            .iter()
+            .any(|change| change.object.uid() == pod.uid() && is_evicted(&change.object))
+    );
+
+    let replacement = cluster.wait_until_running("inflate", 1).await.remove(0);
+    assert_ne!(replacement.uid(), pod.uid());
+}
+
+/// The API server counts the 429 with which it defends a budget.
+async fn check_eviction_refused(cluster: &Cluster) -> anyhow::Result<()> {
+    let metrics = cluster.kubectl("get --raw /metrics").await;
+    let mut requests = metrics.lines().filter(|line| line.starts_with("apiserver_request_total{"));
+    ensure!(
+        requests.any(|line| line.contains(r#"subresource="eviction""#) && line.contains(r#"code="429""#))
+    );
+    Ok(())
+}
+
+fn is_evicted(pod: &Pod) -> bool {
+    let mut conditions = pod.status.iter().flat_map(|status| status.conditions.iter().flatten());
+    conditions.any(|condition| condition.reason.as_deref() == Some("EvictionByEvictionAPI"))
+}
