@@ -1,0 +1,87 @@
+//! The Price List API: on-demand Linux prices.
+
+use serde_json::{Value, json};
+
+use super::REGION;
+use super::account::Account;
+use super::catalog::{InstanceType, resource_id};
+use super::error::{ApiError, ApiResult};
+use super::paging::Paging;
+use super::params::Params;
+
+const SERVICE_CODE: &str = "AmazonEC2";
+const PAGING: Paging = Paging::new(1..=100, 100);
+
+pub(super) fn get_products(account: &Account, input: &Params) -> ApiResult<Value> {
+    select_products(account, input).map_err(|error| match error.code {
+        "InvalidPaginationToken" => ApiError { code: "InvalidNextTokenException", ..error },
+        _ => ApiError { code: "InvalidParameterException", ..error },
+    })
+}
+
+fn select_products(account: &Account, input: &Params) -> ApiResult<Value> {
+    let service_code = input.required("ServiceCode")?;
+    if service_code != SERVICE_CODE {
+        return Err(ApiError::invalid_value("ServiceCode", service_code));
+    }
+    let terms: Vec<_> = input.at("Filters").items().map(term).collect::<ApiResult<_>>()?;
+    // Unlike EC2, this API ignores case, and answers an unknown field with an empty list.
+    let page = PAGING.page(input, account.catalog.values(), |instance_type| {
+        let attributes = attributes(instance_type);
+        terms.iter().all(|(field, wanted)| {
+            attributes
+                .iter()
+                .any(|(name, value)| name.eq_ignore_ascii_case(field) && value.eq_ignore_ascii_case(wanted))
+        })
+    })?;
+    Ok(json!({
+        "FormatVersion": "aws_v1",
+        // Each product is a JSON document inside a string.
+        "PriceList": page.render(|instance_type| product(instance_type).to_string().into()),
+        "NextToken": page.next_token,
+    }))
+}
+
+fn term(filter: &Params) -> ApiResult<(&str, &str)> {
+    match filter.required("Type")? {
+        "TERM_MATCH" => Ok((filter.required("Field")?, filter.required("Value")?)),
+        other => Err(ApiError::invalid_value("Type", other)),
+    }
+}
+
+fn attributes(instance_type: &InstanceType) -> [(&'static str, &str); 9] {
+    [
+        ("instanceType", &instance_type.name),
+        ("productFamily", product_family(instance_type)),
+        ("tenancy", if instance_type.bare_metal { "Dedicated" } else { "Shared" }),
+        ("servicecode", SERVICE_CODE),
+        ("regionCode", REGION),
+        ("operatingSystem", "Linux"),
+        ("preInstalledSw", "NA"),
+        ("capacitystatus", "Used"),
+        ("marketoption", "OnDemand"),
+    ]
+}
+
+fn product_family(instance_type: &InstanceType) -> &'static str {
+    if instance_type.bare_metal { "Compute Instance (bare metal)" } else { "Compute Instance" }
+}
+
+fn product(instance_type: &InstanceType) -> Value {
+    let sku = resource_id("sku", &instance_type.name);
+    json!({
+        "serviceCode": SERVICE_CODE,
+        "product": {
+            "sku": sku,
+            "productFamily": product_family(instance_type),
+            "attributes": Value::from_iter(attributes(instance_type)),
+        },
+        "terms": { "OnDemand": { format!("{sku}.term"): {
+            "sku": sku,
+            "priceDimensions": { format!("{sku}.term.rate"): {
+                "unit": "Hrs",
+                "pricePerUnit": { "USD": format!("{:.10}", instance_type.usd_per_hour) },
+            }},
+        }}},
+    })
+}

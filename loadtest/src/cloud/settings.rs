@@ -1,0 +1,71 @@
+//! What differs from one simulated account to another.
+
+use std::time::Duration;
+
+/// How the simulated account looks and behaves.
+#[derive(Clone, Debug)]
+pub struct CloudSettings {
+    /// The API server's URL, as `DescribeCluster` reports it.
+    pub cluster_endpoint: String,
+    /// The API server's CA in PEM form. `DescribeCluster` reports it in base64.
+    pub cluster_ca: String,
+    /// The range of Service addresses, as `DescribeCluster` reports it.
+    pub service_cidr: String,
+    /// Kubernetes `major.minor`, as `DescribeCluster` reports it. AL2 images end at 1.32.
+    pub eks_version: String,
+    pub throttles: Throttles,
+    /// How long the API denies all knowledge of a new instance.
+    pub visibility_delay: Duration,
+    /// How long an instance is `pending`.
+    pub pending_for: Duration,
+    /// How long an instance is `shutting-down`.
+    pub shutting_down_for: Duration,
+}
+
+impl Default for CloudSettings {
+    fn default() -> Self {
+        Self {
+            cluster_endpoint: "https://127.0.0.1:6443".to_owned(),
+            cluster_ca: "simulated certificate authority".to_owned(),
+            service_cidr: "10.100.0.0/16".to_owned(),
+            eks_version: "1.34".to_owned(),
+            throttles: Throttles::default(),
+            visibility_delay: Duration::from_millis(500),
+            pending_for: Duration::from_secs(1),
+            shutting_down_for: Duration::from_secs(2),
+        }
+    }
+}
+
+/// EC2's rate limits. As in EC2, each action has a bucket of its own.
+#[derive(Clone, Copy, Debug)]
+pub struct Throttles {
+    /// For each `Describe` action.
+    pub describe: Bucket,
+    /// For each action that has no other bucket here.
+    pub mutate: Bucket,
+    pub terminate_instances: Bucket,
+    pub create_tags: Bucket,
+    /// Counts instances, not calls.
+    pub instances_launched: Bucket,
+}
+
+impl Default for Throttles {
+    /// The limits of a new account.
+    fn default() -> Self {
+        Self {
+            describe: Bucket { size: 100, refill_per_second: 20.0 },
+            mutate: Bucket { size: 50, refill_per_second: 5.0 },
+            terminate_instances: Bucket { size: 100, refill_per_second: 5.0 },
+            create_tags: Bucket { size: 100, refill_per_second: 10.0 },
+            instances_launched: Bucket { size: 1000, refill_per_second: 2.0 },
+        }
+    }
+}
+
+/// A token bucket, which starts full.
+#[derive(Clone, Copy, Debug)]
+pub struct Bucket {
+    pub size: u32,
+    pub refill_per_second: f64,
+}

@@ -1,0 +1,25 @@
+//! SSM: the public parameters that name EKS images.
+
+use serde_json::{Value, json};
+
+use super::account::Account;
+use super::error::{ApiError, ApiResult};
+use super::params::Params;
+use super::{REGION, policy};
+
+pub(super) fn get_parameter(account: &Account, input: &Params) -> ApiResult<Value> {
+    let name = input.required("Name")?;
+    if !name.starts_with("/aws/service/") {
+        return Err(policy::denied("AccessDeniedException", &format!("read the parameter {name}")));
+    }
+    let image_id =
+        account.images.parameter(name).ok_or_else(|| ApiError::not_found("ParameterNotFound", name))?;
+    Ok(json!({ "Parameter": {
+        "Name": name,
+        "ARN": format!("arn:aws:ssm:{REGION}::parameter{name}"),
+        "Type": "String",
+        "DataType": "text",
+        "Value": image_id,
+        "Version": 1,
+    }}))
+}
