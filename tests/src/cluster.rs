@@ -86,7 +86,7 @@ impl Cluster<ControlPlane> {
 impl<T: AsRef<ControlPlane>> Cluster<T> {
     async fn take_turn(start: impl AsyncFnOnce(&TempDir) -> anyhow::Result<T>) -> Self {
         // Shows why a simulated node never joined. Only the first test of a run gets to install it.
-        tracing_subscriber::fmt().with_max_level(tracing::Level::WARN).with_test_writer().try_init().ok();
+        tracing_subscriber::fmt().with_env_filter("tenon_loadtest=warn").with_test_writer().try_init().ok();
         let turn = TURNS.acquire().await.expect("the semaphore is never closed");
         let logs = TempDir::with_prefix("tenon-e2e-").expect("a folder for logs");
         let inner = start(&logs).await.unwrap_or_else(|error| panic!("cannot start the cluster: {error:#}"));

@@ -124,6 +124,8 @@ impl Machine {
 }
 
 async fn until(state: &mut watch::Receiver<InstanceState>, reached: impl FnMut(&InstanceState) -> bool) {
-    // The sender belongs to the fleet, which also owns this task, so waiting cannot fail.
-    state.wait_for(reached).await.ok();
+    if state.wait_for(reached).await.is_err() {
+        // The sandbox is stopping, and is about to abort this task.
+        std::future::pending().await
+    }
 }

@@ -17,7 +17,7 @@ const LEADER_LEASE: &str = "karpenter-leader-election";
 
 async fn write_lease(leases: &Api<Lease>, spec: Value) {
     let lease = Patch::Apply(json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "spec": spec}));
-    leases.patch(LEADER_LEASE, &PatchParams::apply("test").force(), &lease).await.unwrap();
+    leases.patch(LEADER_LEASE, &PatchParams::apply("test").force(), &lease).await.expect("a valid Lease");
 }
 
 #[tokio::test(flavor = "multi_thread")]

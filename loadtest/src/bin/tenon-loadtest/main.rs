@@ -11,7 +11,6 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 use tenon_loadtest::Service;
 use tokio::signal::unix::{SignalKind, signal};
-use tracing::Level;
 
 use crate::options::SandboxOptions;
 
@@ -54,7 +53,7 @@ async fn main() -> ExitCode {
     let command = Cli::parse().command;
     let colour = std::io::stderr().is_terminal();
     tracing_subscriber::fmt()
-        .with_max_level(Level::WARN)
+        .with_env_filter("tenon_loadtest=warn")
         .with_ansi(colour)
         .with_writer(std::io::stderr)
         .init();
