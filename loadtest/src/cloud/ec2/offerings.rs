@@ -89,6 +89,8 @@ fn render_type(facts: &InstanceType) -> Value {
     let local_disks = (facts.local_disk_gb > 0).then(|| {
         json!({
             "totalSizeInGB": facts.local_disk_gb,
+            // The catalog has only the total.
+            "disks": [{ "count": 1, "sizeInGB": facts.local_disk_gb }],
             "nvmeSupport": if facts.local_disk_nvme { "required" } else { "unsupported" },
         })
     });

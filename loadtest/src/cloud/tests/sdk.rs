@@ -161,6 +161,7 @@ async fn the_catalog_arrives_whole_through_the_paginators() {
     assert_eq!(gpu.memory_info().unwrap().size_in_mib(), Some(16_384));
     assert_eq!(gpu.gpu_info().unwrap().gpus()[0].name(), Some("T4"));
     assert_eq!(gpu.instance_storage_info().unwrap().total_size_in_gb(), Some(125));
+    assert_eq!(gpu.instance_storage_info().unwrap().disks()[0].size_in_gb(), Some(125));
     assert_eq!(gpu.network_info().unwrap().network_cards()[0].maximum_network_interfaces(), Some(3));
     let neuron = &named("inf2.xlarge").neuron_info().unwrap().neuron_devices()[0];
     assert_eq!(neuron.core_info().unwrap().count(), Some(2));
