@@ -64,17 +64,28 @@ pub struct WatchError {
     source: Box<watcher::Error>,
 }
 
+impl WatchError {
+    fn is_missing_kind(&self) -> bool {
+        matches!(&*self.source, watcher::Error::InitialListFailed(kube::Error::Api(status)) if status.code == 404)
+    }
+}
+
 /// All that an index needs, as one stream. After an error it backs off and carries on.
 ///
-/// Without `overlays` it reports that there are none, and their CRD need not be installed.
+/// Without `overlays`, or while their CRD is not installed, it reports that there are none.
 pub fn watch(
     client: &Client,
     overlays: bool,
 ) -> impl Stream<Item = Result<Event, WatchError>> + Send + use<> {
+    let no_overlays = || Ok(Event::NodeOverlay(Box::new(watcher::Event::InitDone)));
     let overlays = if overlays {
-        watch_all(client, "", Event::NodeOverlay)
+        let events = watch_all(client, "", Event::NodeOverlay).flat_map(move |event| {
+            let none = event.as_ref().is_err_and(WatchError::is_missing_kind).then(no_overlays);
+            stream::iter([event].into_iter().chain(none))
+        });
+        events.boxed()
     } else {
-        stream::iter([Ok(Event::NodeOverlay(Box::new(watcher::Event::InitDone)))]).boxed()
+        stream::iter([no_overlays()]).boxed()
     };
     stream::select_all([
         watch_all(client, "spec.nodeName!=", Event::Pod),

@@ -1,0 +1,105 @@
+use kube::runtime::watcher::Event::Apply;
+use serde_json::{Value, json};
+use tenon_cluster::{VolumeEvent, Volumes};
+use tenon_model::Shape;
+use tenon_model::labels::ZONE;
+
+use crate::{merged, object, pod};
+
+pub const EBS: &str = "ebs.csi.aws.com";
+
+pub fn claim(name: &str, changes: Value) -> VolumeEvent {
+    let base = json!({"metadata": {"name": name, "namespace": "shop"}, "spec": {}});
+    VolumeEvent::Claim(Box::new(Apply(object(merged(base, changes)))))
+}
+
+/// A claim that is bound to the volume of the same name.
+pub fn bound_claim(name: &str) -> VolumeEvent {
+    let metadata = json!({"annotations": {"pv.kubernetes.io/bind-completed": "yes"}});
+    claim(name, json!({"metadata": metadata, "spec": {"volumeName": name}}))
+}
+
+pub fn volume(name: &str, zone: &str) -> VolumeEvent {
+    let in_zone = json!({"key": "topology.ebs.csi.aws.com/zone", "operator": "In", "values": [zone]});
+    let spec = json!({
+        "csi": {"driver": EBS, "volumeHandle": name},
+        "claimRef": {"namespace": "shop", "name": name},
+        "nodeAffinity": {"required": {"nodeSelectorTerms": [{"matchExpressions": [in_zone]}]}},
+    });
+    VolumeEvent::Volume(Box::new(Apply(object(json!({"metadata": {"name": name}, "spec": spec})))))
+}
+
+pub fn mounts(claims: &[&str]) -> Value {
+    claims.iter().map(|name| json!({"name": name, "persistentVolumeClaim": {"claimName": name}})).collect()
+}
+
+fn class(name: &str, mode: &str) -> VolumeEvent {
+    VolumeEvent::Class(Box::new(Apply(object(json!({
+        "metadata": {"name": name},
+        "provisioner": "kubernetes.io/aws-ebs",
+        "volumeBindingMode": mode,
+        "allowedTopologies": [{"matchLabelExpressions": [{"key": ZONE, "values": ["a", "b"]}]}],
+    })))))
+}
+
+fn resolve(mounted: Value) -> Result<Shape, String> {
+    let of_class = |name, class| claim(name, json!({"spec": {"storageClassName": class}}));
+    let mut volumes = Volumes::default();
+    for event in [
+        class("waiting", "WaitForFirstConsumer"),
+        class("eager", "Immediate"),
+        volume("in-a", "a"),
+        volume("in-c", "c"),
+        bound_claim("in-a"),
+        bound_claim("in-c"),
+        bound_claim("dangling"),
+        of_class("fresh", "waiting"),
+        of_class("web-scratch", "waiting"),
+        of_class("immediate", "eager"),
+        of_class("orphan", "gone"),
+        claim("classless", json!({})),
+        claim("binding", json!({"spec": {"volumeName": "in-a"}})),
+        claim("lost", json!({"status": {"phase": "Lost"}})),
+    ] {
+        volumes.apply(event);
+    }
+    volumes
+        .pending_shape(&pod("web", json!({"spec": {"volumes": mounted}})))
+        .map_err(|error| error.to_string())
+}
+
+fn zones(shape: &Shape) -> Vec<&'static str> {
+    ["a", "b", "c"].into_iter().filter(|&zone| shape.reaches_volumes(|_| Some(zone))).collect()
+}
+
+#[test]
+fn a_pod_goes_where_all_its_volumes_are_and_counts_each_claim_once() {
+    let shape = resolve(mounts(&["fresh", "in-a", "in-a"])).unwrap();
+    assert_eq!(zones(&shape), ["a"]);
+    assert_eq!(shape.volumes, [(EBS.to_owned(), 2)].into());
+}
+
+#[test]
+fn an_ephemeral_volume_uses_the_claim_that_is_named_after_the_pod() {
+    let shape = resolve(json!([{"name": "scratch", "ephemeral": {}}])).unwrap();
+    assert_eq!(zones(&shape), ["a", "b"]);
+}
+
+#[test]
+fn an_unusable_claim_is_named_with_its_problem() {
+    for (name, problem) in [
+        ("missing", "does not exist"),
+        ("dangling", "is bound to the volume dangling, which does not exist"),
+        ("immediate", "is not bound yet, and its StorageClass eager binds without waiting for a pod"),
+        ("orphan", "has the StorageClass gone, which does not exist"),
+        ("classless", "is unbound and has no StorageClass"),
+        ("binding", "names a volume that it is not bound to yet"),
+        ("lost", "has lost its volume"),
+        ("in-c", "cannot be reached from the same node as the pod's other volumes"),
+    ] {
+        assert_eq!(
+            resolve(mounts(&["in-a", name])),
+            Err(format!("PersistentVolumeClaim shop/{name} {problem}"))
+        );
+    }
+}
