@@ -4,8 +4,11 @@ use std::fmt;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use sha2::{Digest, Sha256};
 use tonic::transport::Channel;
+
+use crate::Term;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -64,6 +67,7 @@ impl fmt::Debug for Member {
 pub struct Members {
     pub(crate) live: Arc<[Member]>,
     pub(crate) leader: Option<String>,
+    pub(crate) latest_term: Option<(Term, Timestamp)>,
 }
 
 impl Members {
@@ -80,6 +84,11 @@ impl Members {
     /// The leading scheduler.
     pub fn leader(&self) -> Option<&Member> {
         self.of(Service::Scheduler).find(|member| Some(&member.id) == self.leader.as_ref())
+    }
+
+    /// The term of the leading scheduler, and when it began by that scheduler's clock.
+    pub fn latest_term(&self) -> Option<(Term, Timestamp)> {
+        self.latest_term
     }
 
     pub(crate) fn shard(&self, service: Service, id: &str) -> Shard {

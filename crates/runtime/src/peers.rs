@@ -17,7 +17,7 @@ use tokio_util::sync::CancellationToken;
 use crate::election::{HOLDER_PREFIX, LEADER_LEASE};
 use crate::leases::{EXPIRY_CHECK, Leases, holder};
 use crate::tasks::{Tasks, publish};
-use crate::{MayAct, Member, Members, Readiness, actor, grpc, guard};
+use crate::{MayAct, Member, Members, Readiness, Term, actor, grpc, guard};
 
 const REPLICA_LABEL: &str = "tenon.sh/replica";
 const SERVICES_ANNOTATION: &str = "tenon.sh/services";
@@ -114,12 +114,14 @@ impl Discovery {
             let id = lease.name_any();
             known.live.iter().find(|member| member.id == id).cloned().or_else(|| member(lease))
         });
-        let leader = self
-            .leaders
-            .live(now)
-            .filter(|lease| lease.metadata.namespace.as_ref() == Some(&self.namespace))
-            .find_map(|lease| holder(lease)?.strip_prefix(HOLDER_PREFIX));
-        Members { live: live.collect(), leader: leader.map(str::to_owned) }
+        let lease =
+            self.leaders.live(now).find(|lease| lease.metadata.namespace.as_ref() == Some(&self.namespace));
+        let leader = lease.and_then(|lease| holder(lease)?.strip_prefix(HOLDER_PREFIX));
+        let latest_term = lease.and_then(|lease| {
+            let spec = lease.spec.as_ref()?;
+            Some((Term(spec.lease_transitions?.unsigned_abs()), spec.acquire_time.as_ref()?.0))
+        });
+        Members { live: live.collect(), leader: leader.map(str::to_owned), latest_term }
     }
 
     fn delete_abandoned(&mut self) {
@@ -172,6 +174,7 @@ impl Announcement {
             "apiVersion": "coordination.k8s.io/v1",
             "kind": "Lease",
             "metadata": {
+                "name": self.id,
                 "labels": {REPLICA_LABEL: "true"},
                 "annotations": {SERVICES_ANNOTATION: self.services.join(","), ADDRESS_ANNOTATION: self.address},
             },
