@@ -1,8 +1,27 @@
 //! Nodes on Amazon EC2.
+//!
+//! `catalog` and most of `launch` are pure: they turn a class and facts about the region into instance types,
+//! user data and requests. The other modules fetch those facts and send those requests.
 
+mod account;
+mod batch;
+mod cache;
 mod catalog;
+mod class;
+mod cluster;
+mod digest;
+mod error;
 mod family;
 #[cfg(test)]
 mod fixtures;
+mod instances;
+mod launch;
+mod market;
+mod provider;
+mod settings;
+mod tags;
 
-pub use catalog::{CatalogError, class_labels, offline_catalog};
+pub use account::ConnectError;
+pub use catalog::{CatalogError, OfflineTable, class_labels, offline_catalog};
+pub use provider::AwsProvider;
+pub use settings::Settings;

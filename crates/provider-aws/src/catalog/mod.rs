@@ -20,7 +20,7 @@ use capacity::Sizing;
 pub use capacity::{EFA, volume_size};
 pub use labels::is_provider_label;
 use machine::Machine;
-pub use offline::offline_catalog;
+pub use offline::{OfflineTable, offline_catalog};
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum CatalogError {

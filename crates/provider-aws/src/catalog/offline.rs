@@ -11,26 +11,44 @@ use crate::family::Variant;
 const ZONES: [(&str, &str); 3] =
     [("us-east-1a", "use1-az1"), ("us-east-1b", "use1-az2"), ("us-east-1c", "use1-az4")];
 
-/// What the class could launch if it had subnets in us-east-1a, b and c, by the built-in table. That has no
-/// spot prices, so spot costs what on-demand does. Without a class, nodes have AL2023's defaults.
+/// The built-in table of instance types, read once for any number of classes.
+#[derive(Debug)]
+pub struct OfflineTable {
+    inventory: Inventory,
+    prices: Prices,
+}
+
+impl OfflineTable {
+    pub fn load() -> Result<Self, CatalogError> {
+        let Table { machines, prices } = Table::load()?;
+        let everywhere = || ZONES.iter().map(|&(zone, _)| zone.to_owned()).collect();
+        let inventory = Inventory {
+            zones: machines.iter().map(|machine| (machine.name.clone(), everywhere())).collect(),
+            machines: machines.into_iter().map(|machine| (machine.name.clone(), machine)).collect(),
+        };
+        Ok(Self { inventory, prices: Prices { on_demand: prices, spot: None } })
+    }
+
+    /// What the class could launch if it had subnets in us-east-1a, b and c. The table has no spot prices,
+    /// so spot costs what on-demand does. Without a class, nodes have AL2023's defaults.
+    pub fn catalog(&self, class: Option<&EC2NodeClass>) -> Result<Catalog, CatalogError> {
+        let spec = match class {
+            Some(class) => class.normalised().spec,
+            None => EC2NodeClassSpec { ami_family: Some(AmiFamily::AL2023), ..EC2NodeClassSpec::default() },
+        };
+        let subnets = ZONES.map(|(zone, id)| Subnet {
+            id: String::new(),
+            zone: zone.to_owned(),
+            zone_id: Some(id.to_owned()),
+        });
+        let model = NodeModel::new(&spec, table::REGION, Overheads::DEFAULT)?;
+        Ok(model.catalog(&self.inventory, &self.prices, &subnets, &assumed_images(&spec)))
+    }
+}
+
+/// [`OfflineTable::catalog`] in one step.
 pub fn offline_catalog(class: Option<&EC2NodeClass>) -> Result<Catalog, CatalogError> {
-    let spec = match class {
-        Some(class) => class.normalised().spec,
-        None => EC2NodeClassSpec { ami_family: Some(AmiFamily::AL2023), ..EC2NodeClassSpec::default() },
-    };
-    let Table { machines, prices } = Table::load()?;
-    let everywhere = || ZONES.iter().map(|&(zone, _)| zone.to_owned()).collect();
-    let inventory = Inventory {
-        zones: machines.iter().map(|machine| (machine.name.clone(), everywhere())).collect(),
-        machines: machines.into_iter().map(|machine| (machine.name.clone(), machine)).collect(),
-    };
-    let subnets = ZONES.map(|(zone, id)| Subnet {
-        id: String::new(),
-        zone: zone.to_owned(),
-        zone_id: Some(id.to_owned()),
-    });
-    let model = NodeModel::new(&spec, table::REGION, Overheads::DEFAULT)?;
-    Ok(model.catalog(&inventory, &Prices { on_demand: prices, spot: None }, &subnets, &assumed_images(&spec)))
+    OfflineTable::load()?.catalog(class)
 }
 
 /// Only an alias says which images there are. Other terms are taken to find one for every type.

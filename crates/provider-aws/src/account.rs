@@ -1,0 +1,91 @@
+//! The SDK's clients, and the names that every call needs.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use aws_config::retry::RetryConfig;
+use aws_config::timeout::TimeoutConfig;
+use aws_config::{ConfigLoader, Region};
+use aws_sdk_ec2::types::{Filter, Tag};
+use aws_smithy_http_client::tls;
+
+/// Longer than `CreateFleet` takes for a large fleet.
+const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(60);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+/// Rides out a few seconds of throttling, so that one throttled page does not waste a whole listing.
+const MAX_ATTEMPTS: u32 = 5;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+pub enum ConnectError {
+    #[error("no cluster name: set --cluster-name")]
+    NoClusterName,
+    #[error("no AWS region: set AWS_REGION")]
+    NoRegion,
+}
+
+#[derive(Debug, Clone)]
+pub struct Account {
+    pub cluster_name: String,
+    pub region: String,
+    pub ec2: aws_sdk_ec2::Client,
+    pub eks: aws_sdk_eks::Client,
+    pub iam: aws_sdk_iam::Client,
+    pub pricing: aws_sdk_pricing::Client,
+    pub ssm: aws_sdk_ssm::Client,
+}
+
+impl Account {
+    pub async fn connect(loader: ConfigLoader, cluster_name: String) -> Result<Self, ConnectError> {
+        let http = aws_smithy_http_client::Builder::new()
+            .tls_provider(tls::Provider::Rustls(tls::rustls_provider::CryptoMode::Ring))
+            .build_https();
+        let timeouts = TimeoutConfig::builder()
+            .connect_timeout(CONNECT_TIMEOUT)
+            .operation_attempt_timeout(ATTEMPT_TIMEOUT);
+        let config = loader
+            .http_client(http)
+            .timeout_config(timeouts.build())
+            .retry_config(RetryConfig::standard().with_max_attempts(MAX_ATTEMPTS))
+            .load()
+            .await;
+        let region = config.region().ok_or(ConnectError::NoRegion)?.to_string();
+        let pricing = aws_sdk_pricing::config::Builder::from(&config).region(pricing_region(&region));
+        Ok(Self {
+            cluster_name,
+            region,
+            ec2: aws_sdk_ec2::Client::new(&config),
+            eks: aws_sdk_eks::Client::new(&config),
+            iam: aws_sdk_iam::Client::new(&config),
+            pricing: aws_sdk_pricing::Client::from_conf(pricing.build()),
+            ssm: aws_sdk_ssm::Client::new(&config),
+        })
+    }
+}
+
+/// The Price List API is served from a few regions only.
+fn pricing_region(region: &str) -> Region {
+    Region::from_static(match region.split('-').next() {
+        Some("ap") => "ap-south-1",
+        Some("cn") => "cn-northwest-1",
+        Some("eu") => "eu-central-1",
+        _ => "us-east-1",
+    })
+}
+
+/// Matches any of the values. Unlike a list of ids, a filter does not fail on one that is unknown.
+pub fn filter(name: impl Into<String>, values: impl IntoIterator<Item = impl Into<String>>) -> Filter {
+    Filter::builder().name(name).set_values(Some(values.into_iter().map(Into::into).collect())).build()
+}
+
+/// Matches resources that have all the tags. The value `*` asks only for the key.
+pub fn tag_filters(tags: &BTreeMap<String, String>) -> Vec<Filter> {
+    let one = |(key, value): (&String, &String)| match value.as_str() {
+        "*" => filter("tag-key", [key]),
+        _ => filter(format!("tag:{key}"), [value]),
+    };
+    tags.iter().map(one).collect()
+}
+
+pub fn ec2_tags(tags: &BTreeMap<String, String>) -> Vec<Tag> {
+    tags.iter().map(|(key, value)| Tag::builder().key(key).value(value).build()).collect()
+}

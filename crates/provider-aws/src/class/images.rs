@@ -1,0 +1,151 @@
+//! Machine images.
+
+use std::cmp::Reverse;
+
+use aws_sdk_ec2::types::{Filter, Image};
+use futures::future::try_join_all;
+use jiff::Timestamp;
+use tenon_crds::{Alias, Ami, AmiFamily, AmiSelectorTerm, EC2NodeClassSpec, Operator, Requirement, labels};
+use tenon_provider::{Error, Problem};
+
+use super::{Lookup, at_least_one};
+use crate::account::{Account, filter, tag_filters};
+use crate::error::SdkResult;
+use crate::family::{Variant, kubernetes_arch};
+
+const LAST_AL2_VERSION: u32 = 32;
+
+/// An image, and the instance types that it is for.
+type Candidate = (Image, Vec<Requirement>);
+
+/// The best image for each kind of instance type, newest first.
+pub async fn find(
+    account: &Account,
+    spec: &EC2NodeClassSpec,
+    kubernetes: &str,
+) -> Result<Lookup<Vec<Ami>>, Error> {
+    let minor = kubernetes.split('.').nth(1).and_then(|minor| minor.parse::<u32>().ok());
+    let candidates = match spec.alias() {
+        Some(Alias { family: AmiFamily::AL2, .. }) if minor > Some(LAST_AL2_VERSION) => {
+            let message =
+                format!("AL2 images end at Kubernetes 1.{LAST_AL2_VERSION}, and this is {kubernetes}");
+            return Ok(Err(Problem::new("UnsupportedAlias", message)));
+        }
+        Some(alias) => by_alias(account, alias, kubernetes).await?,
+        None => {
+            try_join_all(spec.ami_selector_terms.iter().map(|term| by_term(account, term))).await?.concat()
+        }
+    };
+    let message = format!("spec.amiSelectorTerms matches no available image for Kubernetes {kubernetes}");
+    Ok(at_least_one(best_of(candidates, Timestamp::now()), "AMINotFound", &message))
+}
+
+async fn by_alias(account: &Account, alias: Alias<'_>, kubernetes: &str) -> Result<Vec<Candidate>, Error> {
+    let variants = Variant::of(alias.family);
+    let lookups = variants.iter().map(|variant| parameter(account, variant.parameter(alias, kubernetes)));
+    let ids = try_join_all(lookups).await?;
+    let images = by_ids(account, ids.iter().flatten().cloned().collect()).await?;
+    let candidate = |(variant, id): (&Variant, &Option<String>)| {
+        let image = images.iter().find(|image| image.image_id == *id)?;
+        Some((image.clone(), variant.requirements(alias.family)))
+    };
+    Ok(variants.iter().zip(&ids).filter_map(candidate).collect())
+}
+
+async fn by_term(account: &Account, term: &AmiSelectorTerm) -> Result<Vec<Candidate>, Error> {
+    let images = if let Some(id) = &term.id {
+        by_ids(account, vec![id.clone()]).await?
+    } else if let Some(name) = &term.ssm_parameter {
+        by_ids(account, parameter(account, name.clone()).await?.into_iter().collect()).await?
+    } else {
+        let mut filters = tag_filters(&term.tags);
+        filters.extend(term.name.iter().map(|name| filter("name", [name])));
+        describe(account, filters, owners(term)).await?
+    };
+    let candidate = |image: Image| {
+        let arch = kubernetes_arch(image.architecture()?.as_str())?;
+        Some((image, vec![Requirement::new(labels::ARCH, Operator::In, [arch])]))
+    };
+    Ok(images.into_iter().filter_map(candidate).collect())
+}
+
+/// Anyone can publish an image under any name, whereas tags are seen only by the account that set them.
+fn owners(term: &AmiSelectorTerm) -> Option<Vec<String>> {
+    match &term.owner {
+        Some(owner) if !owner.is_empty() => Some(vec![owner.clone()]),
+        _ => term.name.is_some().then(|| vec!["self".to_owned(), "amazon".to_owned()]),
+    }
+}
+
+async fn parameter(account: &Account, name: String) -> Result<Option<String>, Error> {
+    let reply = account.ssm.get_parameter().name(name).send().await;
+    Ok(reply.tolerating("GetParameter", &["ParameterNotFound"])?.and_then(|reply| reply.parameter?.value))
+}
+
+async fn by_ids(account: &Account, mut ids: Vec<String>) -> Result<Vec<Image>, Error> {
+    // A parameter may hold anything, and a wildcard here would match every public image.
+    ids.retain(|id| id.chars().all(|c| c.is_ascii_alphanumeric() || c == '-'));
+    let by_id = (!ids.is_empty()).then(|| filter("image-id", ids));
+    describe(account, by_id.into_iter().collect(), None).await
+}
+
+/// No filter matches nothing.
+async fn describe(
+    account: &Account,
+    filters: Vec<Filter>,
+    owners: Option<Vec<String>>,
+) -> Result<Vec<Image>, Error> {
+    if filters.is_empty() {
+        return Ok(Vec::new());
+    }
+    let request = account.ec2.describe_images().set_filters(Some(filters)).set_owners(owners);
+    let request = request.filters(filter("state", ["available"])).include_deprecated(true);
+    request.into_paginator().page_size(1000).items().send().try_collect().await.during("DescribeImages")
+}
+
+fn best_of(mut candidates: Vec<Candidate>, now: Timestamp) -> Vec<Ami> {
+    let time = |text: Option<&str>| text.and_then(|text| text.parse::<Timestamp>().ok());
+    let is_deprecated = |image: &Image| time(image.deprecation_time()).is_some_and(|since| since <= now);
+    candidates.sort_by_cached_key(|(image, _)| {
+        (is_deprecated(image), Reverse(time(image.creation_date())), Reverse(image.name.clone()))
+    });
+    let mut best = Vec::<Ami>::new();
+    for (image, requirements) in candidates {
+        let deprecated = is_deprecated(&image).then_some(true);
+        if let Some(id) = image.image_id
+            && best.iter().all(|chosen| chosen.requirements != requirements)
+        {
+            best.push(Ami { id, name: image.name, deprecated, requirements });
+        }
+    }
+    best
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_newest_image_that_is_not_deprecated_wins() {
+        let candidate = |id: &str, arch: &str, created: &str, deprecated: &str| {
+            let image = Image::builder().image_id(id).creation_date(format!("{created}-01-01T00:00:00.000Z"));
+            let image = image.deprecation_time(format!("{deprecated}-01-01T00:00:00.000Z")).build();
+            (image, vec![Requirement::new(labels::ARCH, Operator::In, [arch])])
+        };
+        let candidates = vec![
+            candidate("old", "amd64", "2021", "2040"),
+            candidate("withdrawn", "amd64", "2024", "2025"),
+            candidate("current", "amd64", "2023", "2040"),
+            candidate("only", "arm64", "2020", "2022"),
+        ];
+        let best = best_of(candidates, "2026-01-01T00:00:00Z".parse().unwrap());
+        let best: Vec<_> = best.iter().map(|image| (image.id.as_str(), image.deprecated)).collect();
+        assert_eq!(best, [("current", None), ("only", Some(true))]);
+    }
+
+    #[test]
+    fn a_name_never_matches_a_strangers_image() {
+        let term = AmiSelectorTerm { name: Some("node-*".to_owned()), ..AmiSelectorTerm::default() };
+        assert_eq!(owners(&term).unwrap(), ["self", "amazon"]);
+    }
+}

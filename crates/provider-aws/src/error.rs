@@ -1,0 +1,109 @@
+//! Sorting the SDK's errors into those that a caller treats differently.
+
+use std::sync::Arc;
+
+use aws_sdk_ec2::config::http::HttpResponse;
+use aws_sdk_ec2::error::{ProvideErrorMetadata, SdkError};
+use tenon_provider::{Cause, Error};
+
+const THROTTLED: &[&str] =
+    &["RequestLimitExceeded", "Throttling", "ThrottlingException", "TooManyRequestsException"];
+/// Client errors that pass without anyone's help.
+const PASSING: &[&str] = &[
+    "AuthFailure",
+    "ConcurrentModification",
+    "ExpiredToken",
+    "ExpiredTokenException",
+    "IncorrectInstanceState",
+    "InvalidInstanceID.NotFound",
+    "RequestExpired",
+    "RequestTimeout",
+];
+
+/// An error in AWS's own words.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{code}: {message}")]
+pub struct AwsError {
+    pub code: String,
+    pub message: String,
+}
+
+pub trait SdkResult<T> {
+    /// Names the operation in the error.
+    fn during(self, operation: &'static str) -> Result<T, Error>;
+
+    /// Like [`Self::during`], but an error with one of the codes is `None`.
+    fn tolerating(self, operation: &'static str, codes: &[&str]) -> Result<Option<T>, Error>;
+}
+
+impl<T, E> SdkResult<T> for Result<T, SdkError<E, HttpResponse>>
+where
+    E: ProvideErrorMetadata + std::error::Error + Send + Sync + 'static,
+{
+    fn during(self, operation: &'static str) -> Result<T, Error> {
+        self.map_err(|error| match aws_error(&error) {
+            Some(answer) => {
+                let by_caller = error.raw_response().is_some_and(|reply| reply.status().is_client_error());
+                classify(operation, answer, by_caller)
+            }
+            None => Error::Unavailable { operation, source: Arc::new(error) },
+        })
+    }
+
+    fn tolerating(self, operation: &'static str, codes: &[&str]) -> Result<Option<T>, Error> {
+        match self {
+            Err(error) if error.code().is_some_and(|code| codes.contains(&code)) => Ok(None),
+            other => other.during(operation).map(Some),
+        }
+    }
+}
+
+/// `None` if AWS gave no answer.
+pub fn aws_error(error: &impl ProvideErrorMetadata) -> Option<AwsError> {
+    Some(AwsError { code: error.code()?.to_owned(), message: error.message().unwrap_or_default().to_owned() })
+}
+
+fn classify(operation: &'static str, error: AwsError, by_caller: bool) -> Error {
+    let code = error.code.as_str();
+    let (throttled, passing) = (THROTTLED.contains(&code), PASSING.contains(&code));
+    let source: Cause = Arc::new(error);
+    if throttled {
+        Error::Throttled { operation, source }
+    } else if by_caller && !passing {
+        Error::Refused { operation, source }
+    } else {
+        Error::Unavailable { operation, source }
+    }
+}
+
+/// For an answer that cannot be used, where a later one may be.
+pub fn unavailable(operation: &'static str, cause: impl Into<String>) -> Error {
+    let source: Box<dyn std::error::Error + Send + Sync> = cause.into().into();
+    Error::Unavailable { operation, source: source.into() }
+}
+
+/// The error with all its causes.
+pub fn chain(error: &dyn std::error::Error) -> String {
+    let causes = std::iter::successors(Some(error), |&error| error.source());
+    causes.map(ToString::to_string).collect::<Vec<_>>().join(": ")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_lasting_client_error_is_a_refusal() {
+        let sort = |code: &str, by_caller| {
+            classify("CreateFleet", AwsError { code: code.to_owned(), message: "no".to_owned() }, by_caller)
+        };
+        assert!(matches!(sort("RequestLimitExceeded", false), Error::Throttled { .. }));
+        assert!(matches!(sort("Throttling", true), Error::Throttled { .. }));
+        assert!(matches!(sort("ExpiredToken", true), Error::Unavailable { .. }));
+        assert!(matches!(sort("InternalError", false), Error::Unavailable { .. }));
+        assert_eq!(
+            chain(&sort("UnauthorizedOperation", true)),
+            "CreateFleet was refused: UnauthorizedOperation: no"
+        );
+    }
+}

@@ -1,0 +1,207 @@
+//! Finding, tagging and terminating instances.
+
+use aws_sdk_ec2::Client;
+use aws_sdk_ec2::types::{self as ec2, Filter, InstanceLifecycleType, InstanceStateName};
+use futures::StreamExt;
+use jiff::Timestamp;
+use tenon_model::CapacityType;
+use tenon_provider::{Error, Instance, InstanceState, NodeIdentity, Termination};
+
+use crate::account::{Account, ec2_tags, filter};
+use crate::batch::{Answers, Batcher, same_for_all};
+use crate::error::{SdkResult, unavailable};
+use crate::tags::{self, Tags};
+
+const DESCRIBE: &str = "DescribeInstances";
+const TERMINATE: &str = "TerminateInstances";
+const CREATE_TAGS: &str = "CreateTags";
+const CONCURRENT_SINGLE_CALLS: usize = 8;
+
+/// Where and as what an instance was launched.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Placed {
+    pub id: String,
+    pub instance_type: String,
+    pub zone: String,
+    pub capacity_type: CapacityType,
+    pub image_id: String,
+}
+
+impl Placed {
+    pub fn provider_id(&self) -> String {
+        format!("aws:///{}/{}", self.zone, self.id)
+    }
+}
+
+/// An instance, as `DescribeInstances` shows it. A terminated one stays there for about an hour.
+#[derive(Debug, Clone)]
+pub struct Described {
+    pub placed: Placed,
+    pub launched_at: Timestamp,
+    state: InstanceStateName,
+    tags: Tags,
+}
+
+impl Described {
+    fn read(instance: ec2::Instance) -> Option<Self> {
+        let is_spot = instance.instance_lifecycle == Some(InstanceLifecycleType::Spot);
+        Some(Self {
+            placed: Placed {
+                id: instance.instance_id?,
+                instance_type: instance.instance_type?.as_str().to_owned(),
+                zone: instance.placement?.availability_zone?,
+                capacity_type: if is_spot { CapacityType::Spot } else { CapacityType::OnDemand },
+                image_id: instance.image_id.unwrap_or_default(),
+            },
+            launched_at: Timestamp::from_second(instance.launch_time?.secs()).ok()?,
+            state: instance.state?.name?,
+            tags: instance.tags.into_iter().flatten().filter_map(|tag| tag.key.zip(tag.value)).collect(),
+        })
+    }
+
+    pub fn into_instance(mut self) -> Instance {
+        let state = match self.state {
+            InstanceStateName::Pending => InstanceState::Starting,
+            InstanceStateName::Stopping | InstanceStateName::Stopped => InstanceState::Stopped,
+            InstanceStateName::ShuttingDown | InstanceStateName::Terminated => InstanceState::Terminating,
+            _ => InstanceState::Running,
+        };
+        Instance {
+            provider_id: self.placed.provider_id(),
+            state,
+            launch_id: self.tags.remove(tags::LAUNCH_ID),
+            launched_at: self.launched_at,
+            node_pool: self.tags.remove(tags::NODE_POOL),
+        }
+    }
+}
+
+pub struct Instances {
+    ec2: Client,
+    in_cluster: Filter,
+    describer: Batcher<Described>,
+    terminator: Batcher<()>,
+}
+
+impl Instances {
+    pub fn start(account: &Account) -> Self {
+        let (describing, terminating) = (account.ec2.clone(), account.ec2.clone());
+        Self {
+            ec2: account.ec2.clone(),
+            in_cluster: filter(format!("tag:{}", tags::CLUSTER_NAME), [&account.cluster_name]),
+            describer: Batcher::start(DESCRIBE, move |ids| describe_batch(describing.clone(), ids)),
+            terminator: Batcher::start(TERMINATE, move |ids| terminate_batch(terminating.clone(), ids)),
+        }
+    }
+
+    /// `None` if it is terminated or unknown.
+    pub async fn get(&self, provider_id: &str) -> Result<Option<Described>, Error> {
+        let found = self.describer.ask(instance_id(provider_id)?).await?;
+        Ok(found.filter(|instance| instance.state != InstanceStateName::Terminated))
+    }
+
+    pub async fn list(&self) -> Result<Vec<Described>, Error> {
+        let filters = vec![
+            self.in_cluster.clone(),
+            filter("tag-key", [tags::NODE_POOL]),
+            filter("tag-key", [tags::NODE_CLASS]),
+            filter("instance-state-name", ["pending", "running", "stopping", "stopped", "shutting-down"]),
+        ];
+        describe(&self.ec2, filters).await
+    }
+
+    /// Terminated ones too: without them, the others would move up to another claim's place.
+    pub async fn of_launch(&self, launch_id: &str) -> Result<Vec<Described>, Error> {
+        let of_launch = filter(format!("tag:{}", tags::LAUNCH_ID), [launch_id]);
+        describe(&self.ec2, vec![self.in_cluster.clone(), of_launch]).await
+    }
+
+    pub async fn terminate(&self, provider_id: &str) -> Result<Termination, Error> {
+        let Some(instance) = self.get(provider_id).await? else {
+            return Ok(Termination::Gone);
+        };
+        // Lookups have a far higher rate limit, so waiting for the end takes only those.
+        if instance.state != InstanceStateName::ShuttingDown {
+            self.terminator.ask(&instance.placed.id).await?;
+        }
+        Ok(Termination::InProgress)
+    }
+
+    /// Keeps tags that are already there, such as a `Name` from the class.
+    pub async fn tag(&self, provider_id: &str, identity: &NodeIdentity) -> Result<(), Error> {
+        let not_found = || unavailable(CREATE_TAGS, format!("EC2 does not show {provider_id}"));
+        let instance = self.get(provider_id).await?.ok_or_else(not_found)?;
+        let missing: Tags = [(tags::NAME, &identity.node), (tags::NODE_CLAIM, &identity.claim)]
+            .into_iter()
+            .filter(|(key, _)| !instance.tags.contains_key(*key))
+            .map(|(key, value)| (key.to_owned(), value.clone()))
+            .collect();
+        if !missing.is_empty() {
+            let request =
+                self.ec2.create_tags().resources(instance.placed.id).set_tags(Some(ec2_tags(&missing)));
+            request.send().await.during(CREATE_TAGS)?;
+        }
+        Ok(())
+    }
+}
+
+/// The id goes into a filter, where `*` would match every instance.
+fn instance_id(provider_id: &str) -> Result<&str, Error> {
+    let is_id = |id: &&str| {
+        id.strip_prefix("i-").is_some_and(|digits| {
+            (1..=32).contains(&digits.len()) && digits.chars().all(|c| c.is_ascii_hexdigit())
+        })
+    };
+    let id = provider_id.strip_prefix("aws://").and_then(|path| path.rsplit('/').next()).filter(is_id);
+    id.ok_or_else(|| Error::ForeignProviderId { provider_id: provider_id.to_owned() })
+}
+
+/// Ordered by id.
+async fn describe(ec2: &Client, filters: Vec<Filter>) -> Result<Vec<Described>, Error> {
+    let request = ec2.describe_instances().set_filters(Some(filters));
+    let reservations = request.into_paginator().page_size(1000).items().send().try_collect().await;
+    let instances =
+        reservations.during(DESCRIBE)?.into_iter().flat_map(|group| group.instances.unwrap_or_default());
+    // Skipping an instance would report it as gone, and its node would be deleted.
+    let described: Option<Vec<_>> = instances.map(Described::read).collect();
+    let mut described =
+        described.ok_or_else(|| unavailable(DESCRIBE, "an instance's description is incomplete"))?;
+    described.sort_by(|left, right| left.placed.id.cmp(&right.placed.id));
+    described.dedup_by(|left, right| left.placed.id == right.placed.id);
+    Ok(described)
+}
+
+async fn describe_batch(ec2: Client, ids: Vec<String>) -> Answers<Described> {
+    match describe(&ec2, vec![filter("instance-id", &ids)]).await {
+        Ok(found) => found.into_iter().map(|instance| (instance.placed.id.clone(), Ok(instance))).collect(),
+        Err(error) => same_for_all(ids, Err(error)),
+    }
+}
+
+async fn terminate_batch(ec2: Client, ids: Vec<String>) -> Answers<()> {
+    match terminate(&ec2, ids.clone()).await {
+        // One protected or foreign instance fails the call for all of them.
+        Err(Error::Refused { .. }) if ids.len() > 1 => {
+            let singly = ids.into_iter().map(|id| async { (id.clone(), terminate(&ec2, vec![id]).await) });
+            futures::stream::iter(singly).buffer_unordered(CONCURRENT_SINGLE_CALLS).collect().await
+        }
+        outcome => same_for_all(ids, outcome),
+    }
+}
+
+async fn terminate(ec2: &Client, ids: Vec<String>) -> Result<(), Error> {
+    ec2.terminate_instances().set_instance_ids(Some(ids)).send().await.during(TERMINATE).map(drop)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_an_ec2_provider_id_gives_an_instance_id() {
+        assert_eq!(instance_id("aws:///us-east-1a/i-0123abc").unwrap(), "i-0123abc");
+        for foreign in ["", "i-0123abc", "aws:///us-east-1a/", "aws:///us-east-1a/i-*", "kind://docker/i-1"] {
+            assert!(matches!(instance_id(foreign), Err(Error::ForeignProviderId { .. })), "{foreign}");
+        }
+    }
+}

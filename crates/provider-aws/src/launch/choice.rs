@@ -1,0 +1,155 @@
+//! Which offerings a fleet may use.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use tenon_crds::EC2NodeClassStatus;
+use tenon_model::{CapacityType, Catalog, InstanceType, Offering};
+use tenon_provider::LaunchRequest;
+
+use crate::catalog::{EFA, image_for, is_provider_label};
+
+/// More would only make the request larger, since EC2 rarely gets past the first few.
+const MAX_INSTANCE_TYPES: usize = 60;
+const MAX_TEMPLATES: usize = 50;
+
+/// A fleet has one capacity type. If that is sold out, the claims are planned anew.
+#[derive(Debug)]
+pub struct Choice<'a> {
+    pub capacity_type: CapacityType,
+    /// Cheapest first, and never empty.
+    pub pools: Vec<Pool<'a>>,
+}
+
+/// An instance type in a zone.
+#[derive(Debug, Clone, Copy)]
+pub struct Pool<'a> {
+    pub instance_type: &'a str,
+    pub offering: &'a Offering,
+    pub subnet_id: &'a str,
+    pub variant: Variant<'a>,
+}
+
+/// What makes one instance type need another launch template than the next.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
+pub struct Variant<'a> {
+    pub image_id: &'a str,
+    pub max_pods: i64,
+    pub efa_interfaces: i64,
+}
+
+impl<'a> Choice<'a> {
+    /// `None` if no offering will do.
+    pub fn new(
+        catalog: &'a Catalog,
+        status: &'a EC2NodeClassStatus,
+        request: &LaunchRequest,
+    ) -> Option<Self> {
+        let fitting =
+            catalog.instance_types.iter().filter(|node| request.requests.fits_in(&node.allocatable));
+        let mut pools: Vec<_> = fitting.flat_map(|node| allowed_pools(node, status, request)).collect();
+        pools.sort_by(|left, right| left.offering.price.total_cmp(&right.offering.price));
+
+        // Spot is not worth its risk at more than the on-demand price, unless the pool insists on variety.
+        let cheapest_on_demand =
+            pools.iter().find(|pool| pool.offering.capacity_type == CapacityType::OnDemand);
+        if let Some(ceiling) = cheapest_on_demand.map(|pool| pool.offering.price)
+            && request.requirements.iter().all(|(_, requirement)| requirement.min_values.is_none())
+        {
+            pools.retain(|pool| {
+                pool.offering.capacity_type != CapacityType::Spot || pool.offering.price <= ceiling
+            });
+        }
+        let capacity_type = pools.iter().map(|pool| pool.offering.capacity_type).min()?;
+        pools.retain(|pool| pool.offering.capacity_type == capacity_type);
+        keep_first(&mut pools, MAX_INSTANCE_TYPES, |pool| pool.instance_type);
+        keep_first(&mut pools, MAX_TEMPLATES, |pool| pool.variant);
+        Some(Self { capacity_type, pools })
+    }
+
+    pub fn variants(&self) -> BTreeSet<Variant<'a>> {
+        self.pools.iter().map(|pool| pool.variant).collect()
+    }
+}
+
+fn allowed_pools<'a>(
+    node: &'a InstanceType,
+    status: &'a EC2NodeClassStatus,
+    request: &LaunchRequest,
+) -> Vec<Pool<'a>> {
+    // A requirement on any other key is met by the claim's own labels.
+    let is_allowed = |offering: &&Offering| {
+        let mut requirements = request.requirements.iter();
+        requirements.all(|(key, requirement)| {
+            requirement.allows(node.label(offering, key)) || !is_provider_label(key)
+        })
+    };
+    let pool = |offering: &'a Offering| {
+        let variant = Variant {
+            image_id: &image_for(node, &status.amis)?.id,
+            max_pods: node.capacity.pods,
+            efa_interfaces: if request.requests.get(EFA) > 0 { node.capacity.get(EFA) } else { 0 },
+        };
+        let subnet = status.subnets.iter().find(|subnet| subnet.zone == offering.zone)?;
+        Some(Pool { instance_type: &node.name, offering, subnet_id: &subnet.id, variant })
+    };
+    node.offerings.iter().filter(is_allowed).filter_map(pool).collect()
+}
+
+/// Keeps the pools whose key is among the first `limit` different ones.
+fn keep_first<'a, K: Ord>(pools: &mut Vec<Pool<'a>>, limit: usize, key: impl Fn(&Pool<'a>) -> K) {
+    let mut ranks = BTreeMap::new();
+    pools.retain(|pool| {
+        let next = ranks.len();
+        *ranks.entry(key(pool)).or_insert(next) < limit
+    });
+}
+
+#[cfg(test)]
+mod tests {
+    use tenon_model::Resources;
+    use tenon_model::labels::{CAPACITY_TYPE, INSTANCE_TYPE, ZONE};
+
+    use super::*;
+    use crate::fixtures::{request, status};
+    use crate::offline_catalog;
+
+    #[test]
+    fn pools_fit_meet_the_requirements_and_come_cheapest_first() {
+        let (catalog, status) = (offline_catalog(None).unwrap(), status());
+        let mut request = request(&[
+            (INSTANCE_TYPE, &["m5.large", "m5.xlarge", "c5.xlarge"]),
+            (ZONE, &["us-east-1a"]),
+            (CAPACITY_TYPE, &["on-demand"]),
+            ("team", &["search"]),
+        ]);
+        request.requests = Resources::parse([("cpu", "3")]).unwrap();
+        let choice = Choice::new(&catalog, &status, &request).unwrap();
+        let pools: Vec<_> = choice.pools.iter().map(|pool| (pool.instance_type, pool.subnet_id)).collect();
+        assert_eq!(pools, [("c5.xlarge", "subnet-a1"), ("m5.xlarge", "subnet-a1")]);
+
+        request.requests = Resources::parse([("cpu", "4")]).unwrap();
+        assert!(Choice::new(&catalog, &status, &request).is_none());
+    }
+
+    #[test]
+    fn spot_goes_first_unless_it_is_dearer() {
+        let (mut catalog, status) = (offline_catalog(None).unwrap(), status());
+        let request = request(&[(INSTANCE_TYPE, &["m5.large"])]);
+        assert_eq!(Choice::new(&catalog, &status, &request).unwrap().capacity_type, CapacityType::Spot);
+
+        let offerings = catalog.instance_types.iter_mut().flat_map(|node| &mut node.offerings);
+        offerings
+            .filter(|offering| offering.capacity_type == CapacityType::Spot)
+            .for_each(|spot| spot.price *= 2.0);
+        assert_eq!(Choice::new(&catalog, &status, &request).unwrap().capacity_type, CapacityType::OnDemand);
+    }
+
+    #[test]
+    fn an_open_request_is_cut_to_the_cheapest_types() {
+        let (catalog, status) = (offline_catalog(None).unwrap(), status());
+        let choice = Choice::new(&catalog, &status, &request(&[(CAPACITY_TYPE, &["on-demand"])])).unwrap();
+        let types: BTreeSet<_> = choice.pools.iter().map(|pool| pool.instance_type).collect();
+        assert_eq!(types.len(), MAX_INSTANCE_TYPES);
+        assert_eq!(choice.pools[0].instance_type, "t4g.nano");
+    }
+}

@@ -1,0 +1,170 @@
+//! The `CreateFleet` request and its answer.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use aws_sdk_ec2::Client;
+use aws_sdk_ec2::operation::create_fleet::builders::CreateFleetInputBuilder;
+use aws_sdk_ec2::operation::create_fleet::{CreateFleetInput, CreateFleetOutput};
+use aws_sdk_ec2::types::{
+    CreateFleetError, CreateFleetInstance, DefaultTargetCapacityType, FleetLaunchTemplateConfigRequest,
+    FleetLaunchTemplateOverrides, FleetLaunchTemplateOverridesRequest,
+    FleetLaunchTemplateSpecificationRequest, FleetOnDemandAllocationStrategy, FleetType,
+    LaunchTemplateAndOverridesResponse, OnDemandOptionsRequest, ResourceType, SpotAllocationStrategy,
+    SpotOptionsRequest, TagSpecification, TargetCapacitySpecificationRequest,
+};
+use tenon_model::CapacityType;
+use tenon_provider::{Error, LaunchRequest};
+
+use super::choice::{Choice, Pool, Variant};
+use super::refusals::{self, Failure};
+use super::template::Template;
+use super::templates::NOT_FOUND;
+use crate::account::ec2_tags;
+use crate::error::{AwsError, SdkResult, aws_error, unavailable};
+use crate::instances::Placed;
+use crate::tags::{self, Tags};
+
+const CREATE: &str = "CreateFleet";
+
+pub struct Fleet<'a> {
+    pub request: &'a LaunchRequest,
+    pub choice: Choice<'a>,
+    pub templates: BTreeMap<Variant<'a>, Template>,
+    pub tags: Tags,
+    pub context: Option<&'a str>,
+}
+
+/// A fleet succeeds however few instances it gets.
+pub struct Answer {
+    /// Ordered by id.
+    pub placed: Vec<Placed>,
+    pub failures: Vec<Failure>,
+}
+
+impl Answer {
+    pub fn lacks_template(&self) -> bool {
+        self.failures.iter().any(|failure| NOT_FOUND.contains(&failure.error.code.as_str()))
+    }
+}
+
+pub fn is_missing_template(error: &Error) -> bool {
+    let Error::Unavailable { source, .. } = error else { return false };
+    source.downcast_ref::<AwsError>().is_some_and(|error| NOT_FOUND.contains(&error.code.as_str()))
+}
+
+impl Fleet<'_> {
+    pub async fn create(&self, ec2: &Client) -> Result<Answer, Error> {
+        let reply = self.input().send_with(ec2).await;
+        match reply.as_ref().err().and_then(aws_error) {
+            Some(error) if error.code == "IdempotentParameterMismatch" => {
+                Err(Error::LaunchUnsettled { launch_id: self.request.launch_id.clone() })
+            }
+            Some(error) if NOT_FOUND.contains(&error.code.as_str()) => {
+                Err(Error::Unavailable { operation: CREATE, source: Arc::new(error) })
+            }
+            Some(error) if refusals::is_about_capacity(&error.code) => Ok(Answer {
+                placed: Vec::new(),
+                failures: vec![Failure { error, instance_type: None, zone: None }],
+            }),
+            _ => self.read(&reply.during(CREATE)?),
+        }
+    }
+
+    fn input(&self) -> CreateFleetInputBuilder {
+        let mut tags = self.tags.clone();
+        tags.insert(tags::LAUNCH_ID.to_owned(), self.request.launch_id.clone());
+        let tagged =
+            |kind| TagSpecification::builder().resource_type(kind).set_tags(Some(ec2_tags(&tags))).build();
+        let input = CreateFleetInput::builder()
+            .r#type(FleetType::Instant)
+            .client_token(&self.request.launch_id)
+            .set_context(self.context.map(str::to_owned))
+            .set_launch_template_configs(Some(
+                self.templates.iter().map(|entry| self.config(entry)).collect(),
+            ))
+            .set_tag_specifications(Some(
+                [ResourceType::Instance, ResourceType::Volume, ResourceType::Fleet].map(tagged).into(),
+            ));
+
+        let count = i32::try_from(self.request.count).unwrap_or(i32::MAX);
+        let target = |kind| {
+            let target = TargetCapacitySpecificationRequest::builder();
+            target.total_target_capacity(count).default_target_capacity_type(kind).build()
+        };
+        if self.choice.capacity_type == CapacityType::Spot {
+            let options = SpotOptionsRequest::builder()
+                .allocation_strategy(SpotAllocationStrategy::PriceCapacityOptimized);
+            input
+                .target_capacity_specification(target(DefaultTargetCapacityType::Spot))
+                .spot_options(options.build())
+        } else {
+            let options = OnDemandOptionsRequest::builder()
+                .allocation_strategy(FleetOnDemandAllocationStrategy::LowestPrice);
+            input
+                .target_capacity_specification(target(DefaultTargetCapacityType::OnDemand))
+                .on_demand_options(options.build())
+        }
+    }
+
+    fn config(&self, (variant, template): (&Variant<'_>, &Template)) -> FleetLaunchTemplateConfigRequest {
+        let entry = |pool: &Pool<'_>| {
+            FleetLaunchTemplateOverridesRequest::builder()
+                .instance_type(pool.instance_type.into())
+                .subnet_id(pool.subnet_id)
+                .availability_zone(&pool.offering.zone)
+                .build()
+        };
+        let overrides = self.choice.pools.iter().filter(|pool| pool.variant == *variant).map(entry);
+        let reference =
+            FleetLaunchTemplateSpecificationRequest::builder().launch_template_name(&template.name);
+        FleetLaunchTemplateConfigRequest::builder()
+            .launch_template_specification(reference.version("$Latest").build())
+            .set_overrides(Some(overrides.collect()))
+            .build()
+    }
+
+    fn read(&self, reply: &CreateFleetOutput) -> Result<Answer, Error> {
+        let mut placed = Vec::new();
+        for group in reply.instances().iter().filter(|group| !group.instance_ids().is_empty()) {
+            let unknown = || unavailable(CREATE, "the answer has instances of a pool that was not asked for");
+            let pool = self.pool_of(group).ok_or_else(unknown)?;
+            placed.extend(group.instance_ids().iter().map(|id| Placed {
+                id: id.clone(),
+                instance_type: pool.instance_type.to_owned(),
+                zone: pool.offering.zone.clone(),
+                capacity_type: self.choice.capacity_type,
+                image_id: pool.variant.image_id.to_owned(),
+            }));
+        }
+        placed.sort();
+        Ok(Answer { placed, failures: reply.errors().iter().map(|error| self.failure(error)).collect() })
+    }
+
+    fn pool_of(&self, group: &CreateFleetInstance) -> Option<&Pool<'_>> {
+        let entry = overrides(group.launch_template_and_overrides())?;
+        let (name, zone) = (group.instance_type().or(entry.instance_type())?.as_str(), self.zone_of(entry)?);
+        self.choice.pools.iter().find(|pool| pool.instance_type == name && pool.offering.zone == zone)
+    }
+
+    fn failure(&self, error: &CreateFleetError) -> Failure {
+        let entry = overrides(error.launch_template_and_overrides());
+        Failure {
+            error: AwsError {
+                code: error.error_code().unwrap_or_default().to_owned(),
+                message: error.error_message().unwrap_or_default().to_owned(),
+            },
+            instance_type: entry.and_then(|entry| Some(entry.instance_type()?.as_str().to_owned())),
+            zone: entry.and_then(|entry| self.zone_of(entry)).map(str::to_owned),
+        }
+    }
+
+    fn zone_of<'z>(&'z self, entry: &'z FleetLaunchTemplateOverrides) -> Option<&'z str> {
+        let in_subnet = self.choice.pools.iter().find(|pool| Some(pool.subnet_id) == entry.subnet_id());
+        in_subnet.map(|pool| pool.offering.zone.as_str()).or(entry.availability_zone())
+    }
+}
+
+fn overrides(pool: Option<&LaunchTemplateAndOverridesResponse>) -> Option<&FleetLaunchTemplateOverrides> {
+    pool?.overrides()
+}

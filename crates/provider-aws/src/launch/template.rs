@@ -1,0 +1,237 @@
+//! The contents of a launch template.
+
+use aws_sdk_ec2::types::builders::LaunchTemplateInstanceNetworkInterfaceSpecificationRequestBuilder as InterfaceBuilder;
+use aws_sdk_ec2::types::{
+    ConnectionTrackingSpecificationRequest, LaunchTemplateBlockDeviceMappingRequest,
+    LaunchTemplateEbsBlockDeviceRequest, LaunchTemplateIamInstanceProfileSpecificationRequest,
+    LaunchTemplateInstanceMetadataOptionsRequest, LaunchTemplateInstanceMetadataTagsState,
+    LaunchTemplateInstanceNetworkInterfaceSpecificationRequest as Interface,
+    LaunchTemplateTagSpecificationRequest, LaunchTemplatesMonitoringRequest, RequestLaunchTemplateData,
+    ResourceType,
+};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::json;
+use tenon_crds::{BlockDeviceMapping, EC2NodeClassSpec, EC2NodeClassStatus};
+use tenon_model::CapacityType;
+use tenon_provider::LaunchRequest;
+
+use super::choice::Variant;
+use super::user_data::{self, NodeSettings};
+use crate::account::ec2_tags;
+use crate::catalog::volume_size;
+use crate::cluster::Cluster;
+use crate::digest::digest;
+use crate::family;
+use crate::tags::Tags;
+
+/// What all templates of one fleet have in common.
+pub struct Shared<'a> {
+    pub spec: &'a EC2NodeClassSpec,
+    pub status: &'a EC2NodeClassStatus,
+    pub cluster: &'a Cluster,
+    pub region: &'a str,
+    pub request: &'a LaunchRequest,
+    pub capacity_type: CapacityType,
+    pub tags: &'a Tags,
+}
+
+/// Named by a hash of its inputs, so a template is never changed, and any replica can create it.
+pub struct Template {
+    pub name: String,
+    pub tags: Tags,
+    pub data: RequestLaunchTemplateData,
+}
+
+impl Template {
+    pub fn new(shared: &Shared<'_>, variant: Variant<'_>) -> Result<Self, String> {
+        let Shared { spec, status, cluster, request, capacity_type, tags, .. } = *shared;
+        let node = NodeSettings::new(request, capacity_type, variant.max_pods);
+        let user_data = user_data::render(spec, cluster, &node).map_err(|error| error.to_string())?;
+        let inputs = json!([
+            env!("CARGO_PKG_VERSION"),
+            spec,
+            status.security_groups,
+            status.instance_profile,
+            cluster.service_cidr,
+            capacity_type,
+            variant,
+            tags,
+            user_data,
+        ]);
+
+        let profile = LaunchTemplateIamInstanceProfileSpecificationRequest::builder();
+        let monitoring =
+            LaunchTemplatesMonitoringRequest::builder().enabled(spec.detailed_monitoring == Some(true));
+        let disks: Vec<_> = family::disks(spec).iter().map(disk).collect::<Result<_, _>>()?;
+        let data = RequestLaunchTemplateData::builder()
+            .image_id(variant.image_id)
+            .iam_instance_profile(profile.set_name(status.instance_profile.clone()).build())
+            .set_user_data((!user_data.is_empty()).then(|| BASE64_STANDARD.encode(&user_data)))
+            .set_block_device_mappings((!disks.is_empty()).then_some(disks))
+            .set_network_interfaces(Some(interfaces(shared, variant.efa_interfaces)))
+            .metadata_options(metadata_options(shared))
+            .monitoring(monitoring.build())
+            .set_tag_specifications(Some(launch_tags(shared)))
+            .build();
+        Ok(Self {
+            name: format!("karpenter.k8s.aws/{}", digest(&inputs.to_string())),
+            tags: tags.clone(),
+            data,
+        })
+    }
+}
+
+fn disk(mapping: &BlockDeviceMapping) -> Result<LaunchTemplateBlockDeviceMappingRequest, String> {
+    let narrow = |field, value: Option<i64>| {
+        let too_large = |_| format!("spec.blockDeviceMappings[].ebs.{field} is too large");
+        value.map(i32::try_from).transpose().map_err(too_large)
+    };
+    let disk =
+        LaunchTemplateBlockDeviceMappingRequest::builder().set_device_name(mapping.device_name.clone());
+    let Some(ebs) = mapping.ebs.clone() else {
+        return Ok(disk.build());
+    };
+    let bytes = volume_size(mapping).map_err(|error| error.to_string())?;
+    let volume = LaunchTemplateEbsBlockDeviceRequest::builder()
+        .set_volume_size(narrow(
+            "volumeSize",
+            bytes.map(|bytes| bytes.unsigned_abs().div_ceil(1 << 30) as i64),
+        )?)
+        .set_volume_type(ebs.volume_type.as_deref().map(Into::into))
+        .set_iops(narrow("iops", ebs.iops)?)
+        .set_throughput(narrow("throughput", ebs.throughput)?)
+        .set_encrypted(ebs.encrypted)
+        .set_kms_key_id(ebs.kms_key_id)
+        .set_snapshot_id(ebs.snapshot_id)
+        .set_volume_initialization_rate(ebs.volume_initialization_rate)
+        .set_delete_on_termination(ebs.delete_on_termination);
+    Ok(disk.ebs(volume.build()).build())
+}
+
+/// One interface, or a fabric adapter on each network card.
+fn interfaces(shared: &Shared<'_>, efa_interfaces: i64) -> Vec<Interface> {
+    let groups = shared.status.security_groups.iter().map(|group| group.id.clone()).collect();
+    let common = Interface::builder()
+        .set_groups(Some(groups))
+        .set_interface_type((efa_interfaces > 0).then(|| "efa".to_owned()));
+    let others = (1..efa_interfaces as i32)
+        .map(|card| common.clone().network_card_index(card).device_index(1).build());
+    [primary_interface(shared, common.clone())].into_iter().chain(others).collect()
+}
+
+fn primary_interface(Shared { spec, cluster, .. }: &Shared<'_>, common: InterfaceBuilder) -> Interface {
+    let tracking = spec.connection_tracking.as_ref().map(|timeouts| {
+        ConnectionTrackingSpecificationRequest::builder()
+            .set_tcp_established_timeout(timeouts.tcp_established_timeout)
+            .set_udp_stream_timeout(timeouts.udp_stream_timeout)
+            .set_udp_timeout(timeouts.udp_timeout)
+            .build()
+    });
+    let interface = common
+        .device_index(0)
+        .set_associate_public_ip_address(spec.associate_public_ip_address)
+        .set_connection_tracking_specification(tracking);
+    let prefixes = spec.ip_prefix_count.filter(|&count| count > 0);
+    if cluster.is_ipv6() {
+        interface.primary_ipv6(true).ipv6_address_count(1).set_ipv6_prefix_count(prefixes).build()
+    } else {
+        interface.set_ipv4_prefix_count(prefixes).build()
+    }
+}
+
+fn metadata_options(
+    Shared { spec, region, .. }: &Shared<'_>,
+) -> LaunchTemplateInstanceMetadataOptionsRequest {
+    let options = &spec.metadata_options;
+    let knows_ipv6 = !region.starts_with("us-iso");
+    LaunchTemplateInstanceMetadataOptionsRequest::builder()
+        .http_endpoint(options.http_endpoint.as_str().into())
+        .set_http_protocol_ipv6(knows_ipv6.then(|| options.http_protocol_ipv6.as_str().into()))
+        .http_put_response_hop_limit(options.http_put_response_hop_limit)
+        .http_tokens(options.http_tokens.as_str().into())
+        // An account may turn this on by default, and EC2 then refuses tag keys with a slash.
+        .instance_metadata_tags(LaunchTemplateInstanceMetadataTagsState::Disabled)
+        .build()
+}
+
+/// For the resources that a fleet cannot tag itself.
+fn launch_tags(shared: &Shared<'_>) -> Vec<LaunchTemplateTagSpecificationRequest> {
+    let spot_request =
+        (shared.capacity_type == CapacityType::Spot).then_some(ResourceType::SpotInstancesRequest);
+    let tagged = |kind| {
+        LaunchTemplateTagSpecificationRequest::builder()
+            .resource_type(kind)
+            .set_tags(Some(ec2_tags(shared.tags)))
+            .build()
+    };
+    [ResourceType::NetworkInterface].into_iter().chain(spot_request).map(tagged).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::Value;
+
+    use super::*;
+    use crate::fixtures::{class, request, status};
+
+    const VARIANT: Variant<'_> = Variant { image_id: "ami-1", max_pods: 29, efa_interfaces: 0 };
+
+    fn template(fields: Value, service_cidr: &str, variant: Variant<'_>) -> Template {
+        let shared = Shared {
+            spec: &class(fields).spec,
+            status: &status(),
+            cluster: &Cluster { service_cidr: service_cidr.to_owned(), ..Cluster::default() },
+            region: "us-east-1",
+            request: &request(&[]),
+            capacity_type: CapacityType::OnDemand,
+            tags: &Tags::new(),
+        };
+        Template::new(&shared, variant).unwrap()
+    }
+
+    #[test]
+    fn defaults_are_an_encrypted_disk_and_metadata_out_of_pods_reach() {
+        let data = template(json!({}), "10.100.0.0/16", VARIANT).data;
+        let volume = data.block_device_mappings()[0].ebs().unwrap();
+        assert_eq!((volume.volume_size, volume.encrypted), (Some(20), Some(true)));
+        let metadata = data.metadata_options().unwrap();
+        assert_eq!(
+            (metadata.http_tokens().unwrap().as_str(), metadata.http_put_response_hop_limit),
+            ("required", Some(1))
+        );
+        assert_eq!(data.network_interfaces()[0].groups(), ["sg-1"]);
+    }
+
+    #[test]
+    fn disk_sizes_round_up_to_gibibytes() {
+        let fields =
+            json!({"blockDeviceMappings": [{"deviceName": "/dev/xvda", "ebs": {"volumeSize": "100G"}}]});
+        let data = template(fields, "10.100.0.0/16", VARIANT).data;
+        assert_eq!(data.block_device_mappings()[0].ebs().unwrap().volume_size, Some(94));
+    }
+
+    #[test]
+    fn addresses_go_on_the_primary_interface_and_adapters_on_every_card() {
+        let variant = Variant { efa_interfaces: 2, ..VARIANT };
+        let data = template(json!({"ipPrefixCount": 3}), "fd00::/108", variant).data;
+        let [primary, second] = data.network_interfaces() else { panic!("expected two interfaces") };
+        assert_eq!(
+            (primary.primary_ipv6, primary.ipv6_prefix_count, primary.ipv4_prefix_count),
+            (Some(true), Some(3), None)
+        );
+        assert_eq!(
+            (second.interface_type(), second.network_card_index, second.device_index),
+            (Some("efa"), Some(1), Some(1))
+        );
+    }
+
+    #[test]
+    fn the_name_changes_with_the_contents_and_only_then() {
+        let name = |fields, variant| template(fields, "10.100.0.0/16", variant).name;
+        let plain = name(json!({}), VARIANT);
+        assert_eq!(plain, name(json!({}), VARIANT));
+        assert_ne!(plain, name(json!({"detailedMonitoring": true}), VARIANT));
+        assert_ne!(plain, name(json!({}), Variant { max_pods: 8, ..VARIANT }));
+        assert_ne!(plain, name(json!({}), Variant { image_id: "ami-2", ..VARIANT }));
+    }
+}

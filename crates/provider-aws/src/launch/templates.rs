@@ -1,0 +1,109 @@
+//! Creating launch templates when they are needed, and deleting them again.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, SystemTime};
+
+use aws_sdk_ec2::types::{LaunchTemplate, ResourceType, TagSpecification};
+use tenon_provider::Error;
+use tokio::sync::OnceCell;
+use tokio::time::Instant;
+
+use super::template::Template;
+use crate::account::{Account, ec2_tags, tag_filters};
+use crate::error::SdkResult;
+use crate::tags;
+
+pub const NOT_FOUND: &[&str] =
+    &["InvalidLaunchTemplateName.NotFoundException", "InvalidLaunchTemplateId.NotFound"];
+const ALREADY_EXISTS: &[&str] = &["InvalidLaunchTemplateName.AlreadyExistsException"];
+
+/// A region holds 5,000 templates. No replica knows which ones the others use, so age decides, and one that
+/// is still needed is created again.
+const LIFETIME: Duration = Duration::from_secs(3600);
+/// Keeps a sweep inside EC2's burst allowance.
+const DELETIONS_PER_SWEEP: usize = 25;
+
+pub struct Templates {
+    account: Account,
+    /// Only saves calls: concurrent launches share one creation, and later ones need none.
+    known: Mutex<BTreeMap<String, Known>>,
+}
+
+struct Known {
+    created: Arc<OnceCell<()>>,
+    since: Instant,
+}
+
+impl Templates {
+    pub fn new(account: Account) -> Self {
+        Self { account, known: Mutex::default() }
+    }
+
+    pub async fn ensure(&self, template: &Template) -> Result<(), Error> {
+        let created = {
+            let mut known = self.known();
+            known.retain(|_, entry| entry.since.elapsed() < LIFETIME);
+            let new = || Known { created: Arc::default(), since: Instant::now() };
+            known.entry(template.name.clone()).or_insert_with(new).created.clone()
+        };
+        created.get_or_try_init(|| self.create(template)).await.copied()
+    }
+
+    pub fn forget<'a>(&self, names: impl IntoIterator<Item = &'a str>) {
+        let mut known = self.known();
+        for name in names {
+            known.remove(name);
+        }
+    }
+
+    pub async fn delete_old(&self, class: &str) -> Result<(), Error> {
+        let cutoff = (SystemTime::now() - LIFETIME).into();
+        let all = self.list(class).await?;
+        let old = all.iter().filter(|template| template.create_time.is_some_and(|time| time < cutoff));
+        self.delete(old.take(DELETIONS_PER_SWEEP).collect()).await
+    }
+
+    pub async fn delete_all(&self, class: &str) -> Result<(), Error> {
+        self.delete(self.list(class).await?.iter().collect()).await
+    }
+
+    fn known(&self) -> MutexGuard<'_, BTreeMap<String, Known>> {
+        self.known.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    async fn create(&self, template: &Template) -> Result<(), Error> {
+        let tags = TagSpecification::builder().resource_type(ResourceType::LaunchTemplate);
+        let request = self
+            .account
+            .ec2
+            .create_launch_template()
+            .launch_template_name(&template.name)
+            .launch_template_data(template.data.clone())
+            .tag_specifications(tags.set_tags(Some(ec2_tags(&template.tags))).build());
+        request.send().await.tolerating("CreateLaunchTemplate", ALREADY_EXISTS).map(drop)
+    }
+
+    async fn list(&self, class: &str) -> Result<Vec<LaunchTemplate>, Error> {
+        let filters = tag_filters(&tags::ownership(&self.account.cluster_name, class));
+        let request = self.account.ec2.describe_launch_templates().set_filters(Some(filters));
+        request
+            .into_paginator()
+            .page_size(200)
+            .items()
+            .send()
+            .try_collect()
+            .await
+            .during("DescribeLaunchTemplates")
+    }
+
+    async fn delete(&self, templates: Vec<&LaunchTemplate>) -> Result<(), Error> {
+        for template in templates {
+            self.forget(template.launch_template_name());
+            let request = self.account.ec2.delete_launch_template();
+            let reply = request.set_launch_template_id(template.launch_template_id.clone()).send().await;
+            reply.tolerating("DeleteLaunchTemplate", NOT_FOUND)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,145 @@
+//! The provider contract, on EC2.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use aws_config::ConfigLoader;
+use kube::ResourceExt;
+use kube::api::{ApiResource, DynamicObject};
+use tenon_crds::{EC2NodeClass, annotations, finalizers, labels};
+use tenon_model::Labels;
+use tenon_provider::{
+    ClassKind, Error, Instance, LaunchOutcome, LaunchRequest, NodeIdentity, Provider, ResolvedClass,
+    Termination,
+};
+
+use crate::account::{Account, ConnectError};
+use crate::cache::Cached;
+use crate::catalog::{NodeModel, Overheads};
+use crate::cluster::{Cluster, given};
+use crate::error::chain;
+use crate::instances::{Described, Instances};
+use crate::launch::Templates;
+use crate::market::Market;
+use crate::{Settings, class, launch};
+
+/// EC2 promises no bound. It usually takes a second or two.
+pub const VISIBILITY_DELAY: Duration = Duration::from_secs(60);
+/// How soon an upgrade of the control plane is noticed.
+const CLUSTER_LIFETIME: Duration = Duration::from_secs(300);
+
+/// Launches the nodes of one EKS cluster.
+pub struct AwsProvider {
+    pub(crate) account: Account,
+    pub(crate) market: Market,
+    pub(crate) templates: Templates,
+    pub(crate) instances: Instances,
+    settings: Settings,
+    kube: kube::Client,
+    class_kind: ClassKind,
+    cluster: Cached<Cluster>,
+}
+
+impl AwsProvider {
+    /// Takes the region, credentials and endpoints from the environment, as every AWS tool does. AWS is first
+    /// called when something is needed from it, so an outage does not keep a replica from starting.
+    pub async fn connect(settings: Settings, kube: kube::Client) -> Result<Self, ConnectError> {
+        Self::connect_with(aws_config::from_env(), settings, kube).await
+    }
+
+    /// Like [`Self::connect`], with what `loader` overrides.
+    pub async fn connect_with(
+        loader: ConfigLoader,
+        settings: Settings,
+        kube: kube::Client,
+    ) -> Result<Self, ConnectError> {
+        let cluster_name = given(&settings.cluster_name).ok_or(ConnectError::NoClusterName)?;
+        let account = Account::connect(loader, cluster_name.to_owned()).await?;
+        Ok(Self {
+            market: Market::new(account.clone(), settings.isolated_vpc),
+            templates: Templates::new(account.clone()),
+            instances: Instances::start(&account),
+            account,
+            settings,
+            kube,
+            class_kind: ClassKind {
+                resource: ApiResource::erase::<EC2NodeClass>(&()),
+                finalizer: finalizers::EC2_NODE_CLASS.to_owned(),
+                label: labels::EC2_NODE_CLASS.to_owned(),
+            },
+            cluster: Cached::new(CLUSTER_LIFETIME),
+        })
+    }
+
+    pub(crate) async fn cluster(&self) -> Result<Arc<Cluster>, Error> {
+        self.cluster.get(Box::pin(Cluster::discover(&self.account, &self.settings, &self.kube))).await
+    }
+
+    pub(crate) fn node_model<'a>(&'a self, class: &'a EC2NodeClass) -> Result<NodeModel<'a>, Error> {
+        let overheads = Overheads {
+            vm_memory: self.settings.vm_memory_overhead_percent,
+            reserved_enis: self.settings.reserved_enis,
+        };
+        NodeModel::new(&class.spec, &self.account.region, overheads)
+            .map_err(|error| Error::ClassNotReady { class: class.name_any(), problem: error.to_string() })
+    }
+}
+
+#[async_trait]
+impl Provider for AwsProvider {
+    fn class_kind(&self) -> &ClassKind {
+        &self.class_kind
+    }
+
+    fn visibility_delay(&self) -> Duration {
+        VISIBILITY_DELAY
+    }
+
+    async fn resolve_class(&self, class: &DynamicObject) -> Result<ResolvedClass, Error> {
+        let name = class.name_any();
+        let (resolved, sweep) =
+            tokio::join!(Box::pin(class::resolve(self, class)), Box::pin(self.templates.delete_old(&name)));
+        if let Err(error) = sweep {
+            tracing::warn!(class = name, error = chain(&error), "old launch templates were not deleted");
+        }
+        resolved
+    }
+
+    async fn clean_up_class(&self, class: &DynamicObject) -> Result<(), Error> {
+        self.templates.delete_all(&class.name_any()).await?;
+        match class.uid() {
+            Some(uid) if !self.settings.isolated_vpc => class::profile::delete_all(&self.account, &uid).await,
+            _ => Ok(()),
+        }
+    }
+
+    async fn launch(&self, class: &DynamicObject, request: &LaunchRequest) -> Result<LaunchOutcome, Error> {
+        launch::launch(self, class, request).await
+    }
+
+    async fn find_launch(&self, launch_id: &str) -> Result<Vec<Instance>, Error> {
+        Ok(self.instances.of_launch(launch_id).await?.into_iter().map(Described::into_instance).collect())
+    }
+
+    async fn instance(&self, provider_id: &str) -> Result<Option<Instance>, Error> {
+        Ok(self.instances.get(provider_id).await?.map(Described::into_instance))
+    }
+
+    async fn instances(&self) -> Result<Vec<Instance>, Error> {
+        Ok(self.instances.list().await?.into_iter().map(Described::into_instance).collect())
+    }
+
+    async fn terminate(&self, provider_id: &str) -> Result<Termination, Error> {
+        self.instances.terminate(provider_id).await
+    }
+
+    async fn tag(&self, provider_id: &str, identity: &NodeIdentity) -> Result<(), Error> {
+        self.instances.tag(provider_id, identity).await
+    }
+
+    fn tagged_annotations(&self) -> Labels {
+        let keys = [annotations::TAGGED, annotations::CLUSTER_NAME_TAGGED];
+        keys.into_iter().map(|key| (key.to_owned(), "true".to_owned())).collect()
+    }
+}
