@@ -16,7 +16,12 @@ use tenon_runtime::{Candidate, Term};
 const LEADER_LEASE: &str = "karpenter-leader-election";
 
 async fn write_lease(leases: &Api<Lease>, spec: Value) {
-    let lease = Patch::Apply(json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "spec": spec}));
+    let lease = Patch::Apply(json!({
+        "apiVersion": "coordination.k8s.io/v1",
+        "kind": "Lease",
+        "metadata": {"name": LEADER_LEASE},
+        "spec": spec,
+    }));
     leases.patch(LEADER_LEASE, &PatchParams::apply("test").force(), &lease).await.expect("a valid Lease");
 }
 
@@ -45,6 +50,11 @@ async fn each_of_100_races_for_an_expired_lease_has_one_winner() {
         let holder = leases.get(LEADER_LEASE).await.unwrap().spec.unwrap().holder_identity.unwrap();
         assert_eq!(winners, [(holder, Term(race + 1))], "race {race}");
     }
+
+    let metrics = cluster.kubectl("get --raw /metrics").await;
+    let refusals = [r#"code="409""#, r#"resource="leases""#, r#"verb="PATCH""#];
+    let collided = metrics.lines().any(|series| refusals.iter().all(|label| series.contains(label)));
+    assert!(collided, "no two candidates ever wrote at once, so nothing was tested");
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -56,7 +56,8 @@ impl Scheduler {
         within_deadline("a batcher connects", self.streams.recv()).await.expect("the server runs")
     }
 
-    async fn write_lease(&self, name: &str, metadata: Value) {
+    async fn write_lease(&self, name: &str, mut metadata: Value) {
+        metadata["name"] = name.into();
         let lease = Patch::Apply(json!({
             "apiVersion": "coordination.k8s.io/v1",
             "kind": "Lease",
