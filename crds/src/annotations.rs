@@ -29,5 +29,7 @@ pub const LAUNCH_INDEX: &str = "tenon.sh/launch-index";
 pub const TERM: &str = "tenon.sh/term";
 /// On a NodeClaim: how many pods are seated on it. Without this, its node is not held.
 pub const SEATS: &str = "tenon.sh/seats";
+/// Set by users on a NodePool or a Namespace: `false` turns seats off for it.
+pub const USE_SEATS: &str = "tenon.sh/use-seats";
 /// On a Node: when the present stage of its hold began, in RFC 3339.
 pub const HELD_SINCE: &str = "tenon.sh/held-since";

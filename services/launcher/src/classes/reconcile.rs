@@ -1,0 +1,97 @@
+//! Resolves one class and publishes its offerings, or cleans up after it.
+
+use std::time::Duration;
+
+use actix::Addr;
+use anyhow::{Context, Result};
+use jiff::Timestamp;
+use kube::Resource;
+use kube::api::DynamicObject;
+use serde_json::json;
+use tenon_crds::Notice;
+use tenon_proto::launcher::v1::{ClassOfferings, NodeClassRef};
+
+use super::status::{annotations_patch, status_patch};
+use crate::lifecycle::{CountClaims, Lifecycle};
+use crate::offerings::Publish;
+use crate::queue::Revisit;
+use crate::records::Meta;
+use crate::world::World;
+
+const REFRESH: Duration = Duration::from_secs(60);
+const RECHECK_CLAIMS: Duration = Duration::from_secs(5);
+/// What a class waits for, such as a new instance profile, often comes within seconds.
+const RECHECK_UNREADY: Duration = Duration::from_secs(15);
+
+pub async fn run(world: &World, lifecycle: &Addr<Lifecycle>, name: &str) -> Result<Revisit> {
+    let class =
+        world.classes().get_opt(name).await.with_context(|| format!("cannot read node class {name}"))?;
+    match class {
+        Some(class) if class.metadata.deletion_timestamp.is_none() => resolve(world, class).await,
+        gone => {
+            world.offerings.send(Publish::Withdraw(to_wire(world, name))).await?;
+            let Some(class) = gone else { return Ok(None) };
+            finalise(world, lifecycle, &class).await
+        }
+    }
+}
+
+async fn resolve(world: &World, mut class: DynamicObject) -> Result<Revisit> {
+    let (api, kind, meta) = (world.classes(), world.provider.class_kind(), Meta::from(&class.metadata));
+    // Resolving creates things in the cloud, which only the finalizer gets cleaned up.
+    if !meta.has_finalizer(&kind.finalizer) {
+        let patch = json!({"metadata": {"finalizers": meta.finalizers_with(&kind.finalizer)}});
+        class = world.patch(&api, &meta.name, meta.if_unchanged(patch)).await?;
+    }
+    world.permit()?;
+    let resolved = world.provider.resolve_class(&class).await?;
+    for notice in &resolved.notices {
+        world.events.warning(class.object_ref(&kind.resource), Notice::EVENT_REASON, notice);
+    }
+    if let Some(patch) = annotations_patch(&class, &resolved) {
+        class = world.patch(&api, &meta.name, Meta::from(&class.metadata).if_unchanged(patch)).await?;
+    }
+    if let Some(status) = status_patch(&class, &resolved, Timestamp::now()) {
+        world.patch_status(&api, &Meta::from(&class.metadata), status).await?;
+    }
+
+    // Only now, because a launch goes by the status.
+    let node_class = to_wire(world, &meta.name);
+    if !resolved.is_ready() {
+        world.offerings.send(Publish::Withdraw(node_class)).await?;
+        return Ok(Some(RECHECK_UNREADY));
+    }
+    let offerings = ClassOfferings {
+        node_class: Some(node_class),
+        generation: class.metadata.generation.unwrap_or_default(),
+        catalog: serde_json::to_vec(&resolved.catalog)?,
+    };
+    world.offerings.send(Publish::Class(offerings)).await?;
+    Ok(Some(REFRESH))
+}
+
+async fn finalise(world: &World, lifecycle: &Addr<Lifecycle>, class: &DynamicObject) -> Result<Revisit> {
+    let (kind, meta) = (world.provider.class_kind(), Meta::from(&class.metadata));
+    if !meta.has_finalizer(&kind.finalizer) {
+        return Ok(None);
+    }
+    let claims = lifecycle.send(CountClaims(meta.name.clone())).await?;
+    if claims > 0 {
+        let message = format!("waiting for {claims} NodeClaims to terminate");
+        world.events.normal(class.object_ref(&kind.resource), "WaitingOnNodeClaimTermination", message);
+        return Ok(Some(RECHECK_CLAIMS));
+    }
+    if world.read_claimed().await?.classes.contains(&(kind.resource.kind.clone(), meta.name.clone())) {
+        return Ok(Some(RECHECK_CLAIMS));
+    }
+    world.permit()?;
+    world.provider.clean_up_class(class).await?;
+    let patch = json!({"metadata": {"finalizers": meta.finalizers_without(&kind.finalizer)}});
+    world.patch(&world.classes(), &meta.name, meta.if_unchanged(patch)).await?;
+    Ok(None)
+}
+
+fn to_wire(world: &World, name: &str) -> NodeClassRef {
+    let resource = &world.provider.class_kind().resource;
+    NodeClassRef { group: resource.group.clone(), kind: resource.kind.clone(), name: name.to_owned() }
+}

@@ -1,0 +1,97 @@
+//! The launcher's gRPC door.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use actix::{Addr, MailboxError};
+use futures::StreamExt;
+use futures::stream::BoxStream;
+use serde_json::json;
+use tenon_crds::{NodeClaim, annotations};
+use tenon_proto::launcher::v1::launcher_service_server::LauncherService;
+use tenon_proto::launcher::v1::{
+    LaunchRequest, LaunchResponse, ReleaseSeatsRequest, ReleaseSeatsResponse, WatchOfferingsRequest,
+    WatchOfferingsResponse,
+};
+use tenon_runtime::Runtime;
+use tonic::{Request, Response, Status};
+
+use crate::lifecycle::{Fetched, FindUnseen, Lifecycle, ReleaseSeats};
+use crate::offerings::{Offerings, Subscribe};
+use crate::world::{World, complete_all, is_outdated};
+
+/// A healthy watch shows a new claim well within this, and then nothing has to be read.
+const WATCH_HEAD_START: Duration = Duration::from_millis(500);
+
+pub struct Door {
+    pub runtime: Runtime,
+    pub world: Arc<World>,
+    pub lifecycle: Addr<Lifecycle>,
+    pub offerings: Addr<Offerings>,
+}
+
+#[tonic::async_trait]
+impl LauncherService for Door {
+    type WatchOfferingsStream = BoxStream<'static, Result<WatchOfferingsResponse, Status>>;
+
+    async fn watch_offerings(
+        &self,
+        _: Request<WatchOfferingsRequest>,
+    ) -> Result<Response<Self::WatchOfferingsStream>, Status> {
+        let updates = self.offerings.send(Subscribe).await.map_err(stopping)?;
+        let responses = updates.map(|update| WatchOfferingsResponse { update: Some(update) }).map(Ok);
+        Ok(Response::new(responses.take_until(self.runtime.stopping().cancelled_owned()).boxed()))
+    }
+
+    async fn launch(&self, request: Request<LaunchRequest>) -> Result<Response<LaunchResponse>, Status> {
+        let (world, lifecycle) = (self.world.clone(), self.lifecycle.clone());
+        self.runtime.spawn("announced claims", async move {
+            if let Err(error) = overtake_watch(&world, &lifecycle, request.into_inner().claims).await {
+                tracing::debug!(error = format!("{error:#}"), "left new claims to the watch");
+            }
+        });
+        Ok(Response::new(LaunchResponse {}))
+    }
+
+    async fn release_seats(
+        &self,
+        request: Request<ReleaseSeatsRequest>,
+    ) -> Result<Response<ReleaseSeatsResponse>, Status> {
+        let elsewhere =
+            self.lifecycle.send(ReleaseSeats(request.into_inner().claims)).await.map_err(stopping)?;
+        let passed_on =
+            complete_all(elsewhere.iter().map(|claim| unseat(&self.world, claim)).collect()).await;
+        passed_on.map_err(|error| Status::unavailable(format!("{error:#}")))?;
+        Ok(Response::new(ReleaseSeatsResponse {}))
+    }
+}
+
+async fn overtake_watch(
+    world: &World,
+    lifecycle: &Addr<Lifecycle>,
+    claims: Vec<String>,
+) -> anyhow::Result<()> {
+    tokio::time::sleep(WATCH_HEAD_START).await;
+    let unseen = lifecycle.send(FindUnseen(claims)).await?;
+    complete_all(unseen.iter().map(|claim| fetch(world, lifecycle, claim)).collect()).await
+}
+
+async fn fetch(world: &World, lifecycle: &Addr<Lifecycle>, claim: &str) -> anyhow::Result<()> {
+    if let Some(claim) = world.api::<NodeClaim>().get_opt(claim).await? {
+        lifecycle.send(Fetched(claim)).await?;
+    }
+    Ok(())
+}
+
+/// Tells whichever replica owns the claim, through its watch.
+async fn unseat(world: &World, claim: &str) -> anyhow::Result<()> {
+    let patch = json!({"metadata": {"annotations": {annotations::SEATS: null}}});
+    match world.patch(&world.api::<NodeClaim>(), claim, patch).await {
+        Err(error) if !is_outdated(&error) => Err(error),
+        _ => Ok(()),
+    }
+}
+
+fn stopping(_: MailboxError) -> Status {
+    Status::unavailable("the launcher is stopping")
+}

@@ -1,0 +1,93 @@
+//! When a registered Node is fit for work.
+
+use tenon_cluster::translate;
+use tenon_crds::conditions::{CONSISTENT_STATE_FOUND, Finding, INITIALIZED};
+use tenon_model::format_quantity;
+
+use crate::records::{Claim, Node};
+
+/// The share of its predicted capacity that a node must have.
+const CONSISTENT_PERCENT: i128 = 90;
+
+/// What the node still waits for.
+pub fn obstacle(claim: &Claim, node: &Node) -> Option<Finding> {
+    let waiting = |reason, message| Some(Finding::unknown(INITIALIZED, reason, message));
+    if !node.ready {
+        return waiting("NodeNotReady", "the Node is not Ready".to_owned());
+    }
+    if let Some(taint) = claim.startup_taints.iter().find(|taint| node.has_taint_like(taint)) {
+        return waiting("StartupTaintsExist", format!("the Node still has the taint {}", taint.key));
+    }
+    if let Some(taint) = node.model_taints().into_iter().find(translate::is_ephemeral) {
+        return waiting("KnownEphemeralTaintsExist", format!("the Node still has the taint {}", taint.key));
+    }
+    let (resource, _) = claim.requests.iter().find(|(resource, _)| node.allocatable.get(resource) == 0)?;
+    waiting("ResourceNotRegistered", format!("the Node does not offer {resource} yet"))
+}
+
+/// Initialisation is for good: a node that turns unready later does not go back.
+pub fn findings(claim: &Claim, node: &Node) -> Vec<Finding> {
+    if !node.is_initialised() {
+        return Vec::from_iter(obstacle(claim, node));
+    }
+    let consistency = match shortfall(claim, node) {
+        Some(shortfall) => Finding::no(CONSISTENT_STATE_FOUND, "ConsistencyCheckFailed", shortfall),
+        None => Finding::yes(CONSISTENT_STATE_FOUND),
+    };
+    vec![Finding::yes(INITIALIZED), consistency]
+}
+
+/// A requested resource of which an initialised node has much less than was planned with.
+pub fn shortfall(claim: &Claim, node: &Node) -> Option<String> {
+    claim.requests.iter().filter(|_| node.is_initialised()).find_map(|(resource, _)| {
+        let (found, expected) = (node.capacity.get(resource), claim.capacity.get(resource));
+        (i128::from(found) * 100 < i128::from(expected) * CONSISTENT_PERCENT).then(|| {
+            let [found, expected] = [found, expected].map(|amount| format_quantity(resource, amount));
+            format!("the Node has {found} of {resource}, where {expected} was expected")
+        })
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use tenon_crds::labels;
+    use tenon_model::Resources;
+
+    use super::*;
+    use crate::fixtures::{at, claim, node, taint};
+
+    fn reason(claim: &Claim, node: &Node) -> String {
+        claim.conditions_with(findings(claim, node), at(0)).get(INITIALIZED).unwrap().reason.clone()
+    }
+
+    #[test]
+    fn each_obstacle_is_named_until_none_is_left() {
+        let gpu = Resources::from_iter([("nvidia.com/gpu", 1)]);
+        let claim = Claim { startup_taints: vec![taint("cni")], requests: gpu.clone(), ..claim() };
+        let taints = vec![taint("dedicated"), taint("node.kubernetes.io/not-ready"), taint("cni")];
+        let mut node = Node { ready: false, taints, ..node(&[]) };
+        assert_eq!(reason(&claim, &node), "NodeNotReady");
+        node.ready = true;
+        assert_eq!(reason(&claim, &node), "StartupTaintsExist");
+        node.taints.pop();
+        assert_eq!(reason(&claim, &node), "KnownEphemeralTaintsExist");
+        node.taints.pop();
+        assert_eq!(reason(&claim, &node), "ResourceNotRegistered");
+        node.allocatable = gpu;
+        assert_eq!(obstacle(&claim, &node), None);
+    }
+
+    #[test]
+    fn an_initialised_node_stays_so() {
+        assert_eq!(reason(&claim(), &Node { ready: false, ..node(&[labels::INITIALIZED]) }), INITIALIZED);
+    }
+
+    #[test]
+    fn under_nine_tenths_of_a_requested_resource_is_inconsistent() {
+        let cpu = |millicores| Resources::from_iter([("cpu", millicores)]);
+        let claim = Claim { requests: cpu(100), capacity: cpu(4000), ..claim() };
+        let with = |found| shortfall(&claim, &Node { capacity: cpu(found), ..node(&[labels::INITIALIZED]) });
+        assert_eq!(with(3600), None);
+        assert_eq!(with(3599).unwrap(), "the Node has 3599m of cpu, where 4 was expected");
+    }
+}

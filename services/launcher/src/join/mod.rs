@@ -1,0 +1,135 @@
+//! Brings a launched claim's Node into service: registers it, initialises it and holds it for its seats.
+
+pub mod hold;
+mod initialise;
+mod register;
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use jiff::Timestamp;
+use serde_json::json;
+use tenon_crds::conditions::{Finding, LAUNCHED, REGISTERED};
+use tenon_crds::{labels, taints};
+use tracing::Instrument;
+
+use self::hold::{Move, Surroundings};
+use crate::pool_health::Registration;
+use crate::queue::Revisit;
+use crate::records::{Claim, Node};
+use crate::world::World;
+
+pub fn awaiting_node() -> Finding {
+    Finding::unknown(REGISTERED, "NodeNotFound", "no Node has the instance's provider id yet")
+}
+
+/// `nodes` are those with the claim's provider id. A run makes one write to the Node, which wakes the next.
+pub async fn run(
+    world: &World,
+    claim: &Claim,
+    nodes: &[Arc<Node>],
+    surroundings: &Surroundings,
+) -> Result<Revisit> {
+    // A twin that turns up later must not leave the registered Node held.
+    let registered = nodes.iter().find(|node| node.is_registered());
+    match (registered, nodes) {
+        (Some(node), _) => {
+            let (node, revisit) = advance(world, claim, node, surroundings).await?;
+            record(world, claim, &node).await.map(|()| revisit)
+        }
+        (None, [node]) => {
+            let span = claim.trace(tracing::info_span!("register", claim = claim.meta.name));
+            let node = register(world, claim, node, surroundings).instrument(span).await?;
+            record(world, claim, &node).await.map(|()| None)
+        }
+        (None, []) if claim.conditions.is_true(REGISTERED) => {
+            // Its finalizer was taken off by force. A kubelet does not register twice, so the instance is lost.
+            if !world.has_node_of(claim).await? {
+                world.delete_claim(claim, "its Node is gone").await?;
+            }
+            Ok(None)
+        }
+        (None, []) => wait_for_node(world, claim, awaiting_node()).await,
+        (None, _) => {
+            let twins = Finding::no(REGISTERED, "MultipleNodesFound", "several Nodes have the provider id");
+            wait_for_node(world, claim, twins).await
+        }
+    }
+}
+
+async fn wait_for_node(world: &World, claim: &Claim, finding: Finding) -> Result<Revisit> {
+    let timeout = world.settings.registration_timeout;
+    let left = register::time_left(claim, timeout.into(), Timestamp::now());
+    if left.is_some() {
+        world.report(claim, vec![Finding::yes(LAUNCHED), finding]).await?;
+    } else {
+        let message = format!("no Node registered within {timeout}");
+        world.events.warning(claim.reference(), "RegistrationTimedOut", &message);
+        world.delete_claim(claim, &message).await?;
+        note_registration(world, claim, false).await?;
+    }
+    Ok(left)
+}
+
+async fn register(
+    world: &World,
+    claim: &Claim,
+    node: &Node,
+    surroundings: &Surroundings,
+) -> Result<Arc<Node>> {
+    let patch = register::patch(claim, node, surroundings.wanted, Timestamp::now());
+    let registered = world.patch_node(node, patch).await?;
+    if !node.has_taint(taints::UNREGISTERED) {
+        let message =
+            format!("the Node joined without {}, so pods may have been bound early", taints::UNREGISTERED);
+        world.events.warning(claim.reference(), "UnregisteredTaintMissing", message);
+    }
+    tracing::info!(node = node.meta.name, held = registered.hold.is_some(), "registered");
+    world.metrics.node_created(&registered);
+    note_registration(world, claim, true).await?;
+    Ok(registered)
+}
+
+async fn advance(
+    world: &World,
+    claim: &Claim,
+    node: &Arc<Node>,
+    surroundings: &Surroundings,
+) -> Result<(Arc<Node>, Revisit)> {
+    let now = Timestamp::now();
+    let patch = match hold::next(claim, node, surroundings, world.settings.seat_hold_limit.into(), now) {
+        Move::Reserve => hold::reserve(claim, node, now),
+        Move::Lift(why) => {
+            tracing::info!(claim = claim.meta.name, node = node.meta.name, ?why, "ending a hold");
+            hold::lift(node)
+        }
+        Move::Stay(_) if !node.is_initialised() && initialise::obstacle(claim, node).is_none() => {
+            let span = claim.trace(tracing::info_span!("initialise", claim = claim.meta.name));
+            let patch = json!({"metadata": {"labels": {labels::INITIALIZED: "true"}}});
+            return Ok((world.patch_node(node, patch).instrument(span).await?, None));
+        }
+        Move::Stay(revisit) => return Ok((node.clone(), revisit)),
+    };
+    Ok((world.patch_node(node, patch).await?, None))
+}
+
+/// Makes the claim's status say what its registered Node shows.
+async fn record(world: &World, claim: &Claim, node: &Node) -> Result<()> {
+    let mut findings = vec![Finding::yes(LAUNCHED), Finding::yes(REGISTERED)];
+    findings.extend(initialise::findings(claim, node));
+    let conditions = claim.conditions_with(findings, Timestamp::now());
+    if conditions != claim.conditions || claim.node_name.as_ref() != Some(&node.meta.name) {
+        world.set_claim_status(claim, json!({"nodeName": node.meta.name, "conditions": conditions})).await?;
+        if let Some(shortfall) = initialise::shortfall(claim, node) {
+            world.events.warning(claim.reference(), "FailedConsistencyCheck", shortfall);
+        }
+    }
+    Ok(())
+}
+
+async fn note_registration(world: &World, claim: &Claim, succeeded: bool) -> Result<()> {
+    if let Some(pool) = claim.pool() {
+        world.registrations.send(Registration { pool: pool.to_owned(), succeeded }).await?;
+    }
+    Ok(())
+}

@@ -1,0 +1,178 @@
+//! Which claims may be launched, and which instance each of them gets.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use kube::api::DynamicObject;
+use serde::Deserialize;
+use tenon_crds::Conditions;
+use tenon_crds::conditions::{LAUNCHED, READY};
+use tenon_provider::LaunchedInstance;
+use tenon_runtime::Term;
+
+use crate::records::Claim;
+use crate::time::left_of;
+
+const LAUNCH_TIMEOUT: Duration = Duration::from_secs(5 * 60);
+
+/// Why a claim is deleted without an instance, as its event says it.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Refusal {
+    pub reason: &'static str,
+    pub message: String,
+}
+
+impl Refusal {
+    pub fn new(reason: &'static str, message: impl Into<String>) -> Self {
+        Self { reason, message: message.into() }
+    }
+}
+
+/// `latest_term` is the leader's term and its start.
+pub fn refusal(claim: &Claim, latest_term: Option<(Term, Timestamp)>, now: Timestamp) -> Option<Refusal> {
+    if let Some(defect) = &claim.defect {
+        return Some(Refusal::new("InvalidNodeClaim", defect));
+    }
+    // A new leader lists the claims before it plans, so it has counted those that were there by then.
+    if let (Some(made_in), Some((current, began))) = (claim.launch.term, latest_term)
+        && made_in < current
+        && claim.meta.created > began
+    {
+        let message = format!("made by the leader of term {} after term {} began", made_in.0, current.0);
+        return Some(Refusal::new("StaleTerm", message));
+    }
+    let failing = claim.conditions.get(LAUNCHED)?;
+    left_of(LAUNCH_TIMEOUT, failing.last_transition_time.0, now).is_none().then(|| {
+        let timeout = humantime::format_duration(LAUNCH_TIMEOUT);
+        Refusal::new("LaunchTimedOut", format!("not launched in {timeout}: {}", failing.message))
+    })
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum ClassState {
+    Ready,
+    /// Applied a moment ago, perhaps together with the claim.
+    Unresolved,
+    Unusable(&'static str),
+}
+
+pub fn class_state(class: &DynamicObject) -> ClassState {
+    let conditions = Conditions::deserialize(&class.data["status"]["conditions"]).unwrap_or_default();
+    match conditions.get(READY) {
+        _ if class.metadata.deletion_timestamp.is_some() => ClassState::Unusable("is being deleted"),
+        Some(ready) if ready.status == "False" => ClassState::Unusable("is not ready"),
+        Some(ready) if ready.observed_generation != class.metadata.generation => {
+            ClassState::Unusable("has changed since it was resolved")
+        }
+        Some(ready) if ready.status == "True" => ClassState::Ready,
+        _ => ClassState::Unresolved,
+    }
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Assignment<'a> {
+    /// Each claim that has no instance yet, with the one it gets.
+    pub shares: Vec<(&'a Arc<Claim>, Option<&'a LaunchedInstance>)>,
+    /// Whether an instance is left over, because its claim was never created or is gone.
+    pub surplus: bool,
+}
+
+/// Claim *i* takes the *i*-th instance by id, so every attempt by any replica comes to the same result.
+///
+/// An instance that another claim holds is never given out again, even if the list has lost a member.
+pub fn assign<'a>(group: &'a [Arc<Claim>], instances: &'a [LaunchedInstance]) -> Assignment<'a> {
+    let mut taken: HashSet<&str> = group.iter().filter_map(|claim| claim.provider_id.as_deref()).collect();
+    let mut shares = Vec::new();
+    for claim in group.iter().filter(|claim| !claim.is_launched()) {
+        let instance = instances.get(claim.launch.index as usize);
+        shares.push((claim, instance.filter(|instance| taken.insert(&instance.provider_id))));
+    }
+    let surplus = instances.iter().any(|instance| !taken.contains(instance.provider_id.as_str()));
+    Assignment { shares, surplus }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+    use tenon_crds::conditions::Finding;
+
+    use super::*;
+    use crate::fixtures::{at, claim};
+
+    fn member(index: u32, provider_id: Option<&str>) -> Arc<Claim> {
+        let mut claim = Claim { provider_id: provider_id.map(str::to_owned), ..Claim::default() };
+        claim.launch.index = index;
+        Arc::new(claim)
+    }
+
+    /// The id that each unlaunched claim gets, or `-`, and whether there is a surplus.
+    fn assigned(group: &[Arc<Claim>], ids: &str) -> (String, bool) {
+        let instance = |id: char| LaunchedInstance { provider_id: id.into(), ..Default::default() };
+        let instances: Vec<_> = ids.chars().map(instance).collect();
+        let Assignment { shares, surplus } = assign(group, &instances);
+        (shares.iter().map(|(_, share)| share.map_or("-", |share| &share.provider_id)).collect(), surplus)
+    }
+
+    #[test]
+    fn a_claim_gets_the_same_instance_however_much_was_recorded_before() {
+        assert_eq!(assigned(&[member(1, None), member(0, None)], "ab"), ("ba".into(), false));
+        assert_eq!(assigned(&[member(1, None), member(0, Some("a"))], "ab"), ("b".into(), false));
+    }
+
+    #[test]
+    fn the_last_claims_go_unfilled_when_capacity_runs_short() {
+        assert_eq!(assigned(&[0, 1, 2].map(|index| member(index, None)), "a"), ("a--".into(), false));
+    }
+
+    #[test]
+    fn the_instance_of_a_missing_claim_is_surplus() {
+        assert_eq!(assigned(&[member(0, None), member(2, None)], "abc"), ("ac".into(), true));
+    }
+
+    #[test]
+    fn no_instance_is_given_to_two_claims() {
+        assert_eq!(assigned(&[member(0, None), member(1, Some("b"))], "b"), ("-".into(), false));
+        assert_eq!(assigned(&[member(0, None), member(0, None)], "a"), ("a-".into(), false));
+    }
+
+    #[test]
+    fn only_a_claim_made_after_its_term_ended_is_stale() {
+        let reason = |term, created| {
+            let mut claim = claim();
+            (claim.launch.term, claim.meta.created) = (term, at(created));
+            refusal(&claim, Some((Term(5), at(100))), at(110)).map(|refusal| refusal.reason)
+        };
+        assert_eq!(reason(Some(Term(4)), 101), Some("StaleTerm"));
+        assert_eq!(reason(Some(Term(4)), 99), None);
+        assert_eq!(reason(Some(Term(5)), 101), None);
+        assert_eq!(reason(Some(Term(6)), 101), None, "the watch of the Lease may lag");
+        assert_eq!(reason(None, 101), None);
+    }
+
+    #[test]
+    fn a_launch_is_given_up_five_minutes_after_it_first_failed() {
+        let mut claim = claim();
+        claim.conditions =
+            claim.conditions_with([Finding::unknown(LAUNCHED, "LaunchFailed", "throttled")], at(10));
+        assert_eq!(refusal(&claim, None, at(309)), None);
+        assert_eq!(refusal(&claim, None, at(310)).unwrap().message, "not launched in 5m: throttled");
+    }
+
+    #[test]
+    fn a_class_is_used_only_when_ready_at_its_generation() {
+        let state = |conditions| {
+            let class = json!({"metadata": {"generation": 2}, "status": {"conditions": conditions}});
+            class_state(&serde_json::from_value(class).unwrap())
+        };
+        let ready = |status, generation| {
+            json!([{"type": "Ready", "status": status, "observedGeneration": generation, "reason": "",
+                    "message": "", "lastTransitionTime": at(0)}])
+        };
+        assert_eq!(state(ready("True", 2)), ClassState::Ready);
+        assert_eq!(state(json!(null)), ClassState::Unresolved);
+        assert!(matches!(state(ready("True", 1)), ClassState::Unusable(_)));
+        assert!(matches!(state(ready("False", 2)), ClassState::Unusable(_)));
+    }
+}

@@ -1,0 +1,177 @@
+//! Turns the claims of one launch into instances.
+
+mod decide;
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use jiff::Timestamp;
+use serde_json::json;
+use tenon_cluster::translate;
+use tenon_crds::NodeClaimStatus;
+use tenon_crds::conditions::{Finding, LAUNCHED};
+use tenon_crds::finalizers::TERMINATION;
+use tenon_model::Resources;
+use tenon_provider::{Error, LaunchOutcome, LaunchRequest, LaunchedInstance};
+use tenon_runtime::Term;
+use tracing::Instrument;
+
+use self::decide::{ClassState, Refusal};
+use crate::offerings::Publish;
+use crate::records::Claim;
+use crate::world::{World, complete_all};
+
+/// `group` is every known claim of the launch, also those that have their instance.
+///
+/// Any replica may repeat this from any point: the provider launches once for each launch id.
+pub async fn run(world: &World, group: &[Arc<Claim>], latest_term: Option<(Term, Timestamp)>) -> Result<()> {
+    let now = Timestamp::now();
+    let (mut wanted, mut unwanted) = (Vec::new(), Vec::new());
+    for claim in group.iter().filter(|claim| !claim.is_launched()) {
+        match decide::refusal(claim, latest_term, now) {
+            None if claim.meta.deleted.is_none() => wanted.push(claim.clone()),
+            refusal => unwanted.push(dismiss(world, claim, refusal)),
+        }
+    }
+    let (launched, dismissed) = tokio::join!(launch(world, group, &wanted), complete_all(unwanted));
+    launched.and(dismissed)
+}
+
+async fn dismiss(world: &World, claim: &Claim, refusal: Option<Refusal>) -> Result<()> {
+    match refusal {
+        Some(refusal) if claim.meta.deleted.is_none() => refuse(world, claim, &refusal).await,
+        _ => {
+            // An attempt that died before it recorded anything may have left an instance.
+            world.sweeps.request();
+            world.release_claim(claim).await
+        }
+    }
+}
+
+async fn refuse(world: &World, claim: &Claim, refusal: &Refusal) -> Result<()> {
+    world.events.warning(claim.reference(), refusal.reason, &refusal.message);
+    world.delete_claim(claim, &refusal.message).await
+}
+
+async fn launch(world: &World, group: &[Arc<Claim>], wanted: &[Arc<Claim>]) -> Result<()> {
+    let Some(first) = wanted.first() else { return Ok(()) };
+    for claim in wanted.iter().filter(|claim| !claim.meta.has_finalizer(TERMINATION)) {
+        world.set_claim_finalizers(claim, claim.meta.finalizers_with(TERMINATION)).await?;
+    }
+    let span = first.trace(tracing::info_span!("launch", id = first.launch.id, count = first.launch.count));
+    match ask_provider(world, first, wanted).instrument(span.clone()).await {
+        Ok(Ok(outcome)) => share_out(world, group, wanted, outcome).instrument(span).await,
+        Ok(Err(refusal)) => {
+            complete_all(wanted.iter().map(|claim| refuse(world, claim, &refusal)).collect()).await
+        }
+        Err(error) => {
+            let failed = Finding::unknown(LAUNCHED, "LaunchFailed", format!("{error:#}"));
+            // The launch's own error says more than a failure to record it, and both lead to a retry.
+            let reports = wanted.iter().map(|claim| world.report(claim, vec![failed.clone()])).collect();
+            let _ = complete_all(reports).await;
+            Err(error)
+        }
+    }
+}
+
+/// The outer error is worth another attempt, and the inner one is not.
+async fn ask_provider(
+    world: &World,
+    first: &Claim,
+    wanted: &[Arc<Claim>],
+) -> Result<Result<LaunchOutcome, Refusal>> {
+    let name = &first.class.name;
+    let unusable = |why| Ok(Err(Refusal::new("NodeClassNotReady", format!("node class {name} {why}"))));
+    let class = world.classes().get_opt(name).await;
+    let Some(class) = class.with_context(|| format!("cannot read node class {name}"))? else {
+        return unusable("does not exist");
+    };
+    match decide::class_state(&class) {
+        ClassState::Ready => {}
+        ClassState::Unresolved => anyhow::bail!("node class {name} is not resolved yet"),
+        ClassState::Unusable(why) => return unusable(why),
+    }
+    let request = match request(first, wanted) {
+        Ok(request) => request,
+        Err(error) => return Ok(Err(Refusal::new("InvalidNodeClaim", format!("{error:#}")))),
+    };
+    world.permit()?;
+    match world.provider.launch(&class, &request).await {
+        Ok(outcome) => Ok(Ok(outcome)),
+        Err(error @ Error::ClassNotReady { .. }) => {
+            Ok(Err(Refusal::new("NodeClassNotReady", error.to_string())))
+        }
+        Err(error @ Error::Unlaunchable { .. }) => {
+            Ok(Err(Refusal::new("LaunchImpossible", error.to_string())))
+        }
+        Err(error) => Err(error.into()),
+    }
+}
+
+fn request(first: &Claim, wanted: &[Arc<Claim>]) -> Result<LaunchRequest> {
+    // Any instance may go to any claim.
+    let mut requests = Resources::default();
+    wanted.iter().for_each(|claim| requests.raise_to(&claim.requests));
+    let taints = first.taints.iter().chain(&first.startup_taints).map(translate::taint);
+    Ok(LaunchRequest {
+        launch_id: first.launch.id.clone(),
+        count: first.launch.count,
+        node_pool: first.pool().unwrap_or_default().to_owned(),
+        requirements: translate::requirements(&first.requirements)?,
+        requests,
+        labels: first.labels.clone(),
+        taints: taints.collect::<Result<_, _>>()?,
+    })
+}
+
+async fn share_out(
+    world: &World,
+    group: &[Arc<Claim>],
+    wanted: &[Arc<Claim>],
+    outcome: LaunchOutcome,
+) -> Result<()> {
+    let LaunchOutcome { instances, capacity_errors } = outcome;
+    tracing::info!(instances = instances.len(), capacity_errors = capacity_errors.len(), "launched");
+    let cause = capacity_errors.first().map(|error| format!("{}: {}", error.code, error.message));
+    let unfilled = cause.unwrap_or_else(|| "the launch has no instance for this claim".to_owned());
+    let unfilled = Refusal::new("InsufficientCapacityError", unfilled);
+    // Before any claim is deleted, or the scheduler would plan the same offering again.
+    world.offerings.send(Publish::CapacityErrors(capacity_errors)).await?;
+
+    let launched = group.iter().filter(|claim| claim.is_launched());
+    let takers: Vec<_> = launched.chain(wanted).cloned().collect();
+    let assignment = decide::assign(&takers, &instances);
+    if assignment.surplus {
+        world.sweeps.request();
+    }
+    let shares = assignment.shares.iter().map(|&(claim, share)| settle(world, claim, share, &unfilled));
+    complete_all(shares.collect()).await
+}
+
+/// A claim that was deleted meanwhile still records its instance, which its termination then ends.
+async fn settle(
+    world: &World,
+    claim: &Claim,
+    share: Option<&LaunchedInstance>,
+    unfilled: &Refusal,
+) -> Result<()> {
+    let Some(instance) = share else { return refuse(world, claim, unfilled).await };
+    let mut labels = instance.labels.clone();
+    labels.retain(|key, _| !claim.labels.contains_key(key));
+    // Status comes last, because a claim with a provider id is never looked at here again.
+    let claim =
+        world.mark_claim(claim, json!({"labels": labels, "annotations": instance.annotations})).await?;
+    if claim.is_launched() {
+        return Ok(());
+    }
+    let status = NodeClaimStatus {
+        provider_id: Some(instance.provider_id.clone()),
+        image_id: Some(instance.image_id.clone()),
+        capacity: translate::quantities(&instance.capacity),
+        allocatable: translate::quantities(&instance.allocatable),
+        conditions: claim
+            .conditions_with([Finding::yes(LAUNCHED), crate::join::awaiting_node()], Timestamp::now()),
+        ..NodeClaimStatus::default()
+    };
+    world.set_claim_status(&claim, json!(status)).await.map(drop)
+}

@@ -1,0 +1,261 @@
+//! What the lifecycle actor is told, and what it is asked.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use actix::{Context, Handler, Message};
+use jiff::Timestamp;
+use k8s_openapi::api::apps::v1::DaemonSet;
+use k8s_openapi::api::core::v1 as core;
+use k8s_openapi::api::storage::v1::VolumeAttachment;
+use kube::core::DeserializeGuard;
+use kube::runtime::watcher::Event;
+use kube::{Resource, ResourceExt};
+use tenon_crds::{NodeClaim, annotations};
+use tenon_runtime::{Changed, Members, Shard, Watched};
+
+use super::{Lane, Lifecycle};
+use crate::garbage::Census;
+use crate::pool_health::Registration;
+use crate::queue::Outcome;
+use crate::records::{Claim, Hold, Meta, Node, SlimPod};
+use crate::table::Change;
+use crate::world::Written;
+
+/// Lets one pass cover the many pods that leave a draining node, or nodes that join a pool, together.
+const DEBOUNCE: Duration = Duration::from_secs(1);
+
+#[derive(Message)]
+#[rtype(result = "()")]
+pub(super) struct Finished {
+    pub lane: Lane,
+    pub key: String,
+    pub outcome: Outcome,
+}
+
+/// Answers with those of the claims that another replica may be holding.
+#[derive(Message)]
+#[rtype(result = "Vec<String>")]
+pub struct ReleaseSeats(pub Vec<String>);
+
+/// Answers with those of the claims that the watch has not shown yet.
+#[derive(Message)]
+#[rtype(result = "Vec<String>")]
+pub struct FindUnseen(pub Vec<String>);
+
+/// A claim that was read ahead of the watch.
+#[derive(Message)]
+#[rtype(result = "()")]
+pub struct Fetched(pub NodeClaim);
+
+/// Answers `None` until the watches have caught up.
+#[derive(Message)]
+#[rtype(result = "Option<Census>")]
+pub struct TakeCensus;
+
+/// Asks for the number of claims of a class.
+#[derive(Message)]
+#[rtype(result = "usize")]
+pub struct CountClaims(pub String);
+
+impl Lifecycle {
+    fn claims_changed(&mut self, changes: impl IntoIterator<Item = Change<Claim>>) {
+        let now = Instant::now();
+        for Change { old, new } in changes {
+            if let Some(claim) = new {
+                self.wake_claim(&claim, now);
+            } else if let Some(gone) = old {
+                self.released.remove(&gone.meta.name);
+                self.nodes_of(&gone).iter().for_each(|node| self.wake_node(node, now));
+            }
+        }
+    }
+
+    fn nodes_changed(&mut self, changes: impl IntoIterator<Item = Change<Node>>) {
+        for change in changes {
+            let Some(node) = change.latest() else { continue };
+            if change.new.is_none() || node.hold.is_none() {
+                self.workloads.forget_hold(&node.meta.name);
+            }
+            self.wake_node(node, Instant::now());
+        }
+    }
+}
+
+impl Handler<Watched<DeserializeGuard<NodeClaim>>> for Lifecycle {
+    type Result = ();
+
+    fn handle(&mut self, Watched(event): Watched<DeserializeGuard<NodeClaim>>, context: &mut Context<Self>) {
+        let changes = self.claims.fold(event, |claim| {
+            let Meta { name, version, .. } = Meta::from(claim.meta());
+            self.claims_watched = self.claims_watched.max(version);
+            let read = claim.0.inspect_err(|error| tracing::warn!(claim = name, %error, "set a claim aside"));
+            (name, read.ok().map(Claim::from))
+        });
+        self.claims_changed(changes);
+        self.dispatch(context);
+    }
+}
+
+impl Handler<FindUnseen> for Lifecycle {
+    type Result = Vec<String>;
+
+    fn handle(&mut self, FindUnseen(mut names): FindUnseen, _: &mut Context<Self>) -> Vec<String> {
+        names.retain(|name| self.claims.get(name).is_none());
+        names
+    }
+}
+
+impl Handler<Fetched> for Lifecycle {
+    type Result = ();
+
+    fn handle(&mut self, Fetched(claim): Fetched, _: &mut Context<Self>) {
+        let claim = Claim::from(claim);
+        // Once the watch is past this version, it may also have reported the claim's deletion.
+        if claim.meta.version > self.claims_watched {
+            let changes =
+                self.claims.fold(Event::Apply(claim), |claim| (claim.meta.name.clone(), Some(claim)));
+            self.claims_changed(changes);
+        }
+    }
+}
+
+impl Handler<Watched<core::Node>> for Lifecycle {
+    type Result = ();
+
+    fn handle(&mut self, Watched(event): Watched<core::Node>, context: &mut Context<Self>) {
+        let changes = self.nodes.fold(event, |node| (node.name_any(), Some(node.into())));
+        self.nodes_changed(changes);
+        self.dispatch(context);
+    }
+}
+
+impl Handler<Written> for Lifecycle {
+    type Result = ();
+
+    fn handle(&mut self, written: Written, _: &mut Context<Self>) {
+        match written {
+            Written::Claim(claim) => {
+                let change = self.claims.advance(&claim.meta.name, claim.clone());
+                self.claims_changed(change);
+            }
+            Written::Node(node) => {
+                let change = self.nodes.advance(&node.meta.name, node.clone());
+                self.nodes_changed(change);
+            }
+        }
+    }
+}
+
+impl Handler<Watched<SlimPod>> for Lifecycle {
+    type Result = ();
+
+    fn handle(&mut self, Watched(event): Watched<SlimPod>, _: &mut Context<Self>) {
+        let is_held = |name: &str| self.nodes.get(name).is_some_and(|node| node.hold.is_some());
+        let Some(pod) = self.workloads.fold_pod(event, is_held, Timestamp::now()) else { return };
+        let Some(node) = pod.node.and_then(|name| self.nodes.get(&name)).cloned() else { return };
+        if node.meta.deleted.is_some() {
+            self.wake_node(&node, Instant::now() + DEBOUNCE);
+        } else if pod.daemon_set.is_some() && matches!(node.hold, Some(Hold::Cordoned { .. })) {
+            self.wake_node(&node, Instant::now());
+        }
+    }
+}
+
+impl Handler<Watched<DaemonSet>> for Lifecycle {
+    type Result = ();
+
+    fn handle(&mut self, Watched(event): Watched<DaemonSet>, _: &mut Context<Self>) {
+        self.workloads.fold_daemon_set(event);
+    }
+}
+
+impl Handler<Watched<VolumeAttachment>> for Lifecycle {
+    type Result = ();
+
+    fn handle(&mut self, Watched(event): Watched<VolumeAttachment>, _: &mut Context<Self>) {
+        for name in self.workloads.fold_attachment(event) {
+            if let Some(node) = self.nodes.get(&name).filter(|node| node.meta.deleted.is_some()).cloned() {
+                self.wake_node(&node, Instant::now());
+            }
+        }
+    }
+}
+
+impl Handler<Changed<Shard>> for Lifecycle {
+    type Result = ();
+
+    fn handle(&mut self, Changed(shard): Changed<Shard>, _: &mut Context<Self>) {
+        self.shard = shard;
+        let now = Instant::now();
+        let claims: Vec<_> = self.claims.rows().map(|(_, claim)| claim.clone()).collect();
+        claims.iter().for_each(|claim| self.wake_claim(claim, now));
+        let nodes: Vec<_> = self.nodes.rows().map(|(_, node)| node.clone()).collect();
+        nodes.iter().for_each(|node| self.wake_node(node, now));
+    }
+}
+
+impl Handler<Changed<Members>> for Lifecycle {
+    type Result = ();
+
+    fn handle(&mut self, Changed(members): Changed<Members>, _: &mut Context<Self>) {
+        self.members = members;
+    }
+}
+
+impl Handler<Finished> for Lifecycle {
+    type Result = ();
+
+    fn handle(&mut self, Finished { lane, key, outcome }: Finished, context: &mut Context<Self>) {
+        self.queue(lane).finish(&key, outcome, Instant::now());
+        self.dispatch(context);
+    }
+}
+
+impl Handler<Registration> for Lifecycle {
+    type Result = ();
+
+    fn handle(&mut self, Registration { pool, succeeded }: Registration, _: &mut Context<Self>) {
+        self.queue(Lane::PoolHealth).wake(&pool, Instant::now() + DEBOUNCE);
+        self.registrations.entry(pool).or_default().add(succeeded);
+    }
+}
+
+impl Handler<ReleaseSeats> for Lifecycle {
+    type Result = Vec<String>;
+
+    fn handle(&mut self, ReleaseSeats(names): ReleaseSeats, context: &mut Context<Self>) -> Vec<String> {
+        let mut elsewhere = Vec::new();
+        for name in names {
+            match self.claims.get(&name).cloned() {
+                Some(claim) if !claim.annotations.contains_key(annotations::SEATS) => {}
+                Some(claim) if self.owns(&claim) => {
+                    self.released.insert(name);
+                    self.wake_claim(&claim, Instant::now());
+                }
+                _ => elsewhere.push(name),
+            }
+        }
+        self.dispatch(context);
+        elsewhere
+    }
+}
+
+impl Handler<TakeCensus> for Lifecycle {
+    type Result = Option<Census>;
+
+    fn handle(&mut self, _: TakeCensus, _: &mut Context<Self>) -> Option<Census> {
+        self.is_synced().then(|| Census {
+            claims: self.claims.rows().map(|(_, claim)| Arc::clone(claim)).collect(),
+            nodes: self.nodes.rows().map(|(_, node)| Arc::clone(node)).collect(),
+        })
+    }
+}
+
+impl Handler<CountClaims> for Lifecycle {
+    type Result = usize;
+
+    fn handle(&mut self, CountClaims(name): CountClaims, _: &mut Context<Self>) -> usize {
+        self.claims.rows().filter(|(_, claim)| claim.class.name == name && self.world.serves(claim)).count()
+    }
+}

@@ -1,0 +1,241 @@
+//! The actor that knows every claim and Node, and starts the job that each of them needs next.
+//!
+//! Jobs run off the actor, on copies of their records. Each kind has a queue of its own, so that a throttled
+//! launch or a blocked drain takes nothing from a node that is joining.
+
+mod handlers;
+mod workloads;
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use actix::{Actor, AsyncContext, Context};
+use anyhow::Result;
+use futures::future::BoxFuture;
+use futures::{FutureExt, TryFutureExt};
+use jiff::Timestamp;
+use tenon_crds::{annotations, finalizers};
+use tenon_runtime::{Members, Readiness, Runtime, Shard};
+
+use self::handlers::Finished;
+pub use self::handlers::{CountClaims, Fetched, FindUnseen, ReleaseSeats, TakeCensus};
+use self::workloads::Workloads;
+use crate::pool_health::{self, RecentRegistrations};
+use crate::queue::{Outcome, Queue, Revisit, TICK};
+use crate::records::{Claim, Node};
+use crate::table::Table;
+use crate::world::World;
+use crate::{join, launch, tag, terminate};
+
+/// How long a launch waits for the rest of its claims. Those that come later still get their instances.
+const GATHERING: Duration = Duration::from_secs(2);
+
+type Job = BoxFuture<'static, Result<Revisit>>;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Lane {
+    /// Keyed by launch id.
+    Launch,
+    /// Keyed by claim, as are the next two.
+    Join,
+    Terminate,
+    Tag,
+    /// Keyed by Node.
+    Unclaimed,
+    /// Keyed by NodePool.
+    PoolHealth,
+}
+
+impl Lane {
+    /// In the order of their declaration.
+    const ALL: [Self; 6] =
+        [Self::Launch, Self::Join, Self::Terminate, Self::Tag, Self::Unclaimed, Self::PoolHealth];
+
+    fn queue(self) -> Queue {
+        let brisk = Duration::from_millis(100)..=Duration::from_secs(10);
+        let patient = Duration::from_secs(1)..=Duration::from_secs(60);
+        match self {
+            Self::Launch => Queue::new(32, patient),
+            Self::Join | Self::Terminate => Queue::new(64, brisk),
+            Self::Unclaimed => Queue::new(8, brisk),
+            // Nothing waits for these, so they leave the rate limits to the others.
+            Self::Tag | Self::PoolHealth => Queue::new(4, patient),
+        }
+    }
+}
+
+pub struct Lifecycle {
+    runtime: Runtime,
+    world: Arc<World>,
+    readiness: Readiness,
+    shard: Shard,
+    members: Members,
+    claims: Table<Claim>,
+    /// The version up to which the watch of claims has reported.
+    claims_watched: u64,
+    nodes: Table<Node>,
+    workloads: Workloads,
+    /// The claims whose seats the scheduler has released. Once a hold is lifted, the Node shows it.
+    released: HashSet<String>,
+    registrations: HashMap<String, RecentRegistrations>,
+    queues: [Queue; Lane::ALL.len()],
+}
+
+impl Actor for Lifecycle {
+    type Context = Context<Self>;
+
+    fn started(&mut self, context: &mut Context<Self>) {
+        context.run_interval(TICK, Self::dispatch);
+    }
+}
+
+impl Lifecycle {
+    pub fn new(runtime: Runtime, world: Arc<World>, readiness: Readiness) -> Self {
+        Self {
+            runtime,
+            world,
+            readiness,
+            shard: Shard::default(),
+            members: Members::default(),
+            claims: Table::default(),
+            claims_watched: 0,
+            nodes: Table::default(),
+            workloads: Workloads::new(Timestamp::now()),
+            released: HashSet::new(),
+            registrations: HashMap::new(),
+            queues: Lane::ALL.map(Lane::queue),
+        }
+    }
+
+    fn queue(&mut self, lane: Lane) -> &mut Queue {
+        &mut self.queues[lane as usize]
+    }
+
+    fn is_synced(&self) -> bool {
+        self.claims.is_synced() && self.nodes.is_synced() && self.workloads.is_synced()
+    }
+
+    /// A claim stays with the owner of its launch for life.
+    fn owns(&self, claim: &Claim) -> bool {
+        self.world.serves(claim) && self.shard.owns(&claim.launch.id)
+    }
+
+    fn nodes_of(&self, claim: &Claim) -> Vec<Arc<Node>> {
+        claim.provider_id.iter().flat_map(|id| self.nodes.group(id)).cloned().collect()
+    }
+
+    fn claim_of(&self, node: &Node) -> Option<Arc<Claim>> {
+        let mut claims = self.claims.group(node.provider_id.as_ref()?);
+        claims.find(|claim| claim.provider_id == node.provider_id).cloned()
+    }
+
+    fn stage(&self, claim: &Claim) -> Lane {
+        let is_leaving = claim.meta.deleted.is_some()
+            || self.nodes_of(claim).iter().any(|node| node.meta.deleted.is_some());
+        match (claim.is_launched(), is_leaving) {
+            (false, _) => Lane::Launch,
+            (true, false) => Lane::Join,
+            (true, true) => Lane::Terminate,
+        }
+    }
+
+    fn wake_claim(&mut self, claim: &Claim, at: Instant) {
+        match self.stage(claim) {
+            Lane::Launch => {
+                let is_complete = self.claims.group(&claim.launch.id).count() >= claim.launch.count as usize;
+                self.queue(Lane::Launch)
+                    .wake(&claim.launch.id, if is_complete { at } else { at + GATHERING });
+            }
+            lane => self.queue(lane).wake(&claim.meta.name, at),
+        }
+        if tag::is_due(claim, &self.world.provider.tagged_annotations()) {
+            self.queue(Lane::Tag).wake(&claim.meta.name, at);
+        }
+    }
+
+    fn wake_node(&mut self, node: &Node, at: Instant) {
+        match self.claim_of(node) {
+            Some(claim) => self.wake_claim(&claim, at),
+            None if node.meta.deleted.is_some() => self.queue(Lane::Unclaimed).wake(&node.meta.name, at),
+            None => {}
+        }
+    }
+
+    fn dispatch(&mut self, context: &mut Context<Self>) {
+        self.readiness.set(self.is_synced());
+        if !self.is_synced() || self.world.permit().is_err() {
+            return;
+        }
+        let now = Instant::now();
+        for lane in Lane::ALL {
+            while let Some(key) = self.queue(lane).start(now) {
+                let Some(job) = self.job(lane, &key) else {
+                    self.queue(lane).finish(&key, Outcome::Done(None), now);
+                    continue;
+                };
+                let actor = context.address();
+                self.runtime.spawn("launcher job", async move {
+                    let outcome = Outcome::of(job.await, &format!("{lane:?}"), &key);
+                    // This fails only once the actor has stopped, and the replica with it.
+                    let _ = actor.send(Finished { lane, key, outcome }).await;
+                });
+            }
+        }
+    }
+
+    /// `None` if the key has moved on, to another stage or another replica, since it was queued.
+    fn job(&self, lane: Lane, key: &str) -> Option<Job> {
+        let world = self.world.clone();
+        let claim_at =
+            |stage| self.claims.get(key).filter(|claim| self.owns(claim) && self.stage(claim) == stage);
+        Some(match lane {
+            Lane::Launch => {
+                let group = self.claims.group(key).filter(|claim| claim.launch.id == key && self.owns(claim));
+                let (group, latest_term) = (Vec::from_iter(group.cloned()), self.members.latest_term());
+                async move { launch::run(&world, &group, latest_term).await }.map_ok(|()| None).boxed()
+            }
+            Lane::Join => {
+                let claim = claim_at(Lane::Join)?.clone();
+                let nodes = self.nodes_of(&claim);
+                let wanted =
+                    claim.annotations.contains_key(annotations::SEATS) && !self.released.contains(key);
+                let held = nodes.iter().find(|node| node.hold.is_some());
+                let surroundings = self.workloads.surroundings(held.map(Arc::as_ref), wanted);
+                async move { join::run(&world, &claim, &nodes, &surroundings).await }.boxed()
+            }
+            // A registration in flight could open the node to pods after the drain was skipped.
+            Lane::Terminate if self.queues[Lane::Join as usize].is_running(key) => {
+                async { Ok(Some(TICK)) }.boxed()
+            }
+            Lane::Terminate => {
+                let claim = claim_at(Lane::Terminate)?.clone();
+                let nodes = self.nodes_of(&claim);
+                let volumes: Vec<_> = nodes.iter().flat_map(|node| self.workloads.volumes_on(node)).collect();
+                async move { terminate::run(&world, &claim, &nodes, &volumes).await }.boxed()
+            }
+            Lane::Tag => {
+                let claim = claim_at(Lane::Join)?.clone();
+                async move { tag::run(&world, &claim).await }.map_ok(|()| None).boxed()
+            }
+            Lane::Unclaimed => {
+                let node = self.nodes.get(key).filter(|node| self.is_unclaimed(node))?.clone();
+                let volumes = self.workloads.volumes_on(&node);
+                async move { terminate::run_unclaimed(&world, &node, &volumes).await }.boxed()
+            }
+            Lane::PoolHealth => {
+                let (pool, finding) = (key.to_owned(), self.registrations.get(key)?.finding()?);
+                async move { pool_health::record(&world, &pool, finding).await }.map_ok(|()| None).boxed()
+            }
+        })
+    }
+
+    /// Whether this is a deleted Node of this provider that only its finalizer keeps.
+    fn is_unclaimed(&self, node: &Node) -> bool {
+        node.meta.deleted.is_some()
+            && node.meta.has_finalizer(finalizers::TERMINATION)
+            && node.labels.contains_key(&self.world.provider.class_kind().label)
+            && self.claim_of(node).is_none()
+            && self.shard.owns(&node.meta.name)
+    }
+}

@@ -1,0 +1,163 @@
+//! A work queue: one run per key at a time, a bound on runs, and back-off for each key by itself.
+
+use std::collections::{BTreeSet, HashMap};
+use std::ops::RangeInclusive;
+use std::time::{Duration, Instant};
+
+/// How often an actor looks for keys that have come due.
+pub const TICK: Duration = Duration::from_millis(100);
+
+/// When a key wants its next run, if nothing wakes it earlier.
+pub type Revisit = Option<Duration>;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Outcome {
+    Done(Revisit),
+    /// An object had changed since it was read. News of it may cut the back-off short.
+    Outdated,
+    /// Nothing cuts this back-off short, or recording a failure would set off the next attempt.
+    Failed,
+}
+
+impl Outcome {
+    /// Judges the result of a run, and logs its error.
+    pub fn of(result: anyhow::Result<Revisit>, work: &str, key: &str) -> Self {
+        match result {
+            Ok(revisit) => Self::Done(revisit),
+            Err(error) if crate::world::is_outdated(&error) => Self::Outdated,
+            Err(error) => {
+                tracing::warn!(work, key, error = format!("{error:#}"), "will try again");
+                Self::Failed
+            }
+        }
+    }
+}
+
+pub struct Queue {
+    slots: HashMap<String, Slot>,
+    /// The keys that are due at some time and not running.
+    waiting: BTreeSet<(Instant, String)>,
+    free_runs: usize,
+    backoff: RangeInclusive<Duration>,
+}
+
+#[derive(Default)]
+struct Slot {
+    due: Option<Instant>,
+    running: bool,
+    failures: u32,
+    not_before: Option<Instant>,
+}
+
+impl Queue {
+    pub fn new(concurrency: usize, backoff: RangeInclusive<Duration>) -> Self {
+        Self { slots: HashMap::new(), waiting: BTreeSet::new(), free_runs: concurrency, backoff }
+    }
+
+    /// Asks for a run at `at`. Of several wishes the earliest stands.
+    pub fn wake(&mut self, key: &str, at: Instant) {
+        let slot = self.slots.entry(key.to_owned()).or_default();
+        let at = slot.not_before.map_or(at, |not_before| at.max(not_before));
+        if slot.due.is_some_and(|due| due <= at) {
+            return;
+        }
+        if let Some(later) = slot.due.replace(at) {
+            self.waiting.remove(&(later, key.to_owned()));
+        }
+        if !slot.running {
+            self.waiting.insert((at, key.to_owned()));
+        }
+    }
+
+    /// The key that has been due the longest. It counts as running until [`Self::finish`].
+    pub fn start(&mut self, now: Instant) -> Option<String> {
+        if self.free_runs == 0 || self.waiting.first()?.0 > now {
+            return None;
+        }
+        let (_, key) = self.waiting.pop_first()?;
+        let slot = self.slots.get_mut(&key)?;
+        *slot = Slot { running: true, failures: slot.failures, ..Slot::default() };
+        self.free_runs -= 1;
+        Some(key)
+    }
+
+    pub fn finish(&mut self, key: &str, outcome: Outcome, now: Instant) {
+        let Some(ended) = self.slots.remove(key) else { return };
+        self.free_runs += 1;
+        let revisit = match outcome {
+            Outcome::Done(revisit) => revisit.and_then(|delay| now.checked_add(delay)),
+            Outcome::Outdated | Outcome::Failed => {
+                let delay = self.backoff.start().saturating_mul(2u32.saturating_pow(ended.failures));
+                let retry = now + delay.min(*self.backoff.end());
+                let not_before = (outcome == Outcome::Failed).then_some(retry);
+                let slot = Slot { failures: ended.failures + 1, not_before, ..Slot::default() };
+                self.slots.insert(key.to_owned(), slot);
+                Some(retry)
+            }
+        };
+        for at in [revisit, ended.due].into_iter().flatten() {
+            self.wake(key, at);
+        }
+    }
+
+    pub fn is_running(&self, key: &str) -> bool {
+        self.slots.get(key).is_some_and(|slot| slot.running)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const SECOND: Duration = Duration::from_secs(1);
+
+    fn queue(keys: &[&str]) -> (Queue, Instant) {
+        let (mut queue, now) = (Queue::new(2, SECOND..=SECOND * 3), Instant::now());
+        keys.iter().for_each(|key| queue.wake(key, now));
+        (queue, now)
+    }
+
+    #[test]
+    fn a_slow_key_takes_one_run_and_the_others_pass_it() {
+        let (mut queue, now) = queue(&["a", "b", "c"]);
+        assert_eq!([(); 3].map(|()| queue.start(now)), [Some("a".into()), Some("b".into()), None]);
+        queue.finish("b", Outcome::Done(None), now);
+        assert_eq!(queue.start(now).unwrap(), "c");
+    }
+
+    #[test]
+    fn a_key_woken_while_it_runs_runs_once_more_afterwards() {
+        let (mut queue, now) = queue(&["a"]);
+        queue.start(now).unwrap();
+        queue.wake("a", now);
+        queue.wake("a", now);
+        assert_eq!(queue.start(now), None);
+        queue.finish("a", Outcome::Done(Some(SECOND)), now);
+        queue.start(now).unwrap();
+        queue.finish("a", Outcome::Done(None), now);
+        assert!(queue.slots.is_empty() && queue.waiting.is_empty());
+    }
+
+    #[test]
+    fn back_off_doubles_to_its_cap_whatever_wakes_the_key() {
+        let (mut queue, mut now) = queue(&["a"]);
+        queue.start(now).unwrap();
+        for seconds in [1, 2, 3, 3] {
+            queue.finish("a", Outcome::Failed, now);
+            queue.wake("a", now);
+            now += SECOND * seconds;
+            assert_eq!(queue.start(now - TICK), None);
+            queue.start(now).unwrap();
+        }
+    }
+
+    #[test]
+    fn news_ends_the_wait_after_a_conflict() {
+        let (mut queue, now) = queue(&["a"]);
+        queue.start(now).unwrap();
+        queue.finish("a", Outcome::Outdated, now);
+        assert_eq!(queue.start(now), None);
+        queue.wake("a", now);
+        assert_eq!(queue.start(now).unwrap(), "a");
+    }
+}

@@ -1,0 +1,94 @@
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::{self as core, ObjectReference, Taint};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use kube::ResourceExt;
+use tenon_cluster::{seats, translate};
+use tenon_crds::{annotations, labels};
+use tenon_model::{Labels, Resources};
+
+use super::Meta;
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Node {
+    pub meta: Meta,
+    pub provider_id: Option<String>,
+    pub labels: Labels,
+    pub owners: Vec<OwnerReference>,
+    pub taints: Vec<Taint>,
+    pub unschedulable: bool,
+    pub hold: Option<Hold>,
+    pub ready: bool,
+    pub capacity: Resources,
+    pub allocatable: Resources,
+}
+
+/// How a node is being kept for its seated pods, and since when. All of it is read from the Node.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Hold {
+    Cordoned { since: Timestamp },
+    Reserved { since: Timestamp },
+}
+
+impl From<core::Node> for Node {
+    fn from(node: core::Node) -> Self {
+        let meta = Meta::from(&node.metadata);
+        // A hold that has lost its start counts as old, and so ends.
+        let since = node.annotations().get(annotations::HELD_SINCE).and_then(|text| text.parse().ok());
+        let since = since.unwrap_or(meta.created);
+        let hold = if seats::has_own_cordon(&node) {
+            Some(Hold::Cordoned { since })
+        } else {
+            seats::is_held(&node).then_some(Hold::Reserved { since })
+        };
+        let (spec, status) = (node.spec.unwrap_or_default(), node.status.unwrap_or_default());
+        let mut conditions = status.conditions.iter().flatten();
+        Self {
+            meta,
+            provider_id: spec.provider_id.filter(|id| !id.is_empty()),
+            labels: node.metadata.labels.unwrap_or_default(),
+            owners: node.metadata.owner_references.unwrap_or_default(),
+            taints: spec.taints.unwrap_or_default(),
+            unschedulable: spec.unschedulable == Some(true),
+            hold,
+            ready: conditions.any(|condition| condition.type_ == "Ready" && condition.status == "True"),
+            capacity: translate::resources("capacity", &status.capacity).unwrap_or_default(),
+            allocatable: translate::resources("allocatable", &status.allocatable).unwrap_or_default(),
+        }
+    }
+}
+
+impl Node {
+    pub fn is_marked(&self, label: &str) -> bool {
+        self.labels.get(label).is_some_and(|value| value == "true")
+    }
+
+    pub fn is_registered(&self) -> bool {
+        self.is_marked(labels::REGISTERED)
+    }
+
+    pub fn is_initialised(&self) -> bool {
+        self.is_marked(labels::INITIALIZED)
+    }
+
+    pub fn has_taint(&self, key: &str) -> bool {
+        self.taints.iter().any(|taint| taint.key == key)
+    }
+
+    /// Whether the node has a taint of this key and effect, of which there can be only one.
+    pub fn has_taint_like(&self, other: &Taint) -> bool {
+        self.taints.iter().any(|taint| taint.key == other.key && taint.effect == other.effect)
+    }
+
+    pub fn taints_without(&self, keys: &[&str]) -> Vec<Taint> {
+        self.taints.iter().filter(|taint| !keys.contains(&taint.key.as_str())).cloned().collect()
+    }
+
+    /// The taints, as pods' tolerations are matched against them.
+    pub fn model_taints(&self) -> Vec<tenon_model::Taint> {
+        self.taints.iter().filter_map(|taint| translate::taint(taint).ok()).collect()
+    }
+
+    pub fn reference(&self) -> ObjectReference {
+        self.meta.reference::<core::Node>()
+    }
+}

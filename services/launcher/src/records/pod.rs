@@ -1,0 +1,94 @@
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::{NodeAffinity, Pod, PodCondition};
+use kube::Resource;
+use kube::api::ObjectMeta;
+use serde::Deserialize;
+use tenon_model::labels::NODE_NAME;
+
+/// The few fields of a Pod that say where it is. The launcher watches every pod, so it parses no more.
+#[derive(Debug, Clone, Deserialize, Resource)]
+#[resource(inherit = Pod)]
+pub struct SlimPod {
+    metadata: ObjectMeta,
+    #[serde(default)]
+    spec: Spec,
+    #[serde(default)]
+    status: Status,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Spec {
+    node_name: Option<String>,
+    affinity: Affinity,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Affinity {
+    node_affinity: NodeAffinity,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+struct Status {
+    conditions: Vec<PodCondition>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct PodPlacement {
+    pub created: Timestamp,
+    /// The node that the pod is bound to, or the one that an unbound DaemonSet pod was made for.
+    pub node: Option<String>,
+    pub bound: bool,
+    /// kube-scheduler has looked at the pod and found no place for it.
+    pub refused: bool,
+    /// The UID of the DaemonSet that owns it.
+    pub daemon_set: Option<String>,
+}
+
+impl From<SlimPod> for PodPlacement {
+    fn from(SlimPod { metadata, spec, status }: SlimPod) -> Self {
+        let owner = metadata.owner_references.into_iter().flatten().find(|owner| owner.kind == "DaemonSet");
+        let bound_to = spec.node_name.filter(|name| !name.is_empty());
+        Self {
+            created: metadata.creation_timestamp.map(|time| time.0).unwrap_or_default(),
+            bound: bound_to.is_some(),
+            node: bound_to.or_else(|| owner.as_ref().and_then(|_| pinned_node(spec.affinity.node_affinity))),
+            refused: status.conditions.iter().any(|condition| {
+                condition.type_ == "PodScheduled" && condition.reason.as_deref() == Some("Unschedulable")
+            }),
+            daemon_set: owner.map(|owner| owner.uid),
+        }
+    }
+}
+
+/// The DaemonSet controller ties each of its pods to one node with a field selector.
+fn pinned_node(affinity: NodeAffinity) -> Option<String> {
+    let terms = affinity.required_during_scheduling_ignored_during_execution?.node_selector_terms;
+    let mut fields = terms.into_iter().flat_map(|term| term.match_fields).flatten();
+    fields.find(|field| field.key == NODE_NAME)?.values?.pop()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn an_unbound_daemon_pod_belongs_to_the_node_it_was_made_for() {
+        let term = json!({"matchFields": [{"key": "metadata.name", "operator": "In", "values": ["n"]}]});
+        let owner = json!({"apiVersion": "apps/v1", "kind": "DaemonSet", "name": "logs", "uid": "d"});
+        let pod: SlimPod = serde_json::from_value(json!({
+            "metadata": {"uid": "p", "ownerReferences": [owner]},
+            "spec": {"affinity": {"nodeAffinity": {
+                "requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]},
+            }}},
+            "status": {"conditions": [{"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}]},
+        }))
+        .unwrap();
+        let PodPlacement { node, bound, refused, daemon_set, .. } = pod.into();
+        assert_eq!((node, bound, refused, daemon_set), (Some("n".into()), false, true, Some("d".into())));
+    }
+}

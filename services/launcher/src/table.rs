@@ -1,0 +1,159 @@
+//! The records of one watched kind, by key and by group.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
+
+use kube::runtime::watcher::Event;
+
+pub trait Row {
+    /// The values by which the row can be looked up, beside its key.
+    fn groups(&self) -> impl Iterator<Item = &str> {
+        std::iter::empty()
+    }
+
+    /// Whether this is a later state of the same object. A write's answer may overtake the watch.
+    fn supersedes(&self, _other: &Self) -> bool {
+        false
+    }
+}
+
+/// A row before and after an event. `None` where there was none, or is none.
+pub struct Change<T> {
+    pub old: Option<Arc<T>>,
+    pub new: Option<Arc<T>>,
+}
+
+impl<T> Change<T> {
+    pub fn latest(&self) -> Option<&Arc<T>> {
+        self.new.as_ref().or(self.old.as_ref())
+    }
+}
+
+pub struct Table<T> {
+    rows: HashMap<String, Arc<T>>,
+    groups: HashMap<String, BTreeSet<String>>,
+    /// During a list, the rows that it has not named yet.
+    unlisted: HashSet<String>,
+    synced: bool,
+}
+
+impl<T> Default for Table<T> {
+    fn default() -> Self {
+        Self { rows: HashMap::new(), groups: HashMap::new(), unlisted: HashSet::new(), synced: false }
+    }
+}
+
+impl<T: Row> Table<T> {
+    /// `read` gives an object's key, and its row if it is to have one.
+    pub fn fold<K>(
+        &mut self,
+        event: Event<K>,
+        read: impl FnOnce(K) -> (String, Option<T>),
+    ) -> Vec<Change<T>> {
+        match event {
+            Event::Init => {
+                self.unlisted = self.rows.keys().cloned().collect();
+                Vec::new()
+            }
+            Event::InitApply(object) => {
+                let (key, row) = read(object);
+                self.unlisted.remove(&key);
+                vec![self.put(&key, row.map(Arc::new))]
+            }
+            Event::InitDone => {
+                self.synced = true;
+                std::mem::take(&mut self.unlisted).iter().map(|key| self.put(key, None)).collect()
+            }
+            Event::Apply(object) => match read(object) {
+                (key, Some(row)) if self.get(&key).is_some_and(|known| known.supersedes(&row)) => Vec::new(),
+                (key, row) => vec![self.put(&key, row.map(Arc::new))],
+            },
+            Event::Delete(object) => vec![self.put(&read(object).0, None)],
+        }
+    }
+
+    /// Takes in a write's answer. It never brings back a row that the watch has removed.
+    pub fn advance(&mut self, key: &str, row: Arc<T>) -> Option<Change<T>> {
+        row.supersedes(self.get(key)?).then(|| self.put(key, Some(row)))
+    }
+
+    pub fn get(&self, key: &str) -> Option<&Arc<T>> {
+        self.rows.get(key)
+    }
+
+    pub fn rows(&self) -> impl Iterator<Item = (&String, &Arc<T>)> {
+        self.rows.iter()
+    }
+
+    /// In the order of their keys.
+    pub fn group<'a>(&'a self, group: &str) -> impl Iterator<Item = &'a Arc<T>> + use<'a, T> {
+        self.groups.get(group).into_iter().flatten().filter_map(|key| self.rows.get(key))
+    }
+
+    pub fn is_synced(&self) -> bool {
+        self.synced
+    }
+
+    fn put(&mut self, key: &str, new: Option<Arc<T>>) -> Change<T> {
+        let old = self.rows.remove(key);
+        for group in old.iter().flat_map(|row| row.groups()) {
+            if let Some(keys) = self.groups.get_mut(group)
+                && keys.remove(key)
+                && keys.is_empty()
+            {
+                self.groups.remove(group);
+            }
+        }
+        if let Some(row) = &new {
+            for group in row.groups() {
+                self.groups.entry(group.to_owned()).or_default().insert(key.to_owned());
+            }
+            self.rows.insert(key.to_owned(), row.clone());
+        }
+        Change { old, new }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixtures::node;
+    use crate::records::Node;
+
+    fn version(version: u64) -> Node {
+        let mut node = node(&[]);
+        node.meta.version = version;
+        node
+    }
+
+    fn fold(table: &mut Table<Node>, event: Event<Node>) -> Vec<u64> {
+        table.fold(event, |node| (node.meta.name.clone(), Some(node)));
+        table.group("instance").map(|node| node.meta.version).collect()
+    }
+
+    #[test]
+    fn a_lagging_watch_does_not_undo_a_write() {
+        let mut table = Table::default();
+        fold(&mut table, Event::Apply(version(1)));
+        assert!(table.advance("node", Arc::new(version(3))).is_some());
+        assert_eq!(fold(&mut table, Event::Apply(version(2))), [3]);
+        assert_eq!(fold(&mut table, Event::Apply(version(4))), [4]);
+    }
+
+    #[test]
+    fn a_late_answer_does_not_bring_back_what_was_deleted() {
+        let mut table = Table::default();
+        fold(&mut table, Event::Apply(version(1)));
+        fold(&mut table, Event::Delete(version(3)));
+        assert!(table.advance("node", Arc::new(version(2))).is_none());
+        assert!(table.rows.is_empty() && table.groups.is_empty());
+    }
+
+    #[test]
+    fn a_relist_drops_what_was_deleted_unseen() {
+        let mut table = Table::default();
+        fold(&mut table, Event::Apply(version(1)));
+        assert_eq!(fold(&mut table, Event::Init), [1]);
+        assert!(fold(&mut table, Event::InitDone).is_empty());
+    }
+}

@@ -1,0 +1,139 @@
+//! One pass at emptying a node: close it, read its pods afresh, remove those whose turn it is.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod};
+use kube::api::{ListParams, PostParams};
+use kube::{Api, Resource, ResourceExt};
+use serde_json::{Value, json};
+use tenon_crds::conditions::{DRAINED, Finding, VOLUMES_DETACHED};
+use tenon_provider::InstanceState;
+
+use super::decide::{closing_patch, retry_interval};
+use super::drain::{self, Removal};
+use crate::queue::Revisit;
+use crate::records::Node;
+use crate::time::{left_of, until};
+use crate::world::{World, complete_all, only_uid};
+
+/// kube-scheduler may bind a pod just after the taint, having chosen the node just before it.
+const SHORTEST_DRAIN: Duration = Duration::from_secs(5);
+
+pub struct Emptying {
+    pub findings: Vec<Finding>,
+    /// `None` once the instance may go.
+    pub wait: Revisit,
+}
+
+pub async fn run(
+    world: &World,
+    node: &Node,
+    volumes: &[String],
+    began: Timestamp,
+    deadline: Option<Timestamp>,
+) -> Result<Emptying> {
+    if is_dead(world, node).await? {
+        return Ok(Emptying { findings: Vec::new(), wait: None });
+    }
+    if let Some(patch) = closing_patch(node) {
+        world.patch_node(node, patch).await?;
+    }
+    let name = &node.meta.name;
+    let pods = world.api::<Pod>().list(&ListParams::default().fields(&format!("spec.nodeName={name}"))).await;
+    let pods = pods.with_context(|| format!("cannot list the pods of {name}"))?.items;
+    let now = Timestamp::now();
+    let retry = retry_interval(began, now);
+
+    let drain = drain::plan(&pods, deadline, now);
+    complete_all(drain.removals.iter().map(|&(pod, removal)| remove(world, node, pod, removal)).collect())
+        .await?;
+    let settling = left_of(SHORTEST_DRAIN, began, now);
+    if drain.remaining > 0 && settling.is_none() {
+        let message = format!("{} pods have yet to leave", drain.remaining);
+        world.events.warning(node.reference(), "FailedDraining", message);
+    }
+    if drain.remaining > 0 || settling.is_some() {
+        let findings = vec![Finding::unknown(DRAINED, "Draining", "waiting for the pods to leave")];
+        return Ok(Emptying { findings, wait: Some(retry.min(drain.next_forced.unwrap_or(retry))) });
+    }
+
+    let attached = detaching_volumes(world, &pods, volumes, now).await?.join(", ");
+    let message = format!("waiting for these volumes to detach: {attached}");
+    let (detachment, wait) = if attached.is_empty() {
+        (Finding::yes(VOLUMES_DETACHED), None)
+    } else if deadline.is_some_and(|deadline| until(deadline, now).is_none()) {
+        (Finding::no(VOLUMES_DETACHED, "TerminationGracePeriodElapsed", format!("gave up {message}")), None)
+    } else {
+        world.events.normal(node.reference(), "AwaitingVolumeDetachment", &message);
+        (Finding::unknown(VOLUMES_DETACHED, "AwaitingVolumeDetachment", message), Some(retry))
+    };
+    Ok(Emptying { findings: vec![Finding::yes(DRAINED), detachment], wait })
+}
+
+/// Pods on an instance that is gone can never confirm that they have stopped.
+async fn is_dead(world: &World, node: &Node) -> Result<bool> {
+    let is_new = left_of(world.provider.visibility_delay(), node.meta.created, Timestamp::now()).is_some();
+    let Some(provider_id) = node.provider_id.as_ref().filter(|_| !node.ready) else { return Ok(false) };
+    let instance = world.provider.instance(provider_id).await?;
+    Ok(instance.map_or(!is_new, |instance| instance.state == InstanceState::Terminating))
+}
+
+/// A pod that cannot be removed is tried again in the next pass, and holds up no other.
+async fn remove(world: &World, node: &Node, pod: &Pod, removal: Removal) -> Result<()> {
+    world.permit()?;
+    let (namespace, name) = (pod.namespace().unwrap_or_default(), pod.name_any());
+    let pods = Api::<Pod>::namespaced(world.client.clone(), &namespace);
+    let options = only_uid(&pod.uid().unwrap_or_default());
+    let answer = match removal {
+        Removal::Evict => {
+            // `Api::evict` misspells `deleteOptions`, which loses the precondition.
+            let eviction = json!({
+                "apiVersion": "policy/v1",
+                "kind": "Eviction",
+                "metadata": {"name": name},
+                "deleteOptions": options,
+            });
+            let answer = pods
+                .create_subresource::<_, Value>("eviction", &name, &PostParams::default(), &eviction)
+                .await;
+            answer.map(|_| ("Evicted", "evicted, because its node is terminating"))
+        }
+        Removal::Delete { grace_seconds } => {
+            let answer = pods.delete(&name, &options.grace_period(grace_seconds)).await;
+            answer.map(|_| ("Disrupted", "deleted, because its node's terminationGracePeriod is running out"))
+        }
+    };
+    match answer {
+        Ok((reason, message)) => world.events.normal(pod.object_ref(&()), reason, message),
+        Err(kube::Error::Api(status)) if matches!(status.code, 404 | 409) => {}
+        Err(kube::Error::Api(status)) => {
+            let message = format!("pod {namespace}/{name} stays for now: {}", status.message);
+            world.events.warning(node.reference(), "FailedDraining", message);
+        }
+        Err(error) => return Err(error).with_context(|| format!("cannot remove pod {namespace}/{name}")),
+    }
+    Ok(())
+}
+
+/// Those of the attached volumes that no remaining pod keeps.
+async fn detaching_volumes(
+    world: &World,
+    pods: &[Pod],
+    attached: &[String],
+    now: Timestamp,
+) -> Result<Vec<String>> {
+    let mut volumes = attached.to_vec();
+    for (namespace, name) in drain::staying_volume_claims(pods, now) {
+        if volumes.is_empty() {
+            break;
+        }
+        let claim =
+            Api::<PersistentVolumeClaim>::namespaced(world.client.clone(), &namespace).get_opt(&name).await;
+        let claim = claim.with_context(|| format!("cannot read volume claim {namespace}/{name}"))?;
+        let kept = claim.and_then(|claim| claim.spec?.volume_name);
+        volumes.retain(|volume| Some(volume) != kept.as_ref());
+    }
+    Ok(volumes)
+}

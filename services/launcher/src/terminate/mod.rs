@@ -1,0 +1,101 @@
+//! Takes a node out of service: drains it, ends its instance, and lets its objects go.
+
+mod decide;
+mod drain;
+mod empty;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use jiff::Timestamp;
+use serde_json::json;
+use tenon_crds::conditions::{DRAINED, Finding, INSTANCE_TERMINATING, LAUNCHED, REGISTERED};
+use tenon_crds::{annotations, finalizers};
+use tenon_provider::Termination;
+
+use self::decide::Step;
+use self::empty::Emptying;
+use crate::queue::Revisit;
+use crate::records::{Claim, Node};
+use crate::time::left_of;
+use crate::world::World;
+
+const INSTANCE_POLL: Duration = Duration::from_secs(5);
+const WATCH_LAG: Duration = Duration::from_secs(1);
+
+/// Takes one step. Its write wakes the next. `volumes` are the PersistentVolumes attached to the nodes.
+pub async fn run(world: &World, claim: &Claim, nodes: &[Arc<Node>], volumes: &[String]) -> Result<Revisit> {
+    let node = nodes.iter().max_by_key(|node| node.is_registered());
+    match decide::next_step(claim, node.map(Arc::as_ref)) {
+        Step::DeleteClaim => world.delete_claim(claim, "its Node was deleted").await?,
+        Step::SetDeadline(deadline) => {
+            world
+                .mark_claim(claim, json!({"annotations": {annotations::TERMINATION_TIMESTAMP: deadline}}))
+                .await?;
+            let message = format!("all pods will be deleted by {deadline}");
+            for object in nodes.iter().map(|node| node.reference()).chain([claim.reference()]) {
+                world.events.warning(object, "TerminationGracePeriodExpiring", &message);
+            }
+        }
+        Step::DeleteNode(node) => world.delete_node(node).await?,
+        Step::Empty(node) => {
+            let began = claim.since(DRAINED).unwrap_or_else(Timestamp::now);
+            let Emptying { mut findings, wait } =
+                empty::run(world, node, volumes, began, claim.termination_deadline()).await?;
+            if wait.is_none() {
+                findings.push(Finding::yes(INSTANCE_TERMINATING));
+            }
+            return world.report(claim, findings).await.map(|()| wait);
+        }
+        Step::SkipDrain if world.has_node_of(claim).await? && node.is_none() => return Ok(Some(WATCH_LAG)),
+        Step::SkipDrain => world.report(claim, vec![Finding::yes(INSTANCE_TERMINATING)]).await?,
+        Step::EndInstance => return end_instance(world, claim, nodes).await,
+    }
+    Ok(None)
+}
+
+/// For a deleted Node that no claim holds. Garbage collection ends its instance, if that is the cluster's.
+pub async fn run_unclaimed(world: &World, node: &Node, volumes: &[String]) -> Result<Revisit> {
+    let began = node.meta.deleted.unwrap_or_else(Timestamp::now);
+    let Emptying { wait, .. } = empty::run(world, node, volumes, began, None).await?;
+    if wait.is_none() {
+        release_node(world, node).await?;
+        world.sweeps.request();
+    }
+    Ok(wait)
+}
+
+async fn end_instance(world: &World, claim: &Claim, nodes: &[Arc<Node>]) -> Result<Revisit> {
+    if let Some(provider_id) = &claim.provider_id {
+        world.permit()?;
+        if world.provider.terminate(provider_id).await? == Termination::InProgress {
+            return Ok(Some(INSTANCE_POLL));
+        }
+    }
+    // An instance that was launched a moment ago, and has never been heard from, may only seem to be gone.
+    let launched = claim.since(LAUNCHED).unwrap_or(claim.meta.created);
+    if !claim.conditions.is_true(REGISTERED)
+        && let Some(doubt) = left_of(world.provider.visibility_delay(), launched, Timestamp::now())
+    {
+        return Ok(Some(doubt.min(INSTANCE_POLL)));
+    }
+    for node in nodes {
+        release_node(world, node).await?;
+    }
+    world.release_claim(claim).await?;
+    tracing::info!(claim = claim.meta.name, instance = claim.provider_id, "terminated");
+    Ok(None)
+}
+
+async fn release_node(world: &World, node: &Node) -> Result<()> {
+    if node.meta.has_finalizer(finalizers::TERMINATION) {
+        let finalizers = node.meta.finalizers_without(finalizers::TERMINATION);
+        world.patch_node(node, json!({"metadata": {"finalizers": finalizers}})).await?;
+        world.metrics.node_terminated(node);
+    }
+    if node.meta.deleted.is_none() {
+        world.delete_node(node).await?;
+    }
+    Ok(())
+}

@@ -1,0 +1,236 @@
+//! The cluster and the cloud, as every job sees them. All writes pass the "may act" guard here.
+
+use std::collections::HashSet;
+use std::fmt::Debug;
+use std::sync::Arc;
+
+use actix::{Message, Recipient};
+use anyhow::{Context, Result, ensure};
+use futures::{StreamExt, stream};
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1 as core;
+use kube::api::{ApiResource, DeleteParams, DynamicObject, ListParams, Patch, PatchParams, Preconditions};
+use kube::{Api, Client, Resource, ResourceExt};
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+use tenon_crds::conditions::Finding;
+use tenon_crds::{NodeClaim, annotations, finalizers};
+use tenon_provider::Provider;
+use tenon_runtime::{Events, MayAct};
+use tokio::sync::watch;
+
+use crate::Settings;
+use crate::garbage::Sweeps;
+use crate::metrics::Metrics;
+use crate::offerings::Publish;
+use crate::pool_health::Registration;
+use crate::records::{Claim, Meta, Node};
+
+const LIST_PAGE: u32 = 500;
+const CONCURRENT_WRITES: usize = 16;
+
+pub struct World {
+    pub settings: Settings,
+    pub client: Client,
+    pub provider: Arc<dyn Provider>,
+    pub may_act: watch::Receiver<MayAct>,
+    pub events: Events,
+    pub metrics: Metrics,
+    pub sweeps: Sweeps,
+    pub offerings: Recipient<Publish>,
+    pub registrations: Recipient<Registration>,
+    pub written: Recipient<Written>,
+}
+
+/// An object as a write left it, so that the next decision need not wait for the watch.
+#[derive(Message)]
+#[rtype(result = "()")]
+pub enum Written {
+    Claim(Arc<Claim>),
+    Node(Arc<Node>),
+}
+
+/// What all NodeClaims hold on to, straight from the API server.
+#[derive(Debug, Default)]
+pub struct Claimed {
+    pub provider_ids: HashSet<String>,
+    /// The launches of which some claim has not recorded its instance yet.
+    pub open_launches: HashSet<String>,
+    /// By kind and name.
+    pub classes: HashSet<(String, String)>,
+}
+
+/// Whether a write failed only because its object had changed or gone since it was read.
+pub fn is_outdated(error: &anyhow::Error) -> bool {
+    matches!(error.downcast_ref(), Some(kube::Error::Api(status)) if matches!(status.code, 404 | 409))
+}
+
+/// Deletes this object, and never a later one of the same name.
+pub fn only_uid(uid: &str) -> DeleteParams {
+    DeleteParams::default().preconditions(Preconditions { uid: Some(uid.to_owned()), resource_version: None })
+}
+
+/// Runs every write, even if some fail, and returns one of the errors.
+pub async fn complete_all(writes: Vec<impl Future<Output = Result<()>>>) -> Result<()> {
+    let results: Vec<_> = stream::iter(writes).buffer_unordered(CONCURRENT_WRITES).collect().await;
+    results.into_iter().collect()
+}
+
+impl World {
+    /// Call this right before any write.
+    pub fn permit(&self) -> Result<()> {
+        ensure!(self.may_act.borrow().0, "Tenon may not act at present");
+        Ok(())
+    }
+
+    /// A claim of another provider's class is left alone.
+    pub fn serves(&self, claim: &Claim) -> bool {
+        let served = &self.provider.class_kind().resource;
+        claim.class.group == served.group && claim.class.kind == served.kind
+    }
+
+    pub fn api<K: Resource<DynamicType = ()>>(&self) -> Api<K> {
+        Api::all(self.client.clone())
+    }
+
+    pub fn classes(&self) -> Api<DynamicObject> {
+        Api::all_with(self.client.clone(), &self.provider.class_kind().resource)
+    }
+
+    pub async fn patch<K>(&self, api: &Api<K>, name: &str, patch: Value) -> Result<K>
+    where
+        K: Clone + Debug + DeserializeOwned,
+    {
+        self.permit()?;
+        let written = api.patch(name, &PatchParams::default(), &Patch::Merge(patch)).await;
+        written.with_context(|| format!("cannot patch {name}"))
+    }
+
+    /// Status holds the list of conditions, so it is only ever written to an unchanged object.
+    pub async fn patch_status<K>(&self, api: &Api<K>, meta: &Meta, status: Value) -> Result<K>
+    where
+        K: Clone + Debug + DeserializeOwned,
+    {
+        self.permit()?;
+        let patch = Patch::Merge(meta.if_unchanged(json!({"status": status})));
+        let written = api.patch_status(&meta.name, &PatchParams::default(), &patch).await;
+        written.with_context(|| format!("cannot write the status of {}", meta.name))
+    }
+
+    /// Merges into a claim's metadata, whatever else has changed on it.
+    pub async fn mark_claim(&self, claim: &Claim, mut metadata: Value) -> Result<Arc<Claim>> {
+        metadata["uid"] = json!(claim.meta.uid);
+        let written = self.patch(&self.api(), &claim.meta.name, json!({"metadata": metadata})).await?;
+        self.remember_claim(written).await
+    }
+
+    pub async fn set_claim_finalizers(&self, claim: &Claim, finalizers: Vec<&str>) -> Result<Arc<Claim>> {
+        let patch = claim.meta.if_unchanged(json!({"metadata": {"finalizers": finalizers}}));
+        self.remember_claim(self.patch(&self.api(), &claim.meta.name, patch).await?).await
+    }
+
+    pub async fn set_claim_status(&self, claim: &Claim, status: Value) -> Result<Arc<Claim>> {
+        self.remember_claim(self.patch_status(&self.api(), &claim.meta, status).await?).await
+    }
+
+    /// Records findings as conditions, unless they are there already.
+    pub async fn report(&self, claim: &Claim, findings: Vec<Finding>) -> Result<()> {
+        let conditions = claim.conditions_with(findings, Timestamp::now());
+        if conditions != claim.conditions {
+            self.set_claim_status(claim, json!({"conditions": conditions})).await?;
+        }
+        Ok(())
+    }
+
+    pub async fn delete_claim(&self, claim: &Claim, why: &str) -> Result<()> {
+        if let Some(lingering) = self.delete::<NodeClaim>(&claim.meta).await? {
+            self.remember_claim(lingering).await?;
+        }
+        tracing::info!(claim = claim.meta.name, why, "deleted a claim");
+        Ok(())
+    }
+
+    /// Lets a deleted claim go.
+    pub async fn release_claim(&self, claim: &Claim) -> Result<()> {
+        if claim.meta.has_finalizer(finalizers::TERMINATION) {
+            self.set_claim_finalizers(claim, claim.meta.finalizers_without(finalizers::TERMINATION)).await?;
+            self.metrics.claim_terminated(claim);
+        }
+        Ok(())
+    }
+
+    /// Every write to a Node is decided from its taints, so it fails if the Node has changed.
+    pub async fn patch_node(&self, node: &Node, patch: Value) -> Result<Arc<Node>> {
+        let written = self.patch(&self.api(), &node.meta.name, node.meta.if_unchanged(patch)).await?;
+        self.remember_node(written).await
+    }
+
+    pub async fn delete_node(&self, node: &Node) -> Result<()> {
+        if let Some(lingering) = self.delete::<core::Node>(&node.meta).await? {
+            self.remember_node(lingering).await?;
+        }
+        Ok(())
+    }
+
+    /// Whether the API server has the Node that a claim recorded, which the watch may not show yet.
+    pub async fn has_node_of(&self, claim: &Claim) -> Result<bool> {
+        let Some(name) = &claim.node_name else { return Ok(false) };
+        let node = self.api::<core::Node>().get_opt(name).await;
+        let node = node.with_context(|| format!("cannot read node {name}"))?;
+        Ok(node.is_some_and(|node| Node::from(node).provider_id == claim.provider_id))
+    }
+
+    /// Reads untyped objects, so that a claim which does not parse still keeps what it holds.
+    pub async fn read_claimed(&self) -> Result<Claimed> {
+        let resource = ApiResource::erase::<NodeClaim>(&());
+        let claims = Api::<DynamicObject>::all_with(self.client.clone(), &resource);
+        let (mut claimed, mut params) = (Claimed::default(), ListParams::default().limit(LIST_PAGE));
+        loop {
+            let page = claims.list(&params).await.context("cannot list NodeClaims")?;
+            page.items.iter().for_each(|claim| claimed.add(claim));
+            params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+            if params.continue_token.is_none() {
+                return Ok(claimed);
+            }
+        }
+    }
+
+    /// Returns the object if a finalizer keeps it.
+    async fn delete<K>(&self, meta: &Meta) -> Result<Option<K>>
+    where
+        K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned,
+    {
+        self.permit()?;
+        match self.api::<K>().delete(&meta.name, &only_uid(&meta.uid)).await {
+            Ok(answer) => Ok(answer.left()),
+            Err(kube::Error::Api(status)) if status.is_not_found() => Ok(None),
+            Err(error) => Err(error).with_context(|| format!("cannot delete {}", meta.name)),
+        }
+    }
+
+    async fn remember_claim(&self, claim: NodeClaim) -> Result<Arc<Claim>> {
+        let claim = Arc::new(Claim::from(claim));
+        self.written.send(Written::Claim(claim.clone())).await?;
+        Ok(claim)
+    }
+
+    async fn remember_node(&self, node: core::Node) -> Result<Arc<Node>> {
+        let node = Arc::new(Node::from(node));
+        self.written.send(Written::Node(node.clone())).await?;
+        Ok(node)
+    }
+}
+
+impl Claimed {
+    fn add(&mut self, claim: &DynamicObject) {
+        let text = |path| claim.data.pointer(path).and_then(Value::as_str).unwrap_or_default().to_owned();
+        self.classes.insert((text("/spec/nodeClassRef/kind"), text("/spec/nodeClassRef/name")));
+        let provider_id = text("/status/providerID");
+        if provider_id.is_empty() {
+            let launch_id = claim.annotations().get(annotations::LAUNCH_ID).cloned();
+            self.open_launches.extend(launch_id.or_else(|| claim.uid()));
+        } else {
+            self.provider_ids.insert(provider_id);
+        }
+    }
+}
