@@ -157,7 +157,8 @@ mod tests {
     use super::*;
     use crate::fixtures::{at, node, taint};
 
-    fn with_daemon_set(pod_spec: Value) -> Workloads {
+    fn with_daemon_set(mut pod_spec: Value) -> Workloads {
+        pod_spec["containers"] = json!([{"name": "agent"}]);
         let set =
             json!({"metadata": {"uid": "logs"}, "spec": {"selector": {}, "template": {"spec": pod_spec}}});
         let mut workloads = Workloads::new(at(0));
