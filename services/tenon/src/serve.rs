@@ -1,7 +1,11 @@
 //! `tenon serve`: hosts one service, or all of them, in this process.
 
 use std::process::ExitCode;
+use std::sync::Arc;
 
+use kube::api::ApiResource;
+use tenon_crds::EC2NodeClass;
+use tenon_provider_aws::AwsProvider;
 use tenon_runtime::{Replica, RoutesBuilder, Service};
 
 /// Every service accepts every setting, so that one environment can configure them all.
@@ -16,6 +20,15 @@ pub struct Args {
 
     #[command(flatten)]
     batcher: tenon_batcher::Settings,
+
+    #[command(flatten)]
+    scheduler: tenon_scheduler::Settings,
+
+    #[command(flatten)]
+    launcher: tenon_launcher::Settings,
+
+    #[command(flatten)]
+    aws: tenon_provider_aws::Settings,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -57,9 +70,35 @@ pub fn run(args: Args) -> ExitCode {
 
 async fn serve(args: Args) -> anyhow::Result<()> {
     let mut replica = Replica::start(args.service.replica_name(), args.runtime).await?;
-    let routes = RoutesBuilder::default();
+    let mut routes = RoutesBuilder::default();
     if args.service.includes(Selection::Batcher) {
         tenon_batcher::start(&replica.host(Service::Batcher), &args.batcher);
     }
+    if args.service.includes(Selection::Scheduler) {
+        let class_kind = ApiResource::erase::<EC2NodeClass>(&());
+        tenon_scheduler::start(&replica.host(Service::Scheduler), &mut routes, &args.scheduler, &class_kind);
+    }
+    if args.service.includes(Selection::Launcher) {
+        let runtime = replica.host(Service::Launcher);
+        let provider = AwsProvider::connect(args.aws, runtime.client()).await?;
+        tenon_launcher::start(&runtime, &mut routes, &args.launcher, Arc::new(provider)).await?;
+    }
     replica.serve(routes).await
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::{Args as _, Command};
+
+    use super::*;
+
+    #[test]
+    fn flags_do_not_clash_and_each_has_its_variable() {
+        let command = Args::augment_args(Command::new("serve"));
+        for flag in command.get_arguments().filter(|argument| !argument.is_positional()) {
+            let variable = flag.get_long().unwrap().to_uppercase().replace('-', "_");
+            assert_eq!(flag.get_env().and_then(|name| name.to_str()), Some(variable.as_str()));
+        }
+        command.debug_assert();
+    }
 }
