@@ -1,5 +1,6 @@
 //! The one binary: every service, and the command line.
 
+mod plan;
 mod serve;
 
 use std::process::ExitCode;
@@ -10,12 +11,15 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(name = "tenon", version)]
 enum Command {
+    /// Show the nodes that some manifests would get, with no cluster and no credentials
+    Plan(Box<plan::Args>),
     /// Run a service against a cluster
     Serve(Box<serve::Args>),
 }
 
 fn main() -> ExitCode {
     match Command::parse() {
+        Command::Plan(args) => plan::run(*args),
         Command::Serve(args) => serve::run(*args),
     }
 }

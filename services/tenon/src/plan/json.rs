@@ -1,0 +1,88 @@
+//! `-o json`. Scripts rely on these fields: add to them, and never change one.
+
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+
+use serde::Serialize;
+use tenon_model::{CapacityType, Labels};
+
+use super::demands::PodGroup;
+use super::outcome::{NewNode, Outcome};
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Report<'a> {
+    nodes: Vec<Node<'a>>,
+    placed: Vec<Placed<'a>>,
+    unschedulable: Vec<Unschedulable<'a>>,
+    price_per_hour: f64,
+    solve_seconds: f64,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Node<'a> {
+    name: &'a str,
+    node_pool: &'a str,
+    instance_type: &'a str,
+    zone: &'a str,
+    capacity_type: CapacityType,
+    price_per_hour: f64,
+    alternatives: &'a [String],
+    labels: &'a Labels,
+    allocatable: BTreeMap<String, String>,
+    requests: BTreeMap<String, String>,
+    pods: Vec<String>,
+}
+
+#[derive(Serialize)]
+struct Placed<'a> {
+    pod: String,
+    node: &'a str,
+}
+
+#[derive(Serialize)]
+struct Unschedulable<'a> {
+    pod: String,
+    reason: &'a str,
+}
+
+pub fn write(outcome: &Outcome, out: &mut impl Write) -> io::Result<()> {
+    let placed = outcome.placed.iter().flat_map(|(node, pods)| {
+        pods.iter().flat_map(PodGroup::pod_names).map(move |pod| Placed { pod, node })
+    });
+    let unschedulable = outcome.unschedulable.iter();
+    let unschedulable = unschedulable
+        .flat_map(|(pods, reason)| pods.pod_names().map(move |pod| Unschedulable { pod, reason }));
+    let report = Report {
+        nodes: outcome.nodes.iter().map(node).collect(),
+        placed: placed.collect(),
+        unschedulable: unschedulable.collect(),
+        price_per_hour: tidy(outcome.price_per_hour),
+        solve_seconds: outcome.solve_time.as_secs_f64(),
+    };
+    serde_json::to_writer_pretty(&mut *out, &report)?;
+    writeln!(out)
+}
+
+fn node(node: &NewNode) -> Node<'_> {
+    let launch = &node.launch;
+    Node {
+        name: &node.name,
+        node_pool: &launch.pool,
+        instance_type: &launch.instance_type,
+        zone: &launch.zone,
+        capacity_type: launch.capacity_type,
+        price_per_hour: tidy(launch.price),
+        alternatives: &launch.alternatives,
+        labels: &launch.labels,
+        allocatable: launch.allocatable.to_quantities(),
+        requests: node.requests.to_quantities(),
+        pods: node.pods.iter().flat_map(PodGroup::pod_names).collect(),
+    }
+}
+
+/// Drops the noise that adding binary fractions leaves in the last digits.
+fn tidy(price: f64) -> f64 {
+    (price * 1e9).round() / 1e9
+}

@@ -1,0 +1,149 @@
+//! The input as typed objects, and where each came from.
+
+use std::collections::BTreeMap;
+use std::fmt::Display;
+use std::sync::Arc;
+
+use anyhow::{Context, anyhow, ensure};
+use itertools::Itertools;
+use k8s_openapi::api::apps::v1::DaemonSet;
+use k8s_openapi::api::core::v1::{
+    Namespace, Node, PersistentVolume, PersistentVolumeClaim, Pod, PodTemplate,
+};
+use k8s_openapi::api::policy::v1::PodDisruptionBudget;
+use k8s_openapi::api::storage::v1::{CSINode, StorageClass};
+use kube::Resource;
+use kube::api::ObjectMeta;
+use tenon_cluster::Event;
+use tenon_crds::{CapacityBuffer, EC2NodeClass, NodeClaim, NodeOverlay, NodePool, Notice};
+
+use super::Notes;
+use super::admission::Admission;
+use super::input::Document;
+use super::untyped::Untyped;
+use super::workloads::Workload;
+
+#[derive(Default)]
+pub struct Manifests {
+    pub pools: Vec<NodePool>,
+    pub classes: Vec<EC2NodeClass>,
+    pub pods: Vec<Pod>,
+    pub workloads: Vec<Workload>,
+    pub daemon_sets: Vec<DaemonSet>,
+    pub buffers: Vec<CapacityBuffer>,
+    pub pod_templates: Vec<PodTemplate>,
+    pub nodes: Vec<Node>,
+    pub volume_claims: Vec<PersistentVolumeClaim>,
+    pub volumes: Vec<PersistentVolume>,
+    pub storage_classes: Vec<StorageClass>,
+    pub admission: Admission,
+    /// The objects that go into the index as they are.
+    pub events: Vec<Event>,
+    pub origins: Origins,
+}
+
+/// The file of each object, by kind and [`full_name`].
+#[derive(Default)]
+pub struct Origins(BTreeMap<(String, String), Arc<str>>);
+
+impl Origins {
+    /// Says something about an object, starting with its file, kind and name.
+    pub fn about(&self, kind: &str, name: &str, message: impl Display) -> String {
+        match self.0.get(&(kind.to_owned(), name.to_owned())) {
+            Some(file) => format!("{file}: {kind} {name}: {message}"),
+            None => format!("{kind} {name}: {message}"),
+        }
+    }
+
+    pub fn blame(&self, kind: &str, metadata: &ObjectMeta, cause: impl Display) -> anyhow::Error {
+        anyhow!(self.about(kind, &full_name(metadata), cause))
+    }
+}
+
+/// `namespace/name`, or the name alone for a kind without namespaces.
+pub fn full_name(metadata: &ObjectMeta) -> String {
+    metadata.namespace.iter().chain(&metadata.name).join("/")
+}
+
+impl Manifests {
+    pub fn parse(documents: Vec<Document>, notes: &mut Notes) -> anyhow::Result<Self> {
+        let mut manifests = Self::default();
+        let mut skipped = BTreeMap::<String, usize>::new();
+        for object in Untyped::latest_versions(documents, notes)? {
+            let (label, type_name) = (object.label(), format!("{} {}", object.api_version, object.kind));
+            manifests.origins.0.insert((object.kind.clone(), object.full_name()), object.file.clone());
+            let mut remarks = Vec::new();
+            if !manifests.add(object, &mut remarks).with_context(|| label.clone())? {
+                *skipped.entry(type_name).or_default() += 1;
+            }
+            notes.extend(remarks.iter().map(|remark| format!("{label}: {remark}")));
+        }
+        if !skipped.is_empty() {
+            let kinds = skipped.iter().map(|(kind, count)| format!("{kind} ({count})")).join(", ");
+            notes.insert(format!("skipped kinds that planning does not use: {kinds}"));
+        }
+        Ok(manifests)
+    }
+
+    /// Returns whether the object is of a kind that planning uses.
+    fn add(&mut self, object: Untyped, remarks: &mut Vec<String>) -> anyhow::Result<bool> {
+        let (group, kind) = (object.group().to_owned(), object.kind.clone());
+        match (group.as_str(), kind.as_str()) {
+            ("", "Pod") => self.pods.push(object.typed(remarks)?),
+            ("", "PodTemplate") => self.pod_templates.push(object.typed(remarks)?),
+            ("", "Node") => self.nodes.push(object.typed(remarks)?),
+            ("", "Namespace") => self.events.push(object.typed::<Namespace>(remarks)?.into()),
+            ("", "PersistentVolumeClaim") => self.volume_claims.push(object.typed(remarks)?),
+            ("", "PersistentVolume") => self.volumes.push(object.typed(remarks)?),
+            ("", "LimitRange") => self.admission.add_limit_range(object.typed(remarks)?)?,
+            ("", "ReplicationController") => {
+                self.workloads.push(Workload::controller(object.typed(remarks)?)?)
+            }
+            ("apps", "Deployment") => self.workloads.push(Workload::deployment(object.typed(remarks)?)?),
+            ("apps", "ReplicaSet") => self.workloads.push(Workload::replica_set(object.typed(remarks)?)?),
+            ("apps", "StatefulSet") => self.workloads.push(Workload::stateful_set(object.typed(remarks)?)?),
+            ("apps", "DaemonSet") => self.daemon_sets.push(object.typed(remarks)?),
+            ("batch", "Job") => self.workloads.push(Workload::job(object.typed(remarks)?)?),
+            ("batch", "CronJob") => self.workloads.push(Workload::cron_job(object.typed(remarks)?)?),
+            ("policy", "PodDisruptionBudget") => {
+                self.events.push(object.typed::<PodDisruptionBudget>(remarks)?.into());
+            }
+            ("node.k8s.io", "RuntimeClass") => self.admission.add_runtime_class(object.typed(remarks)?)?,
+            ("scheduling.k8s.io", "PriorityClass") => {
+                self.admission.add_priority_class(object.typed(remarks)?)
+            }
+            ("storage.k8s.io", "StorageClass") => self.storage_classes.push(object.typed(remarks)?),
+            ("storage.k8s.io", "CSINode") => self.events.push(object.typed::<CSINode>(remarks)?.into()),
+            ("karpenter.sh", "NodeClaim") => self.events.push(object.typed::<NodeClaim>(remarks)?.into()),
+            ("karpenter.sh", "NodeOverlay") => self.events.push(object.typed::<NodeOverlay>(remarks)?.into()),
+            ("autoscaling.x-k8s.io", "CapacityBuffer") => self.buffers.push(object.typed(remarks)?),
+            ("karpenter.sh", "NodePool") => {
+                remarks.extend(old_api_version::<NodePool>(&object)?);
+                let pool: NodePool = object.typed(remarks)?;
+                pool.validate()?;
+                remarks.extend(pool.validate_schedules().err().map(|invalid| invalid.to_string()));
+                remarks.extend(pool.normalised().notices.iter().map(Notice::to_string));
+                self.pools.push(pool);
+            }
+            ("karpenter.k8s.aws", "EC2NodeClass") => {
+                remarks.extend(old_api_version::<EC2NodeClass>(&object)?);
+                let class: EC2NodeClass = object.typed(remarks)?;
+                class.validate()?;
+                remarks.extend(class.normalised().notices.iter().map(Notice::to_string));
+                self.classes.push(class);
+            }
+            _ => return Ok(false),
+        }
+        Ok(true)
+    }
+}
+
+fn old_api_version<K: Resource<DynamicType = ()>>(object: &Untyped) -> anyhow::Result<Option<String>> {
+    let (written, current) = (&object.api_version, K::api_version(&()));
+    if *written == current {
+        return Ok(None);
+    }
+    ensure!(written.ends_with("/v1beta1"), "apiVersion: {written} is not served; write {current}");
+    let notice = Notice { old: format!("apiVersion: {written}"), current: format!("apiVersion: {current}") };
+    Ok(Some(notice.to_string()))
+}

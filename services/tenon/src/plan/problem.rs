@@ -1,0 +1,149 @@
+//! From manifests to the planner's snapshot, through the same index that the scheduler keeps.
+
+use std::collections::BTreeSet;
+use std::mem::take;
+use std::sync::Arc;
+
+use anyhow::{anyhow, bail};
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Pod;
+use kube::ResourceExt;
+use tenon_cluster::{Index, pods};
+use tenon_crds::{EC2NodeClass, NodeClassRef};
+use tenon_model::{Policy, Snapshot};
+use tenon_provider_aws::OfflineTable;
+
+use super::Notes;
+use super::demands::{Demands, PodGroup};
+use super::manifests::Manifests;
+use super::storage::Storage;
+use super::workloads::Ownership;
+
+pub struct Problem {
+    pub snapshot: Snapshot,
+    /// The pods of each of the snapshot's demands.
+    pub pods: Vec<Vec<PodGroup>>,
+    /// Pods that are in no demand, and why.
+    pub refused: Vec<(PodGroup, String)>,
+}
+
+impl Problem {
+    pub fn pose(
+        manifests: &mut Manifests,
+        table: &OfflineTable,
+        policy: Policy,
+        notes: &mut Notes,
+    ) -> anyhow::Result<Self> {
+        let mut index = Index::default();
+        admit_pods(manifests, notes);
+        add_pools(manifests, table, &mut index, notes)?;
+
+        let node_names: BTreeSet<_> = manifests.nodes.iter().map(ResourceExt::name_any).collect();
+        let is_bound = |pod: &Pod| pods::node_name(pod).is_some_and(|node| node_names.contains(node));
+        let mut demands = gather_demands(manifests, is_bound, &mut index, notes)?;
+
+        for mut pod in
+            take(&mut manifests.pods).into_iter().filter(|pod| is_bound(pod) || pods::is_daemon(pod))
+        {
+            // Without a UID, the index knows a pod by the name that is printed.
+            pod.metadata.uid = None;
+            index.apply(pod.into());
+        }
+        let nodes = take(&mut manifests.nodes).into_iter().map(Into::into);
+        let daemon_sets = take(&mut manifests.daemon_sets).into_iter().map(Into::into);
+        for event in nodes.chain(daemon_sets).chain(take(&mut manifests.events)) {
+            index.apply(event);
+        }
+        if let Some(object) = index.set_aside().next() {
+            bail!(manifests.origins.about(&object.kind, &object.name, &object.error));
+        }
+
+        let cluster = index.snapshot(Timestamp::now());
+        for pod in index.displaced_pods() {
+            demands.add(Ok(pod.shape.clone()), PodGroup::one(pod.uid.clone()))?;
+        }
+        let (wanted, pods) = demands.take();
+        Ok(Self { snapshot: Snapshot { demands: wanted, policy, ..cluster }, pods, refused: demands.refused })
+    }
+}
+
+/// A pod with a UID has been through a real API server already.
+fn admit_pods(manifests: &mut Manifests, notes: &mut Notes) {
+    let pods = manifests.pods.iter_mut().filter(|pod| pod.metadata.uid.is_none());
+    let pods = pods.map(|pod| (&pod.metadata, pod.spec.as_mut()));
+    let workloads = manifests.workloads.iter_mut().map(|each| (&each.metadata, each.template.spec.as_mut()));
+    let daemon_sets = manifests.daemon_sets.iter_mut();
+    let daemon_sets =
+        daemon_sets.filter_map(|set| Some((&set.metadata, set.spec.as_mut()?.template.spec.as_mut())));
+    let templates = manifests.pod_templates.iter_mut();
+    let templates =
+        templates.filter_map(|each| Some((&each.metadata, each.template.as_mut()?.spec.as_mut())));
+    for (metadata, spec) in pods.chain(workloads).chain(daemon_sets).chain(templates) {
+        manifests.admission.admit(metadata.namespace.as_deref(), spec, notes);
+    }
+}
+
+fn add_pools(
+    manifests: &mut Manifests,
+    table: &OfflineTable,
+    index: &mut Index,
+    notes: &mut Notes,
+) -> anyhow::Result<()> {
+    if manifests.pools.is_empty() {
+        notes.insert("the input has no NodePool, so no node can be launched".into());
+    }
+    let mut class_names = BTreeSet::new();
+    for pool in take(&mut manifests.pools) {
+        let class = pool.normalised().spec.template.spec.node_class_ref;
+        let about = |message: &str| manifests.origins.about("NodePool", &pool.name_any(), message);
+        if class != NodeClassRef::ec2(&class.name) {
+            notes.insert(about("left out: the built-in catalog is only for pools with an EC2NodeClass"));
+            continue;
+        }
+        if pool.spec.replicas.is_some() {
+            notes.insert(about("is static, so pods add no nodes to it"));
+        }
+        class_names.insert(class.name);
+        index.apply(pool.into());
+    }
+    for name in class_names {
+        let class = manifests.classes.iter().find(|class: &&EC2NodeClass| class.name_any() == name);
+        if class.is_none() {
+            notes.insert(format!("EC2NodeClass {name} is not in the input: assuming AL2023 defaults"));
+        }
+        let catalog = table.catalog(class);
+        let catalog =
+            catalog.map_err(|error| anyhow!(manifests.origins.about("EC2NodeClass", &name, error)))?;
+        index.set_catalog(&name, Some(Arc::new(catalog)));
+    }
+    Ok(())
+}
+
+fn gather_demands(
+    manifests: &mut Manifests,
+    is_bound: impl Fn(&Pod) -> bool,
+    index: &mut Index,
+    notes: &mut Notes,
+) -> anyhow::Result<Demands> {
+    let Manifests { storage_classes, volumes, volume_claims, origins, .. } = manifests;
+    let mut storage = Storage::new(index, take(storage_classes), take(volumes), take(volume_claims));
+    let mut demands = Demands::default();
+
+    for pod in manifests.pods.iter().filter(|pod| !is_bound(pod) && pods::is_reschedulable(pod)) {
+        if pods::node_name(pod).is_some() {
+            notes.insert("pods on Nodes that are not in the input are planned anew".into());
+        }
+        demands.add_pod(pod, &mut storage).map_err(|error| origins.blame("Pod", &pod.metadata, error))?;
+    }
+    let ownership = Ownership::new(&manifests.workloads);
+    for (workload, has) in ownership.roots(&manifests.pods) {
+        let added = demands.add_workload(workload, &has, &mut storage);
+        added.map_err(|error| origins.blame(workload.kind, &workload.metadata, error))?;
+    }
+    for buffer in &manifests.buffers {
+        let added = demands.add_buffer(buffer, &ownership, &manifests.pod_templates);
+        added.map_err(|error| origins.blame("CapacityBuffer", &buffer.metadata, error))?;
+    }
+    storage.finish(notes);
+    Ok(demands)
+}

@@ -1,0 +1,119 @@
+//! The default output, for people.
+
+use std::io::{self, Write};
+
+use comfy_table::{CellAlignment, Table, presets};
+use indexmap::IndexMap;
+use itertools::Itertools;
+
+use super::demands::PodGroup;
+use super::outcome::{NewNode, Outcome};
+use super::printable;
+
+/// As AWS counts a month.
+const HOURS_PER_MONTH: f64 = 730.0;
+const BAR_WIDTH: usize = 10;
+const MAX_NAMES_PER_LIST: usize = 3;
+
+pub fn write(outcome: &Outcome, out: &mut impl Write) -> io::Result<()> {
+    if !outcome.nodes.is_empty() {
+        let header = ["NODE", "TYPE", "ZONE", "CAPACITY", "CPU", "MEMORY", "$/HOUR", "PODS", "WORKLOADS"];
+        write_table(header, outcome.nodes.iter().map(new_node_row), out)?;
+    }
+    if !outcome.placed.is_empty() {
+        let rows =
+            outcome.placed.iter().map(|(node, pods)| [node.clone(), total(pods).to_string(), list(pods)]);
+        write_table(["EXISTING NODE", "PODS", "WORKLOADS"], rows, out)?;
+    }
+
+    let mut by_reason = IndexMap::<&str, Vec<&PodGroup>>::new();
+    for (pods, reason) in &outcome.unschedulable {
+        by_reason.entry(reason).or_default().push(pods);
+    }
+    for (reason, pods) in by_reason {
+        writeln!(out, "Unschedulable: {}\n  {}\n", printable(&list(pods)), printable(reason))?;
+    }
+    writeln!(out, "{}", summary(outcome))
+}
+
+fn write_table<const N: usize>(
+    header: [&str; N],
+    rows: impl Iterator<Item = [String; N]>,
+    out: &mut impl Write,
+) -> io::Result<()> {
+    let mut table = Table::new();
+    table.load_style(presets::NOTHING).set_header(header);
+    table.add_rows(rows.map(|row| row.map(|cell| printable(&cell))));
+    for (column, title) in table.column_iter_mut().zip(header) {
+        column.set_padding((0, 2));
+        if matches!(title, "$/HOUR" | "PODS") {
+            column.set_cell_alignment(CellAlignment::Right);
+        }
+    }
+    writeln!(out, "{}\n", table.trim_fmt())
+}
+
+fn new_node_row(node: &NewNode) -> [String; 9] {
+    let launch = &node.launch;
+    [
+        node.name.clone(),
+        launch.instance_type.clone(),
+        launch.zone.clone(),
+        launch.capacity_type.to_string(),
+        bar(node.requests.cpu, launch.allocatable.cpu),
+        bar(node.requests.memory, launch.allocatable.memory),
+        format!("{:.4}", launch.price),
+        total(&node.pods).to_string(),
+        list(&node.pods),
+    ]
+}
+
+fn bar(requested: i64, allocatable: i64) -> String {
+    let share = (requested as f64 / allocatable.max(1) as f64).clamp(0.0, 1.0);
+    let filled = (share * BAR_WIDTH as f64).round() as usize;
+    format!("{}{} {:>3.0}%", "█".repeat(filled), "░".repeat(BAR_WIDTH - filled), share * 100.0)
+}
+
+fn total<'a>(pods: impl IntoIterator<Item = &'a PodGroup>) -> u32 {
+    pods.into_iter().map(PodGroup::count).sum()
+}
+
+/// As in `web ×3, jobs/report, and 2 more`. The default namespace goes without saying.
+fn list<'a>(pods: impl IntoIterator<Item = &'a PodGroup>) -> String {
+    let mut counts = IndexMap::<&str, u32>::new();
+    for group in pods {
+        *counts.entry(group.name.strip_prefix("default/").unwrap_or(&group.name)).or_default() +=
+            group.count();
+    }
+    let shown = counts.iter().take(MAX_NAMES_PER_LIST).map(|(name, count)| match count {
+        1 => name.to_string(),
+        _ => format!("{name} ×{count}"),
+    });
+    let hidden = counts.len().saturating_sub(MAX_NAMES_PER_LIST);
+    shown.chain((hidden > 0).then(|| format!("and {hidden} more"))).join(", ")
+}
+
+fn summary(outcome: &Outcome) -> String {
+    let mut sentences = vec![match outcome.nodes.len() {
+        0 => "No new nodes.".to_owned(),
+        nodes => format!(
+            "{} for {}: ${:.4} per hour, ${:.2} per month.",
+            counted(nodes as u32, "new node"),
+            counted(total(outcome.nodes.iter().flat_map(|node| &node.pods)), "pod"),
+            outcome.price_per_hour,
+            outcome.price_per_hour * HOURS_PER_MONTH,
+        ),
+    }];
+    let placed = total(outcome.placed.values().flatten());
+    let unschedulable = total(outcome.unschedulable.iter().map(|(pods, _)| pods));
+    for (count, what) in [(placed, "on existing nodes"), (unschedulable, "unschedulable")] {
+        if count > 0 {
+            sentences.push(format!("{} {what}.", counted(count, "pod")));
+        }
+    }
+    sentences.join(" ")
+}
+
+fn counted(count: u32, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}

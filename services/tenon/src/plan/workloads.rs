@@ -1,0 +1,164 @@
+//! The kinds that make pods from a template, in one form.
+
+use k8s_openapi::api::apps::v1::{Deployment, ReplicaSet, StatefulSet};
+use k8s_openapi::api::batch::v1::{CronJob, Job, JobSpec};
+use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod, PodTemplateSpec, ReplicationController};
+use kube::ResourceExt;
+use kube::api::ObjectMeta;
+use rustc_hash::FxHashMap;
+use tenon_cluster::{FieldError, pods};
+
+const JOB_NAME_LABELS: [&str; 2] = ["batch.kubernetes.io/job-name", "job-name"];
+
+pub struct Workload {
+    pub kind: &'static str,
+    pub metadata: ObjectMeta,
+    /// How many pods it wants to have running at once.
+    pub replicas: u32,
+    pub template: PodTemplateSpec,
+    pub template_field: &'static str,
+    /// For a StatefulSet, whose pods each have an identity.
+    pub stateful: Option<Stateful>,
+}
+
+pub struct Stateful {
+    pub first_ordinal: u32,
+    pub claim_templates: Vec<PersistentVolumeClaim>,
+}
+
+impl Workload {
+    fn new(
+        kind: &'static str,
+        metadata: ObjectMeta,
+        replicas: Option<i32>,
+        template: Option<PodTemplateSpec>,
+    ) -> Result<Self, FieldError> {
+        let replicas = count("spec.replicas", replicas.unwrap_or(1))?;
+        Ok(Self {
+            kind,
+            replicas: if metadata.deletion_timestamp.is_some() { 0 } else { replicas },
+            metadata,
+            template: template.unwrap_or_default(),
+            template_field: "spec.template",
+            stateful: None,
+        })
+    }
+
+    pub fn deployment(object: Deployment) -> Result<Self, FieldError> {
+        let spec = object.spec.unwrap_or_default();
+        Self::new("Deployment", object.metadata, spec.replicas, Some(spec.template))
+    }
+
+    pub fn replica_set(object: ReplicaSet) -> Result<Self, FieldError> {
+        let spec = object.spec.unwrap_or_default();
+        Self::new("ReplicaSet", object.metadata, spec.replicas, spec.template)
+    }
+
+    pub fn controller(object: ReplicationController) -> Result<Self, FieldError> {
+        let spec = object.spec.unwrap_or_default();
+        Self::new("ReplicationController", object.metadata, spec.replicas, spec.template)
+    }
+
+    pub fn stateful_set(object: StatefulSet) -> Result<Self, FieldError> {
+        let spec = object.spec.unwrap_or_default();
+        let start = spec.ordinals.and_then(|ordinals| ordinals.start).unwrap_or(0);
+        let stateful = Some(Stateful {
+            first_ordinal: count("spec.ordinals.start", start)?,
+            claim_templates: spec.volume_claim_templates.unwrap_or_default(),
+        });
+        Ok(Self {
+            stateful,
+            ..Self::new("StatefulSet", object.metadata, spec.replicas, Some(spec.template))?
+        })
+    }
+
+    pub fn job(object: Job) -> Result<Self, FieldError> {
+        let (mut spec, status) = (object.spec.unwrap_or_default(), object.status.unwrap_or_default());
+        let has_ended = status.conditions.iter().flatten().any(|condition| {
+            matches!(condition.type_.as_str(), "Complete" | "Failed") && condition.status == "True"
+        });
+        let width = job_width(&spec, status.succeeded.unwrap_or(0)).map_err(|error| error.within("spec"))?;
+        let labels = spec.template.metadata.get_or_insert_default().labels.get_or_insert_default();
+        let name = object.metadata.name.clone().unwrap_or_default();
+        labels.extend(JOB_NAME_LABELS.map(|key| (key.to_owned(), name.clone())));
+        Self::new("Job", object.metadata, Some(if has_ended { 0 } else { width }), Some(spec.template))
+    }
+
+    /// Stands for one run.
+    pub fn cron_job(object: CronJob) -> Result<Self, FieldError> {
+        let spec = object.spec;
+        let job = spec.job_template.spec.unwrap_or_default();
+        let width = job_width(&job, 0).map_err(|error| error.within("spec.jobTemplate.spec"))?;
+        let replicas = if spec.suspend == Some(true) { 0 } else { width };
+        let workload = Self::new("CronJob", object.metadata, Some(replicas), Some(job.template))?;
+        Ok(Self { template_field: "spec.jobTemplate.spec.template", ..workload })
+    }
+
+    pub fn namespace(&self) -> &str {
+        self.metadata.namespace.as_deref().unwrap_or_default()
+    }
+
+    pub fn name(&self) -> &str {
+        self.metadata.name.as_deref().unwrap_or_default()
+    }
+}
+
+fn job_width(spec: &JobSpec, succeeded: i32) -> Result<i32, FieldError> {
+    let (parallelism, completions) = (spec.parallelism.unwrap_or(1), spec.completions.unwrap_or(i32::MAX));
+    count("parallelism", parallelism)?;
+    count("completions", completions)?;
+    Ok(if spec.suspend == Some(true) {
+        0
+    } else {
+        completions.saturating_sub(succeeded).clamp(0, parallelism)
+    })
+}
+
+fn count(field: &str, number: i32) -> Result<u32, FieldError> {
+    number.try_into().map_err(|_| FieldError::new(field, "must not be negative"))
+}
+
+/// Who owns whom among the workloads and pods of the input, so that a dump counts no pod twice.
+pub struct Ownership<'a> {
+    workloads: &'a [Workload],
+    /// By kind, namespace and name.
+    positions: FxHashMap<(&'a str, &'a str, &'a str), usize>,
+}
+
+impl<'a> Ownership<'a> {
+    pub fn new(workloads: &'a [Workload]) -> Self {
+        let identity = |workload: &'a Workload| (workload.kind, workload.namespace(), workload.name());
+        Self { workloads, positions: workloads.iter().map(identity).zip(0..).collect() }
+    }
+
+    pub fn find(&self, kind: &str, namespace: &str, name: &str) -> Option<&'a Workload> {
+        self.positions.get(&(kind, namespace, name)).map(|&at| &self.workloads[at])
+    }
+
+    /// The workloads that no other one owns, each with the names of the pods that it already has.
+    pub fn roots<'p>(&self, pods: &'p [Pod]) -> Vec<(&'a Workload, Vec<&'p str>)> {
+        let mut owned = vec![Vec::new(); self.workloads.len()];
+        for pod in pods.iter().filter(|pod| pods::is_reschedulable(pod)) {
+            if let Some(owner) = self.owner(&pod.metadata).or_else(|| self.deployment_by_hash(pod)) {
+                // Kubernetes' own workloads nest two deep: Deployment and ReplicaSet, CronJob and Job.
+                let root = self.owner(&self.workloads[owner].metadata).unwrap_or(owner);
+                owned[root].extend(pod.metadata.name.as_deref());
+            }
+        }
+        self.workloads.iter().zip(owned).filter(|(each, _)| self.owner(&each.metadata).is_none()).collect()
+    }
+
+    fn owner(&self, metadata: &ObjectMeta) -> Option<usize> {
+        let namespace = metadata.namespace.as_deref()?;
+        let mut owners = metadata.owner_references.iter().flatten();
+        owners.find_map(|owner| self.positions.get(&(&owner.kind, namespace, &owner.name)).copied())
+    }
+
+    /// Where the ReplicaSet is not in the input, its name still gives away the Deployment's.
+    fn deployment_by_hash(&self, pod: &Pod) -> Option<usize> {
+        let replica_set = pod.owner_references().iter().find(|owner| owner.kind == "ReplicaSet")?;
+        let name =
+            replica_set.name.strip_suffix(pod.labels().get("pod-template-hash")?)?.strip_suffix('-')?;
+        self.positions.get(&("Deployment", pod.metadata.namespace.as_deref()?, name)).copied()
+    }
+}
