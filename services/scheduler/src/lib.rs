@@ -1,1 +1,65 @@
-//! The one authority on capacity.
+//! The one authority on capacity: it plans for every pending pod and creates the NodeClaims.
+//!
+//! One actor owns all state. Watches and launchers keep its `Cluster` up to date on every replica. While
+//! the replica leads, it also has a `Desk`, which takes the batchers' pods and makes every decision without
+//! I/O. Planning and all writes run as tasks beside the actor, and report back to it.
+
+mod actor;
+mod buffers;
+mod claims;
+mod cluster;
+mod desk;
+mod door;
+mod launchers;
+mod metrics;
+mod mirror;
+mod pools;
+mod status;
+mod unavailable;
+
+use futures::{StreamExt, future};
+use kube::Api;
+use kube::api::{ApiResource, DynamicObject};
+use kube::runtime::watcher::Config;
+use tenon_cluster::PolicyArgs;
+use tenon_proto::scheduler::v1::scheduler_service_server::SchedulerServiceServer;
+use tenon_runtime::{RoutesBuilder, Runtime, grpc};
+
+use crate::actor::{Observed, Scheduler};
+use crate::door::Door;
+
+#[derive(Clone, Debug, clap::Args)]
+#[group(id = "scheduler")]
+#[command(next_help_heading = "Scheduler")]
+pub struct Settings {
+    /// Never hold a new node for the pods that were planned for it
+    #[arg(long, env)]
+    disable_seats: bool,
+
+    #[command(flatten)]
+    policy: PolicyArgs,
+}
+
+/// Starts the service, which runs until its replica stops. `class_kind` is the provider's kind of node class.
+pub fn start(runtime: &Runtime, routes: &mut RoutesBuilder, settings: &Settings, class_kind: &ApiResource) {
+    let (client, gates, leadership) = (runtime.client(), runtime.feature_gates(), runtime.elect());
+    let cluster = cluster::Cluster::new(settings, class_kind);
+    let scheduler = Scheduler::new(runtime, leadership.clone(), cluster);
+    let scheduler = runtime.supervise("scheduler", |_| scheduler);
+
+    let events = tenon_cluster::watch(&client, gates.node_overlay).filter_map(|event| {
+        let warn = |error| tracing::warn!("{:#}", anyhow::Error::from(error));
+        future::ready(event.map(Observed).map_err(warn).ok())
+    });
+    runtime.forward(events, &scheduler);
+    runtime.feed(Api::<DynamicObject>::all_with(client.clone(), class_kind), Config::default(), &scheduler);
+    runtime.follow(leadership.terms(), &scheduler);
+    runtime.spawn("offerings", launchers::subscribe(runtime.members(), scheduler.clone()));
+    if gates.capacity_buffer {
+        runtime.spawn("buffers", buffers::resolve_forever(client, scheduler.clone()));
+    }
+    routes.add_service(
+        SchedulerServiceServer::new(Door::new(runtime.clone(), scheduler))
+            .max_decoding_message_size(grpc::MAX_MESSAGE_BYTES),
+    );
+}

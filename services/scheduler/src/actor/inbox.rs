@@ -1,0 +1,220 @@
+//! What the scheduler is told by watches, launchers, batchers and its own tasks.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use actix::{Context, Handler, Message};
+use kube::ResourceExt;
+use kube::api::DynamicObject;
+use kube::runtime::watcher;
+use tenon_cluster::{Changed, Event};
+use tenon_model::{Catalog, OfferingScope, Shape};
+use tenon_runtime::Watched;
+
+use super::{Scheduler, Stream};
+use crate::buffers::Buffer;
+use crate::desk::{Arrival, StreamId};
+use crate::door::Outbox;
+
+impl Scheduler {
+    fn note(&mut self, changed: Changed, context: &mut Context<Self>) {
+        if let Some(reign) = self.reign.as_mut().filter(|_| changed != Changed::Nothing) {
+            reign.desk.cluster_changed();
+            if changed == Changed::Offer {
+                reign.reports.offer_changed();
+            }
+            self.nudge(context);
+        }
+    }
+}
+
+#[derive(Message)]
+#[rtype(result = "()")]
+pub struct Observed(pub Event);
+
+impl Handler<Observed> for Scheduler {
+    type Result = ();
+
+    fn handle(&mut self, Observed(event): Observed, context: &mut Context<Self>) {
+        if let (Some(reign), Event::NodeClaim(event)) = (&mut self.reign, &event)
+            && let watcher::Event::Apply(claim) | watcher::Event::Delete(claim) = &**event
+        {
+            reign.desk.claim_seen(&claim.name_any());
+        }
+        let changed = self.cluster.apply(event);
+        self.note(changed, context);
+    }
+}
+
+impl Handler<Watched<DynamicObject>> for Scheduler {
+    type Result = ();
+
+    fn handle(&mut self, Watched(event): Watched<DynamicObject>, context: &mut Context<Self>) {
+        self.cluster.apply_class(&event);
+        self.note(Changed::Offer, context);
+    }
+}
+
+#[derive(Message)]
+#[rtype(result = "()")]
+pub enum Offered {
+    /// With the class's generation, or `None` to withdraw it.
+    Catalog {
+        class: String,
+        catalog: Option<(i64, Catalog)>,
+    },
+    Refused(OfferingScope),
+}
+
+impl Handler<Offered> for Scheduler {
+    type Result = ();
+
+    fn handle(&mut self, offered: Offered, context: &mut Context<Self>) {
+        match offered {
+            Offered::Catalog { class, catalog } => {
+                let changed = self.cluster.set_catalog(&class, catalog);
+                self.note(changed, context);
+            }
+            Offered::Refused(scope) => self.unavailable.refuse(scope, Instant::now()),
+        }
+    }
+}
+
+#[derive(Message)]
+#[rtype(result = "()")]
+pub struct BuffersResolved(pub Vec<Buffer>);
+
+impl Handler<BuffersResolved> for Scheduler {
+    type Result = ();
+
+    fn handle(&mut self, BuffersResolved(buffers): BuffersResolved, context: &mut Context<Self>) {
+        self.cluster.buffers = buffers;
+        self.nudge(context);
+    }
+}
+
+/// A batcher's new stream. The answer is `None` unless this replica leads.
+#[derive(Message)]
+#[rtype(result = "Option<StreamId>")]
+pub struct Open(pub Outbox);
+
+impl Handler<Open> for Scheduler {
+    type Result = Option<StreamId>;
+
+    fn handle(&mut self, Open(outbox): Open, _: &mut Context<Self>) -> Option<StreamId> {
+        self.next_stream += 1;
+        let id = StreamId(self.next_stream);
+        self.reign.as_mut()?.streams.insert(id, Stream { outbox, has_reported: false });
+        Some(id)
+    }
+}
+
+#[derive(Message)]
+#[rtype(result = "()")]
+pub struct Batch {
+    stream: StreamId,
+    pub added: Vec<(Arc<Shape>, Vec<Arrival>)>,
+    pub removed: Vec<String>,
+    pub unseated_claims: Vec<String>,
+    pub traceparent: String,
+}
+
+impl Batch {
+    pub fn new(stream: StreamId) -> Self {
+        let (added, removed, unseated_claims, traceparent) = Default::default();
+        Self { stream, added, removed, unseated_claims, traceparent }
+    }
+}
+
+impl Handler<Batch> for Scheduler {
+    type Result = ();
+
+    fn handle(&mut self, batch: Batch, context: &mut Context<Self>) {
+        let Some(reign) = &mut self.reign else { return };
+        let Some(stream) = reign.streams.get_mut(&batch.stream) else { return };
+        stream.has_reported = true;
+        if !batch.added.is_empty() {
+            reign.traceparent = batch.traceparent;
+        }
+        let now = Instant::now();
+        for uid in &batch.removed {
+            reign.desk.remove_pod(batch.stream, uid, now);
+        }
+        for (shape, pods) in batch.added {
+            reign.desk.add_pods(batch.stream, shape, pods);
+        }
+        for claim in &batch.unseated_claims {
+            reign.desk.give_up_seats(claim);
+        }
+        self.nudge(context);
+    }
+}
+
+#[derive(Message)]
+#[rtype(result = "()")]
+pub struct Closed(pub StreamId);
+
+impl Handler<Closed> for Scheduler {
+    type Result = ();
+
+    fn handle(&mut self, Closed(stream): Closed, _: &mut Context<Self>) {
+        if let Some(reign) = &mut self.reign {
+            reign.streams.remove(&stream);
+            reign.desk.close_stream(stream, Instant::now());
+        }
+    }
+}
+
+#[derive(Message)]
+#[rtype(result = "()")]
+pub struct OrderFailed {
+    pub name: String,
+    pub reason: String,
+}
+
+impl Handler<OrderFailed> for Scheduler {
+    type Result = ();
+
+    fn handle(&mut self, OrderFailed { name, reason }: OrderFailed, context: &mut Context<Self>) {
+        if let Some(reign) = &mut self.reign {
+            reign.desk.order_failed(&name, &reason, Instant::now());
+            self.nudge(context);
+        }
+    }
+}
+
+/// Asks which of these claims the watch has not shown.
+#[derive(Message)]
+#[rtype(result = "Vec<String>")]
+pub struct StillUnseen(pub Vec<String>);
+
+impl Handler<StillUnseen> for Scheduler {
+    type Result = Vec<String>;
+
+    fn handle(&mut self, StillUnseen(mut names): StillUnseen, _: &mut Context<Self>) -> Vec<String> {
+        let Some(reign) = &mut self.reign else { return Vec::new() };
+        // A relist brings claims in with no event of their own.
+        names
+            .iter()
+            .filter(|name| self.cluster.index.has_claim(name))
+            .for_each(|name| reign.desk.claim_seen(name));
+        names.retain(|name| reign.desk.is_unseen(name));
+        names
+    }
+}
+
+/// A claim was created and deleted without the watch showing either.
+#[derive(Message)]
+#[rtype(result = "()")]
+pub struct ClaimVanished(pub String);
+
+impl Handler<ClaimVanished> for Scheduler {
+    type Result = ();
+
+    fn handle(&mut self, ClaimVanished(name): ClaimVanished, context: &mut Context<Self>) {
+        if let Some(reign) = &mut self.reign {
+            reign.desk.claim_seen(&name);
+        }
+        self.note(Changed::Nodes, context);
+    }
+}

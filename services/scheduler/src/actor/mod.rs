@@ -1,0 +1,155 @@
+//! The actor that owns the scheduler's state. Messages only record; all acting is done in steps.
+
+mod inbox;
+mod planning;
+mod reporting;
+mod takeover;
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use actix::{Actor, AsyncContext, Context};
+use jiff::Timestamp;
+use tenon_runtime::{Leadership, Readiness, Runtime, Term};
+
+pub use self::inbox::*;
+use self::reporting::Reports;
+use self::takeover::Stage;
+use crate::cluster::Cluster;
+use crate::desk::{Desk, StreamId};
+use crate::door::{self, Outbox};
+use crate::launchers;
+use crate::metrics::Metrics;
+use crate::unavailable::Unavailable;
+
+/// Deadlines are noticed, and statuses written, at this pace.
+const TICK: Duration = Duration::from_secs(1);
+/// Gathers a burst of events into one step.
+const MIN_STEP_DELAY: Duration = Duration::from_millis(50);
+/// The pause after a step, as a multiple of its length. It leaves most of the thread to the watches.
+const PAUSE_PER_STEP: u32 = 4;
+/// With reasons of a few kilobytes each, this keeps a response below the size limit.
+const PODS_PER_RESPONSE: usize = 2_000;
+
+pub struct Scheduler {
+    runtime: Runtime,
+    leadership: Leadership,
+    ready: Readiness,
+    metrics: Metrics,
+    cluster: Cluster,
+    unavailable: Unavailable,
+    reign: Option<Reign>,
+    reigns: u64,
+    /// Never reused, so that what is left of an earlier term's stream matches nothing.
+    next_stream: u64,
+    step_delay: Duration,
+    is_step_scheduled: bool,
+}
+
+/// All that lasts for one term as leader.
+struct Reign {
+    /// A leader that lapses and recovers keeps its term, but starts a new reign.
+    number: u64,
+    term: Term,
+    stage: Stage,
+    desk: Desk,
+    streams: BTreeMap<StreamId, Stream>,
+    is_planning: bool,
+    /// The trace of the latest batch, for the next pass to continue.
+    traceparent: String,
+    reports: Reports,
+}
+
+struct Stream {
+    outbox: Outbox,
+    /// Whether its first batch has come, which is its shard's whole pending set.
+    has_reported: bool,
+}
+
+impl Actor for Scheduler {
+    type Context = Context<Self>;
+
+    fn started(&mut self, context: &mut Context<Self>) {
+        context.run_interval(TICK, |this, context| {
+            this.ready.set(this.cluster.is_synced());
+            this.nudge(context);
+            this.report(context);
+        });
+    }
+}
+
+impl Scheduler {
+    pub fn new(runtime: &Runtime, leadership: Leadership, cluster: Cluster) -> Self {
+        Self {
+            runtime: runtime.clone(),
+            leadership,
+            ready: runtime.readiness("cluster index"),
+            metrics: Metrics::register(runtime),
+            cluster,
+            unavailable: Unavailable::default(),
+            reign: None,
+            reigns: 0,
+            next_stream: 0,
+            step_delay: MIN_STEP_DELAY,
+            is_step_scheduled: false,
+        }
+    }
+
+    /// The reign that started a piece of work, unless it is over.
+    fn reign_numbered(&mut self, number: u64) -> Option<&mut Reign> {
+        self.reign.as_mut().filter(|reign| reign.number == number)
+    }
+
+    /// Has a step taken soon.
+    fn nudge(&mut self, context: &mut Context<Self>) {
+        if self.reign.is_none() || std::mem::replace(&mut self.is_step_scheduled, true) {
+            return;
+        }
+        context.run_later(self.step_delay, |this, context| {
+            this.is_step_scheduled = false;
+            let start = Instant::now();
+            this.step(context, start);
+            this.step_delay = MIN_STEP_DELAY.max(start.elapsed() * PAUSE_PER_STEP);
+        });
+    }
+
+    fn step(&mut self, context: &mut Context<Self>, now: Instant) {
+        let term = self.leadership.term();
+        let may_decide = |reign: &&mut Reign| Some(reign.term) == term && reign.stage != Stage::Listing;
+        let Some(reign) = self.reign.as_mut().filter(may_decide) else { return };
+
+        let unavailable = self.unavailable.scopes(reign.desk.launching_since(), now);
+        let view = self.cluster.view(unavailable, Timestamp::now());
+        reign.desk.set_stand_ins(self.cluster.stand_ins(), now);
+        reign.desk.reconcile(&view, |uid| self.cluster.index.bound_to(uid).is_some(), now);
+        reign.finish_takeover(&self.runtime, &self.cluster, now);
+        let is_backed_up = reign.tell_batchers();
+
+        if reign.stage == Stage::InCharge {
+            let releases = reign.desk.releases(&view, now);
+            if !releases.is_empty() {
+                launchers::release_seats(&self.runtime, releases.iter().map(ToString::to_string).collect());
+            }
+            self.start_pass(&view, context, now);
+        }
+        if is_backed_up {
+            self.nudge(context);
+        }
+    }
+}
+
+impl Reign {
+    /// Returns whether more may be left to tell.
+    fn tell_batchers(&mut self) -> bool {
+        let mut has_told = false;
+        for (id, stream) in &self.streams {
+            let Ok(permit) = stream.outbox.try_reserve() else { continue };
+            let news = self.desk.take_news(*id, PODS_PER_RESPONSE);
+            if !news.is_empty() {
+                permit.send(Ok(door::to_response(news)));
+                has_told = true;
+            }
+        }
+        has_told
+    }
+}

@@ -1,0 +1,78 @@
+//! Runs the planner off the actor's thread, one pass at a time, and has its claims created.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Instant;
+
+use actix::{ActorContext, ActorFutureExt, AsyncContext, Context, WrapFuture};
+use tenon_runtime::telemetry;
+use tracing::Span;
+
+use super::Scheduler;
+use crate::claims::{Creator, node_claim};
+use crate::desk::{Decision, Pass, View};
+use crate::pools::Pool;
+
+/// What a pass carries with it while the planner works.
+struct Errand {
+    reign: u64,
+    /// As they were planned with, so that a claim's hash speaks for the template that it was made from.
+    pools: BTreeMap<String, Arc<Pool>>,
+    span: Span,
+}
+
+impl Scheduler {
+    pub(super) fn start_pass(&mut self, view: &View, context: &mut Context<Self>, now: Instant) {
+        let Some(reign) = self.reign.as_mut().filter(|reign| !reign.is_planning) else { return };
+        let Some(pass) = reign.desk.begin_pass(view, now) else { return };
+        reign.is_planning = true;
+
+        let pods: u32 = pass.snapshot.demands.iter().map(|demand| demand.count).sum();
+        let span = tracing::info_span!("pass", pods, shapes = pass.snapshot.demands.len());
+        telemetry::continue_trace(&span, &std::mem::take(&mut reign.traceparent));
+        let errand =
+            Errand { reign: reign.number, pools: self.cluster.pools.entries().clone(), span: span.clone() };
+
+        let metrics = self.metrics.clone();
+        let planning = tokio::task::spawn_blocking(move || {
+            let (_entered, start) = (span.enter(), Instant::now());
+            let plan = tenon_planner::plan(&pass.snapshot);
+            metrics.planned_in(start.elapsed());
+            if !plan.nodes.is_empty() {
+                let (nodes, price, seconds) = (plan.nodes.len(), plan.price(), start.elapsed().as_secs_f64());
+                tracing::info!(nodes, price, seconds, "planned new nodes");
+            }
+            (pass, Decision::from(plan))
+        });
+        context.spawn(planning.into_actor(self).map(|planned, this, context| match planned {
+            Ok((pass, decision)) => this.finish_pass(errand, pass, decision, context),
+            Err(error) => {
+                tracing::error!(%error, "the planner failed");
+                context.stop();
+            }
+        }));
+    }
+
+    fn finish_pass(&mut self, errand: Errand, pass: Pass, decision: Decision, context: &mut Context<Self>) {
+        let Some(reign) = self.reign_numbered(errand.reign) else { return };
+        reign.is_planning = false;
+        let (term, traceparent) = (reign.term, telemetry::traceparent(&errand.span));
+        let orders = reign.desk.finish_pass(pass, decision, rand::random, Instant::now());
+        let claims = orders.into_iter().map(|order| {
+            let claim = node_claim(&order, &errand.pools[&order.launch.pool], term, traceparent.clone());
+            (order, claim)
+        });
+        let claims: Vec<_> = claims.collect();
+        if !claims.is_empty() {
+            let creator = Creator {
+                runtime: self.runtime.clone(),
+                leadership: self.leadership.clone(),
+                term,
+                metrics: self.metrics.clone(),
+                scheduler: context.address(),
+            };
+            self.runtime.spawn("claim creation", creator.create_all(claims, errand.span));
+        }
+        self.nudge(context);
+    }
+}

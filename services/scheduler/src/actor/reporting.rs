@@ -1,0 +1,88 @@
+//! Statuses, events and gauges, brought up to date once per tick.
+
+use std::collections::BTreeSet;
+
+use actix::{ActorFutureExt, AsyncContext, Context, WrapFuture};
+use jiff::Timestamp;
+use kube::{Resource, ResourceExt};
+use tenon_cluster::Usage;
+use tenon_crds::Notice;
+use tenon_runtime::Events;
+
+use super::{Scheduler, Stage};
+use crate::cluster::Cluster;
+use crate::status;
+
+#[derive(Default)]
+pub(super) struct Reports {
+    is_writing: bool,
+    /// `None` until they have been worked out for the current overlays and catalogs.
+    conflicting_overlays: Option<Vec<String>>,
+    /// The UID and generation of each pool whose old spellings have been pointed out.
+    noticed: BTreeSet<(Option<String>, Option<i64>)>,
+    set_aside: BTreeSet<String>,
+}
+
+impl Reports {
+    pub fn offer_changed(&mut self) {
+        self.conflicting_overlays = None;
+    }
+
+    fn point_out_old_spellings(&mut self, cluster: &Cluster, events: &Events) {
+        let noticed = std::mem::take(&mut self.noticed);
+        for pool in cluster.pools.entries().values() {
+            let version = (pool.object.uid(), pool.object.metadata.generation);
+            for notice in pool.normalised.notices.iter().filter(|_| !noticed.contains(&version)) {
+                events.warning(pool.object.object_ref(&()), Notice::EVENT_REASON, notice.to_string());
+            }
+            self.noticed.insert(version);
+        }
+    }
+
+    fn log_set_aside(&mut self, cluster: &Cluster) {
+        let set_aside: BTreeSet<_> = cluster.index.set_aside().map(ToString::to_string).collect();
+        for object in set_aside.difference(&self.set_aside) {
+            tracing::warn!("set aside {object}");
+        }
+        self.set_aside = set_aside;
+    }
+}
+
+impl Scheduler {
+    pub(super) fn report(&mut self, context: &mut Context<Self>) {
+        let Some(reign) = self.reign.as_mut().filter(|reign| reign.stage == Stage::InCharge) else { return };
+        let (cluster, reports, now) = (&mut self.cluster, &mut reign.reports, Timestamp::now());
+        reports.point_out_old_spellings(cluster, &self.runtime.events());
+        reports.log_set_aside(cluster);
+        self.metrics.clear_gauges();
+        self.metrics.set_pod_counts(reign.desk.pod_counts());
+
+        let mut writes = Vec::new();
+        let mut usages = cluster.index.pool_usage(now);
+        for (name, pool) in cluster.pools.entries() {
+            let usage: Usage = usages.remove(name).unwrap_or_default();
+            self.metrics.set_pool(name, &usage, &pool.limits);
+            let class = cluster.class_of(pool).map(drop);
+            writes.extend(status::of_pool(pool, class, cluster.class_generation(pool), &usage, now));
+        }
+        let conflicts = || tenon_planner::conflicting_overlays(&cluster.index.snapshot(now));
+        let conflicting = reports.conflicting_overlays.get_or_insert_with(conflicts);
+        for (name, overlay) in cluster.overlays.entries() {
+            writes.extend(status::of_overlay(overlay, conflicting.contains(name), now));
+        }
+        for buffer in &cluster.buffers {
+            writes.extend(status::of_buffer(buffer, reign.desk.buffer_fits(&buffer.key), now));
+        }
+
+        if writes.is_empty() || std::mem::replace(&mut reports.is_writing, true) {
+            return;
+        }
+        let number = reign.number;
+        let writing = status::write_all(writes, self.runtime.client(), self.leadership.clone(), reign.term);
+        context.spawn(writing.into_actor(self).map(move |(), this, _| {
+            if let Some(reign) = this.reign_numbered(number) {
+                reign.reports.is_writing = false;
+            }
+        }));
+    }
+}

@@ -1,0 +1,97 @@
+//! From winning the election to being fit to plan.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use actix::{ActorFutureExt, AsyncContext, Context, Handler, WrapFuture};
+use kube::api::ListParams;
+use kube::{Api, ResourceExt};
+use tenon_crds::NodeClaim;
+use tenon_runtime::{Changed, Runtime, Service, Term};
+
+use super::{Reign, Reports, Scheduler};
+use crate::cluster::Cluster;
+use crate::desk::Desk;
+
+const RELIST_DELAY: Duration = Duration::from_millis(500);
+/// A dead batcher or a stuck launch delays a new leader by this much, once.
+const MAX_GATHERING: Duration = Duration::from_secs(10);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Stage {
+    /// The index may still lack claims that the last leader created.
+    Listing,
+    /// Pods, catalogs or launches may still be missing, and a plan without them would buy the wrong nodes.
+    Gathering {
+        until: Instant,
+    },
+    InCharge,
+}
+
+impl Handler<Changed<Option<Term>>> for Scheduler {
+    type Result = ();
+
+    fn handle(&mut self, Changed(term): Changed<Option<Term>>, context: &mut Context<Self>) {
+        self.metrics.clear_gauges();
+        self.reigns += 1;
+        self.reign = term.map(|term| Reign {
+            number: self.reigns,
+            term,
+            stage: Stage::Listing,
+            desk: Desk::new(Instant::now()),
+            streams: BTreeMap::new(),
+            is_planning: false,
+            traceparent: String::new(),
+            reports: Reports::default(),
+        });
+        self.list_claims(self.reigns, context);
+    }
+}
+
+impl Scheduler {
+    /// Lists the claims afresh, again and again, until the index has them all.
+    fn list_claims(&mut self, reign: u64, context: &mut Context<Self>) {
+        if self.reign_numbered(reign).is_none() {
+            return;
+        }
+        let again = move |this: &mut Self, context: &mut Context<Self>| this.list_claims(reign, context);
+        if !self.cluster.is_synced() {
+            context.run_later(RELIST_DELAY, again);
+            return;
+        }
+        let api = Api::<NodeClaim>::all(self.runtime.client());
+        let listing = async move { api.list_metadata(&ListParams::default()).await };
+        context.spawn(listing.into_actor(self).map(move |listed, this, context| {
+            let listed = listed.inspect_err(|error| tracing::warn!(%error, "cannot list NodeClaims"));
+            let is_current =
+                listed.is_ok_and(|claims| claims.iter().all(|claim| this.knows(&claim.name_any())));
+            match this.reign_numbered(reign) {
+                Some(reign) if is_current => {
+                    reign.stage = Stage::Gathering { until: Instant::now() + MAX_GATHERING };
+                    this.nudge(context);
+                }
+                _ => drop(context.run_later(RELIST_DELAY, again)),
+            }
+        }));
+    }
+
+    fn knows(&self, claim: &str) -> bool {
+        let index = &self.cluster.index;
+        index.has_claim(claim)
+            || index.set_aside().any(|object| object.kind == "NodeClaim" && object.name == claim)
+    }
+}
+
+impl Reign {
+    pub(super) fn finish_takeover(&mut self, runtime: &Runtime, cluster: &Cluster, now: Instant) {
+        let Stage::Gathering { until } = self.stage else { return };
+        let batchers = runtime.members().borrow().of(Service::Batcher).count();
+        let has_all_pods = self.streams.values().filter(|stream| stream.has_reported).count() >= batchers;
+        let is_complete =
+            has_all_pods && !cluster.awaits_catalogs() && !self.desk.awaits_inherited_launches();
+        if is_complete || now >= until {
+            tracing::info!(term = self.term.0, is_complete, "in charge of capacity");
+            self.stage = Stage::InCharge;
+        }
+    }
+}

@@ -1,0 +1,184 @@
+//! Which waiter is planned on which site, and for how long that holds.
+//!
+//! A booked waiter is a resident of its site in every later snapshot, so nothing is launched for it twice.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::{Duration, Instant};
+
+use tenon_model::NodePhase;
+
+use super::queue::{Queue, Waiter, WaiterId};
+use super::seats::Holds;
+use super::shapes::Interned;
+use super::view::Sites;
+use super::{Desk, Site, SiteId, Verdict, View};
+
+/// How long a pod may leave an open node unused while no booked pod binds and no booked node opens. It spans
+/// three of kube-scheduler's longest back-offs.
+pub(super) const PATIENCE: Duration = Duration::from_secs(30);
+/// In a busy cluster there is always progress, so patience ends here whatever else happens.
+pub(super) const MAX_PATIENCE: Duration = Duration::from_secs(300);
+/// How long bookings outlast their stream. A dead batcher's shard moves within the 15 s of its Lease.
+pub(super) const ORPHAN_GRACE: Duration = Duration::from_secs(30);
+
+#[derive(Clone, Debug)]
+pub(super) struct Booking {
+    pub site: SiteId,
+    pub seated: bool,
+    on_claim: bool,
+    /// Since when nothing of Tenon's has kept the pod off the node.
+    pub open_since: Option<Instant>,
+}
+
+impl Booking {
+    pub fn on(site: &Site, seated: bool) -> Self {
+        Self { site: site.id.clone(), seated, on_claim: site.has_claim, open_since: None }
+    }
+
+    pub fn verdict(&self) -> Verdict {
+        match (self.seated, self.on_claim) {
+            (true, _) => Verdict::Seat(self.site.clone()),
+            (false, true) => Verdict::OnClaim(self.site.clone()),
+            (false, false) => Verdict::OnNode(self.site.clone()),
+        }
+    }
+}
+
+pub(super) struct Ledger {
+    /// When a booked waiter last left the queue, or its node opened to it.
+    last_progress: Instant,
+    /// Room that was planned for a waiter who has left. The planner adds nothing to a claim that is still
+    /// launching, so without these a pod that replaces another would get a second node.
+    vacancies: BTreeMap<Interned, Vec<SiteId>>,
+}
+
+impl Ledger {
+    pub fn new(now: Instant) -> Self {
+        Self { last_progress: now, vacancies: BTreeMap::new() }
+    }
+
+    pub fn vacate(&mut self, site: SiteId, shape: Interned, now: Instant) {
+        self.last_progress = now;
+        self.vacancies.entry(shape).or_default().push(site);
+    }
+
+    fn keep_launching_vacancies(&mut self, sites: &Sites) {
+        self.vacancies.retain(|_, vacancies| {
+            vacancies.retain(|id| sites.get(id).is_some_and(|site| site.is(NodePhase::Launching)));
+            !vacancies.is_empty()
+        });
+    }
+
+    fn has_run_out(&self, booking: &Booking, now: Instant) -> bool {
+        booking.open_since.is_some_and(|opened| {
+            now >= opened.max(self.last_progress) + PATIENCE || now >= opened + MAX_PATIENCE
+        })
+    }
+}
+
+impl Desk {
+    /// Brings the bookings in line with the cluster. `is_bound` must be exactly as fresh as `view`, or a pod
+    /// would be counted twice or not at all.
+    pub fn reconcile(&mut self, view: &View, is_bound: impl Fn(&str) -> bool, now: Instant) {
+        let has_left = |(id, waiter): &(&WaiterId, &Waiter)| {
+            let is_abandoned = |since| waiter.booking.is_none() || now >= since + ORPHAN_GRACE;
+            matches!(id, WaiterId::Pod(uid) if is_bound(uid)) || waiter.orphaned_at.is_some_and(is_abandoned)
+        };
+        let left: Vec<_> = self.queue.waiters.iter().filter(has_left).map(|(id, _)| id.clone()).collect();
+        for id in &left {
+            self.dismiss(id, now);
+        }
+
+        let sites = Self::sites(&self.unseen, view);
+        let is_launching = |id: &SiteId| sites.get(id).is_some_and(|site| site.is(NodePhase::Launching));
+        let everything = || view.sites.keys().cloned().collect::<BTreeSet<_>>();
+        self.inherited.get_or_insert_with(everything).retain(is_launching);
+        self.holds.forget_lifted(&sites);
+        self.ledger.keep_launching_vacancies(&sites);
+
+        let mut cancelled = false;
+        for (id, waiter) in &mut self.queue.waiters {
+            adopt_seat(waiter, &sites, &self.holds);
+            if waiter.booking.is_none() && waiter.class.buffer.is_none() {
+                let vacancy = self.ledger.vacancies.get_mut(&waiter.class.shape).and_then(Vec::pop);
+                let site = vacancy.and_then(|id| sites.get(&id));
+                waiter.booking = site.map(|site| self.holds.book(id, waiter.shape(), site, &view.seats));
+            }
+            cancelled |= review(waiter, &sites, &self.holds, &mut self.ledger, now);
+        }
+        for (id, waiters) in by_site(&mut self.queue) {
+            cancelled |= sites.get(&id).is_some_and(|site| cancel_misfits(site, waiters));
+        }
+        if cancelled {
+            self.parking.cluster_changed();
+        }
+
+        self.parking.observe(view, &self.queue);
+        self.queue.shapes.forget_unused();
+    }
+}
+
+/// Books a pod that an earlier leader seated.
+fn adopt_seat(waiter: &mut Waiter, sites: &Sites, holds: &Holds) {
+    let seats = std::mem::take(&mut waiter.seats);
+    if waiter.booking.is_some() {
+        return;
+    }
+    let live = |claim: String| sites.get(&SiteId::from(claim)).filter(|site| !site.is(NodePhase::Leaving));
+    // A seat on a node that has long been open to all says nothing of where the pod will go.
+    let is_awaited = |site: &&&Site| !site.is(NodePhase::Running) || holds.is_held(site);
+    let site = seats.into_iter().rev().find_map(live).filter(is_awaited);
+    waiter.booking = site.map(|site| Booking::on(site, true));
+}
+
+/// Keeps a booking's clocks, and returns whether it had to be cancelled.
+fn review(waiter: &mut Waiter, sites: &Sites, holds: &Holds, ledger: &mut Ledger, now: Instant) -> bool {
+    let Some(booking) = &mut waiter.booking else { return false };
+    let Some(site) = sites.get(&booking.site).filter(|site| !site.is(NodePhase::Leaving)) else {
+        waiter.booking = None;
+        return true;
+    };
+    if site.is(NodePhase::Launching) {
+        waiter.launching_since.get_or_insert(now);
+        return false;
+    }
+    waiter.launching_since = None;
+
+    let is_open = site.is(NodePhase::Running) && (booking.seated || !holds.is_held(site));
+    if is_open && booking.open_since.is_none() {
+        booking.open_since = Some(now);
+        ledger.last_progress = now;
+    }
+    // A buffer yields to every real pod, so it holds no room that the planner could give out.
+    let is_over = waiter.class.buffer.is_some() || ledger.has_run_out(booking, now);
+    waiter.booking.take_if(|_| is_over).is_some()
+}
+
+fn by_site(queue: &mut Queue) -> BTreeMap<SiteId, Vec<&mut Waiter>> {
+    let mut booked = BTreeMap::<SiteId, Vec<&mut Waiter>>::new();
+    for waiter in queue.waiters.values_mut() {
+        if let Some(booking) = &waiter.booking {
+            booked.entry(booking.site.clone()).or_default().push(waiter);
+        }
+    }
+    booked
+}
+
+/// Cancels the bookings that the node can no longer honour, sparing urgent and old pods first.
+fn cancel_misfits(site: &Site, mut waiters: Vec<&mut Waiter>) -> bool {
+    if site.is(NodePhase::Launching) {
+        return false;
+    }
+    waiters.sort_by_key(|waiter| (Reverse(waiter.shape().priority), waiter.created_at));
+    let (mut room, mut cancelled) = (site.free_room(), false);
+    for waiter in waiters {
+        if waiter.shape().requests.fits_in(&room) && site.suits(waiter.shape()) {
+            room -= &waiter.shape().requests;
+        } else {
+            waiter.booking = None;
+            cancelled = true;
+        }
+    }
+    cancelled
+}

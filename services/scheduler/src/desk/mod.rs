@@ -1,0 +1,76 @@
+//! The leader's decisions, with no I/O and no clock of its own.
+//!
+//! A [`Desk`] lives for one term. It knows who waits for room, where each of them is booked, and which
+//! claims it has ordered. Each step, its owner shows it a [`View`] of the cluster and asks it, in this order,
+//! to [`reconcile`](Desk::reconcile), for the [`releases`](Desk::releases) that are due, and for a
+//! [`pass`](Desk::begin_pass) to plan.
+
+mod ledger;
+mod orders;
+mod parking;
+mod pass;
+mod queue;
+mod seats;
+mod shapes;
+#[cfg(test)]
+mod tests;
+mod view;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Instant;
+
+pub use self::orders::Order;
+pub use self::pass::{Decision, Pass};
+pub use self::queue::{Arrival, StandIns, StreamId, Verdict};
+pub use self::view::{SeatRules, Site, SiteId, View};
+use self::{ledger::Ledger, parking::Parking, queue::Queue, seats::Holds};
+
+pub struct Desk {
+    queue: Queue,
+    ledger: Ledger,
+    holds: Holds,
+    parking: Parking,
+    /// The claims that this desk has ordered and that the watch has not shown yet.
+    unseen: BTreeMap<SiteId, Site>,
+    /// The buffers that the latest pass fitted wholly on running nodes, or did not.
+    buffers_fit: BTreeMap<Arc<str>, bool>,
+    /// Claims that an earlier leader ordered and that have not launched. `None` until the first view.
+    inherited: Option<BTreeSet<SiteId>>,
+}
+
+impl Desk {
+    pub fn new(now: Instant) -> Self {
+        Self {
+            queue: Queue::default(),
+            ledger: Ledger::new(now),
+            holds: Holds::default(),
+            parking: Parking::default(),
+            unseen: BTreeMap::new(),
+            buffers_fit: BTreeMap::new(),
+            inherited: None,
+        }
+    }
+
+    /// Nodes or bound pods have changed, so there may be room where there was none.
+    pub fn cluster_changed(&mut self) {
+        self.parking.cluster_changed();
+    }
+
+    /// Whether the room that a buffer asks for exists. `None` until that has been looked into.
+    pub fn buffer_fits(&self, buffer: &str) -> Option<bool> {
+        self.buffers_fit.get(buffer).copied()
+    }
+
+    /// Whether an earlier leader's claims are still launching. Until they have, the planner cannot see
+    /// their room, and would launch again for those of their pods that had no seat yet.
+    pub fn awaits_inherited_launches(&self) -> bool {
+        self.inherited.as_ref().is_none_or(|claims| !claims.is_empty())
+    }
+
+    /// The view's sites and this desk's unseen claims.
+    fn sites<'a>(unseen: &'a BTreeMap<SiteId, Site>, view: &'a View) -> view::Sites<'a> {
+        let unseen = unseen.values().filter(|site| !view.sites.contains_key(&site.id));
+        view.sites.values().chain(unseen).map(|site| (&site.id, site)).collect()
+    }
+}

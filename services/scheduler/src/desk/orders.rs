@@ -1,0 +1,127 @@
+//! Claims that have been decided on, from the plan until the watch shows them.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Instant;
+
+use itertools::Itertools;
+use tenon_model::{Node, NodePhase, Resources};
+use tenon_planner::{Launch, PlannedNode};
+
+use super::{Desk, Site, SiteId};
+
+/// A claim's name is the value of its seat taint, which is at most this long.
+const MAX_NAME_LENGTH: usize = 63;
+const SUFFIX_LENGTH: usize = 5;
+/// Kubernetes' own alphabet for generated names. With no vowels, it spells no words.
+const SUFFIX_ALPHABET: &[u8] = b"bcdfghjklmnpqrstvwxz2456789";
+/// All claims of a batch wait for one request to the cloud, and the first can launch before the last exists.
+const MAX_BATCH: usize = 200;
+
+/// A NodeClaim to create.
+#[derive(Clone, Debug)]
+pub struct Order {
+    pub name: SiteId,
+    pub launch: Arc<Launch>,
+    pub requests: Resources,
+    /// With none, the node is not held.
+    pub seats: usize,
+    pub batch: Batch,
+}
+
+/// A claim's place among those that one request to the cloud launches.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Batch {
+    pub id: u128,
+    pub count: usize,
+    pub index: usize,
+}
+
+impl Order {
+    pub(super) fn new(name: SiteId, node: PlannedNode, seats: usize) -> Self {
+        Self { name, launch: node.launch, requests: node.requests, seats, batch: Batch::default() }
+    }
+
+    /// Stands in for the claim until the watch shows it.
+    pub(super) fn site(&self) -> Site {
+        let mut labels = self.launch.claim_labels.clone();
+        for (key, requirement) in self.launch.requirements.iter() {
+            if let Some(Ok(value)) = requirement.listed_values().map(|values| values.iter().exactly_one()) {
+                labels.insert(key.to_owned(), value.clone());
+            }
+        }
+        let node = Node {
+            name: self.name.to_string(),
+            phase: NodePhase::Launching,
+            labels,
+            capacity: self.launch.largest_capacity.clone(),
+            price: self.launch.highest_price,
+            allocatable: self.launch.allocatable.clone(),
+            pending_reservation: self.launch.reservation.clone(),
+            ..Node::default()
+        };
+        Site { id: self.name.clone(), node: Arc::new(node), has_claim: true, held: self.seats > 0 }
+    }
+}
+
+/// `<pool>-<random>`. Choosing it here, and not in the API server, makes creation safe to repeat.
+pub(super) fn claim_name(
+    pool: &str,
+    mut random: impl FnMut() -> u64,
+    is_taken: impl Fn(&SiteId) -> bool,
+) -> SiteId {
+    let prefix = pool[..pool.floor_char_boundary(MAX_NAME_LENGTH - SUFFIX_LENGTH - 1)].trim_end_matches('.');
+    loop {
+        let letter = |_| char::from(SUFFIX_ALPHABET[random() as usize % SUFFIX_ALPHABET.len()]);
+        let name = format!("{prefix}-{}", (0..SUFFIX_LENGTH).map(letter).collect::<String>()).into();
+        if !is_taken(&name) {
+            return name;
+        }
+    }
+}
+
+/// Gives the orders with equal launches one batch, and puts each batch's orders next to each other.
+pub(super) fn assign_batches(orders: &mut [Order], mut random: impl FnMut() -> u64) {
+    let mut distinct = Vec::<Arc<Launch>>::new();
+    let mut kinds = BTreeMap::new();
+    for order in orders.iter() {
+        let known =
+            distinct.iter().position(|other| Arc::ptr_eq(other, &order.launch) || *other == order.launch);
+        kinds.insert(order.name.clone(), known.unwrap_or(distinct.len()));
+        distinct.extend(known.is_none().then(|| order.launch.clone()));
+    }
+    orders.sort_by_cached_key(|order| kinds[&order.name]);
+
+    let alike = orders.chunk_by_mut(|a, b| kinds[&a.name] == kinds[&b.name]);
+    for batch in alike.flat_map(|orders| orders.chunks_mut(MAX_BATCH)) {
+        let (id, count) = (u128::from(random()) << 64 | u128::from(random()), batch.len());
+        for (index, order) in batch.iter_mut().enumerate() {
+            order.batch = Batch { id, count, index };
+        }
+    }
+}
+
+impl Desk {
+    /// The view speaks for this claim from now on, also by leaving it out.
+    pub fn claim_seen(&mut self, name: &str) {
+        self.unseen.remove(name);
+    }
+
+    pub fn is_unseen(&self, name: &str) -> bool {
+        self.unseen.contains_key(name)
+    }
+
+    /// Forgets a claim that could not be created. Its waiters are planned again after a back-off.
+    pub fn order_failed(&mut self, name: &str, reason: &str, now: Instant) {
+        if self.unseen.remove(name).is_none() {
+            return;
+        }
+        let reason = Arc::<str>::from(reason);
+        for waiter in self.queue.waiters.values_mut() {
+            if waiter.booking.take_if(|booking| *booking.site == *name).is_some() {
+                waiter.launching_since = None;
+                self.parking.back_off(&waiter.class, reason.clone(), now);
+            }
+        }
+    }
+}

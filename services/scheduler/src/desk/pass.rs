@@ -1,0 +1,237 @@
+//! One round of planning: the snapshot that goes out, and the bookings made from what comes back.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+use std::time::Instant;
+
+use itertools::Itertools;
+use tenon_model::{Demand, Node, NodePhase, Snapshot};
+use tenon_planner::{Placement, Plan, PlannedNode, Pods};
+
+use super::orders::{self, Order};
+use super::parking::{Epoch, Standing};
+use super::queue::{Class, WaiterId};
+use super::seats::is_blinded_by_seats;
+use super::{Desk, SeatRules, Site, SiteId, View};
+
+/// A snapshot to plan, and what its indices stand for.
+pub struct Pass {
+    pub snapshot: Snapshot,
+    /// One for each of the snapshot's demands.
+    lines: Vec<Line>,
+    /// One for each of the snapshot's nodes.
+    sites: Vec<Site>,
+    epoch: Epoch,
+    seats: SeatRules,
+    pools_left_out: BTreeMap<String, String>,
+}
+
+/// The waiters of one demand that have no place yet, oldest first.
+struct Line {
+    class: Class,
+    waiters: VecDeque<WaiterId>,
+}
+
+/// A plan with its reasons written out, which is work for the planning thread.
+#[derive(Clone, Debug, Default)]
+pub struct Decision {
+    pub nodes: Vec<PlannedNode>,
+    pub placed: Vec<Placement>,
+    pub refusals: Vec<Refusal>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Refusal {
+    pub pods: Pods,
+    pub reason: String,
+    pub is_structural: bool,
+}
+
+impl From<Plan> for Decision {
+    fn from(Plan { nodes, placed, unschedulable }: Plan) -> Self {
+        let refusals = unschedulable.into_iter().map(|refused| Refusal {
+            pods: refused.pods,
+            reason: refused.reason.to_string(),
+            is_structural: refused.reason.is_structural(),
+        });
+        Self { nodes, placed, refusals: refusals.collect() }
+    }
+}
+
+impl Pass {
+    fn take(&mut self, pods: Pods) -> Vec<(WaiterId, Class)> {
+        let Line { class, waiters } = &mut self.lines[pods.demand];
+        waiters.drain(..pods.count as usize).map(|id| (id, class.clone())).collect()
+    }
+
+    fn explain(&self, reason: &str) -> Arc<str> {
+        let left_out = self.pools_left_out.iter().map(|(pool, why)| format!("{pool}: {why}"));
+        std::iter::once(reason.to_owned()).chain(left_out).join("; ").into()
+    }
+}
+
+impl Desk {
+    /// The next pass, if anybody calls for one. Finish it before beginning another.
+    pub fn begin_pass(&self, view: &View, now: Instant) -> Option<Pass> {
+        let lines = self.lines(now)?;
+        let demand = |Line { class, waiters }: &Line| Demand {
+            shape: Arc::clone(&class.shape),
+            count: waiters.len() as u32,
+            is_buffer: class.buffer.is_some(),
+        };
+        // Ties go to the earlier node, and a running one serves a pod soonest.
+        let sites = Self::sites(&self.unseen, view).into_values().cloned();
+        let sites: Vec<Site> = sites.sorted_by_key(|site| site.node.phase).collect();
+        let snapshot = Snapshot {
+            nodes: self.with_bookings(&sites),
+            demands: lines.iter().map(demand).collect(),
+            ..view.snapshot.clone()
+        };
+        Some(Pass {
+            snapshot,
+            lines,
+            sites,
+            epoch: self.parking.epoch(),
+            seats: view.seats.clone(),
+            pools_left_out: view.pools_left_out.clone(),
+        })
+    }
+
+    fn lines(&self, now: Instant) -> Option<Vec<Line>> {
+        let mut lines = BTreeMap::<&Class, Vec<(i64, &WaiterId)>>::new();
+        let mut is_due = false;
+        for (id, waiter) in &self.queue.waiters {
+            if waiter.booking.is_some() || waiter.orphaned_at.is_some() {
+                continue;
+            }
+            let standing = self.parking.standing(&waiter.class, now);
+            is_due |= standing == Standing::Due;
+            if standing != Standing::Asleep {
+                lines.entry(&waiter.class).or_default().push((waiter.created_at, id));
+            }
+        }
+        if !is_due {
+            return None;
+        }
+        lines.values_mut().for_each(|waiters| waiters.sort());
+        let oldest_first = lines.into_iter().sorted_by_key(|(_, waiters)| waiters[0].0);
+        let line = |(class, waiters): (&Class, Vec<(i64, &WaiterId)>)| Line {
+            class: class.clone(),
+            waiters: waiters.into_iter().map(|(_, id)| id.clone()).collect(),
+        };
+        Some(oldest_first.map(line).collect())
+    }
+
+    fn with_bookings(&self, sites: &[Site]) -> Vec<Arc<Node>> {
+        let mut booked = BTreeMap::<&SiteId, BTreeMap<&Class, u32>>::new();
+        // A buffer's stand-ins must not attract or repel real pods.
+        for waiter in self.queue.waiters.values().filter(|waiter| waiter.class.buffer.is_none()) {
+            if let Some(booking) = &waiter.booking {
+                *booked.entry(&booking.site).or_default().entry(&waiter.class).or_default() += 1;
+            }
+        }
+        let with_residents = |site: &Site| {
+            let mut node = site.node.clone();
+            for (class, count) in booked.get(&site.id).into_iter().flatten() {
+                Arc::make_mut(&mut node).admit(&class.shape, *count);
+            }
+            node
+        };
+        sites.iter().map(with_residents).collect()
+    }
+
+    /// Books what was decided, and returns the claims to create. They count as existing from here on.
+    pub fn finish_pass(
+        &mut self,
+        mut pass: Pass,
+        decision: Decision,
+        mut random: impl FnMut() -> u64,
+        now: Instant,
+    ) -> Vec<Order> {
+        self.park(&pass, &decision, now);
+        let planned = decision.nodes.iter().flat_map(|node| &node.pods);
+        let mut booked = planned.chain(decision.placed.iter().map(|placement| &placement.pods));
+        let allows_seats = !booked.any(|pods| is_blinded_by_seats(&pass.lines[pods.demand].class.shape));
+
+        for Placement { node, pods } in decision.placed {
+            if pass.lines[pods.demand].class.buffer.is_none() {
+                let waiters = pass.take(pods);
+                self.book(waiters, &pass.sites[node], &pass.seats, now);
+            }
+        }
+
+        let mut orders = Vec::new();
+        for node in decision.nodes {
+            let waiters: Vec<_> = node.pods.iter().flat_map(|pods| pass.take(*pods)).collect();
+            if !waiters.iter().any(|(id, _)| self.is_unbooked(id)) {
+                continue;
+            }
+            let pods = || waiters.iter().filter(|(id, _)| id.is_pod() && self.is_unbooked(id));
+            let is_held = allows_seats
+                && pass.seats.allow_pool(&node.launch.pool)
+                && pods().all(|(_, class)| pass.seats.allow_pod(&class.shape));
+            let seats = if is_held { pods().count() } else { 0 };
+
+            let is_taken = |name: &SiteId| {
+                self.unseen.contains_key(name) || pass.sites.iter().any(|site| site.id == *name)
+            };
+            let order = Order::new(orders::claim_name(&node.launch.pool, &mut random, is_taken), node, seats);
+            let site = order.site();
+            self.book(waiters, &site, &pass.seats, now);
+            self.unseen.insert(site.id.clone(), site);
+            orders.push(order);
+        }
+        orders::assign_batches(&mut orders, random);
+        orders
+    }
+
+    fn is_unbooked(&self, id: &WaiterId) -> bool {
+        self.queue.waiters.get(id).is_some_and(|waiter| waiter.booking.is_none())
+    }
+
+    fn book(&mut self, waiters: Vec<(WaiterId, Class)>, site: &Site, rules: &SeatRules, now: Instant) {
+        self.parking.cluster_changed();
+        for (id, class) in waiters {
+            // While the planner worked, the waiter may have left, changed or found a place.
+            match self.queue.waiters.get_mut(&id) {
+                Some(waiter) if waiter.booking.is_none() && waiter.class == class => {
+                    waiter.booking = Some(self.holds.book(&id, &class.shape, site, rules));
+                }
+                _ => self.ledger.vacate(site.id.clone(), class.shape, now),
+            }
+        }
+    }
+
+    fn park(&mut self, pass: &Pass, decision: &Decision, now: Instant) {
+        let mut on_running_nodes = vec![0; pass.lines.len()];
+        for Placement { node, pods } in &decision.placed {
+            if pass.sites[*node].is(NodePhase::Running) {
+                on_running_nodes[pods.demand] += pods.count;
+            }
+        }
+        for (Line { class, .. }, running) in pass.lines.iter().zip(on_running_nodes) {
+            self.parking.unpark(class);
+            if let Some(buffer) = &class.buffer {
+                self.buffers_fit.insert(buffer.clone(), running == self.queue.stand_in_count(class));
+                self.parking.until_any_change(class.clone(), None, pass.epoch, now);
+            }
+        }
+
+        for refusal in &decision.refusals {
+            let Line { class, waiters } = &pass.lines[refusal.pods.demand];
+            let reason = pass.explain(&refusal.reason);
+            // No kube-scheduler will notice for a buffer that a running node has gained room.
+            if refusal.is_structural && class.buffer.is_none() {
+                self.parking.until_new_structure(class.clone(), reason, pass.epoch);
+            } else {
+                self.parking.until_any_change(class.clone(), Some(reason), pass.epoch, now);
+            }
+            // Places go to the front of the line, so the refused are at its end.
+            for id in waiters.iter().rev().take(refusal.pods.count as usize) {
+                if let Some(waiter) = self.queue.waiters.get_mut(id) {
+                    waiter.launching_since = None;
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,182 @@
+use super::super::ledger::{MAX_PATIENCE, ORPHAN_GRACE, PATIENCE};
+use super::*;
+
+#[test]
+fn an_ordered_claim_counts_with_its_pods_before_the_watch_shows_it() {
+    let mut world = World::new();
+    world.add(shape(2), &["a", "b"]);
+    let name = world.order(vec![new_node("pool", 2)])[0].name.clone();
+    assert_eq!(world.demanded(), 0);
+
+    world.add(shape(1), &["c"]);
+    let node = world.pass().unwrap().snapshot.nodes.remove(0);
+    assert_eq!((node.pool(), node.phase), (Some("pool"), NodePhase::Launching));
+    assert_eq!((&node.capacity, &node.requested), (&cpus(8), &cpus(4)));
+
+    world.show(&name, NodePhase::Starting, true);
+    let nodes = world.pass().unwrap().snapshot.nodes;
+    assert_eq!((nodes.len(), &nodes[0].requested), (1, &cpus(4)));
+}
+
+#[test]
+fn equal_launches_share_a_batch() {
+    let mut world = World::new();
+    world.add(shape(4), &["a", "b", "c"]);
+    let orders = world.order(vec![new_node("x", 1), new_node("y", 1), new_node("x", 1)]);
+    let places =
+        orders.iter().map(|order| (order.launch.pool.as_str(), order.batch.index, order.batch.count));
+    assert_eq!(places.collect::<Vec<_>>(), [("x", 0, 2), ("x", 1, 2), ("y", 0, 1)]);
+    assert_eq!(orders[0].batch.id, orders[1].batch.id);
+    assert_ne!(orders[0].batch.id, orders[2].batch.id);
+}
+
+#[test]
+fn the_claim_of_a_pool_with_a_long_name_can_be_a_taints_value() {
+    let mut world = World::new();
+    world.add(shape(4), &["a"]);
+    let pool = format!("{}.{}", "p".repeat(56), "q".repeat(6));
+    assert_eq!(*world.order(vec![new_node(&pool, 1)])[0].name, format!("{}-cdfgh", "p".repeat(56)));
+}
+
+#[test]
+fn a_pod_is_planned_again_as_soon_as_its_claim_leaves() {
+    let mut world = World::new();
+    world.add(shape(2), &["a"]);
+    let name = world.order(vec![new_node("pool", 1)])[0].name.clone();
+    let first_launch = world.now;
+    world.wait(MOMENT);
+    world.show(&name, NodePhase::Leaving, true);
+    assert_eq!(world.demanded(), 1);
+
+    let name = world.order(vec![new_node("other", 1)])[0].name.clone();
+    world.reconcile();
+    assert_eq!(world.desk.launching_since(), Some(first_launch));
+    world.show(&name, NodePhase::Starting, true);
+    world.reconcile();
+    assert_eq!(world.desk.launching_since(), None);
+}
+
+#[test]
+fn a_booking_outlasts_any_boot_and_runs_out_on_an_open_node() {
+    let mut world = World::new();
+    world.show("node", NodePhase::Starting, true);
+    world.add(shape(2), &["a"]);
+    world.place("node", 1);
+    world.wait(MAX_PATIENCE * 2);
+    assert_eq!(world.demanded(), 0);
+
+    world.show("node", NodePhase::Running, true);
+    world.wait(PATIENCE - MOMENT);
+    assert_eq!(world.demanded(), 0);
+    world.wait(MOMENT);
+    assert_eq!(world.demanded(), 1);
+}
+
+#[test]
+fn progress_extends_a_booking_up_to_a_cap() {
+    let mut world = World::new();
+    world.show("node", NodePhase::Running, false);
+    world.add(shape(1), &["stuck"]);
+    world.place("node", 1);
+    let opened = world.now;
+    while world.now < opened + MAX_PATIENCE {
+        assert_eq!(world.demanded(), 0);
+        let uid = format!("{:?}", world.now);
+        world.add(shape(0), &[&uid]);
+        world.place("node", 1);
+        world.bind(&uid, 0, "node");
+        world.wait(PATIENCE / 2);
+    }
+    assert_eq!(world.demanded(), 1);
+}
+
+#[test]
+fn a_pod_whose_room_was_taken_is_planned_again() {
+    let mut world = World::new();
+    world.show("node", NodePhase::Running, false);
+    world.add(shape(2), &["a", "b"]);
+    world.place("node", 2);
+    world.bind("stranger", 1, "node");
+    assert_eq!(world.demanded(), 1);
+}
+
+#[test]
+fn a_pod_that_the_index_has_seen_bound_is_dropped() {
+    let mut world = World::new();
+    world.show("node", NodePhase::Running, false);
+    world.bind("a", 1, "node");
+    world.add(shape(1), &["a", "b"]);
+    assert_eq!(world.demanded(), 1);
+}
+
+#[test]
+fn a_new_leader_books_pods_on_their_last_live_seat() {
+    let mut world = World::new();
+    world.show("first", NodePhase::Starting, true);
+    world.show("second", NodePhase::Launching, true);
+    world.show("leaving", NodePhase::Leaving, true);
+    let seats = ["first", "second", "leaving", "gone"].map(String::from).into();
+    world.desk.add_pods(STREAM, Arc::new(shape(1)), vec![Arrival { uid: "a".into(), seats, created_at: 0 }]);
+    assert_eq!(world.demanded(), 0);
+    assert_eq!(world.news()["a"], Verdict::Seat("second".into()));
+
+    assert!(world.desk.awaits_inherited_launches());
+    world.show("second", NodePhase::Starting, true);
+    world.reconcile();
+    assert!(!world.desk.awaits_inherited_launches());
+}
+
+#[test]
+fn bookings_survive_a_broken_stream_for_a_while() {
+    let mut world = World::new();
+    world.add(shape(2), &["back", "lost"]);
+    let name = world.order(vec![new_node("pool", 2)])[0].name.clone();
+    world.news();
+    world.desk.close_stream(STREAM, world.now);
+    world.wait(ORPHAN_GRACE - MOMENT);
+    world.reconcile();
+
+    world.add(shape(2), &["back"]);
+    assert_eq!(world.demanded(), 0);
+    assert_eq!(world.news(), [("back".to_owned(), Verdict::Seat(name))].into());
+    world.wait(MOMENT);
+    world.reconcile();
+    assert_eq!(world.desk.pod_counts(), (1, 0));
+}
+
+#[test]
+fn a_pod_in_two_shards_counts_once_and_stays_until_both_drop_it() {
+    let mut world = World::new();
+    let arrival = Arrival { uid: "a".into(), seats: Vec::new(), created_at: 0 };
+    world.add(shape(1), &["a"]);
+    world.desk.add_pods(StreamId(2), Arc::new(shape(1)), vec![arrival]);
+    world.desk.remove_pod(STREAM, "a", world.now);
+    assert_eq!(world.demanded(), 1);
+    world.desk.remove_pod(StreamId(2), "a", world.now);
+    assert_eq!(world.demanded(), 0);
+}
+
+#[test]
+fn an_evicted_pods_replacement_takes_over_the_claim_that_was_ordered_for_it() {
+    let mut world = World::new();
+    world.desk.set_stand_ins([StandIns { buffer: None, shape: Arc::new(shape(2)), count: 1 }], world.now);
+    let order = world.order(vec![new_node("pool", 1)]).remove(0);
+    assert_eq!(order.seats, 0);
+    assert_eq!(world.demanded(), 0);
+
+    world.desk.set_stand_ins([], world.now);
+    world.reconcile();
+    world.add(shape(2), &["replacement"]);
+    assert_eq!(world.demanded(), 0);
+    assert_eq!(world.news()["replacement"], Verdict::OnClaim(order.name));
+}
+
+#[test]
+fn no_claim_is_ordered_for_pods_that_left_during_the_pass() {
+    let mut world = World::new();
+    world.add(shape(4), &["a", "b"]);
+    let pass = world.pass().unwrap();
+    world.desk.remove_pod(STREAM, "a", world.now);
+    let nodes = vec![new_node("pool", 1), new_node("pool", 1)];
+    assert_eq!(world.finish(pass, Decision { nodes, ..Decision::default() }).len(), 1);
+}

@@ -1,0 +1,99 @@
+use tenon_model::{PodSelector, Spread};
+
+use super::super::seats::REPEAT_RELEASE;
+use super::*;
+
+fn spreading(cpu: i64, honours_taints: bool) -> Shape {
+    let spread = Spread {
+        topology_key: tenon_model::labels::ZONE.into(),
+        selector: PodSelector { namespaces: ["default".to_owned()].into(), ..PodSelector::default() },
+        max_skew: 1,
+        min_domains: 1,
+        required: true,
+        honours_node_affinity: true,
+        honours_taints,
+    };
+    Shape { spread: vec![spread], ..shape(cpu) }
+}
+
+/// Pod `a` is seated on the node `up`, and pod `b` on the node `booting`.
+fn two_held_nodes(a: Shape, b: Shape) -> World {
+    let mut world = World::new();
+    world.show("up", NodePhase::Running, true);
+    world.show("booting", NodePhase::Starting, true);
+    world.add(a, &["a"]);
+    world.place("up", 1);
+    world.add(b, &["b"]);
+    world.place("booting", 1);
+    world
+}
+
+#[test]
+fn a_claim_is_held_unless_something_turns_seats_off() {
+    let seats = |rules: SeatRules, shape: Shape| {
+        let mut world = World::new();
+        world.view.seats = rules;
+        world.add(shape, &["a", "b"]);
+        let seats = world.order(vec![new_node("pool", 2)])[0].seats;
+        assert_eq!(matches!(world.news()["a"], Verdict::Seat(_)), seats > 0);
+        seats
+    };
+    let on = SeatRules::default;
+    assert_eq!(seats(on(), spreading(1, false)), 2);
+    assert_eq!(seats(on(), spreading(1, true)), 0);
+    assert_eq!(seats(SeatRules { disabled: true, ..on() }, shape(1)), 0);
+    assert_eq!(seats(SeatRules { pools_without: ["pool".to_owned()].into(), ..on() }, shape(1)), 0);
+    assert_eq!(seats(SeatRules { namespaces_without: ["default".to_owned()].into(), ..on() }, shape(1)), 0);
+}
+
+#[test]
+fn a_node_is_released_once_its_pods_are_bound_and_until_the_watch_shows_it() {
+    let mut world = two_held_nodes(shape(1), shape(1));
+    assert_eq!(world.news()["a"], Verdict::Seat("up".into()));
+    assert_eq!(world.releases(), []);
+
+    world.bind("a", 1, "up");
+    assert_eq!(world.releases(), ["up".into()]);
+    assert_eq!(world.releases(), []);
+    world.wait(REPEAT_RELEASE);
+    assert_eq!(world.releases(), ["up".into()]);
+
+    world.show("up", NodePhase::Running, false);
+    world.wait(REPEAT_RELEASE);
+    assert_eq!(world.releases(), []);
+}
+
+#[test]
+fn spare_room_stays_held_while_it_could_draw_a_spreading_pod_out_of_its_domain() {
+    let mut world = two_held_nodes(shape(1), spreading(1, false));
+    world.bind("a", 1, "up");
+    assert_eq!(world.releases(), []);
+    world.bind("b", 1, "booting");
+    assert_eq!(world.releases(), ["up".into()]);
+}
+
+#[test]
+fn spare_room_that_no_spreading_pod_fits_is_released() {
+    let mut world = two_held_nodes(shape(3), spreading(2, false));
+    world.bind("a", 3, "up");
+    assert_eq!(world.releases(), ["up".into()]);
+}
+
+#[test]
+fn a_more_urgent_pod_opens_a_node_and_displaces_a_seated_one() {
+    let mut world = two_held_nodes(shape(3), Shape { priority: 10, ..shape(3) });
+    world.add(shape(3), &["equal"]);
+    assert_eq!(world.releases(), [], "one has its own seat, and the other is no more urgent");
+
+    world.add(Shape { priority: 10, ..shape(3) }, &["urgent"]);
+    assert_eq!(world.releases(), ["up".into()]);
+    assert_eq!(world.news()["urgent"], Verdict::OnClaim("up".into()));
+    assert_eq!(world.demanded(), 2);
+}
+
+#[test]
+fn a_claim_whose_seat_was_refused_is_released_while_it_boots() {
+    let mut world = two_held_nodes(shape(1), shape(1));
+    world.desk.give_up_seats("booting");
+    assert_eq!(world.releases(), ["booting".into()]);
+}

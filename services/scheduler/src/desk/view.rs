@@ -1,0 +1,70 @@
+//! What the desk is shown of the cluster.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use tenon_model::{Node, NodePhase, Resources, Shape, Snapshot};
+
+/// A claim's name, or a Node's if it has no claim. It stays the same from order to termination.
+pub type SiteId = Arc<str>;
+
+pub(super) type Sites<'a> = BTreeMap<&'a SiteId, &'a Site>;
+
+#[derive(Clone, Debug, Default)]
+pub struct View {
+    /// Everything but nodes and demands, which the desk adds.
+    pub snapshot: Snapshot,
+    pub sites: BTreeMap<SiteId, Site>,
+    /// Why each pool that is not in the snapshot was left out.
+    pub pools_left_out: BTreeMap<String, String>,
+    pub seats: SeatRules,
+}
+
+/// A place where pods can be booked.
+#[derive(Clone, Debug)]
+pub struct Site {
+    pub id: SiteId,
+    /// With its bound pods only.
+    pub node: Arc<Node>,
+    pub has_claim: bool,
+    /// Whether the node is, or will be, kept for seated pods.
+    pub held: bool,
+}
+
+impl Site {
+    pub(super) fn is(&self, phase: NodePhase) -> bool {
+        self.node.phase == phase
+    }
+
+    pub(super) fn free_room(&self) -> Resources {
+        let mut room = self.node.allocatable.clone();
+        room -= &self.node.requested;
+        room
+    }
+
+    /// Whether the node's labels and taints allow the pod. Room and other pods are not looked at.
+    pub(super) fn suits(&self, shape: &Shape) -> bool {
+        let label = |key: &str| self.node.label(key);
+        shape.selects_node(label)
+            && shape.reaches_volumes(label)
+            && shape.forbidding_taint(&self.node.taints).is_none()
+    }
+}
+
+/// Where the operator allows seats.
+#[derive(Clone, Debug, Default)]
+pub struct SeatRules {
+    pub disabled: bool,
+    pub pools_without: BTreeSet<String>,
+    pub namespaces_without: BTreeSet<String>,
+}
+
+impl SeatRules {
+    pub(super) fn allow_pool(&self, pool: &str) -> bool {
+        !self.disabled && !self.pools_without.contains(pool)
+    }
+
+    pub(super) fn allow_pod(&self, shape: &Shape) -> bool {
+        !self.disabled && !self.namespaces_without.contains(&shape.namespace)
+    }
+}
