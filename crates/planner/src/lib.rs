@@ -1,18 +1,31 @@
-//! Snapshot in, plan and reasons out.
+//! Snapshot in, plan and reasons out. No I/O, no clock and no randomness.
+//!
+//! 1. `offers`, `rules` and `problem` compile the snapshot: every launchable node gets a number, what pods
+//!    ask of labels and taints becomes a bitset, and what they ask of each other becomes counting rules.
+//! 2. `assign` gives each pod an existing host, or else the zones and other domains for a new one.
+//! 3. `pack` chooses each new node's type and contents together, by price.
+//! 4. `launch` adds fallback types and picks zones, and `explain` says why the rest got nothing.
+//!
+//! `provision` runs these steps, and goes back when a limit refuses pods that others relied on.
 
+mod amounts;
+mod assign;
+mod explain;
+mod hosts;
+mod launch;
+mod ledger;
+mod offers;
+mod order;
+mod pack;
 mod plan;
+mod problem;
+mod progress;
+mod provision;
 mod reason;
+mod rules;
+mod stance;
 
+pub use offers::conflicting_overlays;
 pub use plan::{Launch, Placement, Plan, PlannedNode, Pods, Unschedulable};
-pub use reason::Reason;
-use tenon_model::Snapshot;
-
-/// Finds the cheapest nodes for the snapshot's demands. The same snapshot gives the same plan.
-pub fn plan(_snapshot: &Snapshot) -> Plan {
-    Plan::default()
-}
-
-/// The overlays that are void because they clash with an earlier one of equal weight, by name.
-pub fn conflicting_overlays(_snapshot: &Snapshot) -> Vec<String> {
-    Vec::new()
-}
+pub use provision::plan;
+pub use reason::{Ceiling, Obstacle, Reason};

@@ -1,0 +1,125 @@
+//! Resources as short vectors, so that packing compares numbers and not names.
+
+use std::collections::BTreeSet;
+use std::ops::{AddAssign, Deref};
+
+use smallvec::SmallVec;
+use tenon_model::{Resources, VolumeCounts};
+
+/// Stands for "no limit" on an axis, and leaves room to add to it.
+const UNLIMITED: i64 = 1 << 40;
+
+/// What a pod can run short of.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Axis<'a> {
+    Resource(&'a str),
+    /// Attachments of one CSI driver.
+    Volumes(&'a str),
+}
+
+/// The axes that the pending pods use. Nothing else can keep them off a node.
+#[derive(Debug)]
+pub struct Axes<'a>(Vec<Axis<'a>>);
+
+impl<'a> Axes<'a> {
+    pub fn of(pods: impl Iterator<Item = (&'a Resources, &'a VolumeCounts)>) -> Self {
+        let mut axes =
+            BTreeSet::from([Resources::CPU, Resources::MEMORY, Resources::PODS].map(Axis::Resource));
+        for (requests, volumes) in pods {
+            axes.extend(requests.iter().map(|(name, _)| Axis::Resource(name)));
+            axes.extend(volumes.keys().map(|driver| Axis::Volumes(driver)));
+        }
+        Self(axes.into_iter().collect())
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = Axis<'a>> + '_ {
+        self.0.iter().copied()
+    }
+
+    pub fn zero(&self) -> Amounts {
+        self.iter().map(|_| 0).collect()
+    }
+
+    pub fn size(&self, requests: &Resources, volumes: &VolumeCounts) -> Amounts {
+        let amount = |axis| match axis {
+            Axis::Resource(name) => requests.get(name),
+            Axis::Volumes(driver) => volumes.get(driver).map_or(0, |&count| count.into()),
+        };
+        self.iter().map(amount).collect()
+    }
+
+    pub fn room(&self, allocatable: &Resources, volume_limits: &VolumeCounts) -> Amounts {
+        let amount = |axis| match axis {
+            Axis::Resource(name) => allocatable.get(name),
+            Axis::Volumes(driver) => volume_limits.get(driver).map_or(UNLIMITED, |&limit| limit.into()),
+        };
+        self.iter().map(amount).collect()
+    }
+}
+
+/// One amount for each of the [`Axes`], never negative.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Amounts(SmallVec<[i64; 4]>);
+
+impl Amounts {
+    pub fn fits_in(&self, room: &Self) -> bool {
+        self.iter().zip(room.iter()).all(|(need, room)| need <= room)
+    }
+
+    /// How many pods of this size fit in `room`.
+    pub fn times_in(&self, room: &Self) -> u32 {
+        let needed = self.iter().zip(room.iter()).filter(|&(&need, _)| need > 0);
+        let times = needed.map(|(need, room)| room / need).min();
+        times.and_then(|times| u32::try_from(times).ok()).unwrap_or(u32::MAX)
+    }
+
+    pub fn add(&mut self, size: &Self, count: u32) {
+        self.combine(size, |own, each| own.saturating_add(each.saturating_mul(count.into())));
+    }
+
+    /// Stops at zero.
+    pub fn take(&mut self, size: &Self, count: u32) {
+        self.combine(size, |own, each| own.saturating_sub(each.saturating_mul(count.into())).max(0));
+    }
+
+    pub fn lower_to(&mut self, other: &Self) {
+        self.combine(other, i64::min);
+    }
+
+    pub fn minus(&self, other: &Self) -> Self {
+        let mut rest = self.clone();
+        rest.take(other, 1);
+        rest
+    }
+
+    /// The worth of these amounts at a price for each axis.
+    pub fn value(&self, unit_prices: &[f64]) -> f64 {
+        self.iter().zip(unit_prices).map(|(&amount, price)| amount as f64 * price).sum()
+    }
+
+    fn combine(&mut self, other: &Self, operation: impl Fn(i64, i64) -> i64) {
+        for (own, &other) in self.0.iter_mut().zip(other.iter()) {
+            *own = operation(*own, other);
+        }
+    }
+}
+
+impl AddAssign<&Self> for Amounts {
+    fn add_assign(&mut self, other: &Self) {
+        self.add(other, 1);
+    }
+}
+
+impl Deref for Amounts {
+    type Target = [i64];
+
+    fn deref(&self) -> &[i64] {
+        &self.0
+    }
+}
+
+impl FromIterator<i64> for Amounts {
+    fn from_iter<T: IntoIterator<Item = i64>>(amounts: T) -> Self {
+        Self(amounts.into_iter().map(|amount| amount.max(0)).collect())
+    }
+}

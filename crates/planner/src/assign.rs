@@ -1,0 +1,180 @@
+//! Gives each pod a host that exists, or else the domains in which a node is to be launched for it.
+
+use std::cmp::Reverse;
+
+use indexmap::IndexMap;
+use rustc_hash::FxBuildHasher;
+
+use crate::Pods;
+use crate::hosts::Search;
+use crate::offers::ClassId;
+use crate::pack::Item;
+use crate::problem::{Cell, Problem};
+use crate::progress::{Progress, Request};
+use crate::rules::{Role, Roles, RuleKind};
+
+#[derive(Default)]
+pub struct Assignment<'a> {
+    /// The pods that need new nodes.
+    pub items: Vec<Item>,
+    /// The pods that have nowhere to go, with every preference given up.
+    pub stuck: Vec<Request<'a>>,
+}
+
+/// A request on its way through one stance.
+struct Attempt<'a> {
+    request: Request<'a>,
+    search: Search<'a>,
+    targets: Vec<Target<'a>>,
+    host_roles: Roles,
+}
+
+struct Target<'a> {
+    cell: Cell<'a>,
+    /// Of the pool and the offer that one pod would get there.
+    weight: i32,
+    price: f64,
+}
+
+/// `requests` come in the order in which they are to be served.
+pub fn assign<'a>(
+    problem: &mut Problem<'a>,
+    progress: &mut Progress<'a>,
+    requests: Vec<Request<'a>>,
+) -> Assignment<'a> {
+    let mut assignment = Assignment::default();
+    let mut waiting: Vec<_> = requests.into_iter().map(|request| Attempt::new(problem, request)).collect();
+    while !waiting.is_empty() {
+        // A pod that its rules keep out now may get in once others are placed.
+        let mut advanced = false;
+        for attempt in &mut waiting {
+            advanced |= attempt.advance(problem, progress, &mut assignment.items);
+        }
+        waiting.retain(|attempt| attempt.request.count > 0);
+        if !advanced {
+            waiting = relax(problem, waiting, &mut assignment.stuck);
+        }
+    }
+    assignment
+}
+
+/// Relaxes every request that can be, or else gives up on all.
+fn relax<'a>(
+    problem: &mut Problem<'a>,
+    mut waiting: Vec<Attempt<'a>>,
+    stuck: &mut Vec<Request<'a>>,
+) -> Vec<Attempt<'a>> {
+    let mut relaxed = false;
+    for attempt in &mut waiting {
+        if attempt.request.stance.relax() {
+            *attempt = Attempt::new(problem, attempt.request.clone());
+            relaxed = true;
+        }
+    }
+    if !relaxed {
+        stuck.extend(waiting.drain(..).map(|attempt| attempt.request));
+    }
+    waiting
+}
+
+impl<'a> Attempt<'a> {
+    fn new(problem: &mut Problem<'a>, request: Request<'a>) -> Self {
+        let (class, host_roles) = problem.launchable(request.demand, &request.stance);
+        let cells = problem.cells(request.demand, &request.stance, class);
+        let target = |cell: Cell<'a>| {
+            let offer =
+                &problem.offers.all[problem.classes.first_fit(cell.class, &problem.sizes[request.demand])?];
+            Some(Target { cell, weight: problem.offers.pools[offer.pool].weight, price: offer.price })
+        };
+        let targets = cells.into_iter().filter_map(target).collect();
+        Self { request, search: Search::default(), targets, host_roles }
+    }
+
+    /// Places as many pods as the rules allow now, and tells whether there were any.
+    fn advance(&mut self, problem: &Problem<'a>, progress: &mut Progress<'a>, items: &mut Vec<Item>) -> bool {
+        let before = self.request.count;
+        let mut launches: IndexMap<ClassId, u32, FxBuildHasher> = IndexMap::default();
+        while self.request.count > 0 {
+            let target = self.best_target(progress);
+            if self.place_on_host(problem, progress, target) {
+                continue;
+            }
+            let Some(target) = target else { break };
+            let Cell { class, domains } = &self.targets[target].cell;
+            let count = self.step();
+            for (role, &domain) in self.request.stance.wide_roles().zip(domains) {
+                progress.domains.assign(role, domain, count);
+            }
+            *launches.entry(*class).or_default() += count;
+            self.request.count -= count;
+        }
+
+        let demand = self.request.demand;
+        let item =
+            |(class, count)| Item { pods: Pods { demand, count }, class, roles: self.host_roles.clone() };
+        items.extend(launches.into_iter().map(item));
+        self.request.count < before
+    }
+
+    /// How many pods may go to one place before the rules have to be asked again.
+    fn step(&self) -> u32 {
+        let mut roles = self.request.stance.wide_roles();
+        if roles.any(|role| role.member && role.kind != RuleKind::Together) { 1 } else { self.request.count }
+    }
+
+    fn best_target(&self, progress: &Progress<'a>) -> Option<usize> {
+        let domains = &progress.domains;
+        let parts = |index: usize| self.request.stance.wide_roles().zip(&self.targets[index].cell.domains);
+        let rank = |index: usize| {
+            let Target { weight, price, .. } = self.targets[index];
+            let friction = |owned: bool| -> i64 {
+                let counted =
+                    parts(index).filter(|(role, _)| (role.owner || role.kind == RuleKind::Together) == owned);
+                counted.map(|(role, &domain)| domains.friction(role, domain)).sum()
+            };
+            let crowd: u32 = parts(index).map(|(_, &domain)| domains.assigned_to(domain)).sum();
+            // The bits of a price that is not negative sort as the price does.
+            (friction(true), Reverse(weight), price.to_bits(), friction(false), crowd)
+        };
+        let admitted = |&index: &usize| parts(index).all(|(role, &domain)| domains.admits(role, domain));
+        (0..self.targets.len()).filter(admitted).min_by_key(|&index| rank(index))
+    }
+
+    fn place_on_host(
+        &mut self,
+        problem: &Problem<'a>,
+        progress: &mut Progress<'a>,
+        target: Option<usize>,
+    ) -> bool {
+        let step = self.step();
+        let Request { demand, count, stance } = &mut self.request;
+        let size = &problem.sizes[*demand];
+        let Progress { hosts, domains, placed, .. } = progress;
+        let Some((vacancy, room)) = hosts.find(problem, domains, (size, stance), &mut self.search) else {
+            return false;
+        };
+
+        // The first pod of an affinity decides for all the others, so it must not strand them.
+        let seeds = |role: &Role| role.follows() && domains.may_seed(role);
+        let strands = target.is_some_and(|target| {
+            let launch_domains = &self.targets[target].cell.domains;
+            let mut places = stance.wide_roles().zip(vacancy.domains.iter().zip(launch_domains));
+            places.any(|(role, (&here, &there))| {
+                seeds(role) && domains.friction(role, here) > domains.friction(role, there)
+            }) || (room < *count && stance.roles.iter().any(|role| role.on_host && seeds(role)))
+        });
+        if strands {
+            return false;
+        }
+
+        let taken = room.min(step);
+        hosts.occupy(vacancy, size, &stance.roles, taken);
+        domains.note_hosted(&stance.roles);
+        for (role, &domain) in stance.wide_roles().zip(&vacancy.domains) {
+            domains.assign(role, domain, taken);
+        }
+        *placed.entry((vacancy.node, *demand)).or_default() += taken;
+        *count -= taken;
+        true
+    }
+}

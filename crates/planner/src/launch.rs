@@ -1,0 +1,179 @@
+//! Turns drafts into what the cloud is asked for: a zone, a first choice of type, and fallbacks.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use itertools::Itertools;
+use rustc_hash::FxHashMap;
+use tenon_model::{NodePhase, Requirement, Requirements, labels};
+
+use crate::ledger::{Charges, Ledger};
+use crate::offers::{OfferId, Offers};
+use crate::pack::Draft;
+use crate::problem::Problem;
+use crate::{Launch, PlannedNode};
+
+/// Enough for the cloud to find spot capacity that lasts. More would only let it pick dearer types.
+const FALLBACKS: usize = 15;
+
+pub struct Settled {
+    pub node: PlannedNode,
+    pub offer: OfferId,
+}
+
+/// The ledger has been charged for every draft. Fallbacks get only what is left of it.
+pub fn settle<'a>(problem: &Problem<'a>, ledger: Ledger<'a>, drafts: Vec<Draft>) -> Vec<Settled> {
+    if drafts.is_empty() {
+        return Vec::new();
+    }
+    let mut nodes_by_zone = FxHashMap::default();
+    let staying = problem.snapshot.nodes.iter().filter(|node| node.phase != NodePhase::Leaving);
+    for zone in staying.filter_map(|node| node.label(labels::ZONE)) {
+        *nodes_by_zone.entry(zone).or_default() += 1;
+    }
+    let mut settler = Settler { problem, ledger, nodes_by_zone, launches: FxHashMap::default() };
+    drafts.into_iter().map(|draft| settler.settle(draft)).collect()
+}
+
+struct Settler<'a, 's> {
+    problem: &'s Problem<'a>,
+    ledger: Ledger<'a>,
+    nodes_by_zone: FxHashMap<&'a str, u32>,
+    launches: FxHashMap<Vec<OfferId>, Arc<Launch>>,
+}
+
+impl Settler<'_, '_> {
+    fn settle(&mut self, draft: Draft) -> Settled {
+        let Problem { offers, snapshot, .. } = *self.problem;
+        self.ledger.refund(&draft.choice.charges);
+        let (listed, charges) = self.list(&draft);
+        self.ledger.charge(&charges);
+
+        let offer = listed[0];
+        *self.nodes_by_zone.entry(&offers.all[offer].offering.zone).or_default() += 1;
+        let launch =
+            self.launches.entry(listed).or_insert_with_key(|listed| Arc::new(launch(offers, listed)));
+
+        let mut requests = offers.all[offer].machine.daemon_requests.clone();
+        for pods in &draft.pods {
+            requests += &snapshot.demands[pods.demand].shape.requests.times(pods.count);
+        }
+        Settled { node: PlannedNode { launch: launch.clone(), pods: draft.pods, requests }, offer }
+    }
+
+    /// The offers that the claim lists, cheapest first, and what it draws until one of them is launched.
+    fn list(&self, draft: &Draft) -> (Vec<OfferId>, Charges) {
+        let Problem { offers, classes, .. } = self.problem;
+        let (all, choice, class) = (&offers.all, &draft.choice, &classes[draft.class]);
+        let variant = offers.variants[all[choice.offer].variant].offers.clone();
+        let holding = variant.filter(|&offer| class[offer] && draft.load.fits_in(&all[offer].machine.room));
+
+        let (mut listed, mut charges) =
+            if choice.companions.is_empty() && !has_min_values(offers, choice.offer) {
+                let offer = self.first_choice(holding.clone()).unwrap_or(choice.offer);
+                (vec![offer], self.ledger.charges(&all[offer]))
+            } else {
+                ([&[choice.offer], &choice.companions[..]].concat(), choice.charges.clone())
+            };
+
+        // A claim's requirements are a product, so further types are added only where it has one site.
+        let site = |offer: OfferId| (&all[offer].offering.zone, all[offer].offering.capacity_type);
+        let first = listed[0];
+        if all[first].offering.reservation.is_none() && listed.iter().all(|&offer| site(offer) == site(first))
+        {
+            for offer in holding.filter(|&offer| site(offer) == site(first)) {
+                if listed.len() > FALLBACKS {
+                    break;
+                }
+                let own = self.ledger.charges(&all[offer]);
+                if self.ledger.affords(&own) && !listed.contains(&offer) {
+                    charges.raise_to(&own);
+                    listed.push(offer);
+                }
+            }
+        }
+        listed.sort_by(|&a, &b| all[a].price.total_cmp(&all[b].price));
+        (listed, charges)
+    }
+
+    /// The cheapest of `holding`, which come cheapest first, in the emptiest zone that has that price.
+    fn first_choice(&self, holding: impl Iterator<Item = OfferId>) -> Option<OfferId> {
+        let all = &self.problem.offers.all;
+        let mut affordable =
+            holding.filter(|&offer| self.ledger.affords(&self.ledger.charges(&all[offer]))).peekable();
+        let terms = |offer: OfferId| (all[offer].price, all[offer].offering.capacity_type);
+        let best = terms(*affordable.peek()?);
+        let crowd = |&offer: &OfferId| self.nodes_by_zone.get(all[offer].offering.zone.as_str());
+        affordable.take_while(|&offer| terms(offer) == best).min_by_key(crowd)
+    }
+}
+
+fn has_min_values(offers: &Offers, offer: OfferId) -> bool {
+    let mut requirements = offers.pools[offers.all[offer].pool].requirements.iter();
+    requirements.any(|(_, requirement)| requirement.min_values.is_some())
+}
+
+fn launch(offers: &Offers, listed: &[OfferId]) -> Launch {
+    let first = &offers.all[listed[0]];
+    let all = || listed.iter().map(|&offer| &offers.all[offer]);
+    let variant_labels = &offers.variants[first.variant].labels;
+
+    let mut node_labels = variant_labels.clone();
+    node_labels.extend(first.instance_type.labels_with(first.offering));
+    let mut claim_labels = variant_labels.clone();
+    claim_labels.retain(|key, _| key != labels::REGISTERED && key != labels::INITIALIZED);
+    let mut largest_capacity = first.capacity();
+    all().for_each(|offer| largest_capacity.raise_to(&offer.capacity()));
+    let (requirements, min_values_relaxed) = claim_requirements(offers, listed);
+
+    Launch {
+        pool: offers.pools[first.pool].name.clone(),
+        instance_type: first.instance_type.name.clone(),
+        zone: first.offering.zone.clone(),
+        capacity_type: first.offering.capacity_type,
+        reservation: first.offering.reservation.as_ref().map(|reservation| reservation.id.clone()),
+        price: first.price,
+        alternatives: all().map(|offer| &offer.instance_type.name).unique().skip(1).cloned().collect(),
+        requirements,
+        claim_labels,
+        labels: node_labels,
+        allocatable: first.allocatable(),
+        largest_capacity,
+        highest_price: all().map(|offer| offer.price).fold(0.0, f64::max),
+        min_values_relaxed,
+        price_overlaid: all().any(|offer| offer.price_overlaid),
+        capacity_overlaid: all().any(|offer| offer.machine.added_capacity.iter().next().is_some()),
+    }
+}
+
+/// The pool's requirements narrowed to the listed offers, and whether a `minValues` had to be lowered.
+fn claim_requirements(offers: &Offers, listed: &[OfferId]) -> (Requirements, bool) {
+    let first = &offers.all[listed[0]];
+    let values =
+        |key: &str| listed.iter().filter_map(|&offer| offers.label(offer, key)).collect::<BTreeSet<_>>();
+    let is_reserved = first.offering.reservation.is_some();
+
+    let mut requirements = Requirements::default();
+    let mut relaxed = false;
+    for (key, requirement) in offers.pools[first.pool].requirements.iter() {
+        let mut requirement = requirement.clone();
+        if let Some(value) = offers.variants[first.variant].labels.get(key) {
+            requirement.narrow(&Requirement::one_of([value]));
+        }
+        if let Some(needed) = requirement.min_values {
+            let found = values(key).len() as u32;
+            relaxed |= found < needed && !is_reserved;
+            requirement.min_values = Some(needed.min(found)).filter(|&count| count > 0);
+        }
+        requirements.add(key, requirement);
+    }
+
+    let reservation_keys = first.offering.labels.keys().map(String::as_str).filter(|_| is_reserved);
+    for key in [labels::INSTANCE_TYPE, labels::ZONE, labels::CAPACITY_TYPE, labels::NODE_POOL]
+        .into_iter()
+        .chain(reservation_keys)
+    {
+        requirements.add(key, Requirement::one_of(values(key)));
+    }
+    (requirements, relaxed)
+}

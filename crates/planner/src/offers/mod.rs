@@ -1,0 +1,250 @@
+//! Every node that the pools could launch, in one numbered list that bitsets select from.
+
+mod classes;
+mod overlays;
+mod variants;
+
+use std::cmp::Reverse;
+use std::ops::Range;
+use std::rc::Rc;
+
+use fixedbitset::FixedBitSet;
+use smallvec::SmallVec;
+use tenon_model::{InstanceType, Labels, Offering, Overlay, Pool, Requirement, Resources, Snapshot, labels};
+
+pub use self::classes::{ClassId, Classes};
+pub use self::overlays::conflicting_overlays;
+use crate::amounts::{Amounts, Axes};
+
+pub type OfferId = usize;
+pub type OfferSet = FixedBitSet;
+
+/// No pod can ask for this name, as it is not a valid label value.
+const UNKNOWN_HOSTNAME: &str = "(new node)";
+
+pub struct Offers<'a> {
+    /// In order of preference.
+    pub pools: Vec<&'a Pool>,
+    pub variants: Vec<Variant>,
+    /// By variant, and cheapest first in each.
+    pub all: Vec<Offer<'a>>,
+    /// Not lately refused by the cloud.
+    pub available: OfferSet,
+}
+
+/// A pool with one value chosen for each label of the user's own.
+pub struct Variant {
+    pub pool: usize,
+    pub labels: Labels,
+    pub offers: Range<OfferId>,
+}
+
+pub struct Offer<'a> {
+    pub pool: usize,
+    pub variant: usize,
+    pub instance_type: &'a InstanceType,
+    pub offering: &'a Offering,
+    /// After overlays, and with the per-node price.
+    pub price: f64,
+    pub price_overlaid: bool,
+    pub machine: Rc<Machine>,
+}
+
+/// What the offerings of a type mostly share.
+pub struct Machine {
+    /// What overlays add to the type's capacity.
+    pub added_capacity: Resources,
+    /// Indices into the snapshot's daemons.
+    pub daemons: Daemons,
+    pub daemon_requests: Resources,
+    /// What is left for pods once the daemons run.
+    pub room: Amounts,
+}
+
+type Daemons = SmallVec<[usize; 8]>;
+
+impl Offer<'_> {
+    pub fn capacity(&self) -> Resources {
+        with_added(&self.instance_type.capacity, &self.machine.added_capacity)
+    }
+
+    pub fn allocatable(&self) -> Resources {
+        with_added(&self.instance_type.allocatable, &self.machine.added_capacity)
+    }
+}
+
+fn with_added(base: &Resources, added: &Resources) -> Resources {
+    base.iter().chain(added.iter()).collect()
+}
+
+/// The labels of a node that does not exist yet.
+#[derive(Clone, Copy)]
+struct NewNode<'a> {
+    variant_labels: &'a Labels,
+    instance_type: &'a InstanceType,
+    offering: &'a Offering,
+}
+
+impl<'a> NewNode<'a> {
+    fn label(self, key: &str) -> Option<&'a str> {
+        if key == labels::HOSTNAME || key == labels::NODE_NAME {
+            return Some(UNKNOWN_HOSTNAME);
+        }
+        let own = || self.variant_labels.get(key).map(String::as_str);
+        self.instance_type.label(self.offering, key).or_else(own)
+    }
+}
+
+impl<'a> Offers<'a> {
+    pub fn new(snapshot: &'a Snapshot, axes: &Axes) -> Self {
+        let mut pools: Vec<&Pool> = snapshot.pools.iter().collect();
+        pools.sort_by_key(|pool| Reverse((pool.weight, &pool.name)));
+        let builder = Builder { snapshot, axes, overlays: overlays::in_force(snapshot) };
+
+        let mut offers = Self { pools, variants: Vec::new(), all: Vec::new(), available: OfferSet::new() };
+        for (index, pool) in offers.pools.iter().enumerate() {
+            let allowed = allowed_offerings(pool);
+            for labels in variants::label_sets(pool, snapshot) {
+                let start = offers.all.len();
+                offers.all.extend(builder.offers(pool, (index, offers.variants.len()), &labels, &allowed));
+                offers.variants.push(Variant { pool: index, labels, offers: start..offers.all.len() });
+            }
+        }
+        offers.available = offers.select(|offer| {
+            !snapshot.unavailable.iter().any(|scope| scope.covers(&offer.instance_type.name, offer.offering))
+        });
+        offers
+    }
+
+    pub fn label(&self, offer: OfferId, key: &str) -> Option<&str> {
+        let Offer { variant, instance_type, offering, .. } = self.all[offer];
+        NewNode { variant_labels: &self.variants[variant].labels, instance_type, offering }.label(key)
+    }
+
+    pub fn none(&self) -> OfferSet {
+        OfferSet::with_capacity(self.all.len())
+    }
+
+    pub fn select(&self, wanted: impl Fn(&Offer) -> bool) -> OfferSet {
+        let mut set = self.none();
+        set.extend((0..self.all.len()).filter(|&offer| wanted(&self.all[offer])));
+        set
+    }
+
+    pub fn of_pools(&self, wanted: impl Fn(usize, &Pool) -> bool) -> OfferSet {
+        let mut set = self.none();
+        for variant in self.variants.iter().filter(|variant| wanted(variant.pool, self.pools[variant.pool])) {
+            set.insert_range(variant.offers.clone());
+        }
+        set
+    }
+
+    fn meeting(&self, key: &str, requirement: &Requirement) -> OfferSet {
+        let mut set = self.none();
+        for variant in &self.variants {
+            let offers = variant.offers.clone();
+            let meets = |&offer: &OfferId| requirement.allows(self.label(offer, key));
+            if variants::is_set_by_provider(self.pools[variant.pool], key) {
+                set.extend(offers.filter(meets));
+            } else if offers.clone().next().as_ref().is_some_and(meets) {
+                set.insert_range(offers);
+            }
+        }
+        set
+    }
+}
+
+/// What the pool's requirements and labels leave of its catalog.
+fn allowed_offerings(pool: &Pool) -> Vec<(&InstanceType, &Offering)> {
+    let requirements = variants::provider_requirements(pool);
+    let mut allowed = Vec::new();
+    'types: for instance_type in &pool.catalog.instance_types {
+        let mut undecided = SmallVec::<[_; 8]>::new();
+        for (key, requirement) in requirements.iter() {
+            match instance_type.labels.get(key) {
+                Some(value) if requirement.allows(Some(value)) => {}
+                Some(_) => continue 'types,
+                None => undecided.push((key, requirement)),
+            }
+        }
+        for offering in &instance_type.offerings {
+            if undecided
+                .iter()
+                .all(|(key, requirement)| requirement.allows(instance_type.label(offering, key)))
+            {
+                allowed.push((instance_type, offering));
+            }
+        }
+    }
+    allowed
+}
+
+struct Builder<'a, 'b> {
+    snapshot: &'a Snapshot,
+    axes: &'b Axes<'b>,
+    overlays: Vec<&'a Overlay>,
+}
+
+impl<'a> Builder<'a, '_> {
+    fn offers(
+        &self,
+        pool: &Pool,
+        (pool_index, variant): (usize, usize),
+        variant_labels: &Labels,
+        allowed: &[(&'a InstanceType, &'a Offering)],
+    ) -> Vec<Offer<'a>> {
+        let daemons = self.snapshot.daemons.iter().enumerate();
+        let tolerant: Vec<_> =
+            daemons.filter(|(_, daemon)| daemon.forbidding_taint(&pool.taints).is_none()).collect();
+
+        let mut offers: Vec<Offer> = Vec::with_capacity(allowed.len());
+        for &(instance_type, offering) in allowed {
+            let node = NewNode { variant_labels, instance_type, offering };
+            let effect = overlays::effect(&self.overlays, node);
+            let selecting = tolerant.iter().filter(|(_, daemon)| daemon.selects_node(|key| node.label(key)));
+            let daemons: Daemons = selecting.map(|&(index, _)| index).collect();
+
+            let alike = offers.last().filter(|last| {
+                std::ptr::eq(last.instance_type, instance_type)
+                    && last.machine.daemons == daemons
+                    && last.machine.added_capacity == effect.capacity
+            });
+            let machine = match alike {
+                Some(last) => last.machine.clone(),
+                None => Rc::new(self.machine(instance_type, effect.capacity, daemons)),
+            };
+            let listed = effect.price.map_or(offering.price, |change| change.apply(offering.price));
+            offers.push(Offer {
+                pool: pool_index,
+                variant,
+                instance_type,
+                offering,
+                price: listed + self.snapshot.policy.node_price,
+                price_overlaid: effect.price.is_some(),
+                machine,
+            });
+        }
+        offers.sort_by(|a, b| {
+            a.price.total_cmp(&b.price).then(a.offering.capacity_type.cmp(&b.offering.capacity_type))
+        });
+        offers
+    }
+
+    fn machine(&self, instance_type: &InstanceType, added_capacity: Resources, daemons: Daemons) -> Machine {
+        let mut left = with_added(&instance_type.allocatable, &added_capacity);
+        let mut daemon_requests = Resources::default();
+        for requests in daemons.iter().map(|&daemon| &self.snapshot.daemons[daemon].requests) {
+            // A daemon that needs a device which the type lacks stays pending there, and takes no room.
+            if requests.iter().all(|(name, _)| left.get(name) != 0) {
+                daemon_requests += requests;
+            }
+        }
+        left -= &daemon_requests;
+        let overdrawn = left.iter().any(|(_, amount)| amount < 0);
+        if overdrawn {
+            left.pods = 0;
+        }
+        let room = self.axes.room(&left, &instance_type.volume_limits);
+        Machine { added_capacity, daemons, daemon_requests, room }
+    }
+}

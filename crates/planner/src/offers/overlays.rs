@@ -1,0 +1,64 @@
+//! Which NodeOverlays hold, and what they do to an offering.
+
+use std::cmp::Reverse;
+
+use tenon_model::{Overlay, PriceChange, Resources, Snapshot};
+
+use super::{NewNode, allowed_offerings, variants};
+
+#[derive(Default)]
+pub struct Effect {
+    pub price: Option<PriceChange>,
+    pub capacity: Resources,
+}
+
+/// The first overlay to set the price, or a resource, has the last word on it.
+pub(super) fn effect(overlays: &[&Overlay], node: NewNode) -> Effect {
+    let mut effect = Effect::default();
+    for overlay in overlays.iter().rev().filter(|overlay| applies(overlay, node)) {
+        effect.price = overlay.price.or(effect.price);
+        for (name, amount) in overlay.capacity.iter() {
+            effect.capacity.set(name, amount);
+        }
+    }
+    effect
+}
+
+/// The overlays that hold, strongest first.
+pub fn in_force(snapshot: &Snapshot) -> Vec<&Overlay> {
+    let mut overlays: Vec<_> = snapshot.overlays.iter().collect();
+    overlays.sort_by_key(|overlay| Reverse((overlay.weight, &overlay.name)));
+    let mut accepted: Vec<&Overlay> = Vec::new();
+    for overlay in overlays {
+        if !accepted.iter().any(|earlier| clash(earlier, overlay, snapshot)) {
+            accepted.push(overlay);
+        }
+    }
+    accepted
+}
+
+/// The overlays that are void because they clash with an earlier one of equal weight, by name.
+pub fn conflicting_overlays(snapshot: &Snapshot) -> Vec<String> {
+    let accepted = in_force(snapshot);
+    let void = snapshot.overlays.iter().filter(|overlay| !accepted.contains(overlay));
+    void.map(|overlay| overlay.name.clone()).collect()
+}
+
+fn clash(first: &Overlay, second: &Overlay, snapshot: &Snapshot) -> bool {
+    let both_set_price = first.price.is_some() && second.price.is_some();
+    let both_set_resource = first.capacity.iter().any(|(name, _)| second.capacity.get(name) != 0);
+    if first.weight != second.weight || !(both_set_price || both_set_resource) {
+        return false;
+    }
+    snapshot.pools.iter().any(|pool| {
+        let variant_labels = &variants::fixed_labels(pool);
+        allowed_offerings(pool).into_iter().any(|(instance_type, offering)| {
+            let node = NewNode { variant_labels, instance_type, offering };
+            applies(first, node) && applies(second, node)
+        })
+    })
+}
+
+fn applies(overlay: &Overlay, node: NewNode) -> bool {
+    overlay.requirements.matches_with(|key| node.label(key))
+}

@@ -1,0 +1,55 @@
+//! The order in which pods are served.
+
+use std::cmp::Reverse;
+
+use tenon_model::Demand;
+
+use crate::problem::Problem;
+use crate::progress::Request;
+use crate::rules::{Role, RuleKind};
+
+/// Who goes first when there is not enough for all. Less is sooner.
+pub fn precedence(demand: &Demand) -> (bool, Reverse<i32>) {
+    (demand.is_buffer, Reverse(demand.shape.priority))
+}
+
+/// By precedence, then the least free to choose, then the largest. A pod whose spread or affinity counts
+/// other pending pods comes after those, so that it still holds once all are bound.
+pub fn serving_order<'a>(problem: &mut Problem<'a>, requests: Vec<Request<'a>>) -> Vec<Request<'a>> {
+    let mut requests = requests;
+    requests.sort_by_cached_key(|request| {
+        let demand = &problem.snapshot.demands[request.demand];
+        let (class, _) = problem.launchable(request.demand, &request.stance);
+        let repels = request.stance.wide_roles().any(|role| role.owner && role.kind == RuleKind::Apart);
+        let freedom = problem.classes[class].count_ones(..);
+        (
+            precedence(demand),
+            !repels,
+            freedom,
+            Reverse((demand.shape.requests.cpu, demand.shape.requests.memory)),
+        )
+    });
+
+    let mut members: Vec<Vec<usize>> = vec![Vec::new(); problem.rules.len()];
+    for (index, request) in requests.iter().enumerate().rev() {
+        let counted = |role: &&Role| role.member && !role.owner && role.kind != RuleKind::Apart;
+        for role in request.stance.roles.iter().filter(counted) {
+            members[role.rule].push(index);
+        }
+    }
+
+    // Depth first, on a stack of its own, since a chain of affinities may be as long as users like.
+    let mut unserved: Vec<_> = requests.into_iter().map(Some).collect();
+    let mut ordered = Vec::with_capacity(unserved.len());
+    for start in 0..unserved.len() {
+        let mut stack = Vec::from_iter(unserved[start].take());
+        while let Some(request) = stack.last() {
+            let mut owned = request.stance.roles.iter().filter(|role| role.owner);
+            match owned.find_map(|role| members[role.rule].pop()) {
+                Some(member) => stack.extend(unserved[member].take()),
+                None => ordered.extend(stack.pop()),
+            }
+        }
+    }
+    ordered
+}

@@ -1,0 +1,22 @@
+/// A fixed sequence of fractions that spreads evenly, for rounding and sampling without randomness.
+#[derive(Debug, Default)]
+pub struct Dither(u64);
+
+impl Dither {
+    /// In `[0, 1)`. The steps are those of SplitMix64.
+    pub fn fraction(&mut self) -> f64 {
+        self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
+        let mixed = (self.0 ^ (self.0 >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+        let mixed = (mixed ^ (mixed >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
+        (mixed >> 11) as f64 / (1u64 << 53) as f64
+    }
+
+    /// Rounds up as often as the fraction says.
+    pub fn round(&mut self, amount: f64) -> u32 {
+        (amount + self.fraction()) as u32
+    }
+
+    pub fn below(&mut self, bound: usize) -> usize {
+        (self.fraction() * bound as f64) as usize
+    }
+}

@@ -1,0 +1,180 @@
+//! What a unit of each resource is worth, given what is left to pack and what the types cost.
+//!
+//! The linear programme buys fractions of nodes to cover the summed demand, and as many nodes as per-host
+//! rules force. Its dual prices value no node above its cost, so the gap is what a packed node wastes.
+
+use smallvec::SmallVec;
+
+use crate::amounts::Amounts;
+
+pub type Vector = SmallVec<[f64; 4]>;
+
+/// A resource that the programme has to spare keeps this share of its lowest unit price. Packing then
+/// still uses it up, and does not leave the pods that need it until it has become scarce.
+const SPARE_RESOURCE_SHARE: f64 = 0.02;
+
+const TOLERANCE: f64 = 1e-9;
+
+/// Far more than so few columns take. It only bounds a cycle of degenerate pivots.
+const MAX_PIVOTS: usize = 100;
+
+#[derive(Debug, Clone, Default)]
+pub struct Duals {
+    pub unit_prices: Vector,
+    /// What one more host is worth to the pods that must not share one.
+    pub host_price: f64,
+    /// How many nodes the programme buys.
+    pub nodes: f64,
+}
+
+/// For each pair of axes, the most that any pod needs of the first for a unit of the second.
+pub struct Proportions(Vec<Vector>);
+
+impl Proportions {
+    pub fn of<'s>(axes: usize, sizes: impl Iterator<Item = &'s Amounts>) -> Self {
+        let mut most = vec![Vector::from_elem(0.0, axes); axes];
+        for size in sizes {
+            for (row, &first) in most.iter_mut().zip(size.iter()).filter(|&(_, &first)| first > 0) {
+                for (ratio, &second) in row.iter_mut().zip(size.iter()) {
+                    *ratio = ratio.max(first as f64 / second as f64);
+                }
+            }
+        }
+        Self(most)
+    }
+
+    /// The part of `room` that these pods could fill before another axis runs out.
+    pub fn usable(&self, room: &Amounts) -> Vector {
+        let usable = |ratios: &Vector| {
+            let bounds = ratios.iter().zip(room.iter()).filter(|(ratio, _)| ratio.is_finite());
+            bounds.map(|(ratio, &other)| ratio * other as f64).fold(f64::INFINITY, f64::min)
+        };
+        self.0.iter().map(usable).collect()
+    }
+}
+
+/// `types` are the costs and usable room of what may be bought.
+pub fn solve<'t>(types: impl Iterator<Item = (f64, &'t Vector)>, demand: &[f64], hosts: f64) -> Duals {
+    // Each column is scaled by its demand and each row by its cost, so that all numbers are near 1.
+    let share = |supply: f64, demand: f64| if demand > 0.0 { (supply / demand).min(1.0) } else { 0.0 };
+    let mut tableau = Tableau::new(demand.len() + 1);
+    let mut costs = Vec::new();
+    for (cost, room) in types {
+        let shares = room.iter().zip(demand).map(|(&supply, &demand)| share(supply, demand));
+        tableau.add_row(shares.chain([share(1.0, hosts)]).map(|share| share / cost));
+        costs.push(cost);
+    }
+    let alone = tableau.column_bounds();
+    let (worth, bought) = tableau.maximise();
+
+    let unit_price = |axis: usize| match demand[axis] {
+        amount if amount > 0.0 => worth[axis].max(alone[axis] * SPARE_RESOURCE_SHARE) / amount,
+        _ => 0.0,
+    };
+    Duals {
+        unit_prices: (0..demand.len()).map(unit_price).collect(),
+        host_price: worth[demand.len()] / hosts.max(1.0),
+        nodes: bought.into_iter().map(|(row, spent)| spent / costs[row]).sum(),
+    }
+}
+
+/// The simplex method for: maximise the sum of `y >= 0`, where each row times `y` is at most 1.
+struct Tableau {
+    columns: usize,
+    /// Row by row, each with its right-hand side last.
+    cells: Vec<f64>,
+}
+
+impl Tableau {
+    fn new(columns: usize) -> Self {
+        Self { columns, cells: Vec::with_capacity(64 * columns) }
+    }
+
+    fn add_row(&mut self, coefficients: impl Iterator<Item = f64>) {
+        self.cells.extend(coefficients.chain([1.0]));
+    }
+
+    fn rows(&self) -> impl Iterator<Item = &[f64]> {
+        self.cells.chunks_exact(self.columns + 1)
+    }
+
+    /// How far each variable can go by itself, and 0 for one that nothing bounds.
+    fn column_bounds(&self) -> Vector {
+        let steepest = |column: usize| self.rows().map(|row| row[column]).fold(0.0, f64::max);
+        (0..self.columns).map(steepest).map(|slope| if slope > 0.0 { 1.0 / slope } else { 0.0 }).collect()
+    }
+
+    /// The best `y`, and the multipliers of the rows that bind.
+    fn maximise(mut self) -> (Vector, Vec<(usize, f64)>) {
+        let columns = self.columns;
+        // Variables are numbered first, and the rows' slacks after them.
+        let mut outside: Vec<usize> = (0..columns).collect();
+        let mut basis: Vec<usize> = (columns..columns + self.rows().count()).collect();
+        let mut gains: Vector = self.column_bounds().iter().map(|&bound| f64::from(bound > 0.0)).collect();
+
+        for _ in 0..MAX_PIVOTS {
+            let rising = (0..columns).filter(|&column| gains[column] > TOLERANCE);
+            let Some(column) = rising.max_by(|&a, &b| gains[a].total_cmp(&gains[b])) else { break };
+            let blocking = self.rows().enumerate().filter(|(_, row)| row[column] > TOLERANCE);
+            let steps = blocking.map(|(index, row)| (index, row[columns] / row[column]));
+            let Some((row, _)) = steps.min_by(|a, b| a.1.total_cmp(&b.1)) else { break };
+            self.pivot(row, column, &mut gains);
+            std::mem::swap(&mut basis[row], &mut outside[column]);
+        }
+
+        let mut values = Vector::from_elem(0.0, columns);
+        for (row, &variable) in self.rows().zip(&basis).filter(|&(_, &variable)| variable < columns) {
+            values[variable] = row[columns].max(0.0);
+        }
+        let slacks = outside.iter().zip(&gains).filter(|&(&variable, _)| variable >= columns);
+        (values, slacks.map(|(variable, gain)| (variable - columns, -gain)).collect())
+    }
+
+    fn pivot(&mut self, row: usize, column: usize, gains: &mut [f64]) {
+        let width = self.columns + 1;
+        let mut pivot_row: SmallVec<[f64; 8]> = self.cells[row * width..][..width].into();
+        let pivot = std::mem::replace(&mut pivot_row[column], 1.0);
+        pivot_row.iter_mut().for_each(|cell| *cell /= pivot);
+
+        for cells in self.cells.chunks_exact_mut(width).chain([gains]) {
+            let factor = std::mem::take(&mut cells[column]);
+            cells.iter_mut().zip(&pivot_row).for_each(|(cell, scaled)| *cell -= factor * scaled);
+        }
+        self.cells[row * width..][..width].copy_from_slice(&pivot_row);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use smallvec::smallvec;
+
+    use super::*;
+
+    fn assert_near(actual: f64, expected: f64) {
+        assert!((actual - expected).abs() < 1e-6, "{actual} is not {expected}");
+    }
+
+    #[test]
+    fn a_mix_of_two_types_prices_both_resources() {
+        let rooms: [Vector; 3] = [smallvec![4.0, 8.0], smallvec![4.0, 16.0], smallvec![4.0, 32.0]];
+        let duals = solve([12.0, 16.0, 30.0].into_iter().zip(&rooms), &[400.0, 1200.0], 0.0);
+        assert_near(duals.unit_prices[0], 2.0);
+        assert_near(duals.unit_prices[1], 0.5);
+        assert_near(duals.nodes, 100.0);
+    }
+
+    #[test]
+    fn pods_that_need_many_hosts_put_a_price_on_a_host() {
+        let rooms: [Vector; 2] = [smallvec![1.0], smallvec![10.0]];
+        let duals = solve([2.0, 11.0].into_iter().zip(&rooms), &[100.0], 55.0);
+        assert_near(duals.host_price, 1.0);
+        assert_near(duals.nodes, 55.0);
+    }
+
+    #[test]
+    fn room_that_no_pod_could_fill_is_not_usable() {
+        let size: Amounts = [1, 2, 0].into_iter().collect();
+        let room = Proportions::of(3, [&size].into_iter()).usable(&[4, 32, 9].into_iter().collect());
+        assert_eq!(room.as_slice(), [4.0, 8.0, 0.0]);
+    }
+}

@@ -1,0 +1,217 @@
+//! Fills one node of a given type with as much value as a short search finds.
+
+use std::rc::Rc;
+
+use super::Kind;
+use super::duals::Vector;
+use super::menus::Choice;
+use crate::amounts::Amounts;
+use crate::offers::Classes;
+use crate::rules::Tally;
+
+/// This much of a node is a cross-section of all that is due, so that what remains stays as easy to pack as
+/// the whole was. The rest goes to large pods, and to closing gaps.
+const CROSS_SECTION: f64 = 0.6;
+
+/// Guests can go elsewhere, so they weigh a little less.
+const GUEST_WEIGHT: f64 = 0.7;
+
+/// How strongly the choice of the next pod favours the emptiest axis over sheer size, from 0 to 1.
+const BALANCE: f64 = 0.7;
+
+/// A node that is within this share of all it could hold is not worth more search.
+const FULL_ENOUGH: f64 = 0.999;
+
+const MAX_SWAPS: usize = 12;
+
+/// A pile, as one node sees it.
+pub(super) struct Candidate<'k> {
+    pub pile: usize,
+    pub kind: &'k Kind,
+    pub left: u32,
+    pub due: u32,
+    pub value: f64,
+    pub in_market: bool,
+    pub is_guest: bool,
+    /// How many to take before all else.
+    pub required: u32,
+    /// Whether those must stay.
+    pub is_fixed: bool,
+    /// Decides how this pile's share is rounded.
+    pub rounding: f64,
+}
+
+struct Slot<'f> {
+    candidate: &'f Candidate<'f>,
+    taken: u32,
+    fixed: u32,
+}
+
+impl Slot<'_> {
+    fn spare(&self) -> u32 {
+        self.candidate.left.min(self.candidate.kind.per_node) - self.taken
+    }
+
+    fn size(&self) -> &Amounts {
+        &self.candidate.kind.size
+    }
+
+    fn weight(&self) -> f64 {
+        if self.candidate.is_guest { GUEST_WEIGHT } else { 1.0 }
+    }
+}
+
+pub(super) struct Fill<'f> {
+    pub choice: &'f Rc<Choice>,
+    unit_prices: &'f [f64],
+    slots: Vec<Slot<'f>>,
+    free: Amounts,
+    tally: Tally,
+    value: f64,
+}
+
+impl<'f> Fill<'f> {
+    /// `most` is the value that the node could hold at best.
+    pub fn new(
+        choice: &'f Rc<Choice>,
+        candidates: &'f [Candidate],
+        classes: &Classes,
+        unit_prices: &'f [f64],
+        most: f64,
+    ) -> Self {
+        let mut slots = Vec::with_capacity(candidates.len());
+        let suitable = candidates.iter().filter(|candidate| choice.suits(&classes[candidate.kind.class]));
+        slots.extend(suitable.map(|candidate| Slot { candidate, taken: 0, fixed: 0 }));
+        let mut fill = Self {
+            choice,
+            unit_prices,
+            slots,
+            free: choice.room.clone(),
+            tally: Tally::default(),
+            value: 0.0,
+        };
+
+        fill.take_required();
+        fill.take_cross_section(most * CROSS_SECTION - fill.value);
+        fill.take_best_fitting();
+        for _ in 0..MAX_SWAPS {
+            if fill.value >= most * FULL_ENOUGH || !fill.swap() {
+                break;
+            }
+            fill.take_best_fitting();
+        }
+        fill
+    }
+
+    pub fn contents(&self) -> impl Iterator<Item = (&'f Candidate<'f>, u32)> {
+        self.slots.iter().filter(|slot| slot.taken > 0).map(|slot| (slot.candidate, slot.taken))
+    }
+
+    /// The worth of the pods of the campaign's market, and of the others.
+    pub fn value(&self) -> (f64, f64) {
+        let others = self.contents().filter(|(candidate, _)| !candidate.in_market);
+        let others: f64 = others.map(|(candidate, count)| candidate.value * f64::from(count)).sum();
+        (self.value - others, others)
+    }
+
+    fn take_required(&mut self) {
+        for slot in 0..self.slots.len() {
+            let Candidate { required, is_fixed, .. } = *self.slots[slot].candidate;
+            let taken = self.take(slot, required);
+            self.slots[slot].fixed = if is_fixed { taken } else { 0 };
+        }
+    }
+
+    fn take_cross_section(&mut self, value: f64) {
+        let due = |slot: &Slot| f64::from(slot.candidate.due.min(slot.spare())) * slot.weight();
+        let total: f64 = self.slots.iter().map(|slot| due(slot) * slot.candidate.value).sum();
+        if value <= 0.0 || total <= 0.0 {
+            return;
+        }
+        for slot in 0..self.slots.len() {
+            let share = due(&self.slots[slot]) * (value / total).min(1.0);
+            self.take(slot, (share + self.slots[slot].candidate.rounding) as u32);
+        }
+    }
+
+    /// Adds the pod that best matches the free room, again and again, until none fits.
+    fn take_best_fitting(&mut self) {
+        let mut open: Vec<usize> =
+            (0..self.slots.len()).filter(|&slot| self.admits(slot, &self.free)).collect();
+        while !open.is_empty() {
+            let weights = self.axis_weights();
+            let score =
+                |&slot: &usize| (slot, self.slots[slot].size().value(&weights) * self.slots[slot].weight());
+            let Some((best, _)) = open.iter().map(score).max_by(|a, b| a.1.total_cmp(&b.1)) else { break };
+            // In a node that has room for very many, single steps would gain nothing.
+            let step = self.slots[best].size().times_in(&self.free) / 4;
+            self.take(best, step.max(1));
+            open.retain(|&slot| self.admits(slot, &self.free));
+        }
+    }
+
+    /// The unit prices, tilted towards the axes that are emptier than the node as a whole.
+    fn axis_weights(&self) -> Vector {
+        let room = &self.choice.room;
+        let overall = self.free.value(self.unit_prices) / room.value(self.unit_prices);
+        let emptiness =
+            self.free.iter().zip(room.iter()).map(|(&free, &room)| free as f64 / room.max(1) as f64);
+        emptiness
+            .zip(self.unit_prices)
+            .map(|(emptiness, price)| price * (emptiness - BALANCE * overall))
+            .collect()
+    }
+
+    /// Makes the exchange of one or two pods for another that gains most, if any gains.
+    fn swap(&mut self) -> bool {
+        let ceiling = self.free.value(self.unit_prices);
+        let mut best = None;
+        let mut best_gain = self.value * 1e-6;
+        for (out, leaving) in self.slots.iter().enumerate() {
+            let mut room = self.free.clone();
+            for count in 1..=(leaving.taken - leaving.fixed).min(2) {
+                room += leaving.size();
+                let lost = leaving.candidate.value * f64::from(count);
+                for (into, entering) in self.slots.iter().enumerate() {
+                    let gain = entering.candidate.value - lost;
+                    let plausible = gain > best_gain && (gain <= ceiling || !entering.candidate.in_market);
+                    if plausible && into != out && self.admits(into, &room) {
+                        (best, best_gain) = (Some((out, count, into)), gain);
+                    }
+                }
+            }
+        }
+        let Some((out, count, into)) = best else { return false };
+        self.release(out, count);
+        self.take(into, 1);
+        true
+    }
+
+    fn admits(&self, slot: usize, room: &Amounts) -> bool {
+        let slot = &self.slots[slot];
+        slot.size().fits_in(room) && slot.spare() > 0 && self.tally.headroom(&slot.candidate.kind.roles) > 0
+    }
+
+    /// Takes up to `wanted` pods, and returns how many.
+    fn take(&mut self, slot: usize, wanted: u32) -> u32 {
+        if wanted == 0 {
+            return 0;
+        }
+        let slot = &mut self.slots[slot];
+        let Kind { size, roles, .. } = slot.candidate.kind;
+        let count = wanted.min(slot.spare()).min(size.times_in(&self.free)).min(self.tally.headroom(roles));
+        slot.taken += count;
+        self.free.take(size, count);
+        self.tally.add(roles, count);
+        self.value += slot.candidate.value * f64::from(count);
+        count
+    }
+
+    fn release(&mut self, slot: usize, count: u32) {
+        let slot = &mut self.slots[slot];
+        slot.taken -= count;
+        self.free.add(&slot.candidate.kind.size, count);
+        self.tally.remove(&slot.candidate.kind.roles, count);
+        self.value -= slot.candidate.value * f64::from(count);
+    }
+}

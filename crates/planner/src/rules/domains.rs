@@ -1,0 +1,149 @@
+//! The rules whose domains are wider than a host: zones, mostly.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+use tenon_model::{NodePhase, Snapshot};
+
+use super::tally::Counts;
+use super::{Role, RuleId, RuleKind, Rules};
+
+/// A value of a rule's topology key, or `None` on a node that the rule does not count.
+pub type Domain<'a> = Option<&'a str>;
+
+#[derive(Debug, Clone, Copy, Default)]
+struct Occupancy {
+    counts: Counts,
+    /// Pending owners that could get a node here.
+    suitors: u32,
+}
+
+#[derive(Debug, Clone, Default)]
+struct RuleState<'a> {
+    /// For a spread, exactly the domains that kube-scheduler will weigh.
+    domains: BTreeMap<&'a str, Occupancy>,
+    has_members: bool,
+}
+
+/// Where each rule's owners and members are.
+#[derive(Debug, Clone)]
+pub struct Domains<'a> {
+    rules: Vec<RuleState<'a>>,
+    /// Pods sent to each domain by this plan, under any rule.
+    assigned: FxHashMap<&'a str, u32>,
+}
+
+impl<'a> Domains<'a> {
+    /// Counts the pods that already have a place.
+    pub fn new(snapshot: &'a Snapshot, rules: &Rules<'a>) -> Self {
+        let mut domains =
+            Self { rules: vec![RuleState::default(); rules.len()], assigned: FxHashMap::default() };
+        let pending = || rules.pending.iter().flatten();
+        if pending().any(|role| !role.on_host || role.follows()) {
+            domains.count_residents(snapshot, rules);
+        }
+
+        let mut by_scope = FxHashMap::default();
+        for role in pending().filter(|role| !role.on_host && matches!(role.kind, RuleKind::Spread { .. })) {
+            let scope = &rules[role.rule].scope;
+            let existing: &BTreeSet<&str> = by_scope.entry(scope).or_insert_with(|| {
+                let staying = snapshot.nodes.iter().filter(|node| node.phase != NodePhase::Leaving);
+                staying.filter_map(|node| scope.domain_of(|key| node.label(key), &node.taints)).collect()
+            });
+            for domain in existing {
+                domains.include(role.rule, domain);
+            }
+        }
+        domains
+    }
+
+    fn count_residents(&mut self, snapshot: &'a Snapshot, rules: &Rules<'a>) {
+        let mut roles_by_shape = FxHashMap::default();
+        for node in &snapshot.nodes {
+            for resident in &node.residents {
+                let roles = roles_by_shape
+                    .entry((Arc::as_ptr(&resident.shape), resident.terminating))
+                    .or_insert_with(|| rules.bound_roles(&resident.shape, resident.terminating));
+                for role in roles.iter() {
+                    let domain = rules[role.rule].scope.domain_of(|key| node.label(key), &node.taints);
+                    self.count(role, domain, resident.count);
+                }
+            }
+        }
+    }
+
+    /// Makes a domain known to the rule, and tells whether it was new.
+    pub fn include(&mut self, rule: RuleId, domain: &'a str) -> bool {
+        let domains = &mut self.rules[rule].domains;
+        let known = domains.len();
+        domains.entry(domain).or_default();
+        domains.len() > known
+    }
+
+    pub fn add_suitor(&mut self, rule: RuleId, domain: &'a str) {
+        self.rules[rule].domains.entry(domain).or_default().suitors += 1;
+    }
+
+    /// Whether the pod may be the first of its affinity, which it may if it is a member and there is none.
+    pub fn may_seed(&self, role: &Role) -> bool {
+        role.member && !self.rules[role.rule].has_members
+    }
+
+    pub fn admits(&self, role: &Role, domain: Domain) -> bool {
+        let Some(domain) = domain else { return !role.owner || role.kind == RuleKind::Apart };
+        let domains = &self.rules[role.rule].domains;
+        let counts = domains.get(domain).map_or_else(Counts::default, |occupancy| occupancy.counts);
+        match role.kind {
+            RuleKind::Apart => !counts.repels(role),
+            _ if !role.owner => true,
+            RuleKind::Together => counts.members > 0 || self.may_seed(role),
+            RuleKind::Spread { max_skew, min_domains } => {
+                let least = domains.values().map(|occupancy| occupancy.counts.members).min();
+                let least = least.filter(|_| domains.len() >= min_domains as usize).unwrap_or(0);
+                (counts.members + u32::from(role.member)).saturating_sub(least) <= max_skew
+            }
+        }
+    }
+
+    /// How much a domain would hamper this rule's other pods. Less is better.
+    pub fn friction(&self, role: &Role, domain: Domain) -> i64 {
+        let occupancy = domain.and_then(|domain| self.rules[role.rule].domains.get(domain));
+        let Occupancy { counts, suitors } = occupancy.copied().unwrap_or_default();
+        match role.kind {
+            RuleKind::Spread { .. } => counts.members.into(),
+            RuleKind::Together if counts.members == 0 => -i64::from(suitors),
+            RuleKind::Together => 0,
+            // Owners that gather leave the other domains to the pods which they repel.
+            RuleKind::Apart => i64::from(role.owner && counts.owners == 0),
+        }
+    }
+
+    pub fn assigned_to(&self, domain: Domain) -> u32 {
+        domain.and_then(|domain| self.assigned.get(domain)).copied().unwrap_or(0)
+    }
+
+    /// Records pods that this plan sends to a domain.
+    pub fn assign(&mut self, role: &Role, domain: Domain<'a>, count: u32) {
+        self.count(role, domain, count);
+        if let Some(domain) = domain {
+            *self.assigned.entry(domain).or_default() += count;
+        }
+    }
+
+    /// Records that pods with these roles have a host.
+    pub fn note_hosted(&mut self, roles: &[Role]) {
+        for role in roles.iter().filter(|role| role.on_host) {
+            self.rules[role.rule].has_members |= role.member;
+        }
+    }
+
+    fn count(&mut self, role: &Role, domain: Domain<'a>, count: u32) {
+        let Some(domain) = domain else { return };
+        let state = &mut self.rules[role.rule];
+        state.has_members |= role.member;
+        if !role.on_host {
+            state.domains.entry(domain).or_default().counts.add(role, count);
+        }
+    }
+}

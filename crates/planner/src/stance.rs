@@ -1,0 +1,100 @@
+//! Preferences hold as hard rules until they cannot, and are then given up one at a time.
+
+use std::cmp::Reverse;
+
+use itertools::Itertools;
+use tenon_model::{AffinityTerm, PreferencePolicy, Requirements, Shape, Taint, TaintEffect};
+
+use crate::rules::{Role, Roles, Rule, RuleId, Rules};
+
+#[derive(Debug, Clone, Copy)]
+enum Preference<'a> {
+    Rule(RuleId),
+    Node(&'a Requirements),
+    AvoidSoftTaints,
+}
+
+/// What a pod insists on at the moment.
+#[derive(Debug, Clone)]
+pub struct Stance<'a> {
+    pub shape: &'a Shape,
+    pub roles: Roles,
+    /// The last is the first to go.
+    preferences: Vec<Preference<'a>>,
+}
+
+impl<'a> Stance<'a> {
+    pub fn new(
+        shape: &'a Shape,
+        roles: Roles,
+        rules: &Rules<'a>,
+        policy: PreferencePolicy,
+        soft_taints: bool,
+    ) -> Self {
+        let heaviest_first = |terms: &'a [AffinityTerm]| {
+            terms.iter().filter(|term| term.weight.is_some()).sorted_by_key(|term| Reverse(term.weight))
+        };
+        let of_rule = |rule: Rule<'a>| rules.id(&rule).map(Preference::Rule);
+
+        let mut preferences = Vec::new();
+        preferences
+            .extend(heaviest_first(&shape.affinity).filter_map(|term| of_rule(Rule::together(shape, term))));
+        preferences
+            .extend(heaviest_first(&shape.anti_affinity).filter_map(|term| of_rule(Rule::apart(term))));
+        let nodes = shape.node_preferences.iter().sorted_by_key(|preference| Reverse(preference.weight));
+        preferences.extend(nodes.map(|preference| Preference::Node(&preference.term)));
+        let spreads = shape.spread.iter().filter(|spread| !spread.required);
+        preferences.extend(spreads.filter_map(|spread| of_rule(Rule::spread(shape, spread))));
+        preferences.reverse();
+
+        let mut stance = Self { shape, roles, preferences };
+        if policy == PreferencePolicy::Ignore {
+            while stance.relax() {}
+        }
+        if soft_taints {
+            stance.preferences.insert(0, Preference::AvoidSoftTaints);
+        }
+        stance
+    }
+
+    /// Gives up one preference, if there is one left.
+    pub fn relax(&mut self) -> bool {
+        let dropped = self.preferences.pop();
+        if let Some(Preference::Rule(rule)) = dropped {
+            for role in self.roles.iter_mut().filter(|role| role.rule == rule) {
+                role.owner = false;
+            }
+            self.roles.retain(|role| role.owner || role.member);
+        }
+        dropped.is_some()
+    }
+
+    /// The heaviest preferred node term that is left.
+    pub fn node_preference(&self) -> Option<&'a Requirements> {
+        self.preferences.iter().rev().find_map(|preference| match preference {
+            Preference::Node(term) => Some(*term),
+            _ => None,
+        })
+    }
+
+    pub fn avoids_soft_taints(&self) -> bool {
+        matches!(self.preferences.first(), Some(Preference::AvoidSoftTaints))
+    }
+
+    pub fn accepts_taints(&self, taints: &[Taint]) -> bool {
+        let waived =
+            |taint: &Taint| taint.effect == TaintEffect::PreferNoSchedule && !self.avoids_soft_taints();
+        taints.iter().all(|taint| waived(taint) || self.shape.tolerates(taint))
+    }
+
+    pub fn accepts_labels<'n>(&self, label: impl Fn(&str) -> Option<&'n str>) -> bool {
+        self.shape.selects_node(&label)
+            && self.shape.reaches_volumes(&label)
+            && self.node_preference().is_none_or(|term| term.matches_with(&label))
+    }
+
+    /// The roles in rules whose domains are wider than a host.
+    pub fn wide_roles(&self) -> impl Iterator<Item = &Role> {
+        self.roles.iter().filter(|role| !role.on_host)
+    }
+}
