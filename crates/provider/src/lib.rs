@@ -45,7 +45,8 @@ pub trait Provider: Send + Sync {
     /// `class` must carry the status that [`Self::resolve_class`] gave, on this replica or another.
     async fn launch(&self, class: &DynamicObject, request: &LaunchRequest) -> Result<LaunchOutcome, Error>;
 
-    /// The instances of a launch that lookups show so far, ordered by id. Launches nothing.
+    /// The instances of a launch that lookups show so far, ordered by id. Launches nothing. One that was
+    /// terminated a short while ago is still there, as terminating.
     async fn find_launch(&self, launch_id: &str) -> Result<Vec<Instance>, Error>;
 
     /// `None` if the instance is terminated or unknown.

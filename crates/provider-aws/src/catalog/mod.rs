@@ -56,6 +56,17 @@ pub struct Inventory {
     pub zones: BTreeMap<String, BTreeSet<String>>,
 }
 
+impl Inventory {
+    pub fn only(&self, is_wanted: impl Fn(&str) -> bool) -> Self {
+        let machines = self.machines.iter().filter(|(name, _)| is_wanted(name));
+        let zones = self.zones.iter().filter(|(name, _)| is_wanted(name));
+        Self {
+            machines: machines.map(|(name, machine)| (name.clone(), machine.clone())).collect(),
+            zones: zones.map(|(name, zones)| (name.clone(), zones.clone())).collect(),
+        }
+    }
+}
+
 /// Per hour.
 #[derive(Debug, Default)]
 pub struct Prices {

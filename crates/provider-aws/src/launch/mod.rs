@@ -19,7 +19,7 @@ use jiff::Timestamp;
 use kube::ResourceExt;
 use kube::api::DynamicObject;
 use tenon_crds::{EC2NodeClass, EC2NodeClassStatus, conditions};
-use tenon_model::{InstanceType, Offering};
+use tenon_model::{InstanceType, Offering, labels};
 use tenon_provider::{CapacityError, Error, LaunchOutcome, LaunchRequest, LaunchedInstance};
 
 use crate::catalog::machine::Machine;
@@ -81,7 +81,10 @@ impl Launch<'_> {
         self.check_class()
             .map_err(|problem| Error::ClassNotReady { class: self.class.name_any(), problem })?;
         let prices = self.provider.market.prices().await?;
-        let catalog = self.model.catalog(self.inventory, &prices, &self.status.subnets, &self.status.amis);
+        // A claim names a few dozen of the region's types, and a burst has hundreds of launches.
+        let named = self.request.requirements.get(labels::INSTANCE_TYPE);
+        let candidates = self.inventory.only(|name| named.is_none_or(|named| named.allows(Some(name))));
+        let catalog = self.model.catalog(&candidates, &prices, &self.status.subnets, &self.status.amis);
         let choice = Choice::new(&catalog, &self.status, self.request).ok_or_else(|| {
             self.unlaunchable(
                 "no instance type on offer meets the requirements and holds the requests".to_owned(),
