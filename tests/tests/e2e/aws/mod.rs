@@ -1,0 +1,66 @@
+//! The AWS provider against the simulated cloud, through the real SDK. These tests need no control plane.
+
+mod classes;
+mod launches;
+
+use std::convert::Infallible;
+
+use aws_sdk_ec2::config::Credentials;
+use kube::api::DynamicObject;
+use serde_json::{Value, json};
+use tenon_loadtest::cloud::{CLUSTER_NAME, Cloud, CloudSettings, NODE_ROLE, REGION};
+use tenon_provider::Provider;
+use tenon_provider_aws::{AwsProvider, Settings};
+
+const DNS_IP: &str = "10.100.0.53";
+
+async fn start() -> (Cloud, AwsProvider) {
+    let cloud = Cloud::start(CloudSettings::default()).await.expect("the cloud starts");
+    let provider = replica(&cloud, Settings::new(CLUSTER_NAME)).await;
+    (cloud, provider)
+}
+
+/// A provider that remembers nothing, as after a restart.
+async fn replica(cloud: &Cloud, settings: Settings) -> AwsProvider {
+    let loader = aws_config::from_env()
+        .region(REGION)
+        .endpoint_url(cloud.endpoint())
+        .credentials_provider(Credentials::new("dummy", "dummy", None, None, "test"));
+    // The kube-dns Service is all that the provider reads from Kubernetes.
+    let api_server = tower::service_fn(|_| async {
+        let service = json!({"metadata": {"name": "kube-dns"}, "spec": {"clusterIP": DNS_IP}});
+        Ok::<_, Infallible>(http::Response::new(kube::client::Body::from(service.to_string().into_bytes())))
+    });
+    AwsProvider::connect_with(loader, settings, kube::Client::new(api_server, "default"))
+        .await
+        .expect("a region is set")
+}
+
+/// A class that works in the simulated account, with `fields` set in its spec.
+fn class(fields: Value) -> DynamicObject {
+    let discovery = json!([{"tags": {"karpenter.sh/discovery": CLUSTER_NAME}}]);
+    let mut class = json!({
+        "apiVersion": "karpenter.k8s.aws/v1",
+        "kind": "EC2NodeClass",
+        "metadata": {"name": "default", "uid": "5c1f0e1a-0000-4000-8000-000000000001"},
+        "spec": {
+            "role": NODE_ROLE,
+            "amiSelectorTerms": [{"alias": "al2023@latest"}],
+            "subnetSelectorTerms": discovery,
+            "securityGroupSelectorTerms": discovery,
+        },
+    });
+    for (field, value) in fields.as_object().expect("fields are an object") {
+        class["spec"][field] = value.clone();
+    }
+    serde_json::from_value(class).expect("the class is an object")
+}
+
+/// The class with the status that resolving it gives.
+async fn ready_class(provider: &AwsProvider, fields: Value) -> DynamicObject {
+    let mut class = class(fields);
+    let resolved = provider.resolve_class(&class).await.expect("the cloud answers");
+    assert!(resolved.is_ready(), "{:#?}", resolved.conditions);
+    class.data["status"] = resolved.status.into();
+    class
+}
