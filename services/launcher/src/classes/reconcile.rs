@@ -44,7 +44,10 @@ async fn resolve(world: &World, mut class: DynamicObject) -> Result<Revisit> {
         class = world.patch(&api, &meta.name, meta.if_unchanged(patch)).await?;
     }
     world.permit()?;
-    let resolved = world.provider.resolve_class(&class).await?;
+    let resolved = world.provider.resolve_class(&class).await.map_err(anyhow::Error::from);
+    let resolved = resolved.inspect_err(|error| {
+        world.events.warning(class.object_ref(&kind.resource), "ResolutionFailed", format!("{error:#}"));
+    })?;
     for notice in &resolved.notices {
         world.events.warning(class.object_ref(&kind.resource), Notice::EVENT_REASON, notice);
     }

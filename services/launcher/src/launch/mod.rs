@@ -19,7 +19,7 @@ use tracing::Instrument;
 use self::decide::{ClassState, Refusal};
 use crate::offerings::Publish;
 use crate::records::Claim;
-use crate::world::{World, complete_all};
+use crate::world::{World, complete_all, is_outdated};
 
 /// `group` is every known claim of the launch, also those that have their instance.
 ///
@@ -59,19 +59,23 @@ async fn launch(world: &World, group: &[Arc<Claim>], wanted: &[Arc<Claim>]) -> R
         world.set_claim_finalizers(claim, claim.meta.finalizers_with(TERMINATION)).await?;
     }
     let span = first.trace(tracing::info_span!("launch", id = first.launch.id, count = first.launch.count));
-    match ask_provider(world, first, wanted).instrument(span.clone()).await {
-        Ok(Ok(outcome)) => share_out(world, group, wanted, outcome).instrument(span).await,
-        Ok(Err(refusal)) => {
-            complete_all(wanted.iter().map(|claim| refuse(world, claim, &refusal)).collect()).await
+    let attempt = async {
+        match ask_provider(world, first, wanted).await? {
+            Ok(outcome) => share_out(world, group, wanted, outcome).await,
+            Err(refusal) => {
+                complete_all(wanted.iter().map(|claim| refuse(world, claim, &refusal)).collect()).await
+            }
         }
-        Err(error) => {
-            let failed = Finding::unknown(LAUNCHED, "LaunchFailed", format!("{error:#}"));
-            // The launch's own error says more than a failure to record it, and both lead to a retry.
-            let reports = wanted.iter().map(|claim| world.report(claim, vec![failed.clone()])).collect();
-            let _ = complete_all(reports).await;
-            Err(error)
-        }
+    };
+    let result = attempt.instrument(span).await;
+    // The condition starts the launch's time-out, also for a claim that has an instance and cannot record it.
+    if let Some(error) = result.as_ref().err().filter(|error| !is_outdated(error)) {
+        let failed = Finding::unknown(LAUNCHED, "LaunchFailed", format!("{error:#}"));
+        // This fails for the claims that have moved on, and the others get another attempt anyway.
+        let _ = complete_all(wanted.iter().map(|claim| world.report(claim, vec![failed.clone()])).collect())
+            .await;
     }
+    result
 }
 
 /// The outer error is worth another attempt, and the inner one is not.

@@ -48,7 +48,7 @@ pub async fn run(world: &World, claim: &Claim, nodes: &[Arc<Node>], volumes: &[S
             }
             return world.report(claim, findings).await.map(|()| wait);
         }
-        Step::SkipDrain if world.has_node_of(claim).await? && node.is_none() => return Ok(Some(WATCH_LAG)),
+        Step::SkipDrain if node.is_none() && world.has_node_of(claim).await? => return Ok(Some(WATCH_LAG)),
         Step::SkipDrain => world.report(claim, vec![Finding::yes(INSTANCE_TERMINATING)]).await?,
         Step::EndInstance => return end_instance(world, claim, nodes).await,
     }
