@@ -17,6 +17,13 @@ pub enum Axis<'a> {
     Volumes(&'a str),
 }
 
+impl Axis<'_> {
+    /// Whether it is an extended resource, such as a GPU.
+    pub fn is_device(self) -> bool {
+        matches!(self, Self::Resource(name) if name.contains('/'))
+    }
+}
+
 /// The axes that the pending pods use. Nothing else can keep them off a node.
 #[derive(Debug)]
 pub struct Axes<'a>(Vec<Axis<'a>>);

@@ -102,8 +102,7 @@ impl<'a> Inquiry<'a, '_> {
         let Problem { offers, axes, sizes, .. } = *self.problem;
         // Devices first: "no type has a GPU" says more than the CPUs of types that have none.
         let needs = axes.iter().zip(sizes[self.request.demand].iter().copied()).enumerate();
-        let is_device = |axis: Axis| matches!(axis, Axis::Resource(name) if name.contains('/'));
-        for (index, (axis, needed)) in needs.sorted_by_key(|&(_, (axis, _))| !is_device(axis)) {
+        for (index, (axis, needed)) in needs.sorted_by_key(|&(_, (axis, _))| !axis.is_device()) {
             let room = |offer: usize| offers.all[offer].machine.room[index];
             let mut passing = offers.none();
             passing.extend(self.left.ones().filter(|&offer| room(offer) >= needed));

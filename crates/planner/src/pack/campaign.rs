@@ -7,7 +7,7 @@ use std::rc::Rc;
 use itertools::Itertools;
 
 use super::dither::Dither;
-use super::duals::{self, Duals, Proportions, Vector};
+use super::duals::{self, Duals, Proportions, Supply, Vector};
 use super::fill::{Candidate, Fill};
 use super::menus::{Choice, Menu};
 use super::stock::{Pile, add_to};
@@ -37,8 +37,8 @@ pub(super) struct Campaign<'c, 'k> {
     piles: &'c mut [Pile<'k>],
     classes: &'c Classes<'c>,
     menu: Rc<Menu>,
-    /// By choice: the room that pods of this market could fill.
-    usable: Vec<Vector>,
+    /// By choice.
+    supplies: Vec<Supply>,
     /// The own piles that are still to be opened for, largest first.
     own: Range<usize>,
     /// By pile: how many of its pods this campaign should take. The rest is for later ones.
@@ -86,9 +86,9 @@ impl<'c, 'k> Campaign<'c, 'k> {
 
         let in_market = || rings.iter().flatten().copied().filter(|&index| due[index] > 0);
         let proportions = Proportions::of(axes, in_market().map(|index| &piles[index].kind.size));
-        let usable = menu.choices.iter().map(|choice| proportions.usable(&choice.room)).collect();
+        let supplies = menu.choices.iter().map(|choice| proportions.supply(choice)).collect();
         let paced = in_market().filter(|&index| piles[index].kind.per_node < piles[index].left).collect();
-        Self { piles, classes, menu, usable, own, due, demand, rings, paced }
+        Self { piles, classes, menu, supplies, own, due, demand, rings, paced }
     }
 
     pub fn run(mut self, ledger: &mut Ledger, dither: &mut Dither, aim: Aim, bins: &mut Vec<Bin>) {
@@ -112,20 +112,17 @@ impl<'c, 'k> Campaign<'c, 'k> {
     fn open(&mut self, seed: usize, ledger: &Ledger, dither: &mut Dither, aim: Aim) -> Option<Bin> {
         let menu = self.menu.clone();
         let affordable =
-            || menu.choices.iter().enumerate().filter(|(_, choice)| ledger.affords(&choice.charges));
+            menu.choices.iter().enumerate().filter(|(_, choice)| ledger.affords(&choice.charges));
         let seed_size = &self.piles[seed].kind.size;
-        let possible = affordable().filter(|(_, choice)| seed_size.fits_in(&choice.room)).collect_vec();
+        let possible = affordable.filter(|(_, choice)| seed_size.fits_in(&choice.room)).collect_vec();
         if possible.is_empty() {
             return None;
         }
 
-        self.paced.retain(|&index| self.piles[index].left > self.piles[index].kind.per_node);
-        let hosts = self.paced.iter().map(|&index| self.hosts_needed(index)).fold(0.0, f64::max);
-        let duals = duals::solve(
-            affordable().map(|(index, choice)| (choice.cost, &self.usable[index])),
-            &self.demand,
-            hosts,
-        );
+        let hosts = self.count_hosts();
+        let supplies =
+            self.supplies.iter().zip(&menu.choices).filter(|(_, choice)| ledger.affords(&choice.charges));
+        let duals = duals::solve(supplies.map(|(supply, _)| supply), &self.demand, hosts);
         let short_of_nodes = |choice: &Choice| {
             ledger.nodes_left(&choice.charges).is_some_and(|left| left as f64 <= duals.nodes.ceil())
         };
@@ -141,6 +138,27 @@ impl<'c, 'k> Campaign<'c, 'k> {
             lots.push(Lot { kind: self.piles[candidate.pile].id, count });
         }
         Some(Bin { choice: fill.choice.clone(), lots })
+    }
+
+    /// How many hosts the pods that cannot share one still need, and how much of a host each choice is.
+    fn count_hosts(&mut self) -> f64 {
+        self.paced.retain(|&index| self.piles[index].left > self.piles[index].kind.per_node);
+        let hosts = self.paced.iter().map(|&index| self.hosts_needed(index)).fold(0.0, f64::max);
+        if hosts == 0.0 {
+            return hosts;
+        }
+        // A node too small for its part of these pods leaves some of them needing as many hosts as before.
+        let mut part = Vector::from_elem(0.0, self.demand.len());
+        for &index in &self.paced {
+            let pace = self.hosts_needed(index) / hosts;
+            let per_node = f64::from(self.piles[index].kind.per_node);
+            add_to(&mut part, self.piles[index].kind, pace * per_node);
+        }
+        for supply in &mut self.supplies {
+            let needed = supply.room.iter().zip(&part).filter(|&(_, &part)| part > 0.0);
+            supply.hosts = needed.map(|(room, part)| room / part).fold(1.0, f64::min);
+        }
+        hosts
     }
 
     fn hosts_needed(&self, pile: usize) -> f64 {
@@ -215,30 +233,31 @@ impl<'c, 'k> Campaign<'c, 'k> {
         duals: &'f Duals,
         aim: Aim,
     ) -> Option<Fill<'f>> {
-        let mut supply = Vector::from_elem(0.0, self.demand.len());
+        let mut on_hand = Vector::from_elem(0.0, self.demand.len());
         for candidate in candidates.iter().filter(|candidate| candidate.in_market) {
-            add_to(&mut supply, candidate.kind, candidate.left.min(candidate.kind.per_node).into());
+            add_to(&mut on_hand, candidate.kind, candidate.left.min(candidate.kind.per_node).into());
         }
         // Lower is better: what is paid, beyond the worth of other markets' pods, for each unit of progress.
-        let rate = |cost: f64, own: f64, guests: f64| match aim {
-            Aim::LowestPrice => (cost - guests) / (own + duals.host_price),
-            Aim::FewestNodes => cost.powf(0.01) / own,
+        let rate = |supply: &Supply, own: f64, guests: f64| match aim {
+            Aim::LowestPrice => (supply.cost - guests) / (own + supply.hosts * duals.host_price),
+            Aim::FewestNodes => supply.cost.powf(0.01) / own,
         };
         let promise = |&(index, choice): &(usize, &'f Rc<Choice>)| {
-            let filled = self.usable[index].iter().zip(&supply).map(|(room, supply)| room.min(*supply));
+            let supply = &self.supplies[index];
+            let filled = supply.room.iter().zip(&on_hand).map(|(room, on_hand)| room.min(*on_hand));
             let most = filled.zip(&duals.unit_prices).map(|(amount, price)| amount * price).sum();
-            (rate(choice.cost, most, 0.0), most, choice)
+            (rate(supply, most, 0.0), most, supply, choice)
         };
         let ranked = possible.iter().map(promise).sorted_by(|a, b| a.0.total_cmp(&b.0));
 
         let mut best: Option<(f64, Fill)> = None;
-        for (promised, most, choice) in ranked.take((EFFORT / candidates.len()).max(MIN_FILLS)) {
+        for (promised, most, supply, choice) in ranked.take((EFFORT / candidates.len()).max(MIN_FILLS)) {
             if best.as_ref().is_some_and(|(rate, _)| *rate <= promised) {
                 break;
             }
             let fill = Fill::new(choice, candidates, self.classes, &duals.unit_prices, most);
             let (own, guests) = fill.value();
-            let achieved = rate(choice.cost, own, guests);
+            let achieved = rate(supply, own, guests);
             if best.as_ref().is_none_or(|(rate, _)| achieved < *rate) {
                 best = Some((achieved, fill));
             }

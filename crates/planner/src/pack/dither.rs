@@ -1,4 +1,4 @@
-/// A fixed sequence of fractions that spreads evenly, for rounding and sampling without randomness.
+/// A fixed sequence of fractions for rounding and sampling, so that the same snapshot gives the same plan.
 #[derive(Debug, Default)]
 pub struct Dither(u64);
 

@@ -5,6 +5,7 @@
 
 use smallvec::SmallVec;
 
+use super::Choice;
 use crate::amounts::Amounts;
 
 pub type Vector = SmallVec<[f64; 4]>;
@@ -27,6 +28,15 @@ pub struct Duals {
     pub nodes: f64,
 }
 
+/// What the programme may buy.
+pub struct Supply {
+    pub cost: f64,
+    /// The room that the pods could fill.
+    pub room: Vector,
+    /// How much of a host it is, to the pods that need many.
+    pub hosts: f64,
+}
+
 /// For each pair of axes, the most that any pod needs of the first for a unit of the second.
 pub struct Proportions(Vec<Vector>);
 
@@ -43,8 +53,12 @@ impl Proportions {
         Self(most)
     }
 
+    pub fn supply(&self, choice: &Choice) -> Supply {
+        Supply { cost: choice.cost, room: self.usable(&choice.room), hosts: 1.0 }
+    }
+
     /// The part of `room` that these pods could fill before another axis runs out.
-    pub fn usable(&self, room: &Amounts) -> Vector {
+    fn usable(&self, room: &Amounts) -> Vector {
         let usable = |ratios: &Vector| {
             let bounds = ratios.iter().zip(room.iter()).filter(|(ratio, _)| ratio.is_finite());
             bounds.map(|(ratio, &other)| ratio * other as f64).fold(f64::INFINITY, f64::min)
@@ -53,15 +67,14 @@ impl Proportions {
     }
 }
 
-/// `types` are the costs and usable room of what may be bought.
-pub fn solve<'t>(types: impl Iterator<Item = (f64, &'t Vector)>, demand: &[f64], hosts: f64) -> Duals {
+pub fn solve<'t>(supplies: impl Iterator<Item = &'t Supply>, demand: &[f64], hosts: f64) -> Duals {
     // Each column is scaled by its demand and each row by its cost, so that all numbers are near 1.
     let share = |supply: f64, demand: f64| if demand > 0.0 { (supply / demand).min(1.0) } else { 0.0 };
     let mut tableau = Tableau::new(demand.len() + 1);
     let mut costs = Vec::new();
-    for (cost, room) in types {
+    for &Supply { cost, ref room, hosts: own_hosts } in supplies {
         let shares = room.iter().zip(demand).map(|(&supply, &demand)| share(supply, demand));
-        tableau.add_row(shares.chain([share(1.0, hosts)]).map(|share| share / cost));
+        tableau.add_row(shares.chain([share(own_hosts, hosts)]).map(|share| share / cost));
         costs.push(cost);
     }
     let alone = tableau.column_bounds();
@@ -146,9 +159,11 @@ impl Tableau {
 
 #[cfg(test)]
 mod tests {
-    use smallvec::smallvec;
-
     use super::*;
+
+    fn supply(cost: f64, room: &[f64]) -> Supply {
+        Supply { cost, room: room.into(), hosts: 1.0 }
+    }
 
     fn assert_near(actual: f64, expected: f64) {
         assert!((actual - expected).abs() < 1e-6, "{actual} is not {expected}");
@@ -156,8 +171,8 @@ mod tests {
 
     #[test]
     fn a_mix_of_two_types_prices_both_resources() {
-        let rooms: [Vector; 3] = [smallvec![4.0, 8.0], smallvec![4.0, 16.0], smallvec![4.0, 32.0]];
-        let duals = solve([12.0, 16.0, 30.0].into_iter().zip(&rooms), &[400.0, 1200.0], 0.0);
+        let types = [supply(12.0, &[4.0, 8.0]), supply(16.0, &[4.0, 16.0]), supply(30.0, &[4.0, 32.0])];
+        let duals = solve(types.iter(), &[400.0, 1200.0], 0.0);
         assert_near(duals.unit_prices[0], 2.0);
         assert_near(duals.unit_prices[1], 0.5);
         assert_near(duals.nodes, 100.0);
@@ -165,8 +180,7 @@ mod tests {
 
     #[test]
     fn pods_that_need_many_hosts_put_a_price_on_a_host() {
-        let rooms: [Vector; 2] = [smallvec![1.0], smallvec![10.0]];
-        let duals = solve([2.0, 11.0].into_iter().zip(&rooms), &[100.0], 55.0);
+        let duals = solve([supply(2.0, &[1.0]), supply(11.0, &[10.0])].iter(), &[100.0], 55.0);
         assert_near(duals.host_price, 1.0);
         assert_near(duals.nodes, 55.0);
     }

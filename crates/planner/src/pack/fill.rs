@@ -11,13 +11,13 @@ use crate::rules::Tally;
 
 /// This much of a node is a cross-section of all that is due, so that what remains stays as easy to pack as
 /// the whole was. The rest goes to large pods, and to closing gaps.
-const CROSS_SECTION: f64 = 0.6;
+const CROSS_SECTION: f64 = 0.7;
 
 /// Guests can go elsewhere, so they weigh a little less.
 const GUEST_WEIGHT: f64 = 0.7;
 
 /// How strongly the choice of the next pod favours the emptiest axis over sheer size, from 0 to 1.
-const BALANCE: f64 = 0.7;
+const BALANCE: f64 = 0.6;
 
 /// A node that is within this share of all it could hold is not worth more search.
 const FULL_ENOUGH: f64 = 0.999;

@@ -141,6 +141,7 @@ fn pack_tier(problem: &mut Problem, progress: &mut Progress, items: &mut [Item],
 
     let (mut kinds, mut lots, mut waiting) = (Vec::new(), Vec::new(), Vec::new());
     for ((size, class, roles), queue) in queues {
+        let class = with_enough_devices(problem, class, size);
         let Some((class, menu)) = problem.menus.holding(&mut problem.classes, class, size) else { continue };
         let per_node = Tally::default().headroom(&roles);
         lots.push(Lot { kind: kinds.len(), count: queue.iter().map(|&index| items[index].pods.count).sum() });
@@ -164,4 +165,12 @@ fn pack_tier(problem: &mut Problem, progress: &mut Progress, items: &mut [Item],
         }
         progress.drafts.push(draft);
     }
+}
+
+/// Devices come in few and whole units, so pods that need several cannot use the types that sell them
+/// cheapest. A class of their own gets them valued at what they really cost.
+fn with_enough_devices(problem: &mut Problem, class: ClassId, size: &Amounts) -> ClassId {
+    let axes = problem.axes.iter().zip(size.iter());
+    let devices: Amounts = axes.map(|(axis, &amount)| if axis.is_device() { amount } else { 0 }).collect();
+    if devices.iter().all(|&amount| amount == 0) { class } else { problem.classes.fitting(class, &devices) }
 }

@@ -73,13 +73,13 @@ fn appraise(piles: &mut [Pile], ledger: &Ledger) {
     let Some(first) = piles.first().map(|pile| pile.kind) else { return };
     let proportions = Proportions::of(first.size.len(), piles.iter().map(|pile| &pile.kind.size));
     let affordable = first.menu.choices.iter().filter(|choice| ledger.affords(&choice.charges));
-    let types = affordable.map(|choice| (choice.cost, proportions.usable(&choice.room))).collect_vec();
+    let supplies = affordable.map(|choice| proportions.supply(choice)).collect_vec();
 
     let mut demand = Vector::from_elem(0.0, first.size.len());
     for pile in piles.iter() {
         add_to(&mut demand, pile.kind, pile.left.into());
     }
-    let duals = duals::solve(types.iter().map(|(cost, room)| (*cost, room)), &demand, 0.0);
+    let duals = duals::solve(supplies.iter(), &demand, 0.0);
     for pile in piles {
         pile.value = pile.kind.size.value(&duals.unit_prices);
     }
