@@ -17,7 +17,7 @@ const MAX_MEBIBYTES: usize = 256;
 /// The schemas inside CustomResourceDefinitions are the deepest that people bring, at about 40.
 const MAX_DEPTH: usize = 100;
 /// How many more values than bytes a YAML file may come to once its aliases are expanded.
-const MAX_ALIASED_VALUES: usize = 1_000_000;
+const MAX_ALIASED_VALUES: usize = 100_000;
 
 const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
 

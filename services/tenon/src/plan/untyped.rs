@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context, bail};
+use anyhow::{Context, ensure};
 use indexmap::IndexMap;
 use kube::Resource;
 use serde::Serialize;
@@ -26,6 +26,8 @@ const CLUSTER_SCOPED: [&str; 11] = [
     "RuntimeClass",
     "StorageClass",
 ];
+
+const MAX_NAME_LENGTH: usize = 253;
 
 pub struct Untyped {
     pub file: Arc<str>,
@@ -58,6 +60,7 @@ impl Untyped {
         let text = |field: &Value| field.as_str().filter(|text| !text.is_empty()).map(str::to_owned);
         let kind = text(&value["kind"]).context("kind: is required")?;
         let api_version = text(&value["apiVersion"]).context("apiVersion: is required")?;
+        ensure!(!is_mistyped(&api_version, &kind), "kind: {api_version} has no kind {kind:?}");
         let metadata = &value["metadata"];
         let generated = || Some(format!("{}{serial}", text(&metadata["generateName"])?));
         let name = text(&metadata["name"]).or_else(generated);
@@ -91,9 +94,8 @@ impl Untyped {
         // An object with a UID comes from an API server, which has checked its fields.
         let unchecked = self.value["metadata"]["uid"].is_null().then(|| self.value.clone());
         let mut object: K = tenon_crds::from_manifest(self.value)?;
-        if self.name.is_none() {
-            bail!("metadata.name: is required");
-        }
+        check_name("metadata.name", self.name.as_deref().context("metadata.name: is required")?)?;
+        self.namespace.iter().try_for_each(|namespace| check_name("metadata.namespace", namespace))?;
         if let Some(written) = unchecked {
             let unknown = unknown_fields::between(&written, &serde_json::to_value(&object)?);
             remarks.extend(unknown.iter().map(|field| format!("{field}: unknown field, ignored")));
@@ -102,4 +104,22 @@ impl Untyped {
         object.meta_mut().namespace = self.namespace;
         Ok(object)
     }
+}
+
+/// The kinds of these groups are all in upper camel case. Skipping a `deployment` would leave out its pods.
+fn is_mistyped(api_version: &str, kind: &str) -> bool {
+    let is_camel_case = kind.starts_with(|c: char| c.is_ascii_uppercase())
+        && kind.contains(|c: char| c.is_ascii_lowercase())
+        && kind.chars().all(|c| c.is_ascii_alphanumeric());
+    let is_known_group = !api_version.contains('.') || api_version.starts_with("karpenter.");
+    is_known_group && !is_camel_case
+}
+
+fn check_name(field: &str, name: &str) -> anyhow::Result<()> {
+    let is_allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-' || c == '.';
+    ensure!(
+        name.len() <= MAX_NAME_LENGTH && name.chars().all(is_allowed),
+        "{field}: may have up to {MAX_NAME_LENGTH} lower-case letters, digits, hyphens and dots"
+    );
+    Ok(())
 }
