@@ -1,0 +1,136 @@
+//! The launcher by itself, given claims that no scheduler watches over.
+
+use anyhow::{Context, ensure};
+use k8s_openapi::api::core::v1::Node;
+use kube::ResourceExt;
+use serde_json::{Value, json};
+use tenon_crds::{annotations, conditions, labels};
+use tenon_e2e::{Cluster, DEFAULT_POOL, INFLATE, eventually, quick_settings, within_deadline};
+use tenon_loadtest::cloud::InstanceState;
+use tenon_loadtest::{SandboxSettings, Service};
+
+const LOG_AGENT: &str = include_str!("../../fixtures/log-agent.yaml");
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_launch_with_a_missing_and_a_deleted_claim_leaves_only_the_instance_that_is_wanted() {
+    let cluster = start().await;
+    let hold = cluster.cloud().hold_fleet_replies();
+    for (name, index) in [("deleted", "0"), ("kept", "2")] {
+        let launch = json!({
+            annotations::LAUNCH_ID: "three",
+            annotations::LAUNCH_COUNT: "3",
+            annotations::LAUNCH_INDEX: index,
+        });
+        cluster.apply(&claim(name, launch).to_string()).await;
+    }
+    let mut launched = within_deadline("CreateFleet has launched", hold.held()).await;
+    launched.sort();
+    cluster.kubectl("delete nodeclaim deleted --wait=false").await;
+    hold.release();
+
+    eventually("only the third instance, its claim and its Node are left", async || {
+        let alive = cluster.instances().into_iter().filter(|each| each.state != InstanceState::Terminated);
+        let alive: Vec<_> = alive.map(|instance| instance.id).collect();
+        ensure!(alive == launched[2..], "{alive:?} are alive");
+        let [claim] = &cluster.claims().await[..] else { anyhow::bail!("there is not just one claim") };
+        let status = claim.status.as_ref().context("the claim has no status")?;
+        ensure!(status.provider_id.as_ref().is_some_and(|id| id.ends_with(&launched[2])));
+        ensure!(
+            status.conditions.is_true(conditions::READY)
+                && claim.annotations().contains_key(annotations::TAGGED)
+        );
+        ensure!(cluster.nodes().await.len() == 1, "a Node is left over");
+        Ok(())
+    })
+    .await;
+    assert_eq!(cluster.instances().len(), 3);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_hold_that_nobody_releases_ends_by_itself_and_leaves_a_users_cordon() {
+    let mut cluster = start().await;
+    let mut history = cluster.record::<Node>().await;
+    cluster.apply(LOG_AGENT).await;
+    cluster.apply(&claim("held", json!({annotations::SEATS: "1"})).to_string()).await;
+
+    let node = eventually("the node is reserved", async || {
+        cluster.nodes().await.into_iter().find(is_reserved).context("it is not")
+    })
+    .await;
+    let daemon = cluster.pods("log-agent").await.remove(0);
+    assert_eq!(daemon.spec.unwrap().node_name, node.metadata.name);
+    cluster.kill(Service::Launcher);
+    let registered =
+        history.changes().iter().filter(|change| change.object.labels().contains_key(labels::REGISTERED));
+    assert!(registered.map(|change| &change.object).all(|node| is_cordoned(node) != is_reserved(node)));
+
+    cluster.kubectl(&format!("cordon {}", node.name_any())).await;
+    cluster.restart(Service::Launcher).unwrap();
+    let node = eventually("the hold has ended", async || {
+        cluster.nodes().await.into_iter().find(|node| !is_reserved(node)).context("it has not")
+    })
+    .await;
+    assert!(is_cordoned(&node));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_deleted_class_outlasts_a_claim_whose_grace_period_ends_a_protected_pod() {
+    let cluster = start().await;
+    let mut claim = claim("graceful", json!({}));
+    claim["spec"]["terminationGracePeriod"] = json!("10s");
+    cluster.apply(&claim.to_string()).await;
+    cluster.apply(INFLATE).await;
+    cluster.scale("inflate", 1).await;
+    let pod = cluster.wait_until_running("inflate", 1).await.remove(0);
+    cluster.kubectl(&format!("annotate pod {} {}=true", pod.name_any(), annotations::DO_NOT_DISRUPT)).await;
+
+    cluster.kubectl("delete ec2nodeclass default --wait=false").await;
+    wait_for_event(&cluster, "WaitingOnNodeClaimTermination").await;
+    assert_eq!(cluster.cloud().instance_profiles().len(), 2, "the account's own, and the class's");
+
+    cluster.kubectl("delete nodeclaim graceful --wait=false").await;
+    wait_for_event(&cluster, "Disrupted").await;
+    eventually("the class is gone", async || {
+        ensure!(cluster.kubectl("get ec2nodeclasses -o name").await.trim().is_empty(), "it remains");
+        Ok(())
+    })
+    .await;
+    assert!(cluster.events("Evicted").await.is_empty());
+    assert_eq!(cluster.instances()[0].state, InstanceState::Terminated);
+    assert_eq!(cluster.cloud().instance_profiles().len(), 1);
+}
+
+async fn start() -> Cluster {
+    let cluster =
+        Cluster::start_with(SandboxSettings { services: vec![Service::Launcher], ..quick_settings() }).await;
+    cluster.apply(DEFAULT_POOL).await;
+    cluster.kubectl("wait ec2nodeclass/default --for=condition=Ready --timeout=300s").await;
+    cluster
+}
+
+fn claim(name: &str, annotations: Value) -> Value {
+    json!({
+        "apiVersion": "karpenter.sh/v1",
+        "kind": "NodeClaim",
+        "metadata": {"name": name, "annotations": annotations, "labels": {labels::NODE_POOL: "default"}},
+        "spec": {
+            "nodeClassRef": {"group": "karpenter.k8s.aws", "kind": "EC2NodeClass", "name": "default"},
+            "requirements": [{"key": labels::INSTANCE_TYPE, "operator": "In", "values": ["c6a.xlarge"]}],
+        },
+    })
+}
+
+async fn wait_for_event(cluster: &Cluster, reason: &str) {
+    eventually(reason, async || cluster.events(reason).await.pop().context("there is no such event")).await;
+}
+
+fn is_cordoned(node: &Node) -> bool {
+    node.spec.as_ref().is_some_and(|spec| spec.unschedulable == Some(true))
+}
+
+fn is_reserved(node: &Node) -> bool {
+    node.spec
+        .iter()
+        .flat_map(|spec| spec.taints.iter().flatten())
+        .any(|taint| taint.key == "tenon.sh/reserved")
+}
