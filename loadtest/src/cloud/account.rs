@@ -8,15 +8,16 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::catalog::{self, Catalog};
-use super::ec2::{self, Fleet, Instances, LaunchTemplate, Network};
+use super::ec2::{self, Fleet, Health, InstanceState, Instances, LaunchTemplate, Network};
 use super::error::{ApiError, ApiResult};
 use super::faults::Refusals;
 use super::iam::{self, InstanceProfile};
 use super::images::Images;
 use super::params::Params;
+use super::queue::Queue;
 use super::settings::CloudSettings;
 use super::throttle::Throttle;
-use super::{eks, pricing, ssm};
+use super::{Notice, eks, policy, pricing, sqs, ssm};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Service {
@@ -24,6 +25,7 @@ pub(super) enum Service {
     Eks,
     Iam,
     Pricing,
+    Sqs,
     Ssm,
 }
 
@@ -39,6 +41,8 @@ pub(super) struct Reply {
     pub body: Value,
     /// How long the call takes.
     pub delay: Duration,
+    /// How long a `ReceiveMessage` that found nothing goes on looking.
+    pub poll_for: Duration,
     /// The instances of a fleet.
     pub launched: Vec<String>,
 }
@@ -60,6 +64,8 @@ pub struct CallCount {
 
 pub(super) struct Account {
     pub settings: CloudSettings,
+    /// Where the account is served. The queue's URL starts with it.
+    pub endpoint: String,
     pub catalog: Catalog,
     pub images: Images,
     pub network: Network,
@@ -70,6 +76,9 @@ pub(super) struct Account {
     pub profiles: IndexMap<String, InstanceProfile>,
     /// By client token.
     pub fleets: HashMap<String, Fleet>,
+    /// By instance id. An instance that is not here is healthy.
+    pub health: HashMap<String, Health>,
+    pub queue: Queue,
     pub refusals: Refusals,
     pub throttle: Throttle,
     pub calls: BTreeMap<String, CallCount>,
@@ -80,6 +89,7 @@ impl Account {
     pub fn new(settings: CloudSettings) -> anyhow::Result<Self> {
         let profile = InstanceProfile::made_by_administrator();
         Ok(Self {
+            endpoint: String::new(),
             catalog: catalog::load()?,
             images: Images::published(),
             network: Network::new(),
@@ -87,6 +97,8 @@ impl Account {
             templates: IndexMap::new(),
             profiles: IndexMap::from([(profile.name.clone(), profile)]),
             fleets: HashMap::new(),
+            health: HashMap::new(),
+            queue: Queue::default(),
             refusals: Refusals::default(),
             throttle: Throttle::new(settings.throttles),
             calls: BTreeMap::new(),
@@ -97,7 +109,16 @@ impl Account {
 
     /// Makes the changes that time alone brings. `now` must never go backwards.
     pub fn advance(&mut self, now: Timestamp) {
-        self.instances.advance(now, |instance| self.network.release(instance.zone, instance.private_ip));
+        self.instances.advance(now, self.settings.shutting_down_for);
+        for instance in self.instances.take_transitions() {
+            if instance.state == InstanceState::Terminated {
+                self.network.release(instance.zone, instance.private_ip);
+            }
+            if self.settings.announce_state_changes {
+                self.announce(&instance.id, Notice::StateChange(instance.state), now);
+            }
+        }
+        self.queue.expire(now);
     }
 
     pub fn handle(&mut self, call: &Call, now: Timestamp) -> ApiResult<Reply> {
@@ -112,6 +133,9 @@ impl Account {
         match (service, action.as_str()) {
             (Service::Ec2, _) => ec2::handle(self, action, input, now),
             (Service::Iam, _) => iam::handle(self, action, input, now).map(Reply::from),
+            (Service::Sqs, _) => {
+                policy::use_queue(action).and_then(|()| sqs::handle(self, action, input, now))
+            }
             (Service::Eks, "DescribeCluster") => eks::describe_cluster(self, input).map(Reply::from),
             (Service::Pricing, "GetProducts") => pricing::get_products(self, input).map(Reply::from),
             (Service::Ssm, "GetParameter") => ssm::get_parameter(self, input).map(Reply::from),

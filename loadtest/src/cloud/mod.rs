@@ -12,12 +12,16 @@ mod error;
 mod faults;
 mod iam;
 mod images;
+mod interruptions;
+mod notices;
 mod paging;
 mod params;
 mod policy;
 mod pricing;
+mod queue;
 mod server;
 mod settings;
+mod sqs;
 mod ssm;
 mod tags;
 #[cfg(test)]
@@ -30,15 +34,18 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 
 use anyhow::Context;
+use jiff::Timestamp;
 use tokio::net::TcpListener;
 use tokio::sync::watch;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 pub use account::CallCount;
 pub use catalog::{CapacityType, InstanceType, Zone};
-pub use ec2::{Instance, InstanceState, LaunchTemplate};
+pub use ec2::{Instance, InstanceState, LaunchTemplate, ScheduledEvent, StatusCheck};
 pub use faults::{CapacityError, FleetHold, Refusal, RefusalId};
 pub use iam::InstanceProfile;
+pub use notices::Notice;
+pub use queue::Message;
 pub use settings::{Bucket, CloudSettings, Throttles};
 pub use tags::Tags;
 
@@ -51,6 +58,8 @@ pub const CLUSTER_NAME: &str = "sandbox";
 pub const REGION: &str = "us-east-1";
 /// The only role that the caller may give to instances.
 pub const NODE_ROLE: &str = "KarpenterNodeRole-sandbox";
+/// The name of the account's only SQS queue.
+pub const INTERRUPTION_QUEUE: &str = CLUSTER_NAME;
 const ACCOUNT_ID: &str = "111122223333";
 
 /// A running simulated cloud. It stops serving when the last clone is dropped.
@@ -64,11 +73,13 @@ pub struct Cloud {
 impl Cloud {
     /// Starts serving on a free loopback port.
     pub async fn start(settings: CloudSettings) -> anyhow::Result<Self> {
-        let server = Arc::new(Server::new(Account::new(settings)?));
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))
             .await
             .context("binding the simulated cloud's port")?;
         let address = listener.local_addr()?;
+        let mut account = Account::new(settings)?;
+        account.endpoint = format!("http://{address}");
+        let server = Arc::new(Server::new(account));
         let stop = CancellationToken::new();
         tokio::spawn(server.clone().run(listener, stop.clone()));
         Ok(Self { server, address, _stop_on_drop: Arc::new(stop.drop_guard()) })
@@ -77,6 +88,11 @@ impl Cloud {
     /// The value for `AWS_ENDPOINT_URL`.
     pub fn endpoint(&self) -> String {
         format!("http://{}", self.address)
+    }
+
+    /// The time on the clock behind all of the cloud's records.
+    pub fn now(&self) -> Timestamp {
+        self.server.with_account(|_, now| now)
     }
 
     /// Every instance ever launched, oldest first. This includes terminated ones, and those that the API does

@@ -32,15 +32,7 @@ impl Paging {
         items: impl IntoIterator<Item = T>,
         wanted: impl Fn(&T) -> bool,
     ) -> ApiResult<Page<T>> {
-        let size = match input.parse(self.size_parameter)? {
-            None => self.default_size,
-            Some(size) if self.sizes.contains(&size) => size,
-            Some(size) => {
-                let (name, least, most) = (self.size_parameter, self.sizes.start(), self.sizes.end());
-                let message = format!("Value ({size}) for parameter {name} must be from {least} to {most}.");
-                return Err(ApiError::new("InvalidParameterValue", message));
-            }
-        };
+        let size = input.within(self.size_parameter, self.sizes.clone())?.unwrap_or(self.default_size);
         let start = match input.text(self.token_parameter) {
             None => 0,
             Some(token) => {

@@ -1,6 +1,8 @@
 //! A call's input as a tree, whichever protocol brought it.
 
 use std::collections::BTreeMap;
+use std::fmt::Display;
+use std::ops::RangeInclusive;
 use std::str::FromStr;
 
 use serde_json::Value;
@@ -78,6 +80,30 @@ impl Params {
 
     pub fn parse<T: FromStr>(&self, path: &str) -> ApiResult<Option<T>> {
         self.text(path).map(|text| text.parse().map_err(|_| ApiError::invalid_value(path, text))).transpose()
+    }
+
+    pub fn within<T: FromStr + PartialOrd + Display>(
+        &self,
+        path: &str,
+        range: RangeInclusive<T>,
+    ) -> ApiResult<Option<T>> {
+        match self.parse(path)? {
+            Some(value) if !range.contains(&value) => {
+                let (least, most) = range.into_inner();
+                let message = format!("Value ({value}) for parameter {path} must be from {least} to {most}.");
+                Err(ApiError::new("InvalidParameterValue", message))
+            }
+            value => Ok(value),
+        }
+    }
+
+    /// Checks the length of a list.
+    pub fn at_most(&self, path: &str, most: usize) -> ApiResult<()> {
+        if self.at(path).items().count() > most {
+            let message = format!("The parameter {path} can have at most {most} members.");
+            return Err(ApiError::new("InvalidParameterValue", message));
+        }
+        Ok(())
     }
 
     pub fn flag(&self, path: &str) -> ApiResult<bool> {

@@ -49,6 +49,14 @@ pub(super) fn change_profile(name: &str, tags: &Tags) -> ApiResult<()> {
     require(IAM_DENIED, &format!("change the instance profile {name}"), tags, &[OWNED, IN_REGION, CLASS])
 }
 
+/// The permission `sqs:DeleteMessage` also covers its batch form.
+pub(super) fn use_queue(action: &str) -> ApiResult<()> {
+    match action {
+        "GetQueueUrl" | "ReceiveMessage" | "DeleteMessage" | "DeleteMessageBatch" => Ok(()),
+        _ => Err(denied("AccessDeniedException", &format!("perform sqs:{action}"))),
+    }
+}
+
 pub(super) fn denied(code: &'static str, deed: &str) -> ApiError {
     ApiError::new(code, format!("The caller is not authorized to {deed}.")).with_status(StatusCode::FORBIDDEN)
 }

@@ -16,11 +16,11 @@ use tokio_util::sync::CancellationToken;
 use super::account::{Account, Service};
 use super::error::{ApiError, ApiResult};
 use super::faults::FleetGate;
-use super::wire;
+use super::{sqs, wire};
 
 /// A fleet with an override for every type in every zone is under 2 MiB.
 const MAX_REQUEST_BYTES: usize = 8 << 20;
-/// How late watchers can hear of a change that time alone brought.
+/// How late watchers can hear of a change that time alone brought, and a long poll of a message.
 const TICK: Duration = Duration::from_millis(50);
 
 pub(super) struct Server {
@@ -45,7 +45,9 @@ impl Server {
     pub fn with_account<T>(&self, act: impl FnOnce(&mut Account, Timestamp) -> T) -> T {
         let mut account = self.account.lock().unwrap_or_else(PoisonError::into_inner);
         let (timestamp, instant) = self.started;
-        let result = act(&mut account, timestamp + instant.elapsed());
+        let now = timestamp + instant.elapsed();
+        account.advance(now);
+        let result = act(&mut account, now);
         let revision = account.instances.revision();
         self.changes.send_if_modified(|known| std::mem::replace(known, revision) != revision);
         result
@@ -67,7 +69,7 @@ impl Server {
     async fn keep_time(&self) {
         loop {
             tokio::time::sleep(TICK).await;
-            self.with_account(Account::advance);
+            self.with_account(|_, _| ());
         }
     }
 
@@ -78,7 +80,12 @@ impl Server {
                 .with_status(StatusCode::PAYLOAD_TOO_LARGE)
         })?;
         let call = wire::decode(service, &Request::from_parts(head, body))?;
-        let reply = self.with_account(|account, now| account.handle(&call, now))?;
+        let mut reply = self.with_account(|account, now| account.handle(&call, now))?;
+        let deadline = Instant::now() + reply.poll_for;
+        while !reply.poll_for.is_zero() && Instant::now() < deadline {
+            tokio::time::sleep(TICK).await;
+            reply = self.with_account(|account, now| sqs::receive(account, &call.input, now))?;
+        }
         if !reply.delay.is_zero() {
             tokio::time::sleep(reply.delay).await;
         }

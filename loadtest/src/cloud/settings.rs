@@ -18,8 +18,12 @@ pub struct CloudSettings {
     pub visibility_delay: Duration,
     /// How long an instance is `pending`.
     pub pending_for: Duration,
-    /// How long an instance is `shutting-down`.
+    /// How long an instance is `shutting-down` or `stopping`.
     pub shutting_down_for: Duration,
+    /// How long an instance has left once it is interrupted.
+    pub reclaim_after: Duration,
+    /// Whether every change of an instance's state reaches the queue, as under Karpenter's EventBridge rules.
+    pub announce_state_changes: bool,
 }
 
 impl Default for CloudSettings {
@@ -33,6 +37,8 @@ impl Default for CloudSettings {
             visibility_delay: Duration::from_millis(500),
             pending_for: Duration::from_secs(1),
             shutting_down_for: Duration::from_secs(2),
+            reclaim_after: Duration::from_secs(120),
+            announce_state_changes: true,
         }
     }
 }

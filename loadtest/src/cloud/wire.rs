@@ -7,13 +7,14 @@ use http::header::{AUTHORIZATION, CONTENT_TYPE};
 use http::{HeaderMap, Method, Request, StatusCode};
 use serde_json::{Value, json};
 
-use super::REGION;
 use super::account::{Call, Service};
 use super::error::{ApiError, ApiResult};
 use super::params::Params;
+use super::{REGION, sqs};
 
 const XML: &str = "text/xml;charset=UTF-8";
 const AWS_JSON: &str = "application/x-amz-json-1.1";
+const SQS_JSON: &str = "application/x-amz-json-1.0";
 const REST_JSON: &str = "application/json";
 
 /// All services share one endpoint, so only the signature's scope tells them apart. The signature itself is
@@ -33,6 +34,7 @@ pub(super) fn addressee(headers: &HeaderMap) -> ApiResult<Service> {
         "eks" => Ok(Service::Eks),
         "iam" => Ok(Service::Iam),
         "pricing" => Ok(Service::Pricing),
+        "sqs" => Ok(Service::Sqs),
         "ssm" => Ok(Service::Ssm),
         _ => Err(refuse(format!("The simulated cloud has no service '{service}'."))),
     }
@@ -45,7 +47,7 @@ pub(super) fn decode(service: Service, request: &Request<impl AsRef<[u8]>>) -> A
             let input = Params::from_form(body)?;
             (input.required("Action")?.to_owned(), input)
         }
-        Service::Pricing | Service::Ssm => {
+        Service::Pricing | Service::Sqs | Service::Ssm => {
             let (_, action) = header(request.headers(), "x-amz-target").split_once('.').unwrap_or_default();
             let json = serde_json::from_slice(body)
                 .map_err(|error| ApiError::new("SerializationException", error.to_string()))?;
@@ -67,6 +69,7 @@ pub(super) fn encode_reply(call: &Call, mut body: Value) -> Response {
         Service::Ec2 => (XML, xml(&root, &body, "item")),
         Service::Iam => (XML, xml(&root, &json!({ format!("{}Result", call.action): body }), "member")),
         Service::Eks => (REST_JSON, body.to_string()),
+        Service::Sqs => (SQS_JSON, body.to_string()),
         Service::Pricing | Service::Ssm => {
             if let Some(fields) = body.as_object_mut() {
                 fields.retain(|_, field| !field.is_null());
@@ -84,6 +87,12 @@ pub(super) fn encode_error(service: Service, error: &ApiError) -> Response {
         Service::Ec2 => (XML, xml("Response", &json!({ "Errors": { "Error": detail } }), "item")),
         Service::Iam => (XML, xml("ErrorResponse", &json!({ "Error": detail }), "member")),
         Service::Eks => (REST_JSON, json!({ "message": message }).to_string()),
+        Service::Sqs => {
+            let body = json!({ "__type": format!("com.amazonaws.sqs#{code}"), "message": message });
+            let query_error = format!("{};Sender", sqs::query_error_code(code));
+            let headers = [(CONTENT_TYPE.as_str(), SQS_JSON), ("x-amzn-query-error", &query_error)];
+            return (*status, headers, body.to_string()).into_response();
+        }
         Service::Pricing | Service::Ssm => {
             (AWS_JSON, json!({ "__type": code, "message": message }).to_string())
         }

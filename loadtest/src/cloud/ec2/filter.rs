@@ -14,6 +14,9 @@ const MAX_FILTER_VALUES: usize = 200;
 /// A filter's name, and how to read the value that it tests.
 pub(super) type Field<T> = (&'static str, fn(&T) -> Cow<'_, str>);
 
+/// The same for a resource that has several values, of which any may match.
+pub(super) type ListField<T> = (&'static str, fn(&T) -> Vec<&'static str>);
+
 /// A call's filters. A resource has to pass them all, each with any one of its values.
 pub(super) struct Filters<T> {
     filters: Vec<(Subject<T>, Vec<Pattern>)>,
@@ -22,6 +25,7 @@ pub(super) struct Filters<T> {
 
 enum Subject<T> {
     Field(fn(&T) -> Cow<'_, str>),
+    List(fn(&T) -> Vec<&'static str>),
     Tag(String),
     AnyTagKey,
 }
@@ -35,12 +39,23 @@ enum Pattern {
 impl<T> Filters<T> {
     /// `tags` is given for resources that can have them.
     pub fn parse(input: &Params, fields: &[Field<T>], tags: Option<fn(&T) -> &Tags>) -> ApiResult<Self> {
+        Self::parse_with_lists(input, fields, &[], tags)
+    }
+
+    pub fn parse_with_lists(
+        input: &Params,
+        fields: &[Field<T>],
+        lists: &[ListField<T>],
+        tags: Option<fn(&T) -> &Tags>,
+    ) -> ApiResult<Self> {
         let mut filters = Vec::new();
         for filter in input.at("Filter").items() {
             let name = filter.required("Name")?;
-            let field = fields.iter().find(|(known, _)| *known == name);
-            let subject = match (field, name.strip_prefix("tag:")) {
-                (Some((_, read)), _) => Subject::Field(*read),
+            let field =
+                fields.iter().find(|(known, _)| *known == name).map(|(_, read)| Subject::Field(*read));
+            let list = lists.iter().find(|(known, _)| *known == name).map(|(_, read)| Subject::List(*read));
+            let subject = match (field.or(list), name.strip_prefix("tag:")) {
+                (Some(subject), _) => subject,
                 (None, Some(key)) if tags.is_some() => Subject::Tag(key.to_owned()),
                 (None, None) if tags.is_some() && name == "tag-key" => Subject::AnyTagKey,
                 _ => {
@@ -65,6 +80,7 @@ impl<T> Filters<T> {
             let wanted = |text: &str| patterns.iter().any(|pattern| pattern.matches(text));
             match subject {
                 Subject::Field(read) => wanted(&read(resource)),
+                Subject::List(read) => read(resource).into_iter().any(wanted),
                 Subject::Tag(key) => tags.and_then(|tags| tags.get(key)).is_some_and(|value| wanted(value)),
                 Subject::AnyTagKey => tags.is_some_and(|tags| tags.keys().any(|key| wanted(key))),
             }

@@ -85,7 +85,7 @@ impl Filling<'_> {
             }
         }
         let body = json!({ "fleetId": self.id, "fleetInstanceSet": filled, "errorSet": errors });
-        Reply { body, delay: self.delay, launched }
+        Reply { body, delay: self.delay, launched, ..Reply::default() }
     }
 
     /// Launches from one pool until the fleet is full or the pool fails.
@@ -182,6 +182,7 @@ impl Filling<'_> {
             subnet_id: pool.subnet_id.clone(),
             security_group_ids: template.security_group_ids.clone(),
             instance_profile: machine.instance_profile.clone(),
+            reclaimed_at: None,
         };
         self.account.instances.launch(instance, self.now + self.account.settings.pending_for);
         id

@@ -13,7 +13,7 @@ use crate::cloud::params::{Params, missing};
 use crate::cloud::tags::{self, Tags};
 use crate::cloud::{ACCOUNT_ID, CapacityType, policy};
 
-const NOT_FOUND: &str = "InvalidInstanceID.NotFound";
+pub(super) const NOT_FOUND: &str = "InvalidInstanceID.NotFound";
 const MAX_IDS_PER_CHANGE: usize = 1000;
 
 const FIELDS: &[Field<Instance>] = &[
@@ -50,7 +50,7 @@ pub(super) fn terminate(account: &mut Account, input: &Params, now: Timestamp) -
     let mut changes = Vec::new();
     for Instance { id, state: previous, .. } in instances {
         account.instances.shut_down(&id, now + account.settings.shutting_down_for);
-        let current = if previous.is_live() { InstanceState::ShuttingDown } else { previous };
+        let current = if previous.is_ending() { previous } else { InstanceState::ShuttingDown };
         changes.push(json!({
             "instanceId": id,
             "previousState": render_state(previous),
@@ -81,11 +81,11 @@ pub(super) fn create_tags(account: &mut Account, input: &Params, now: Timestamp)
 }
 
 /// EC2 is eventually consistent: for a while, it knows nothing of an instance that it has just launched.
-fn is_visible(account: &Account, instance: &Instance, now: Timestamp) -> bool {
+pub(super) fn is_visible(account: &Account, instance: &Instance, now: Timestamp) -> bool {
     instance.launch_time + account.settings.visibility_delay <= now
 }
 
-fn find<'a>(account: &'a Account, id: &str, now: Timestamp) -> ApiResult<&'a Instance> {
+pub(super) fn find<'a>(account: &'a Account, id: &str, now: Timestamp) -> ApiResult<&'a Instance> {
     let visible = account.instances.get(id).filter(|instance| is_visible(account, instance, now));
     visible.ok_or_else(|| ApiError::not_found(NOT_FOUND, id))
 }
@@ -101,10 +101,7 @@ fn find_all_to_change(
     if ids.is_empty() {
         return Err(missing(parameter));
     }
-    if ids.len() > MAX_IDS_PER_CHANGE {
-        let message = format!("A call can name at most {MAX_IDS_PER_CHANGE} instances.");
-        return Err(ApiError::new("InvalidParameterValue", message));
-    }
+    input.at_most(parameter, MAX_IDS_PER_CHANGE)?;
     let mut instances = Vec::new();
     for id in ids {
         let instance = find(account, id, now)?;
@@ -146,6 +143,6 @@ fn render(account: &Account, instance: &Instance) -> Value {
     rendered
 }
 
-fn render_state(state: InstanceState) -> Value {
+pub(super) fn render_state(state: InstanceState) -> Value {
     json!({ "code": state.code(), "name": state.as_str() })
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::net::Ipv4Addr;
 use std::sync::Arc;
+use std::time::Duration;
 
 use indexmap::IndexMap;
 use jiff::Timestamp;
@@ -32,14 +33,18 @@ pub struct Instance {
     pub subnet_id: String,
     pub security_group_ids: Arc<[String]>,
     pub instance_profile: Option<String>,
+    /// When the cloud took the instance back. Stays `None` if it was terminated before its time was up.
+    pub reclaimed_at: Option<Timestamp>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum InstanceState {
     Pending,
     Running,
     ShuttingDown,
     Terminated,
+    Stopping,
+    Stopped,
 }
 
 impl InstanceState {
@@ -55,7 +60,13 @@ impl InstanceState {
             Self::Running => "running",
             Self::ShuttingDown => "shutting-down",
             Self::Terminated => "terminated",
+            Self::Stopping => "stopping",
+            Self::Stopped => "stopped",
         }
+    }
+
+    pub(super) fn is_ending(self) -> bool {
+        matches!(self, Self::ShuttingDown | Self::Terminated)
     }
 
     pub(super) fn code(self) -> u8 {
@@ -64,6 +75,8 @@ impl InstanceState {
             Self::Running => 16,
             Self::ShuttingDown => 32,
             Self::Terminated => 48,
+            Self::Stopping => 64,
+            Self::Stopped => 80,
         }
     }
 }
@@ -72,10 +85,12 @@ impl InstanceState {
 #[derive(Default)]
 pub(in crate::cloud) struct Instances {
     by_id: IndexMap<String, Instance>,
-    /// When pending instances start running, by position in `by_id`.
-    starts: BTreeSet<(Timestamp, usize)>,
-    /// When instances finish shutting down, by position in `by_id`.
-    ends: BTreeSet<(Timestamp, usize)>,
+    /// When instances leave a passing state, by position in `by_id`.
+    due: BTreeSet<(Timestamp, usize, InstanceState)>,
+    /// When the cloud takes instances back, by position in `by_id`.
+    reclaims: BTreeSet<(Timestamp, usize)>,
+    /// Instances as they were on entering a state, until the account has acted on that.
+    transitions: Vec<Instance>,
     revision: u64,
 }
 
@@ -95,8 +110,7 @@ impl Instances {
 
     pub fn launch(&mut self, instance: Instance, running_at: Timestamp) {
         let (position, _) = self.by_id.insert_full(instance.id.clone(), instance);
-        self.starts.insert((running_at, position));
-        self.revision += 1;
+        self.enter_until(position, InstanceState::Pending, running_at);
     }
 
     pub fn set_tags(&mut self, id: &str, tags: Tags) {
@@ -108,30 +122,57 @@ impl Instances {
 
     /// Does nothing to an instance that is already on its way out.
     pub fn shut_down(&mut self, id: &str, terminated_at: Timestamp) {
-        if let Some((position, _, instance)) = self.by_id.get_full_mut(id)
-            && instance.state.is_live()
+        if let Some((position, _, instance)) = self.by_id.get_full(id)
+            && !instance.state.is_ending()
         {
-            instance.state = InstanceState::ShuttingDown;
-            self.ends.insert((terminated_at, position));
-            self.revision += 1;
+            self.enter_until(position, InstanceState::ShuttingDown, terminated_at);
         }
     }
 
-    /// Makes the changes that are due, and reports each instance that has just terminated.
-    pub fn advance(&mut self, now: Timestamp, mut on_terminated: impl FnMut(&Instance)) {
-        let due = ..=(now, usize::MAX);
-        for (_, position) in self.starts.extract_if(due, |_| true) {
-            let instance = &mut self.by_id[position];
-            if instance.state == InstanceState::Pending {
-                instance.state = InstanceState::Running;
-                self.revision += 1;
+    pub fn stop(&mut self, id: &str, stopped_at: Timestamp) {
+        if let Some(position) = self.by_id.get_index_of(id) {
+            self.enter_until(position, InstanceState::Stopping, stopped_at);
+        }
+    }
+
+    pub fn reclaim(&mut self, id: &str, at: Timestamp) {
+        self.reclaims.extend(self.by_id.get_index_of(id).map(|position| (at, position)));
+    }
+
+    /// Makes the changes that are due.
+    pub fn advance(&mut self, now: Timestamp, shutting_down_for: Duration) {
+        while let Some(&(at, position)) = self.reclaims.first().filter(|(at, _)| *at <= now) {
+            self.reclaims.pop_first();
+            if !self.by_id[position].state.is_ending() {
+                self.by_id[position].reclaimed_at = Some(at);
+                self.enter_until(position, InstanceState::ShuttingDown, at + shutting_down_for);
             }
         }
-        for (_, position) in self.ends.extract_if(due, |_| true) {
-            let instance = &mut self.by_id[position];
-            instance.state = InstanceState::Terminated;
-            self.revision += 1;
-            on_terminated(instance);
+        while let Some(&(_, position, passing)) = self.due.first().filter(|(at, ..)| *at <= now) {
+            self.due.pop_first();
+            let next = match passing {
+                InstanceState::Pending => InstanceState::Running,
+                InstanceState::Stopping => InstanceState::Stopped,
+                _ => InstanceState::Terminated,
+            };
+            if self.by_id[position].state == passing {
+                self.enter(position, next);
+            }
         }
+    }
+
+    pub fn take_transitions(&mut self) -> Vec<Instance> {
+        std::mem::take(&mut self.transitions)
+    }
+
+    fn enter_until(&mut self, position: usize, state: InstanceState, until: Timestamp) {
+        self.enter(position, state);
+        self.due.insert((until, position, state));
+    }
+
+    fn enter(&mut self, position: usize, state: InstanceState) {
+        self.by_id[position].state = state;
+        self.transitions.push(self.by_id[position].clone());
+        self.revision += 1;
     }
 }

@@ -8,6 +8,7 @@ mod instances;
 mod lifecycle;
 mod network;
 mod offerings;
+mod status;
 mod templates;
 
 use std::collections::BTreeMap;
@@ -20,6 +21,8 @@ pub(super) use fleet::Fleet;
 pub(super) use lifecycle::Instances;
 pub use lifecycle::{Instance, InstanceState};
 pub(super) use network::Network;
+pub(super) use status::Health;
+pub use status::{ScheduledEvent, StatusCheck};
 pub use templates::LaunchTemplate;
 
 use super::account::{Account, Reply};
@@ -56,6 +59,7 @@ fn describe(account: &Account, action: &str, input: &Params, now: Timestamp) -> 
     match action {
         "DescribeAvailabilityZones" => network::describe_zones(input),
         "DescribeImages" => images::describe(account, input),
+        "DescribeInstanceStatus" => status::describe(account, input, now),
         "DescribeInstanceTypeOfferings" => offerings::describe_offerings(account, input),
         "DescribeInstanceTypes" => offerings::describe_types(account, input),
         "DescribeInstances" => instances::describe(account, input, now),

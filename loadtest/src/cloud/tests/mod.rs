@@ -1,10 +1,12 @@
-//! `sdk` drives the server with the real AWS SDK. The others drive the state machine, with time passed in.
+//! The `sdk` modules drive the server with the real AWS SDK. The others drive the state machine, with time passed in.
 
 mod describe;
 mod fleets;
+mod interruptions;
 mod lifecycle;
 mod permissions;
 mod sdk;
+mod sdk_interruptions;
 
 use std::time::Duration;
 

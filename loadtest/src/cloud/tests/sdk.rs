@@ -12,7 +12,7 @@ use crate::cloud::{Bucket, CallCount, Cloud, InstanceState, NODE_ROLE, REGION, R
 const USER_DATA: &str = "#!/bin/bash\necho 'a&b <c> é'\n";
 const AWKWARD_TEXT: &str = "a&b <c> \"d\" é+%";
 
-async fn start(throttles: Throttles) -> (Cloud, SdkConfig) {
+pub(super) async fn start(throttles: Throttles) -> (Cloud, SdkConfig) {
     let settings = CloudSettings {
         throttles,
         visibility_delay: Duration::ZERO,
@@ -43,7 +43,7 @@ fn owner_specification(resource_type: &str) -> ec2::TagSpecification {
 }
 
 /// Creates a template, and returns a request for two instances that prefers c6a.large to m5.large.
-async fn prepare_fleet(client: &aws_sdk_ec2::Client) -> CreateFleetFluentBuilder {
+pub(super) async fn prepare_fleet(client: &aws_sdk_ec2::Client) -> CreateFleetFluentBuilder {
     let launch_tags = LAUNCHED_TYPES.map(|resource_type| {
         let specification = ec2::LaunchTemplateTagSpecificationRequest::builder();
         specification.resource_type(resource_type.into()).set_tags(owner_tags()).build()
