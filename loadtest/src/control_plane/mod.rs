@@ -176,6 +176,13 @@ impl ControlPlane {
     }
 }
 
+impl Drop for ControlPlane {
+    /// Clients stop before their servers, so that no log ends in errors that mean nothing.
+    fn drop(&mut self) {
+        self.processes.reverse();
+    }
+}
+
 impl AsRef<Self> for ControlPlane {
     fn as_ref(&self) -> &Self {
         self
