@@ -13,7 +13,7 @@ export AWS_REGION := us-east-1
 export AWS_ENDPOINT_URL := http://127.0.0.1:9
 export AWS_EC2_METADATA_DISABLED := true
 
-.PHONY: help build tools demo test test-crate lint generate generator
+.PHONY: help build tools demo test test-crate bench lint generate generator
 
 help:
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-12s %s\n", $$1, $$2 }' Makefile
@@ -32,6 +32,10 @@ test: tools build ## Run every test, the end-to-end ones included
 
 test-crate: tools build ## Run one package's tests: CRATE=tenon-planner [FILTER=name]
 	cargo test --locked -p $(or $(CRATE),$(error name a package, as in CRATE=tenon-planner)) -p tenon-feature-pin $(FILTER)
+
+bench: ## Measure the price and the speed of plans, in a release build
+	cargo build --release --locked -p tenon -p tenon-bench
+	"$(CARGO_TARGET_DIR)/release/tenon-bench" --tenon "$(CARGO_TARGET_DIR)/release/tenon" --workloads loadtest/workloads
 
 lint: generator ## Check formatting, clippy and the generated CRDs
 	cargo fmt --all --check

@@ -17,7 +17,7 @@ const CROSS_SECTION: f64 = 0.7;
 const GUEST_WEIGHT: f64 = 0.7;
 
 /// How strongly the choice of the next pod favours the emptiest axis over sheer size, from 0 to 1.
-const BALANCE: f64 = 0.6;
+const BALANCE: f64 = 0.5;
 
 /// A node that is within this share of all it could hold is not worth more search.
 const FULL_ENOUGH: f64 = 0.999;

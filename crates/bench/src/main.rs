@@ -1,0 +1,65 @@
+//! Measures the price and the speed of plans, and prints them as Markdown beside their targets.
+
+mod cli;
+mod growth;
+mod synthetic;
+mod targets;
+mod workloads;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use crate::cli::Tenon;
+use crate::targets::{Bound, Targets};
+
+#[derive(Parser)]
+#[command(about)]
+struct Args {
+    /// The binary to measure, built for release
+    #[arg(long)]
+    tenon: PathBuf,
+
+    /// A folder of workloads, with their baseline.csv
+    #[arg(long)]
+    workloads: PathBuf,
+}
+
+fn main() -> anyhow::Result<ExitCode> {
+    let args = Args::parse();
+    let tenon = Tenon::new(args.tenon);
+    let mut targets = Targets::default();
+
+    workloads::measure(&tenon, &args.workloads, &mut targets)?;
+
+    for (name, pod) in
+        [("One new pod", synthetic::plain_pod()), ("One new pod that spreads", synthetic::spreading_pod())]
+    {
+        let (small, large) = (growth::one_more_pod(500, &pod)?, growth::one_more_pod(5000, &pod)?);
+        let what =
+            format!("{name}: 5,000 nodes ({}) over 500 ({})", milliseconds(large), milliseconds(small));
+        targets.add(what, large / small, Bound::AtMost { required: 10.0, goal: 2.0 });
+    }
+
+    let distinct = |pods| tenon.plan_checked(&synthetic::distinct_pods(pods)).map(|run| run.solve_seconds);
+    let (small, large) = (distinct(1000)?, distinct(10_000)?);
+    let what = format!(
+        "Pods that all differ: 10,000 ({}) over 1,000 ({})",
+        milliseconds(large),
+        milliseconds(small)
+    );
+    targets.add(what, large / small, Bound::AtMost { required: 20.0, goal: 12.0 });
+
+    print!("\n{targets}");
+    Ok(if targets.all_met() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+fn milliseconds(seconds: f64) -> String {
+    format!("{:.1} ms", seconds * 1000.0)
+}
+
+fn median(mut samples: Vec<f64>) -> f64 {
+    samples.sort_by(f64::total_cmp);
+    samples[samples.len() / 2]
+}
