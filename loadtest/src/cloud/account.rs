@@ -8,16 +8,20 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::catalog::{self, Catalog};
-use super::ec2::{self, Fleet, Health, InstanceState, Instances, LaunchTemplate, Network};
+use super::ec2::{
+    self, Booking, Fleet, Health, Instance, InstanceState, Instances, LaunchTemplate, Network, PlacementGroup,
+};
 use super::error::{ApiError, ApiResult};
 use super::faults::Refusals;
 use super::iam::{self, InstanceProfile};
 use super::images::Images;
 use super::params::Params;
+use super::policy::Permissions;
 use super::queue::Queue;
 use super::settings::CloudSettings;
 use super::throttle::Throttle;
-use super::{Notice, eks, policy, pricing, sqs, ssm};
+use super::zonal_shift::{self, ZonalShift};
+use super::{Notice, eks, pricing, sqs, ssm};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Service {
@@ -27,6 +31,22 @@ pub(super) enum Service {
     Pricing,
     Sqs,
     Ssm,
+    ZonalShift,
+}
+
+impl Service {
+    /// What its IAM actions start with.
+    pub fn prefix(self) -> &'static str {
+        match self {
+            Self::Ec2 => "ec2",
+            Self::Eks => "eks",
+            Self::Iam => "iam",
+            Self::Pricing => "pricing",
+            Self::Sqs => "sqs",
+            Self::Ssm => "ssm",
+            Self::ZonalShift => "arc-zonal-shift",
+        }
+    }
 }
 
 pub(super) struct Call {
@@ -78,6 +98,12 @@ pub(super) struct Account {
     pub fleets: HashMap<String, Fleet>,
     /// By instance id. An instance that is not here is healthy.
     pub health: HashMap<String, Health>,
+    /// By id.
+    pub reservations: IndexMap<String, Booking>,
+    /// By id.
+    pub placement_groups: IndexMap<String, PlacementGroup>,
+    pub zonal_shift: Option<ZonalShift>,
+    pub permissions: Permissions,
     pub queue: Queue,
     pub refusals: Refusals,
     pub throttle: Throttle,
@@ -98,6 +124,10 @@ impl Account {
             profiles: IndexMap::from([(profile.name.clone(), profile)]),
             fleets: HashMap::new(),
             health: HashMap::new(),
+            reservations: IndexMap::new(),
+            placement_groups: IndexMap::new(),
+            zonal_shift: None,
+            permissions: Permissions::default(),
             queue: Queue::default(),
             refusals: Refusals::default(),
             throttle: Throttle::new(settings.throttles),
@@ -109,10 +139,14 @@ impl Account {
 
     /// Makes the changes that time alone brings. `now` must never go backwards.
     pub fn advance(&mut self, now: Timestamp) {
+        self.expire_reservations(now);
         self.instances.advance(now, self.settings.shutting_down_for);
         for instance in self.instances.take_transitions() {
             if instance.state == InstanceState::Terminated {
-                self.network.release(instance.zone, instance.private_ip);
+                self.network.release(instance.zone, &instance.id);
+            }
+            if matches!(instance.state, InstanceState::Stopped | InstanceState::Terminated) {
+                self.vacate(&instance);
             }
             if self.settings.announce_state_changes {
                 self.announce(&instance.id, Notice::StateChange(instance.state), now);
@@ -130,16 +164,28 @@ impl Account {
             count.throttled += 1;
             return Err(ApiError::throttled());
         }
+        self.permissions.admit(*service, action)?;
         match (service, action.as_str()) {
             (Service::Ec2, _) => ec2::handle(self, action, input, now),
             (Service::Iam, _) => iam::handle(self, action, input, now).map(Reply::from),
-            (Service::Sqs, _) => {
-                policy::use_queue(action).and_then(|()| sqs::handle(self, action, input, now))
-            }
+            (Service::Sqs, _) => sqs::handle(self, action, input, now),
+            (Service::ZonalShift, _) => zonal_shift::get_managed_resource(self, input, now).map(Reply::from),
             (Service::Eks, "DescribeCluster") => eks::describe_cluster(self, input).map(Reply::from),
             (Service::Pricing, "GetProducts") => pricing::get_products(self, input).map(Reply::from),
             (Service::Ssm, "GetParameter") => ssm::get_parameter(self, input).map(Reply::from),
             _ => Err(ApiError::unknown_action(action)),
+        }
+    }
+
+    /// Frees what only a running instance holds.
+    fn vacate(&mut self, instance: &Instance) {
+        if let Some(booking) = instance.reservation_id.as_ref().and_then(|id| self.reservations.get_mut(id)) {
+            booking.instance_ids.remove(&instance.id);
+        }
+        if let Some(group) =
+            instance.placement_group_id.as_ref().and_then(|id| self.placement_groups.get_mut(id))
+        {
+            group.members.remove(&instance.id);
         }
     }
 

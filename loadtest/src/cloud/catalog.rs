@@ -20,7 +20,13 @@ pub(super) const ZONES: [Zone; 3] = [
     Zone { name: "us-east-1c", id: "use1-az4" },
 ];
 
-/// How an instance is paid for.
+impl Zone {
+    pub(super) fn named(name: &str) -> anyhow::Result<Self> {
+        ZONES.into_iter().find(|zone| zone.name == name).with_context(|| format!("no zone {name}"))
+    }
+}
+
+/// How an instance is paid for. One in a reservation counts as on-demand.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum CapacityType {
     OnDemand,
@@ -79,6 +85,28 @@ pub struct InstanceType {
 }
 
 impl InstanceType {
+    pub(super) fn network_cards(&self) -> u32 {
+        self.efa_interfaces.max(1)
+    }
+
+    pub(super) fn is_nitro(&self) -> bool {
+        self.hypervisor.as_deref() != Some("xen")
+    }
+
+    pub(super) fn supports_ipv6(&self) -> bool {
+        !self.is_among(&["c1", "m1", "m2", "m3", "t1"])
+    }
+
+    pub(super) fn supports_cluster_placement(&self) -> bool {
+        !self.is_among(&[
+            "c1", "c7i-flex", "m1", "m2", "m3", "m7i-flex", "t1", "t2", "t3", "t3a", "t4g", "vt1",
+        ])
+    }
+
+    fn is_among(&self, families: &[&str]) -> bool {
+        self.name.split_once('.').is_some_and(|(family, _)| families.contains(&family))
+    }
+
     /// US dollars per hour. Spot prices are simulated: a fixed 30 to 60% of on-demand for each type and zone.
     pub(super) fn price(&self, capacity_type: CapacityType, zone: Zone) -> f64 {
         match capacity_type {

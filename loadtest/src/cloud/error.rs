@@ -25,6 +25,10 @@ impl ApiError {
         Self::new("InvalidParameterValue", format!("Value ({value}) for parameter {parameter} is invalid."))
     }
 
+    pub fn invalid_combination(message: impl Into<String>) -> Self {
+        Self::new("InvalidParameterCombination", message)
+    }
+
     pub fn not_found(code: &'static str, name: &str) -> Self {
         Self::new(code, format!("The resource '{name}' does not exist."))
     }

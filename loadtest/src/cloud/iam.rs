@@ -106,7 +106,7 @@ fn add_role(account: &mut Account, input: &Params) -> ApiResult<Value> {
     let profile = find_to_change(account, input)?;
     let role = input.required("RoleName")?;
     if role != NODE_ROLE {
-        return Err(policy::denied("AccessDenied", &format!("pass the role {role}")));
+        return Err(policy::denied("AccessDenied", &format!("perform: iam:PassRole on {role}")));
     }
     if profile.role.is_some() {
         return Err(conflict(

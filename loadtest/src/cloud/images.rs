@@ -4,14 +4,20 @@ use std::collections::HashMap;
 use std::ops::RangeInclusive;
 
 use indexmap::IndexMap;
+use itertools::iproduct;
+use jiff::Timestamp;
 
-use super::ACCOUNT_ID;
 use super::catalog::resource_id;
+use super::{ACCOUNT_ID, CLUSTER_NAME, Tags};
 
 const KUBERNETES_MINORS: RangeInclusive<u32> = 26..=36;
 const LAST_AL2_MINOR: u32 = 32;
 const FIRST_WINDOWS_2025_MINOR: u32 = 35;
 const AMAZON_ACCOUNT_ID: &str = "602401143452";
+const CANONICAL_ACCOUNT_ID: &str = "099720109477";
+/// Each release's number, code name and Kubernetes minors.
+const UBUNTU_RELEASES: [(&str, &str, RangeInclusive<u32>); 3] =
+    [("20.04", "focal", 26..=29), ("22.04", "jammy", 29..=32), ("24.04", "noble", 31..=36)];
 
 /// One round of published images. There are two, so that pinning a version differs from `latest`.
 struct Release {
@@ -36,6 +42,8 @@ pub(super) struct Image {
     pub owner_id: &'static str,
     pub creation_date: &'static str,
     pub system: System,
+    pub tags: Tags,
+    pub deprecated_at: Option<Timestamp>,
 }
 
 impl Image {
@@ -48,6 +56,7 @@ impl Image {
 pub(super) enum System {
     AmazonLinux,
     Bottlerocket,
+    Ubuntu,
     Windows,
 }
 
@@ -57,6 +66,7 @@ impl System {
         match self {
             Self::AmazonLinux => ("/dev/xvda", 20),
             Self::Bottlerocket => ("/dev/xvda", 2),
+            Self::Ubuntu => ("/dev/sda1", 20),
             Self::Windows => ("/dev/sda1", 50),
         }
     }
@@ -77,6 +87,7 @@ impl Images {
             for release in [&OLDER, &LATEST] {
                 images.publish_al2023(minor, release);
                 images.publish_bottlerocket(minor, release);
+                images.publish_ubuntu(minor, release);
                 if minor <= LAST_AL2_MINOR {
                     images.publish_al2(minor, release);
                 }
@@ -91,6 +102,8 @@ impl Images {
                 owner_id: ACCOUNT_ID,
                 creation_date: OLDER.date,
                 system: System::AmazonLinux,
+                tags: Tags::from([("karpenter.sh/discovery".to_owned(), CLUSTER_NAME.to_owned())]),
+                deprecated_at: None,
             };
             images.by_id.insert(id.to_owned(), image);
         }
@@ -103,6 +116,10 @@ impl Images {
 
     pub fn get(&self, id: &str) -> Option<&Image> {
         self.by_id.get(id)
+    }
+
+    pub fn get_mut(&mut self, id: &str) -> Option<&mut Image> {
+        self.by_id.get_mut(id)
     }
 
     pub fn parameter(&self, name: &str) -> Option<&str> {
@@ -146,6 +163,22 @@ impl Images {
         }
     }
 
+    fn publish_ubuntu(&mut self, minor: u32, release: &Release) {
+        let serial = release.amazon_linux.trim_start_matches('v');
+        for (number, code_name, _) in UBUNTU_RELEASES.iter().filter(|(.., minors)| minors.contains(&minor)) {
+            let (disk, volume) =
+                if *number < "24.04" { ("hvm-ssd", "ebs-gp2") } else { ("hvm-ssd-gp3", "ebs-gp3") };
+            for (arch, debian_arch) in [("x86_64", "amd64"), ("arm64", "arm64")] {
+                let file = format!("ubuntu-{code_name}-{number}-{debian_arch}-server-{serial}");
+                let name = format!("ubuntu-eks/k8s_1.{minor}/images/{disk}/{file}");
+                let paths = Vec::from_iter(iproduct!([number, code_name], [serial, "current"]).map(|(series, serial)| {
+                    format!("canonical/ubuntu/eks/{series}/1.{minor}/stable/{serial}/{debian_arch}/hvm/{volume}")
+                }));
+                self.publish(System::Ubuntu, name, arch, release, &paths);
+            }
+        }
+    }
+
     fn publish_windows(&mut self, minor: u32) {
         for year in [2019, 2022, 2025] {
             if year < 2025 || minor >= FIRST_WINDOWS_2025_MINOR {
@@ -165,11 +198,24 @@ impl Images {
         paths: &[String],
     ) {
         let id = resource_id("ami", &name);
+        let (owner_id, leaf) = if system == System::Ubuntu {
+            (CANONICAL_ACCOUNT_ID, "ami-id")
+        } else {
+            (AMAZON_ACCOUNT_ID, "image_id")
+        };
         for path in paths {
-            self.parameters.insert(format!("/aws/service/{path}/image_id"), id.clone());
+            self.parameters.insert(format!("/aws/service/{path}/{leaf}"), id.clone());
         }
-        let image =
-            Image { id, name, arch, owner_id: AMAZON_ACCOUNT_ID, creation_date: release.date, system };
+        let image = Image {
+            id,
+            name,
+            arch,
+            owner_id,
+            creation_date: release.date,
+            system,
+            tags: Tags::new(),
+            deprecated_at: None,
+        };
         self.by_id.insert(image.id.clone(), image);
     }
 }

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use super::account::Account;
 use super::notices::MAINTENANCE_LEAD;
-use super::{CapacityType, Cloud, Instance, Message, Notice, ScheduledEvent, StatusCheck};
+use super::{Cloud, Instance, Message, Notice, ScheduledEvent, StatusCheck};
 
 impl Cloud {
     /// Queues any text, such as junk or the body of an earlier message.
@@ -30,7 +30,8 @@ impl Cloud {
         self.server.with_account(|account, _| account.queue.depth())
     }
 
-    /// Queues the warning for a spot instance, and reclaims the instance after the settings' `reclaim_after`.
+    /// Queues the warning for an instance that is spot, in a capacity block or in an interruptible reservation,
+    /// and reclaims the instance after the settings' `reclaim_after`.
     pub fn interrupt(&self, instance_id: &str) -> anyhow::Result<Message> {
         self.server.with_account(|account, now| account.interrupt(instance_id, now))
     }
@@ -87,9 +88,10 @@ impl Cloud {
 impl Account {
     pub fn interrupt(&mut self, instance_id: &str, now: Timestamp) -> anyhow::Result<Message> {
         let instance = self.live_instance(instance_id)?;
-        let notice = match instance.capacity_type {
-            CapacityType::Spot => Notice::SpotInterruption,
-            CapacityType::OnDemand => bail!("EC2 does not interrupt the on-demand instance {instance_id}"),
+        let notice = match instance.lifecycle {
+            Some("spot") => Notice::SpotInterruption,
+            Some(_) => Notice::ReservationInterruption,
+            None => bail!("EC2 does not interrupt the on-demand instance {instance_id}"),
         };
         self.instances.reclaim(instance_id, now + self.settings.reclaim_after);
         Ok(self.announce(instance_id, notice, now))

@@ -5,6 +5,7 @@
 //! kubelets and tests. Nothing here shares code with Tenon's AWS provider, so neither hides the other's mistakes.
 
 mod account;
+mod administration;
 mod catalog;
 mod ec2;
 mod eks;
@@ -28,6 +29,7 @@ mod tags;
 mod tests;
 mod throttle;
 mod wire;
+mod zonal_shift;
 
 use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, SocketAddr};
@@ -41,7 +43,10 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 pub use account::CallCount;
 pub use catalog::{CapacityType, InstanceType, Zone};
-pub use ec2::{Instance, InstanceState, LaunchTemplate, ScheduledEvent, StatusCheck};
+pub use ec2::{
+    Instance, InstanceState, Interface, LaunchTemplate, Placement, PlacementStrategy, Reservation,
+    ReservationKind, ScheduledEvent, StatusCheck,
+};
 pub use faults::{CapacityError, FleetHold, Refusal, RefusalId};
 pub use iam::InstanceProfile;
 pub use notices::Notice;

@@ -97,6 +97,22 @@ impl Params {
         }
     }
 
+    pub fn one_of(&self, path: &str, choices: &[&'static str]) -> ApiResult<Option<&'static str>> {
+        let Some(text) = self.text(path) else { return Ok(None) };
+        let choice = choices.iter().find(|choice| **choice == text);
+        choice.map(|choice| Some(*choice)).ok_or_else(|| ApiError::invalid_value(path, text))
+    }
+
+    /// Every value, by its dotted path.
+    pub fn flatten(&self) -> BTreeMap<String, String> {
+        let mut values = BTreeMap::new();
+        for (name, child) in &self.children {
+            values.extend(child.value.clone().map(|value| (name.clone(), value)));
+            values.extend(child.flatten().into_iter().map(|(path, value)| (format!("{name}.{path}"), value)));
+        }
+        values
+    }
+
     /// Checks the length of a list.
     pub fn at_most(&self, path: &str, most: usize) -> ApiResult<()> {
         if self.at(path).items().count() > most {

@@ -11,6 +11,8 @@ pub struct CloudSettings {
     pub cluster_ca: String,
     /// The range of Service addresses, as `DescribeCluster` reports it.
     pub service_cidr: String,
+    /// Makes the subnets dual-stack and the cluster IPv6. Its Services are then in `fd00:10:100::/108`.
+    pub ipv6: bool,
     /// Kubernetes `major.minor`, as `DescribeCluster` reports it. AL2 images end at 1.32.
     pub eks_version: String,
     pub throttles: Throttles,
@@ -32,6 +34,7 @@ impl Default for CloudSettings {
             cluster_endpoint: "https://127.0.0.1:6443".to_owned(),
             cluster_ca: "simulated certificate authority".to_owned(),
             service_cidr: "10.100.0.0/16".to_owned(),
+            ipv6: false,
             eks_version: "1.34".to_owned(),
             throttles: Throttles::default(),
             visibility_delay: Duration::from_millis(500),

@@ -10,7 +10,7 @@ use super::{REGION, policy};
 pub(super) fn get_parameter(account: &Account, input: &Params) -> ApiResult<Value> {
     let name = input.required("Name")?;
     if !name.starts_with("/aws/service/") {
-        return Err(policy::denied("AccessDeniedException", &format!("read the parameter {name}")));
+        return Err(policy::denied("AccessDeniedException", &format!("perform: ssm:GetParameter on {name}")));
     }
     let image_id =
         account.images.parameter(name).ok_or_else(|| ApiError::not_found("ParameterNotFound", name))?;

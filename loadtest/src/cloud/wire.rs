@@ -30,6 +30,7 @@ pub(super) fn addressee(headers: &HeaderMap) -> ApiResult<Service> {
         return Err(refuse(format!("The credential is for {region}, and the account has only {REGION}.")));
     }
     match service {
+        "arc-zonal-shift" => Ok(Service::ZonalShift),
         "ec2" => Ok(Service::Ec2),
         "eks" => Ok(Service::Eks),
         "iam" => Ok(Service::Iam),
@@ -53,14 +54,23 @@ pub(super) fn decode(service: Service, request: &Request<impl AsRef<[u8]>>) -> A
                 .map_err(|error| ApiError::new("SerializationException", error.to_string()))?;
             (action.to_owned(), Params::from_json(json))
         }
-        Service::Eks => match request.uri().path().strip_prefix("/clusters/") {
-            Some(name) if request.method() == Method::GET && !name.contains('/') => {
-                ("DescribeCluster".to_owned(), Params::from_json(json!({ "name": name })))
-            }
-            _ => return Err(ApiError::unknown_action(&format!("{} {}", request.method(), request.uri()))),
-        },
+        Service::Eks => ("DescribeCluster".to_owned(), path_input(request, "/clusters/", "name")?),
+        Service::ZonalShift => (
+            "GetManagedResource".to_owned(),
+            path_input(request, "/managedresources/", "resourceIdentifier")?,
+        ),
     };
     Ok(Call { service, action, input })
+}
+
+/// The input of a REST service's only action: a `GET` of one resource in `folder`.
+fn path_input<B>(request: &Request<B>, folder: &str, parameter: &str) -> ApiResult<Params> {
+    match request.uri().path().strip_prefix(folder) {
+        Some(name) if request.method() == Method::GET && !name.contains('/') => {
+            Params::from_form(format!("{parameter}={name}").as_bytes())
+        }
+        _ => Err(ApiError::unknown_action(&format!("{} {}", request.method(), request.uri()))),
+    }
 }
 
 pub(super) fn encode_reply(call: &Call, mut body: Value) -> Response {
@@ -68,7 +78,7 @@ pub(super) fn encode_reply(call: &Call, mut body: Value) -> Response {
     let (content_type, text) = match call.service {
         Service::Ec2 => (XML, xml(&root, &body, "item")),
         Service::Iam => (XML, xml(&root, &json!({ format!("{}Result", call.action): body }), "member")),
-        Service::Eks => (REST_JSON, body.to_string()),
+        Service::Eks | Service::ZonalShift => (REST_JSON, body.to_string()),
         Service::Sqs => (SQS_JSON, body.to_string()),
         Service::Pricing | Service::Ssm => {
             if let Some(fields) = body.as_object_mut() {
@@ -86,7 +96,7 @@ pub(super) fn encode_error(service: Service, error: &ApiError) -> Response {
     let (content_type, text) = match service {
         Service::Ec2 => (XML, xml("Response", &json!({ "Errors": { "Error": detail } }), "item")),
         Service::Iam => (XML, xml("ErrorResponse", &json!({ "Error": detail }), "member")),
-        Service::Eks => (REST_JSON, json!({ "message": message }).to_string()),
+        Service::Eks | Service::ZonalShift => (REST_JSON, json!({ "message": message }).to_string()),
         Service::Sqs => {
             let body = json!({ "__type": format!("com.amazonaws.sqs#{code}"), "message": message });
             let query_error = format!("{};Sender", sqs::query_error_code(code));

@@ -118,7 +118,7 @@ impl<'a> Named<'a> {
         let names = input.texts(parameter);
         if !names.is_empty() && input.text("MaxResults").is_some() {
             let message = format!("The parameter {parameter} cannot be used with the parameter MaxResults.");
-            return Err(ApiError::new("InvalidParameterCombination", message));
+            return Err(ApiError::invalid_combination(message));
         }
         let unknown: Vec<_> = names.iter().copied().filter(|name| !exists(name)).collect();
         if !unknown.is_empty() {

@@ -1,7 +1,6 @@
 //! `CreateFleet`: fills a request from its pools, once for each client token.
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
-use std::net::Ipv4Addr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,7 +8,8 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::fleet_request::{FleetRequest, Pool};
-use super::{Instance, InstanceState, stop_if_dry_run};
+use super::machine::Machine;
+use super::{Booking, Instance, InstanceState, interfaces, network, reservations, stop_if_dry_run};
 use crate::cloud::account::{Account, Reply};
 use crate::cloud::error::{ApiError, ApiResult};
 use crate::cloud::params::Params;
@@ -55,17 +55,17 @@ struct Filling<'a> {
     delay: Duration,
 }
 
-/// What a pool's instances get from its template and its image.
-struct Machine {
-    tags: Arc<Tags>,
-    root_volume_gib: u64,
-    instance_profile: Option<String>,
+/// What an instance holds, apart from its addresses.
+struct Room {
+    reservation_id: Option<String>,
+    partition: Option<u32>,
 }
 
 impl Filling<'_> {
     /// The call succeeds however few instances it gets. Each pool that was tried and fell short has an error.
     fn fill(mut self) -> Reply {
-        let FleetRequest { count, capacity_type, pools } = self.request;
+        let FleetRequest { count, market, pools, .. } = self.request;
+        let lifecycle = market.unwrap_or("on-demand");
         let (mut launched, mut filled, mut errors) = (Vec::new(), Vec::new(), Vec::new());
         for pool in pools {
             if launched.len() == *count {
@@ -74,10 +74,10 @@ impl Filling<'_> {
             let before = launched.len();
             let outcome = self.draw(pool, &mut launched);
             if launched.len() > before {
-                filled.push(render_instances(pool, *capacity_type, &launched[before..]));
+                filled.push(render_instances(pool, lifecycle, &launched[before..]));
             }
             if let Err(error) = outcome {
-                errors.push(render_error(pool, *capacity_type, &error));
+                errors.push(render_error(pool, lifecycle, &error));
                 if error == ApiError::throttled() {
                     self.account.calls.entry("CreateFleet".to_owned()).or_default().throttled += 1;
                     break;
@@ -90,81 +90,97 @@ impl Filling<'_> {
 
     /// Launches from one pool until the fleet is full or the pool fails.
     fn draw(&mut self, pool: &Pool, launched: &mut Vec<String>) -> ApiResult<()> {
-        let machine = self.machine(pool)?;
-        while launched.len() < self.request.count {
-            if !self.account.throttle.admit_instance(self.now) {
-                return Err(ApiError::throttled());
-            }
-            let address = self.reserve(pool).map_err(|error| {
-                self.account.throttle.refund_instance();
-                error.explain(&pool.instance_type.name, pool.zone)
-            })?;
-            launched.push(self.launch(pool, &machine, address));
-        }
-        Ok(())
-    }
-
-    /// Makes the checks that EC2 leaves until it tries a pool.
-    fn machine(&self, pool: &Pool) -> ApiResult<Machine> {
         let (template, facts) = (&pool.source.template, &pool.instance_type);
-        let image = self.account.images.get(&pool.image_id);
-        let image = image.ok_or_else(|| ApiError::not_found("InvalidAMIID.NotFound", &pool.image_id))?;
-        if image.arch != facts.arch {
-            let message = format!("The {} image {} cannot run on {}.", image.arch, image.id, facts.name);
-            return Err(ApiError::new("InvalidParameterValue", message));
-        }
+        let machine = Machine::new(self.account, template, facts, &pool.image_id)?;
         if self.request.capacity_type == CapacityType::Spot && !facts.spot {
             return Err(CapacityError::Unsupported.explain(&facts.name, pool.zone));
         }
-        if let Some(id) =
-            template.security_group_ids.iter().find(|id| !self.account.network.has_security_group(id))
-        {
-            return Err(ApiError::not_found("InvalidGroup.NotFound", id));
-        }
-        let (root_device, snapshot_gib) = image.system.root_volume();
-        let root_volume_gib = template.volumes_gib.get(root_device).copied().unwrap_or(snapshot_gib);
-        if root_volume_gib < snapshot_gib {
-            let message =
-                format!("{root_device} has {root_volume_gib} GiB, and its snapshot needs {snapshot_gib}.");
-            return Err(ApiError::new("InvalidBlockDeviceMapping", message));
-        }
-        let instance_profile =
-            template.instance_profile.as_deref().map(|name| self.profile(name)).transpose()?;
-
         let mut tags = pool.source.instance_tags.clone();
         tags.insert("aws:ec2:fleet-id".to_owned(), self.id.clone());
         tags.insert("aws:ec2launchtemplate:id".to_owned(), template.id.clone());
         tags.insert("aws:ec2launchtemplate:version".to_owned(), "1".to_owned());
-        Ok(Machine { tags: Arc::new(tags), root_volume_gib, instance_profile })
+        let tags = Arc::new(tags);
+        while launched.len() < self.request.count {
+            if !self.account.throttle.admit_instance(self.now) {
+                return Err(ApiError::throttled());
+            }
+            let id = self
+                .launch(pool, &machine, &tags)
+                .inspect_err(|_| self.account.throttle.refund_instance())?;
+            launched.push(id);
+        }
+        Ok(())
     }
 
-    fn profile(&self, name_or_arn: &str) -> ApiResult<String> {
-        let mut profiles = self.account.profiles.values();
-        let cause = match profiles.find(|profile| profile.name == name_or_arn || profile.arn() == name_or_arn)
-        {
-            Some(profile) if profile.role.is_some() => return Ok(profile.name.clone()),
-            Some(_) => "IAM Instance Profile has no associated IAM Roles",
-            None => "Invalid IAM Instance Profile name",
+    fn find_room(&mut self, pool: &Pool, machine: &Machine) -> ApiResult<Room> {
+        let name = &pool.instance_type.name;
+        let reservation_id = self.find_reservation(pool)?;
+        let partition = match &machine.placement_group_id {
+            Some(id) => self.account.placement_groups[id]
+                .admit(pool.zone, pool.source.template.placement.partition)?,
+            None => None,
         };
-        let mut error = ApiError::invalid_value("iamInstanceProfile.name", name_or_arn);
-        error.message = format!("{} {cause}", error.message);
-        Err(error)
-    }
-
-    /// Takes capacity and an address for one instance.
-    fn reserve(&mut self, pool: &Pool) -> Result<Ipv4Addr, CapacityError> {
-        let capacity_type = self.request.capacity_type;
-        if let Err(refusal) = self.account.refusals.admit(&pool.instance_type.name, pool.zone, capacity_type)
+        // Reserved capacity is there even when the rest is sold out.
+        if reservation_id.is_none()
+            && let Err(refusal) = self.account.refusals.admit(name, pool.zone, self.request.capacity_type)
         {
             self.delay = self.delay.max(refusal.delay);
-            return Err(refusal.error);
+            return Err(refusal.error.explain(name, pool.zone));
         }
-        self.account.network.allocate(pool.zone).ok_or(CapacityError::InsufficientFreeAddressesInSubnet)
+        Ok(Room { reservation_id, partition })
     }
 
-    fn launch(&mut self, pool: &Pool, machine: &Machine, address: Ipv4Addr) -> String {
+    fn find_reservation(&self, pool: &Pool) -> ApiResult<Option<String>> {
+        let template = &pool.source.template;
+        let suits = |booking: &Booking| {
+            booking.suits(&pool.instance_type.name, pool.zone)
+                && booking.terms.kind.market() == self.request.market
+                && !template.placement.dedicated
+        };
+        let found = match &template.reservation_id {
+            Some(id) => {
+                let booking = self.account.reservations.get(id);
+                let booking = booking.ok_or_else(|| ApiError::not_found(reservations::NOT_FOUND, id))?;
+                if !suits(booking) {
+                    let message = format!("The type, zone, market or tenancy is not that of {id}.");
+                    return Err(ApiError::invalid_combination(message));
+                }
+                Some(booking).filter(|booking| booking.room() > 0)
+            }
+            None if template.reservation_preference == Some("none") => None,
+            None => self
+                .account
+                .reservations
+                .values()
+                .find(|booking| booking.terms.open && suits(booking) && booking.room() > 0),
+        };
+        let needs_one = template.reservation_id.is_some()
+            || template.reservation_preference == Some("capacity-reservations-only")
+            || self.request.market.is_some_and(|market| market != "spot");
+        if needs_one && found.is_none() {
+            let message =
+                "The requested reservation does not have sufficient compatible and available capacity.";
+            return Err(ApiError::new("ReservationCapacityExceeded", message));
+        }
+        Ok(found.map(|booking| booking.id.clone()))
+    }
+
+    fn launch(&mut self, pool: &Pool, machine: &Machine, tags: &Arc<Tags>) -> ApiResult<String> {
+        let Room { reservation_id, partition } = self.find_room(pool, machine)?;
         let id = self.account.new_id("i");
         let template = &pool.source.template;
+        let address =
+            self.account.network.allocate(pool.zone, &id, interfaces::addresses_needed(&template.interfaces));
+        let address = address.ok_or_else(|| {
+            CapacityError::InsufficientFreeAddressesInSubnet.explain(&pool.instance_type.name, pool.zone)
+        })?;
+        if let Some(reservation) = &reservation_id {
+            self.account.reservations[reservation].instance_ids.insert(id.clone());
+        }
+        if let Some(group) = &machine.placement_group_id {
+            self.account.placement_groups[group].members.insert(id.clone(), (pool.zone, partition));
+        }
+        let has_ipv6 = template.interfaces.iter().any(|interface| interface.ipv6_addresses > 0);
         let instance = Instance {
             id: id.clone(),
             instance_type: pool.instance_type.clone(),
@@ -172,27 +188,33 @@ impl Filling<'_> {
             capacity_type: self.request.capacity_type,
             price_per_hour: pool.price,
             state: InstanceState::Pending,
-            tags: machine.tags.clone(),
+            tags: tags.clone(),
             user_data: template.user_data.clone(),
             root_volume_gib: machine.root_volume_gib,
             private_dns_name: format!("ip-{}.ec2.internal", address.to_string().replace('.', "-")),
             private_ip: address,
+            ipv6_address: has_ipv6.then(|| network::ipv6_twin(address)),
             launch_time: self.now,
             image_id: pool.image_id.clone(),
             subnet_id: pool.subnet_id.clone(),
             security_group_ids: template.security_group_ids.clone(),
             instance_profile: machine.instance_profile.clone(),
+            launch_template: template.clone(),
+            lifecycle: self.request.market,
+            reservation_id,
+            placement_group_id: machine.placement_group_id.clone(),
+            partition,
             reclaimed_at: None,
         };
         self.account.instances.launch(instance, self.now + self.account.settings.pending_for);
-        id
+        Ok(id)
     }
 }
 
-fn render_instances(pool: &Pool, capacity_type: CapacityType, ids: &[String]) -> Value {
+fn render_instances(pool: &Pool, lifecycle: &str, ids: &[String]) -> Value {
     json!({
         "launchTemplateAndOverrides": render_pool(pool),
-        "lifecycle": capacity_type.as_str(),
+        "lifecycle": lifecycle,
         "instanceType": pool.instance_type.name,
         "availabilityZone": pool.zone.name,
         "availabilityZoneId": pool.zone.id,
@@ -201,10 +223,10 @@ fn render_instances(pool: &Pool, capacity_type: CapacityType, ids: &[String]) ->
     })
 }
 
-fn render_error(pool: &Pool, capacity_type: CapacityType, error: &ApiError) -> Value {
+fn render_error(pool: &Pool, lifecycle: &str, error: &ApiError) -> Value {
     json!({
         "launchTemplateAndOverrides": render_pool(pool),
-        "lifecycle": capacity_type.as_str(),
+        "lifecycle": lifecycle,
         "errorCode": error.code,
         "errorMessage": error.message,
     })

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, HashSet};
 use std::rc::Rc;
 use std::sync::Arc;
 
-use super::{LaunchTemplate, tag_specifications, templates};
-use crate::cloud::account::Account;
+use super::{LaunchTemplate, ReservationKind, tag_specifications, templates};
+use crate::cloud::account::{Account, Service};
 use crate::cloud::error::{ApiError, ApiResult};
 use crate::cloud::params::{Params, missing};
 use crate::cloud::tags::{self, Tags};
@@ -18,6 +18,8 @@ const MAX_TEMPLATES: usize = 50;
 pub(super) struct FleetRequest {
     pub count: usize,
     pub capacity_type: CapacityType,
+    /// `None` for on-demand, which includes plain reservations.
+    pub market: Option<&'static str>,
     /// In the order in which the allocation strategy tries them.
     pub pools: Vec<Pool>,
 }
@@ -35,7 +37,7 @@ pub(super) struct Pool {
 
 /// What the overrides of one launch template share.
 pub(super) struct Source {
-    pub template: LaunchTemplate,
+    pub template: Arc<LaunchTemplate>,
     pub instance_tags: Tags,
 }
 
@@ -52,16 +54,32 @@ impl FleetRequest {
         if !(1..=MAX_TARGET_CAPACITY).contains(&count) {
             return Err(ApiError::invalid_value(TOTAL, count));
         }
-        let capacity_type = match input.required("TargetCapacitySpecification.DefaultTargetCapacityType")? {
-            "on-demand" => CapacityType::OnDemand,
-            "spot" => CapacityType::Spot,
-            other => return Err(ApiError::invalid_value("DefaultTargetCapacityType", other)),
-        };
+        let (capacity_type, market) =
+            match input.required("TargetCapacitySpecification.DefaultTargetCapacityType")? {
+                "on-demand" => (CapacityType::OnDemand, None),
+                "spot" => (CapacityType::Spot, Some("spot")),
+                "capacity-block" => (CapacityType::OnDemand, ReservationKind::CapacityBlock.market()),
+                "reserved-capacity" => (CapacityType::OnDemand, Some(reserved_market(input)?)),
+                other => return Err(ApiError::invalid_value("DefaultTargetCapacityType", other)),
+            };
         let mut pools = pools(account, input, capacity_type)?;
+        for template in pools.iter().map(|pool| &pool.source.template) {
+            let is_plain_spot = capacity_type == CapacityType::Spot && template.market_type.is_none();
+            if template.market_type != market && !is_plain_spot {
+                let message = format!("The market type of {} is not the fleet's.", template.name);
+                return Err(ApiError::invalid_combination(message));
+            }
+        }
         let rank = allocation_strategy(input, capacity_type)?;
         pools.sort_by(|left, right| rank(left).total_cmp(&rank(right)));
-        Ok(Self { count, capacity_type, pools })
+        Ok(Self { count, capacity_type, market, pools })
     }
+}
+
+/// Of the reservation types that such a fleet can list, only the interruptible one is simulated.
+fn reserved_market(input: &Params) -> ApiResult<&'static str> {
+    let parameter = "ReservedCapacityOptions.ReservationType.1";
+    input.one_of(parameter, &["interruptible-capacity-reservation"])?.ok_or_else(|| missing(parameter))
 }
 
 /// Returns a pool's rank, lowest first. Pools have no depth here, so all that have capacity have equally much.
@@ -116,19 +134,33 @@ fn source(
     if !["$Latest", "$Default", "1"].contains(&version) {
         return Err(ApiError::not_found("InvalidLaunchTemplateId.VersionNotFound", version));
     }
-    // The policy judges each resource that a launch creates by the tags that it would get.
-    let authorized_tags = |resource_type: &str| {
-        let layers = [&template.launch_tags, request_tags].map(|by_type| by_type.get(resource_type));
-        let merged: Tags = layers.into_iter().flatten().flat_map(Tags::clone).collect();
-        tags::check_count(&merged)?;
-        policy::create_resource(resource_type, &merged).map(|()| merged)
-    };
-    authorized_tags("volume")?;
-    authorized_tags("network-interface")?;
-    if capacity_type == CapacityType::Spot {
-        authorized_tags("spot-instances-request")?;
+    Source::authorize(account, template, request_tags, capacity_type == CapacityType::Spot)
+}
+
+impl Source {
+    /// The policy judges each resource that a launch creates by the tags that it would get.
+    pub fn authorize(
+        account: &Account,
+        template: &LaunchTemplate,
+        request_tags: &BTreeMap<String, Tags>,
+        is_spot: bool,
+    ) -> ApiResult<Self> {
+        if template.instance_profile.is_some() {
+            account.permissions.require(Service::Ec2, "iam:PassRole")?;
+        }
+        let authorized_tags = |resource_type: &str| {
+            let layers = [&template.launch_tags, request_tags].map(|by_type| by_type.get(resource_type));
+            let merged: Tags = layers.into_iter().flatten().flat_map(Tags::clone).collect();
+            tags::check_count(&merged)?;
+            policy::create_resource(resource_type, &merged).map(|()| merged)
+        };
+        authorized_tags("volume")?;
+        authorized_tags("network-interface")?;
+        if is_spot {
+            authorized_tags("spot-instances-request")?;
+        }
+        Ok(Self { instance_tags: authorized_tags("instance")?, template: Arc::new(template.clone()) })
     }
-    Ok(Source { instance_tags: authorized_tags("instance")?, template: template.clone() })
 }
 
 fn pool(
@@ -141,10 +173,7 @@ fn pool(
     let instance_type =
         account.catalog.get(type_name).ok_or_else(|| ApiError::invalid_value("InstanceType", type_name))?;
     let subnet_id = entry.required("SubnetId")?;
-    let subnet = account
-        .network
-        .subnet(subnet_id)
-        .ok_or_else(|| ApiError::not_found("InvalidSubnetID.NotFound", subnet_id))?;
+    let subnet = account.network.find_subnet(subnet_id)?;
     if let Some(zone) = entry.text("AvailabilityZone").filter(|zone| *zone != subnet.zone.name) {
         return Err(invalid_config(format!("The subnet {subnet_id} is not in {zone}.")));
     }

@@ -2,14 +2,13 @@
 
 use serde_json::{Value, json};
 
-use super::USUAL_PAGING;
 use super::filter::{Field, Filters, Named};
+use super::{USUAL_PAGING, tag_set};
 use crate::cloud::ACCOUNT_ID;
 use crate::cloud::account::Account;
 use crate::cloud::error::ApiResult;
 use crate::cloud::images::{Image, System};
 use crate::cloud::params::Params;
-use crate::cloud::tags::Tags;
 
 const FIELDS: &[Field<Image>] = &[
     ("image-id", |image| image.id.as_str().into()),
@@ -20,15 +19,16 @@ const FIELDS: &[Field<Image>] = &[
     ("state", |_| "available".into()),
 ];
 
-static NO_TAGS: Tags = Tags::new();
-
 pub(super) fn describe(account: &Account, input: &Params) -> ApiResult<Value> {
-    let filters = Filters::parse(input, FIELDS, Some(|_| &NO_TAGS))?;
+    let filters = Filters::parse(input, FIELDS, Some(|image| &image.tags))?;
     let named =
         Named::parse(input, "ImageId", "InvalidAMIID.NotFound", |id| account.images.get(id).is_some())?;
     let owners = input.texts("Owner");
+    // A deprecated image still shows to its owner, and to a caller that gives its id.
+    let shows_deprecated = input.flag("IncludeDeprecated")? || !input.texts("ImageId").is_empty();
     let page = USUAL_PAGING.page(input, account.images.all(), |image| {
         named.includes(&image.id)
+            && (shows_deprecated || image.deprecated_at.is_none() || image.owner_id == ACCOUNT_ID)
             && filters.pass(image)
             && (owners.is_empty() || owners.iter().any(|owner| is_owned_by(image, owner)))
     })?;
@@ -50,7 +50,9 @@ fn render(image: &Image) -> Value {
         "imageType": "machine",
         "imageOwnerId": image.owner_id,
         "imageOwnerAlias": image.owner_alias(),
-        "isPublic": image.owner_alias().is_some(),
+        "isPublic": image.owner_id != ACCOUNT_ID,
+        "tagSet": tag_set(&image.tags),
+        "deprecationTime": image.deprecated_at.map(|time| format!("{time:.3}")),
         "creationDate": image.creation_date,
         "platform": (image.system == System::Windows).then_some("windows"),
         "virtualizationType": "hvm",

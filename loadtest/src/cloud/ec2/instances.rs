@@ -5,13 +5,13 @@ use serde_json::{Value, json};
 
 use super::filter::{Field, Filters, Named};
 use super::network::VPC_ID;
-use super::{Instance, InstanceState, USUAL_PAGING, stop_if_dry_run, tag_set};
+use super::{Instance, InstanceState, Interface, USUAL_PAGING, stop_if_dry_run, tag_set};
 use crate::cloud::account::Account;
 use crate::cloud::error::{ApiError, ApiResult};
 use crate::cloud::iam::InstanceProfile;
 use crate::cloud::params::{Params, missing};
 use crate::cloud::tags::{self, Tags};
-use crate::cloud::{ACCOUNT_ID, CapacityType, policy};
+use crate::cloud::{ACCOUNT_ID, policy};
 
 pub(super) const NOT_FOUND: &str = "InvalidInstanceID.NotFound";
 const MAX_IDS_PER_CHANGE: usize = 1000;
@@ -112,18 +112,28 @@ fn find_all_to_change(
 }
 
 fn render(account: &Account, instance: &Instance) -> Value {
+    let template = &instance.launch_template;
+    let group = instance.placement_group_id.as_ref().and_then(|id| account.placement_groups.get(id));
     let mut rendered = json!({
         "instanceId": instance.id,
         "instanceType": instance.instance_type.name,
         "instanceState": render_state(instance.state),
-        "instanceLifecycle": (instance.capacity_type == CapacityType::Spot).then_some("spot"),
+        "instanceLifecycle": instance.lifecycle,
+        "capacityReservationId": instance.reservation_id,
         "architecture": instance.instance_type.arch,
         "imageId": instance.image_id,
         "launchTime": format!("{:.3}", instance.launch_time),
         "placement": {
             "availabilityZone": instance.zone.name,
             "availabilityZoneId": instance.zone.id,
-            "tenancy": "default",
+            "tenancy": if template.placement.dedicated { "dedicated" } else { "default" },
+            "groupId": instance.placement_group_id,
+            "groupName": group.map(|group| &group.name),
+            "partitionNumber": instance.partition,
+        },
+        "capacityReservationSpecification": {
+            "capacityReservationPreference": template.reservation_preference,
+            "capacityReservationTarget": template.reservation_id.as_ref().map(|id| json!({ "capacityReservationId": id })),
         },
         "privateDnsName": "",
     });
@@ -135,12 +145,21 @@ fn render(account: &Account, instance: &Instance) -> Value {
             profile.map(InstanceProfile::arn).map(|arn| json!({ "arn": arn })).into();
         rendered["privateDnsName"] = json!(instance.private_dns_name);
         rendered["privateIpAddress"] = json!(instance.private_ip);
+        rendered["ipv6Address"] = json!(instance.ipv6_address);
+        rendered["networkInterfaceSet"] = template.interfaces.iter().map(render_interface).collect();
         rendered["subnetId"] = json!(instance.subnet_id);
         rendered["vpcId"] = json!(VPC_ID);
         rendered["groupSet"] =
             instance.security_group_ids.iter().map(|id| json!({ "groupId": id })).collect();
     }
     rendered
+}
+
+fn render_interface(interface: &Interface) -> Value {
+    json!({
+        "interfaceType": interface.kind,
+        "attachment": { "networkCardIndex": interface.card, "deviceIndex": interface.device },
+    })
 }
 
 pub(super) fn render_state(state: InstanceState) -> Value {

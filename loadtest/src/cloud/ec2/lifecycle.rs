@@ -1,13 +1,14 @@
 //! Instances, and the states that they pass through as time goes by.
 
 use std::collections::BTreeSet;
-use std::net::Ipv4Addr;
+use std::net::{Ipv4Addr, Ipv6Addr};
 use std::sync::Arc;
 use std::time::Duration;
 
 use indexmap::IndexMap;
 use jiff::Timestamp;
 
+use super::LaunchTemplate;
 use crate::cloud::{CapacityType, InstanceType, Tags, Zone};
 
 /// An EC2 instance. Cloning one is cheap.
@@ -28,11 +29,20 @@ pub struct Instance {
     pub private_dns_name: String,
     /// Nothing listens there: never dial it.
     pub private_ip: Ipv4Addr,
+    /// Never dial this either.
+    pub ipv6_address: Option<Ipv6Addr>,
     pub launch_time: Timestamp,
     pub image_id: String,
     pub subnet_id: String,
     pub security_group_ids: Arc<[String]>,
     pub instance_profile: Option<String>,
+    /// Kept here after the template is deleted.
+    pub launch_template: Arc<LaunchTemplate>,
+    /// `spot`, `capacity-block` or `interruptible-capacity-reservation`, and `None` for on-demand.
+    pub lifecycle: Option<&'static str>,
+    pub reservation_id: Option<String>,
+    pub placement_group_id: Option<String>,
+    pub partition: Option<u32>,
     /// When the cloud took the instance back. Stays `None` if it was terminated before its time was up.
     pub reclaimed_at: Option<Timestamp>,
 }
@@ -116,6 +126,13 @@ impl Instances {
     pub fn set_tags(&mut self, id: &str, tags: Tags) {
         if let Some(instance) = self.by_id.get_mut(id) {
             instance.tags = Arc::new(tags);
+            self.revision += 1;
+        }
+    }
+
+    pub fn leave_reservation(&mut self, id: &str) {
+        if let Some(instance) = self.by_id.get_mut(id) {
+            instance.reservation_id = None;
             self.revision += 1;
         }
     }

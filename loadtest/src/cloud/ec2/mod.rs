@@ -5,9 +5,14 @@ mod fleet;
 mod fleet_request;
 mod images;
 mod instances;
+mod interfaces;
 mod lifecycle;
+mod machine;
 mod network;
 mod offerings;
+mod placement;
+mod reservations;
+mod run;
 mod status;
 mod templates;
 
@@ -18,9 +23,14 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 pub(super) use fleet::Fleet;
+pub use interfaces::Interface;
 pub(super) use lifecycle::Instances;
 pub use lifecycle::{Instance, InstanceState};
 pub(super) use network::Network;
+pub(super) use placement::PlacementGroup;
+pub use placement::{Placement, PlacementStrategy};
+pub(super) use reservations::Booking;
+pub use reservations::{Reservation, ReservationKind};
 pub(super) use status::Health;
 pub use status::{ScheduledEvent, StatusCheck};
 pub use templates::LaunchTemplate;
@@ -33,6 +43,8 @@ use super::tags::{self, Tags};
 
 /// Most `Describe` actions return everything at once unless asked for pages.
 const USUAL_PAGING: Paging = Paging::new(5..=1000, usize::MAX);
+/// The resources that a launch creates.
+const LAUNCHED_TYPES: [&str; 4] = ["instance", "volume", "network-interface", "spot-instances-request"];
 
 pub(super) fn handle(
     account: &mut Account,
@@ -45,6 +57,7 @@ pub(super) fn handle(
         "CreateLaunchTemplate" => templates::create(account, input, now)?,
         "DeleteLaunchTemplate" => templates::delete(account, input)?,
         "CreateTags" => instances::create_tags(account, input, now)?,
+        "RunInstances" => run::dry_run(account, input)?,
         "TerminateInstances" => instances::terminate(account, input, now)?,
         _ => {
             let body = describe(account, action, input, now)?;
@@ -57,16 +70,17 @@ pub(super) fn handle(
 
 fn describe(account: &Account, action: &str, input: &Params, now: Timestamp) -> ApiResult<Value> {
     match action {
-        "DescribeAvailabilityZones" => network::describe_zones(input),
+        "DescribeCapacityReservations" => reservations::describe(account, input),
         "DescribeImages" => images::describe(account, input),
         "DescribeInstanceStatus" => status::describe(account, input, now),
         "DescribeInstanceTypeOfferings" => offerings::describe_offerings(account, input),
         "DescribeInstanceTypes" => offerings::describe_types(account, input),
         "DescribeInstances" => instances::describe(account, input, now),
         "DescribeLaunchTemplates" => templates::describe(account, input),
+        "DescribePlacementGroups" => placement::describe(account, input),
         "DescribeSecurityGroups" => network::describe_security_groups(&account.network, input),
         "DescribeSpotPriceHistory" => offerings::describe_spot_prices(account, input, now),
-        "DescribeSubnets" => network::describe_subnets(&account.network, input),
+        "DescribeSubnets" => network::describe_subnets(account, input),
         _ => Err(ApiError::unknown_action(action)),
     }
 }

@@ -1,22 +1,25 @@
 //! The VPC: a subnet in each zone, and one security group.
 
-use std::collections::VecDeque;
-use std::net::Ipv4Addr;
+use std::collections::{HashMap, VecDeque};
+use std::net::{Ipv4Addr, Ipv6Addr};
 
 use serde_json::{Value, json};
 
 use super::filter::{Field, Filters, Named};
 use super::{USUAL_PAGING, tag_set};
+use crate::cloud::account::Account;
 use crate::cloud::catalog::{ZONES, Zone, resource_id};
-use crate::cloud::error::ApiResult;
+use crate::cloud::error::{ApiError, ApiResult};
 use crate::cloud::params::Params;
 use crate::cloud::tags::Tags;
-use crate::cloud::{ACCOUNT_ID, CLUSTER_NAME, REGION};
+use crate::cloud::{ACCOUNT_ID, CLUSTER_NAME};
 
 pub(super) const VPC_ID: &str = "vpc-05a2d3c41b7e98f60";
 const VPC_START: Ipv4Addr = Ipv4Addr::new(10, 0, 0, 0);
 const SUBNET_PREFIX_LENGTH: u32 = 18;
 const SUBNET_SIZE: u32 = 1 << (32 - SUBNET_PREFIX_LENGTH);
+/// The holder of the addresses that no instance has.
+const OTHER_TENANTS: &str = "others";
 
 pub(in crate::cloud) struct Network {
     subnets: Vec<Subnet>,
@@ -29,6 +32,8 @@ pub(super) struct Subnet {
     start: Ipv4Addr,
     /// Released addresses go to the back, so a Node's name is not reused while the old Node may linger.
     free: VecDeque<Ipv4Addr>,
+    /// By holder.
+    leased: HashMap<String, Vec<Ipv4Addr>>,
     tags: Tags,
 }
 
@@ -48,6 +53,7 @@ impl Network {
                 start: start.into(),
                 // AWS keeps a subnet's first four addresses and its last.
                 free: (start + 4..start + SUBNET_SIZE - 1).map(Ipv4Addr::from).collect(),
+                leased: HashMap::new(),
                 tags: discovery_tags(&format!("{CLUSTER_NAME}-private-{}", zone.name)),
             }
         });
@@ -56,23 +62,46 @@ impl Network {
         Self { subnets: subnets.collect(), security_groups: vec![group] }
     }
 
-    pub(super) fn subnet(&self, id: &str) -> Option<&Subnet> {
-        self.subnets.iter().find(|subnet| subnet.id == id)
+    pub(super) fn find_subnet(&self, id: &str) -> ApiResult<&Subnet> {
+        let subnet = self.subnets.iter().find(|subnet| subnet.id == id);
+        subnet.ok_or_else(|| ApiError::not_found("InvalidSubnetID.NotFound", id))
     }
 
     pub(super) fn has_security_group(&self, id: &str) -> bool {
         self.security_groups.iter().any(|group| group.id == id)
     }
 
-    pub(super) fn allocate(&mut self, zone: Zone) -> Option<Ipv4Addr> {
-        self.subnets.iter_mut().find(|subnet| subnet.zone == zone)?.free.pop_front()
+    /// Takes `count` addresses for an instance, and returns its primary one.
+    pub(super) fn allocate(&mut self, zone: Zone, instance_id: &str, count: usize) -> Option<Ipv4Addr> {
+        let subnet = self.subnet_in(zone).filter(|subnet| subnet.free.len() >= count)?;
+        let addresses = subnet.leased.entry(instance_id.to_owned()).or_default();
+        addresses.extend(subnet.free.drain(..count));
+        addresses.first().copied()
     }
 
-    pub fn release(&mut self, zone: Zone, address: Ipv4Addr) {
-        if let Some(subnet) = self.subnets.iter_mut().find(|subnet| subnet.zone == zone) {
-            subnet.free.push_back(address);
+    pub fn release(&mut self, zone: Zone, holder: &str) {
+        if let Some(subnet) = self.subnet_in(zone) {
+            subnet.free.extend(subnet.leased.remove(holder).unwrap_or_default());
         }
     }
+
+    pub fn set_free(&mut self, zone: Zone, count: usize) {
+        self.release(zone, OTHER_TENANTS);
+        if let Some(subnet) = self.subnet_in(zone) {
+            let taken = subnet.free.split_off(count.min(subnet.free.len()));
+            subnet.leased.insert(OTHER_TENANTS.to_owned(), taken.into());
+        }
+    }
+
+    fn subnet_in(&mut self, zone: Zone) -> Option<&mut Subnet> {
+        self.subnets.iter_mut().find(|subnet| subnet.zone == zone)
+    }
+}
+
+/// The IPv6 address that goes with an IPv4 one, in a `/64` for each subnet. The range is for documentation.
+pub(super) fn ipv6_twin(address: Ipv4Addr) -> Ipv6Addr {
+    let offset = address.to_bits() - VPC_START.to_bits();
+    Ipv6Addr::new(0x2001, 0xdb8, 0, (offset / SUBNET_SIZE) as u16, 0, 0, 0, (offset % SUBNET_SIZE) as u16)
 }
 
 fn discovery_tags(name: &str) -> Tags {
@@ -82,29 +111,7 @@ fn discovery_tags(name: &str) -> Tags {
     ])
 }
 
-pub(super) fn describe_zones(input: &Params) -> ApiResult<Value> {
-    const FIELDS: &[Field<Zone>] = &[
-        ("zone-name", |zone| zone.name.into()),
-        ("zone-id", |zone| zone.id.into()),
-        ("zone-type", |_| "availability-zone".into()),
-        ("state", |_| "available".into()),
-    ];
-    let filters = Filters::parse(input, FIELDS, None)?;
-    let exists = |name: &str| ZONES.iter().any(|zone| zone.name == name);
-    let named = Named::parse(input, "ZoneName", "InvalidParameterValue", exists)?;
-    let zones = ZONES.iter().filter(|zone| named.includes(zone.name) && filters.pass(zone)).map(|zone| {
-        json!({
-            "zoneName": zone.name,
-            "zoneId": zone.id,
-            "zoneType": "availability-zone",
-            "zoneState": "available",
-            "regionName": REGION,
-        })
-    });
-    Ok(json!({ "availabilityZoneInfo": Value::from_iter(zones) }))
-}
-
-pub(super) fn describe_subnets(network: &Network, input: &Params) -> ApiResult<Value> {
+pub(super) fn describe_subnets(account: &Account, input: &Params) -> ApiResult<Value> {
     const FIELDS: &[Field<Subnet>] = &[
         ("subnet-id", |subnet| subnet.id.as_str().into()),
         ("availability-zone", |subnet| subnet.zone.name.into()),
@@ -112,12 +119,17 @@ pub(super) fn describe_subnets(network: &Network, input: &Params) -> ApiResult<V
         ("vpc-id", |_| VPC_ID.into()),
         ("state", |_| "available".into()),
     ];
+    let network = &account.network;
     let filters = Filters::parse(input, FIELDS, Some(|subnet| &subnet.tags))?;
     let named =
-        Named::parse(input, "SubnetId", "InvalidSubnetID.NotFound", |id| network.subnet(id).is_some())?;
+        Named::parse(input, "SubnetId", "InvalidSubnetID.NotFound", |id| network.find_subnet(id).is_ok())?;
     let page = USUAL_PAGING
         .page(input, &network.subnets, |subnet| named.includes(&subnet.id) && filters.pass(subnet))?;
     let subnets = page.render(|subnet| {
+        let ipv6_range = json!({
+            "ipv6CidrBlock": format!("{}/64", ipv6_twin(subnet.start)),
+            "ipv6CidrBlockState": { "state": "associated" },
+        });
         json!({
             "subnetId": subnet.id,
             "vpcId": VPC_ID,
@@ -127,6 +139,7 @@ pub(super) fn describe_subnets(network: &Network, input: &Params) -> ApiResult<V
             "availabilityZoneId": subnet.zone.id,
             "cidrBlock": format!("{}/{SUBNET_PREFIX_LENGTH}", subnet.start),
             "availableIpAddressCount": subnet.free.len(),
+            "ipv6CidrBlockAssociationSet": account.settings.ipv6.then_some([ipv6_range]),
             "mapPublicIpOnLaunch": false,
             "tagSet": tag_set(&subnet.tags),
         })

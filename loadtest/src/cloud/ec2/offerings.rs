@@ -86,6 +86,11 @@ pub(super) fn describe_spot_prices(account: &Account, input: &Params, now: Times
 
 fn render_type(facts: &InstanceType) -> Value {
     let usage_classes: &[&str] = if facts.spot { &["on-demand", "spot"] } else { &["on-demand"] };
+    let strategies: &[&str] = if facts.supports_cluster_placement() {
+        &["cluster", "partition", "spread"]
+    } else {
+        &["partition", "spread"]
+    };
     let local_disks = (facts.local_disk_gb > 0).then(|| {
         json!({
             "totalSizeInGB": facts.local_disk_gb,
@@ -115,28 +120,33 @@ fn render_type(facts: &InstanceType) -> Value {
             "ebsOptimizedSupport": facts.ebs_optimized,
             "ebsOptimizedInfo": facts.ebs_mbps.map(|mbps| json!({ "maximumBandwidthInMbps": mbps })),
         },
+        "placementGroupInfo": { "supportedStrategies": strategies },
         "networkInfo": render_network(facts),
         "gpuInfo": (facts.gpus > 0).then(|| render_gpus(facts)),
         "neuronInfo": (facts.neuron_devices > 0).then(|| render_neuron_devices(facts)),
     })
 }
 
-/// The catalog describes only the default network card, so every type has just that one.
+/// The catalog describes only the default network card, so a type's other cards are like that one.
 fn render_network(facts: &InstanceType) -> Value {
     let gbps = f64::from(facts.network_mbps) / 1000.0;
     let performance = format!("{gbps} Gigabit");
+    let cards = (0..facts.network_cards()).map(|index| {
+        json!({
+            "networkCardIndex": index,
+            "maximumNetworkInterfaces": facts.enis,
+            "baselineBandwidthInGbps": gbps / f64::from(facts.network_cards()),
+        })
+    });
     let has_efa = facts.efa_interfaces > 0;
     json!({
         "networkPerformance": performance,
-        "maximumNetworkInterfaces": facts.enis,
-        "maximumNetworkCards": 1,
+        "maximumNetworkInterfaces": facts.enis * facts.network_cards(),
+        "maximumNetworkCards": facts.network_cards(),
         "defaultNetworkCardIndex": 0,
-        "networkCards": [{
-            "networkCardIndex": 0,
-            "networkPerformance": performance,
-            "maximumNetworkInterfaces": facts.enis,
-            "baselineBandwidthInGbps": gbps,
-        }],
+        "networkCards": Value::from_iter(cards),
+        "ipv6Supported": facts.supports_ipv6(),
+        "ipv6AddressesPerInterface": if facts.supports_ipv6() { facts.ipv4_per_eni } else { 0 },
         "ipv4AddressesPerInterface": facts.ipv4_per_eni,
         "encryptionInTransitSupported": facts.encryption_in_transit,
         "efaSupported": has_efa,

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::filter::{Field, Filters, Named};
-use super::{stop_if_dry_run, tag_set, tag_specifications};
+use super::{Interface, LAUNCHED_TYPES, Placement, stop_if_dry_run, tag_set, tag_specifications};
 use crate::cloud::account::Account;
 use crate::cloud::error::{ApiError, ApiResult};
 use crate::cloud::paging::Paging;
@@ -40,6 +40,14 @@ pub struct LaunchTemplate {
     pub user_data: Arc<str>,
     /// Sizes by device name.
     pub volumes_gib: BTreeMap<String, u64>,
+    pub interfaces: Vec<Interface>,
+    pub placement: Placement,
+    pub market_type: Option<&'static str>,
+    /// `open`, `none` or `capacity-reservations-only`.
+    pub reservation_preference: Option<&'static str>,
+    pub reservation_id: Option<String>,
+    /// All of `LaunchTemplateData` as it arrived, by paths such as `MetadataOptions.HttpTokens`.
+    pub data: Arc<BTreeMap<String, String>>,
 }
 
 /// As in EC2, the image, profile and security groups need not exist until a launch.
@@ -52,20 +60,31 @@ pub(super) fn create(account: &mut Account, input: &Params, now: Timestamp) -> A
     }
     let data = input.at("LaunchTemplateData");
     let own_tags = tag_specifications(input.at("TagSpecification"), &["launch-template"])?;
-    let launched_types = ["instance", "volume", "network-interface", "spot-instances-request"];
+    let reservation = data.at("CapacityReservationSpecification");
+    let markets = ["spot", "capacity-block", "interruptible-capacity-reservation"];
     let profile = data.text("IamInstanceProfile.Name").or(data.text("IamInstanceProfile.Arn"));
     let template = LaunchTemplate {
         id: account.new_id("lt"),
         name: name.to_owned(),
         create_time: now,
         tags: own_tags.into_values().next().unwrap_or_default(),
-        launch_tags: tag_specifications(data.at("TagSpecification"), &launched_types)?,
+        launch_tags: tag_specifications(data.at("TagSpecification"), &LAUNCHED_TYPES)?,
         image_id: data.parse("ImageId")?,
         instance_profile: profile.map(str::to_owned),
         security_group_ids: security_group_ids(data)?,
         user_data: user_data(data)?,
         volumes_gib: volumes_gib(data)?,
+        interfaces: data.at("NetworkInterface").items().map(Interface::parse).collect::<ApiResult<_>>()?,
+        placement: Placement::parse(data)?,
+        market_type: data.one_of("InstanceMarketOptions.MarketType", &markets)?,
+        reservation_preference: reservation
+            .one_of("CapacityReservationPreference", &["open", "none", "capacity-reservations-only"])?,
+        reservation_id: reservation.parse("CapacityReservationTarget.CapacityReservationId")?,
+        data: Arc::new(data.flatten()),
     };
+    if template.reservation_id.is_some() && matches!(template.reservation_preference, Some("open" | "none")) {
+        return Err(ApiError::invalid_combination("This preference cannot go with a target reservation."));
+    }
     policy::create_resource("launch-template", &template.tags)?;
     stop_if_dry_run(input)?;
     if account.templates.contains_key(name) {
@@ -110,10 +129,9 @@ pub(super) fn find<'a>(account: &'a Account, reference: &Params) -> ApiResult<&'
         }
         (None, Some(id)) => by_id(account, id).ok_or_else(|| ApiError::not_found(ID_NOT_FOUND, id)),
         (None, None) => Err(missing("LaunchTemplateName or LaunchTemplateId")),
-        (Some(_), Some(_)) => Err(ApiError::new(
-            "InvalidParameterCombination",
-            "Give a launch template's name or its id, not both.",
-        )),
+        (Some(_), Some(_)) => {
+            Err(ApiError::invalid_combination("Give a launch template's name or its id, not both."))
+        }
     }?;
     policy::use_resource(&template.id, &template.tags)?;
     Ok(template)
@@ -139,7 +157,7 @@ fn security_group_ids(data: &Params) -> ApiResult<Arc<[String]>> {
     let interfaces: Vec<_> = data.at("NetworkInterface").items().collect();
     if !ids.is_empty() && !interfaces.is_empty() {
         let message = "With network interfaces, security groups belong on the interfaces.";
-        return Err(ApiError::new("InvalidParameterCombination", message));
+        return Err(ApiError::invalid_combination(message));
     }
     ids.extend(interfaces.iter().flat_map(|interface| interface.texts("SecurityGroupId")));
     ids.sort_unstable();

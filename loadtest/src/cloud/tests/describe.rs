@@ -38,7 +38,7 @@ fn a_describe_call_outside_the_rules_is_refused() {
         ("DescribeInstanceTypes", json!({ "MaxResults": 101 }), "InvalidParameterValue"),
         ("DescribeImages", json!({ "NextToken": "made-up" }), "InvalidPaginationToken"),
         ("DescribeImages", json!({ "ImageId": ["ami-1"] }), "InvalidAMIID.NotFound"),
-        ("DescribeVolumes", json!({}), "InvalidAction"),
+        ("DescribeAvailabilityZones", json!({}), "UnauthorizedOperation"),
     ];
     let mut bench = Bench::new();
     for (action, input, code) in cases {
@@ -124,4 +124,19 @@ fn a_form_is_read_in_list_order_and_only_to_a_limited_depth() {
     let input = Params::from_form(form.join("&").as_bytes()).unwrap();
     assert_eq!(input.texts("Id"), Vec::from_iter((1..=11).map(|index| format!("a &{index}"))));
     assert_eq!(Params::from_form("a.".repeat(100).as_bytes()).unwrap_err().code, "MalformedQueryString");
+}
+
+#[test]
+fn ubuntu_images_are_under_canonicals_paths_and_hide_once_deprecated() {
+    let mut bench = Bench::new();
+    let name = "/aws/service/canonical/ubuntu/eks/24.04/1.34/stable/current/amd64/hvm/ebs-gp3/ami-id";
+    let reply = bench.call(Service::Ssm, "GetParameter", json!({ "Name": name })).unwrap().body;
+    let id = reply["Parameter"]["Value"].as_str().unwrap();
+    bench.account.images.get_mut(id).unwrap().deprecated_at = Some(bench.now);
+
+    let pattern = "ubuntu-eks/k8s_1.34/images/hvm-ssd-gp3/ubuntu-noble-24.04-amd64-server-2025*";
+    let mut input = json!({ "Owner": ["099720109477"], "Filter": [{ "Name": "name", "Value": [pattern] }] });
+    assert_eq!(bench.ec2("DescribeImages", input.clone()).unwrap()["imagesSet"], json!([]));
+    input["IncludeDeprecated"] = json!(true);
+    assert_eq!(column(&bench.ec2("DescribeImages", input).unwrap()["imagesSet"], "/imageId"), [id]);
 }

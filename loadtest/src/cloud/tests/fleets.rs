@@ -5,7 +5,7 @@ use crate::cloud::{Bucket, CallCount, CapacityError, CapacityType, Refusal, Thro
 
 const DEAR_THEN_CHEAP: [(&str, &str); 2] = [("m5.large", "us-east-1b"), ("c6a.large", "us-east-1a")];
 
-fn error_codes(reply: &Reply) -> Vec<&str> {
+pub(super) fn error_codes(reply: &Reply) -> Vec<&str> {
     column(&reply.body["errorSet"], "/errorCode")
 }
 

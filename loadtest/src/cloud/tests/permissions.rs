@@ -68,3 +68,23 @@ fn an_instance_profile_needs_its_tags_and_holds_only_the_node_role() {
     assert_eq!(iam("DeleteInstanceProfile", json!({ "InstanceProfileName": "new" })), None);
     assert_eq!(iam("GetInstanceProfile", json!({ "InstanceProfileName": "new" })), Some("NoSuchEntity"));
 }
+
+#[test]
+fn a_dry_run_of_a_launch_names_the_action_that_is_denied() {
+    let mut bench = Bench::new();
+    let input = json!({
+        "DryRun": true,
+        "MinCount": 1,
+        "MaxCount": 1,
+        "InstanceType": "m5.large",
+        "SubnetId": resource_id("subnet", "us-east-1a"),
+        "LaunchTemplate": { "LaunchTemplateName": "nodes" },
+    });
+    assert_eq!(bench.refused("RunInstances", input.clone()), "DryRunOperation");
+    for action in ["ec2:RunInstances", "ec2:CreateTags", "iam:PassRole"] {
+        bench.account.permissions.denied = [action.to_owned()].into();
+        let error = bench.ec2("RunInstances", input.clone()).unwrap_err();
+        assert_eq!(error.code, "UnauthorizedOperation");
+        assert!(error.message.contains(&format!("perform: {action}")), "{}", error.message);
+    }
+}

@@ -172,8 +172,6 @@ async fn the_catalog_arrives_whole_through_the_paginators() {
     let spot =
         client.describe_spot_price_history().into_paginator().items().send().try_collect().await.unwrap();
     assert_eq!(spot.len(), catalog.values().filter(|facts| facts.spot).count() * 3);
-    let zones = client.describe_availability_zones().send().await.unwrap();
-    assert_eq!(zones.availability_zones()[0].zone_id(), Some("use1-az1"));
 }
 
 #[tokio::test]

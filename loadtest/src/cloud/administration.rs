@@ -1,0 +1,64 @@
+//! What the account's administrator can do, and the caller cannot.
+
+use std::time::Duration;
+
+use anyhow::Context;
+
+use super::zonal_shift::ZonalShift;
+use super::{Cloud, PlacementStrategy, Reservation, Zone};
+
+impl Cloud {
+    /// Returns the reservation's id.
+    pub fn add_reservation(&self, reservation: Reservation) -> anyhow::Result<String> {
+        self.server.with_account(|account, now| account.add_reservation(reservation, now))
+    }
+
+    /// Makes a reservation expire now.
+    pub fn end_reservation(&self, id: &str) -> anyhow::Result<()> {
+        self.server.with_account(|account, now| {
+            let booking = account.reservations.get_mut(id).with_context(|| format!("no reservation {id}"))?;
+            booking.terms.ends_at = Some(now);
+            Ok(())
+        })
+    }
+
+    /// Returns the group's id.
+    pub fn add_placement_group(&self, name: &str, strategy: PlacementStrategy) -> anyhow::Result<String> {
+        self.server.with_account(|account, _| account.add_placement_group(name, strategy))
+    }
+
+    /// Has others take or return addresses of a zone's subnet until `count` are free, or they have none left.
+    pub fn set_free_addresses(&self, zone: &str, count: usize) -> anyhow::Result<()> {
+        let zone = Zone::named(zone)?;
+        self.server.with_account(|account, _| account.network.set_free(zone, count));
+        Ok(())
+    }
+
+    /// Replaces any earlier shift. A duration of zero just ends that one.
+    pub fn shift_away_from(&self, zone: &str, duration: Duration) -> anyhow::Result<()> {
+        let away_from = Zone::named(zone)?;
+        self.server.with_account(|account, now| {
+            account.zonal_shift =
+                Some(ZonalShift { away_from, start: now, expiry: now.checked_add(duration)? });
+            Ok(())
+        })
+    }
+
+    /// Marks an image as deprecated from now on. It can still be launched.
+    pub fn deprecate_image(&self, id: &str) -> anyhow::Result<()> {
+        self.server.with_account(|account, now| {
+            account.images.get_mut(id).with_context(|| format!("no image {id}"))?.deprecated_at = Some(now);
+            Ok(())
+        })
+    }
+
+    /// Takes an IAM action, such as `ec2:DescribeSubnets` or `iam:PassRole`, out of the caller's policy.
+    pub fn deny_action(&self, action: &str) {
+        self.server.with_account(|account, _| account.permissions.denied.insert(action.to_owned()));
+    }
+
+    /// Undoes [`Cloud::deny_action`].
+    pub fn allow_action(&self, action: &str) {
+        self.server.with_account(|account, _| account.permissions.denied.remove(action));
+    }
+}
