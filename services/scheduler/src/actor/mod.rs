@@ -123,7 +123,7 @@ impl Scheduler {
         reign.desk.set_stand_ins(self.cluster.stand_ins(), now);
         reign.desk.reconcile(&view, |uid| self.cluster.index.bound_to(uid).is_some(), now);
         reign.finish_takeover(&self.runtime, &self.cluster, now);
-        let is_backed_up = reign.tell_batchers();
+        let has_more_to_do = reign.tell_batchers() || reign.desk.is_regrouping(now);
 
         if reign.stage == Stage::InCharge {
             let releases = reign.desk.releases(&view, now);
@@ -132,7 +132,7 @@ impl Scheduler {
             }
             self.start_pass(&view, context, now);
         }
-        if is_backed_up {
+        if has_more_to_do {
             self.nudge(context);
         }
     }

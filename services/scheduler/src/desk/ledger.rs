@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use tenon_model::NodePhase;
 
+use super::detours::{Attempt, Avenue};
 use super::queue::{Queue, Waiter, WaiterId};
 use super::seats::Holds;
 use super::shapes::Interned;
@@ -28,12 +29,14 @@ pub(super) struct Booking {
     pub seated: bool,
     on_claim: bool,
     /// Since when nothing of Tenon's has kept the pod off the node.
-    pub open_since: Option<Instant>,
+    open_since: Option<Instant>,
+    /// Until the claim has launched.
+    attempt: Option<Attempt>,
 }
 
 impl Booking {
     pub fn on(site: &Site, seated: bool) -> Self {
-        Self { site: site.id.clone(), seated, on_claim: site.has_claim, open_since: None }
+        Self { site: site.id.clone(), seated, on_claim: site.has_claim, open_since: None, attempt: None }
     }
 
     pub fn verdict(&self) -> Verdict {
@@ -105,7 +108,11 @@ impl Desk {
                 let site = vacancy.and_then(|id| sites.get(&id));
                 waiter.booking = site.map(|site| self.holds.book(id, waiter.shape(), site, &view.seats));
             }
-            cancelled |= review(waiter, &sites, &self.holds, &mut self.ledger, now);
+            let ended = review(waiter, &sites, &self.holds, &mut self.ledger, now);
+            cancelled |= ended.is_some();
+            if let Some(attempt) = ended.and_then(|booking| booking.attempt) {
+                self.detours.refused(&waiter.class, attempt, now);
+            }
         }
         for (id, waiters) in by_site(&mut self.queue) {
             cancelled |= sites.get(&id).is_some_and(|site| cancel_misfits(site, waiters));
@@ -115,6 +122,7 @@ impl Desk {
         }
 
         self.parking.observe(view, &self.queue);
+        self.detours.tidy(&self.queue, now);
         self.queue.shapes.forget_unused();
     }
 }
@@ -132,18 +140,25 @@ fn adopt_seat(waiter: &mut Waiter, sites: &Sites, holds: &Holds) {
     waiter.booking = site.map(|site| Booking::on(site, true));
 }
 
-/// Keeps a booking's clocks, and returns whether it had to be cancelled.
-fn review(waiter: &mut Waiter, sites: &Sites, holds: &Holds, ledger: &mut Ledger, now: Instant) -> bool {
-    let Some(booking) = &mut waiter.booking else { return false };
+/// Keeps a booking's clocks, and returns it if it had to be cancelled.
+fn review(
+    waiter: &mut Waiter,
+    sites: &Sites,
+    holds: &Holds,
+    ledger: &mut Ledger,
+    now: Instant,
+) -> Option<Booking> {
+    let booking = waiter.booking.as_mut()?;
     let Some(site) = sites.get(&booking.site).filter(|site| !site.is(NodePhase::Leaving)) else {
-        waiter.booking = None;
-        return true;
+        return waiter.booking.take();
     };
     if site.is(NodePhase::Launching) {
         waiter.launching_since.get_or_insert(now);
-        return false;
+        booking.attempt.get_or_insert_with(|| Attempt { avenue: Avenue::of(&site.node), began_at: now });
+        return None;
     }
     waiter.launching_since = None;
+    booking.attempt = None;
 
     let is_open = site.is(NodePhase::Running) && (booking.seated || !holds.is_held(site));
     if is_open && booking.open_since.is_none() {
@@ -152,7 +167,7 @@ fn review(waiter: &mut Waiter, sites: &Sites, holds: &Holds, ledger: &mut Ledger
     }
     // A buffer yields to every real pod, so it holds no room that the planner could give out.
     let is_over = waiter.class.buffer.is_some() || ledger.has_run_out(booking, now);
-    waiter.booking.take_if(|_| is_over).is_some()
+    waiter.booking.take_if(|_| is_over)
 }
 
 fn by_site(queue: &mut Queue) -> BTreeMap<SiteId, Vec<&mut Waiter>> {

@@ -5,6 +5,7 @@
 //! to [`reconcile`](Desk::reconcile), for the [`releases`](Desk::releases) that are due, and for a
 //! [`pass`](Desk::begin_pass) to plan.
 
+mod detours;
 mod ledger;
 mod orders;
 mod parking;
@@ -24,13 +25,14 @@ pub use self::orders::Order;
 pub use self::pass::{Decision, Pass};
 pub use self::queue::{Arrival, StandIns, StreamId, Verdict};
 pub use self::view::{SeatRules, Site, SiteId, View};
-use self::{ledger::Ledger, parking::Parking, queue::Queue, seats::Holds};
+use self::{detours::Detours, ledger::Ledger, parking::Parking, queue::Queue, seats::Holds};
 
 pub struct Desk {
     queue: Queue,
     ledger: Ledger,
     holds: Holds,
     parking: Parking,
+    detours: Detours,
     /// The claims that this desk has ordered and that the watch has not shown yet.
     unseen: BTreeMap<SiteId, Site>,
     /// The buffers that the latest pass fitted wholly on running nodes, or did not.
@@ -46,6 +48,7 @@ impl Desk {
             ledger: Ledger::new(now),
             holds: Holds::default(),
             parking: Parking::default(),
+            detours: Detours::default(),
             unseen: BTreeMap::new(),
             buffers_fit: BTreeMap::new(),
             inherited: None,
@@ -66,6 +69,11 @@ impl Desk {
     /// their room, and would launch again for those of their pods that had no seat yet.
     pub fn awaits_inherited_launches(&self) -> bool {
         self.inherited.as_ref().is_none_or(|claims| !claims.is_empty())
+    }
+
+    /// Whether a pass will be due in a moment, with no further event.
+    pub fn is_regrouping(&self, now: Instant) -> bool {
+        self.detours.is_any_regrouping(now)
     }
 
     /// The view's sites and this desk's unseen claims.

@@ -1,6 +1,6 @@
 //! One round of planning: the snapshot that goes out, and the bookings made from what comes back.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -8,6 +8,7 @@ use itertools::Itertools;
 use tenon_model::{Demand, Node, NodePhase, Snapshot};
 use tenon_planner::{Placement, Plan, PlannedNode, Pods};
 
+use super::detours;
 use super::orders::{self, Order};
 use super::parking::{Epoch, Standing};
 use super::queue::{Class, WaiterId};
@@ -21,6 +22,8 @@ pub struct Pass {
     lines: Vec<Line>,
     /// One for each of the snapshot's nodes.
     sites: Vec<Site>,
+    /// Whether it plans only for classes on a detour, without the offerings that they avoid.
+    is_detour: bool,
     epoch: Epoch,
     seats: SeatRules,
     pools_left_out: BTreeMap<String, String>,
@@ -73,7 +76,14 @@ impl Pass {
 impl Desk {
     /// The next pass, if anybody calls for one. Finish it before beginning another.
     pub fn begin_pass(&self, view: &View, now: Instant) -> Option<Pass> {
-        let lines = self.lines(now)?;
+        let mut lines = self.lines(now)?;
+        let is_due = |line: &&Line| self.parking.standing(&line.class, now) == Standing::Due;
+        let avoided: BTreeSet<_> =
+            lines.iter().filter(is_due).flat_map(|line| self.detours.avoided_by(&line.class)).collect();
+        if !avoided.is_empty() {
+            lines.retain(|line| self.detours.avoided_by(&line.class).next().is_some());
+        }
+
         let demand = |Line { class, waiters }: &Line| Demand {
             shape: Arc::clone(&class.shape),
             count: waiters.len() as u32,
@@ -82,15 +92,17 @@ impl Desk {
         // Ties go to the earlier node, and a running one serves a pod soonest.
         let sites = Self::sites(&self.unseen, view).into_values().cloned();
         let sites: Vec<Site> = sites.sorted_by_key(|site| site.node.phase).collect();
-        let snapshot = Snapshot {
+        let mut snapshot = Snapshot {
             nodes: self.with_bookings(&sites),
             demands: lines.iter().map(demand).collect(),
             ..view.snapshot.clone()
         };
+        detours::close(&avoided, &mut snapshot.pools);
         Some(Pass {
             snapshot,
             lines,
             sites,
+            is_detour: !avoided.is_empty(),
             epoch: self.parking.epoch(),
             seats: view.seats.clone(),
             pools_left_out: view.pools_left_out.clone(),
@@ -101,7 +113,10 @@ impl Desk {
         let mut lines = BTreeMap::<&Class, Vec<(i64, &WaiterId)>>::new();
         let mut is_due = false;
         for (id, waiter) in &self.queue.waiters {
-            if waiter.booking.is_some() || waiter.orphaned_at.is_some() {
+            if waiter.booking.is_some()
+                || waiter.orphaned_at.is_some()
+                || self.detours.is_regrouping(&waiter.class, now)
+            {
                 continue;
             }
             let standing = self.parking.standing(&waiter.class, now);
@@ -219,6 +234,12 @@ impl Desk {
 
         for refusal in &decision.refusals {
             let Line { class, waiters } = &pass.lines[refusal.pods.demand];
+            self.detours.forget(class);
+            // A detour that leads nowhere is no reason: what it skipped has yet to be tried.
+            if pass.is_detour {
+                self.parking.unpark(class);
+                continue;
+            }
             let reason = pass.explain(&refusal.reason);
             // No kube-scheduler will notice for a buffer that a running node has gained room.
             if refusal.is_structural && class.buffer.is_none() {

@@ -1,3 +1,4 @@
+use super::super::detours::REGROUPING;
 use super::super::ledger::{MAX_PATIENCE, ORPHAN_GRACE, PATIENCE};
 use super::*;
 
@@ -39,13 +40,14 @@ fn the_claim_of_a_pool_with_a_long_name_can_be_a_taints_value() {
 }
 
 #[test]
-fn a_pod_is_planned_again_as_soon_as_its_claim_leaves() {
+fn a_pod_is_planned_again_when_its_claim_leaves() {
     let mut world = World::new();
     world.add(shape(2), &["a"]);
     let name = world.order(vec![new_node("pool", 1)])[0].name.clone();
     let first_launch = world.now;
     world.wait(MOMENT);
     world.show(&name, NodePhase::Leaving, true);
+    world.wait(REGROUPING);
     assert_eq!(world.demanded(), 1);
 
     let name = world.order(vec![new_node("other", 1)])[0].name.clone();

@@ -1,6 +1,7 @@
 //! The desk, with the test playing both the cluster and the planner.
 
 mod bookings;
+mod detours;
 mod parking;
 mod seats;
 
