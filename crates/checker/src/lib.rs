@@ -4,8 +4,10 @@
 //! defaults. It refuses input that would change a plan in a way that it does not know.
 
 mod amounts;
+mod apply;
 mod catalog;
 mod fault;
+mod generate;
 mod host;
 mod input;
 mod launch;
@@ -19,7 +21,9 @@ use std::collections::BTreeMap;
 
 use anyhow::Context;
 
+pub use crate::apply::apply;
 pub use crate::fault::{Fault, Rule};
+pub use crate::generate::Manifests;
 
 use crate::catalog::Catalog;
 use crate::input::Input;

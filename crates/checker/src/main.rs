@@ -1,12 +1,21 @@
 use std::fs;
 use std::process::ExitCode;
 
+use tenon_checker::Manifests;
+
+const USAGE: &str = "usage: tenon-checker check MANIFESTS PLAN_JSON | arbitrary SEED | satisfiable SEED";
+
 fn main() -> anyhow::Result<ExitCode> {
     let arguments: Vec<_> = std::env::args().skip(1).collect();
-    let [manifests, plan] = arguments.as_slice() else {
-        anyhow::bail!("usage: tenon-checker MANIFESTS PLAN_JSON");
-    };
-    let faults = tenon_checker::check(&fs::read_to_string(manifests)?, &fs::read_to_string(plan)?)?;
-    faults.iter().for_each(|fault| println!("{fault}"));
-    Ok(if faults.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+        ["arbitrary", seed] => print!("{}", Manifests::arbitrary(seed.parse()?).all()),
+        ["satisfiable", seed] => print!("{}", Manifests::satisfiable(seed.parse()?).all()),
+        ["check", manifests, plan] => {
+            let faults = tenon_checker::check(&fs::read_to_string(manifests)?, &fs::read_to_string(plan)?)?;
+            faults.iter().for_each(|fault| println!("{fault}"));
+            return Ok(ExitCode::from(u8::from(!faults.is_empty())));
+        }
+        _ => anyhow::bail!(USAGE),
+    }
+    Ok(ExitCode::SUCCESS)
 }
