@@ -9,7 +9,8 @@ use serde_json::Value;
 
 use super::catalog::{self, Catalog};
 use super::ec2::{
-    self, Booking, Fleet, Health, Instance, InstanceState, Instances, LaunchTemplate, Network, PlacementGroup,
+    self, Booking, Health, Instance, InstanceState, Instances, LaunchTemplate, Network, PlacementGroup,
+    Tokens,
 };
 use super::error::{ApiError, ApiResult};
 use super::faults::Refusals;
@@ -94,8 +95,7 @@ pub(super) struct Account {
     pub templates: IndexMap<String, LaunchTemplate>,
     /// By name.
     pub profiles: IndexMap<String, InstanceProfile>,
-    /// By client token.
-    pub fleets: HashMap<String, Fleet>,
+    pub tokens: Tokens,
     /// By instance id. An instance that is not here is healthy.
     pub health: HashMap<String, Health>,
     /// By id.
@@ -122,7 +122,7 @@ impl Account {
             instances: Instances::default(),
             templates: IndexMap::new(),
             profiles: IndexMap::from([(profile.name.clone(), profile)]),
-            fleets: HashMap::new(),
+            tokens: Tokens::default(),
             health: HashMap::new(),
             reservations: IndexMap::new(),
             placement_groups: IndexMap::new(),
@@ -160,7 +160,7 @@ impl Account {
         self.advance(now);
         let count = self.calls.entry(action.clone()).or_default();
         count.total += 1;
-        if *service == Service::Ec2 && !self.throttle.admit_call(action, now) {
+        if *service == Service::Ec2 && !self.throttle.admit_call(action, input, now) {
             count.throttled += 1;
             return Err(ApiError::throttled());
         }

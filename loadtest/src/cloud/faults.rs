@@ -32,6 +32,9 @@ pub enum CapacityError {
     MaxSpotInstanceCountExceeded,
     InsufficientFreeAddressesInSubnet,
     Unsupported,
+    MaxFleetCountExceeded,
+    /// `AuthFailure.ServiceLinkedRoleCreationNotPermitted`: the account has never used spot.
+    ServiceLinkedRoleCreationNotPermitted,
 }
 
 impl CapacityError {
@@ -46,6 +49,11 @@ impl CapacityError {
             Self::InsufficientFreeAddressesInSubnet => {
                 ("InsufficientFreeAddressesInSubnet", "the subnet is full")
             }
+            Self::MaxFleetCountExceeded => ("MaxFleetCountExceeded", "the quota of fleets is used up"),
+            Self::ServiceLinkedRoleCreationNotPermitted => (
+                "AuthFailure.ServiceLinkedRoleCreationNotPermitted",
+                "the service-linked role for spot is missing",
+            ),
             Self::Unsupported => ("Unsupported", "the zone does not support the type"),
         };
         ApiError::new(code, format!("Cannot launch {instance_type} in {}: {cause}.", zone.name))

@@ -70,7 +70,8 @@ fn create(account: &mut Account, input: &Params, now: Timestamp) -> ApiResult<Va
             format!("The instance profile name '{name}' is invalid."),
         ));
     }
-    if path.len() > 512 || !path.starts_with('/') || !path.ends_with('/') {
+    let is_printable = path.chars().all(|letter| letter.is_ascii_graphic());
+    if path.len() > 512 || !is_printable || !path.starts_with('/') || !path.ends_with('/') {
         return Err(ApiError::new("ValidationError", format!("The path '{path}' is invalid.")));
     }
     let tags = request_tags(input)?;
@@ -136,6 +137,14 @@ fn delete(account: &mut Account, input: &Params) -> ApiResult<Value> {
 
 fn request_tags(input: &Params) -> ApiResult<Tags> {
     let tags = tags::parse(input.at("Tags.member"), "InvalidInput")?;
+    // EC2 takes any character in a tag, and IAM does not.
+    let allowed = |letter: char| letter.is_alphanumeric() || " _.:/=+-@".contains(letter);
+    if let Some((key, _)) = tags.iter().find(|(key, value)| !key.chars().chain(value.chars()).all(allowed)) {
+        return Err(ApiError::new(
+            "ValidationError",
+            format!("The tag '{key}' has a character that IAM forbids."),
+        ));
+    }
     policy::create_profile(&tags)?;
     Ok(tags)
 }

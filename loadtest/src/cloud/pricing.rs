@@ -24,6 +24,7 @@ fn select_products(account: &Account, input: &Params) -> ApiResult<Value> {
     if service_code != SERVICE_CODE {
         return Err(ApiError::invalid_value("ServiceCode", service_code));
     }
+    input.at_most("Filters", 50)?;
     let terms: Vec<_> = input.at("Filters").items().map(term).collect::<ApiResult<_>>()?;
     // Unlike EC2, this API ignores case, and answers an unknown field with an empty list.
     let page = PAGING.page(input, account.catalog.values(), |instance_type| {

@@ -51,10 +51,15 @@ impl Default for CloudSettings {
 pub struct Throttles {
     /// For each `Describe` action.
     pub describe: Bucket,
+    /// For instances, their status and security groups, when a call has no filter, id or page size.
+    pub describe_everything: Bucket,
     /// For each action that has no other bucket here.
     pub mutate: Bucket,
     pub terminate_instances: Bucket,
     pub create_tags: Bucket,
+    pub run_instances: Bucket,
+    /// Counts instances, not calls.
+    pub instances_terminated: Bucket,
     /// Counts instances, not calls.
     pub instances_launched: Bucket,
 }
@@ -64,9 +69,12 @@ impl Default for Throttles {
     fn default() -> Self {
         Self {
             describe: Bucket { size: 100, refill_per_second: 20.0 },
+            describe_everything: Bucket { size: 50, refill_per_second: 10.0 },
             mutate: Bucket { size: 50, refill_per_second: 5.0 },
             terminate_instances: Bucket { size: 100, refill_per_second: 5.0 },
             create_tags: Bucket { size: 100, refill_per_second: 10.0 },
+            run_instances: Bucket { size: 5, refill_per_second: 2.0 },
+            instances_terminated: Bucket { size: 1000, refill_per_second: 20.0 },
             instances_launched: Bucket { size: 1000, refill_per_second: 2.0 },
         }
     }

@@ -64,6 +64,7 @@ impl SandboxOptions {
             terminate_instances: given.throttle_terminate.unwrap_or(default.terminate_instances),
             create_tags: given.throttle_tags.unwrap_or(default.create_tags),
             instances_launched: given.throttle_instances.unwrap_or(default.instances_launched),
+            ..default
         };
         SandboxSettings {
             log_dir,

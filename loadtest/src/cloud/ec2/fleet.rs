@@ -1,6 +1,5 @@
-//! `CreateFleet`: fills a request from its pools, once for each client token.
+//! `CreateFleet`: fills a request from its pools.
 
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -15,35 +14,11 @@ use crate::cloud::error::{ApiError, ApiResult};
 use crate::cloud::params::Params;
 use crate::cloud::{CapacityError, CapacityType, Tags};
 
-const MAX_TOKEN_LENGTH: usize = 64;
-
-/// What is remembered of a fleet, to answer a repeated call.
-pub(in crate::cloud) struct Fleet {
-    input_hash: u64,
-    reply: Reply,
-}
-
 pub(super) fn create(account: &mut Account, input: &Params, now: Timestamp) -> ApiResult<Reply> {
-    let token = input.text("ClientToken");
-    if let Some(token) = token.filter(|token| token.len() > MAX_TOKEN_LENGTH || !token.is_ascii()) {
-        return Err(ApiError::invalid_value("ClientToken", token));
-    }
-    let input_hash = BuildHasherDefault::<DefaultHasher>::new().hash_one(input);
-    if let Some(earlier) = token.and_then(|token| account.fleets.get(token)) {
-        if earlier.input_hash != input_hash {
-            let message = "The client token was already used with different parameters.";
-            return Err(ApiError::new("IdempotentParameterMismatch", message));
-        }
-        return Ok(earlier.reply.clone());
-    }
     let request = FleetRequest::parse(account, input)?;
     stop_if_dry_run(input)?;
     let id = account.new_id("fleet");
-    let reply = Filling { account, request: &request, id, now, delay: Duration::ZERO }.fill();
-    if let Some(token) = token {
-        account.fleets.insert(token.to_owned(), Fleet { input_hash, reply: reply.clone() });
-    }
-    Ok(reply)
+    Ok(Filling { account, request: &request, id, now, delay: Duration::ZERO }.fill())
 }
 
 /// A fleet while it is being filled.
@@ -94,6 +69,12 @@ impl Filling<'_> {
         let machine = Machine::new(self.account, template, facts, &pool.image_id)?;
         if self.request.capacity_type == CapacityType::Spot && !facts.spot {
             return Err(CapacityError::Unsupported.explain(&facts.name, pool.zone));
+        }
+        if self.request.capacity_type != CapacityType::Spot
+            && template.launch_tags.contains_key("spot-instances-request")
+        {
+            let message = "The launch template has tags for a Spot request, and the launch makes none.";
+            return Err(ApiError::new("InvalidParameterValue", message));
         }
         let mut tags = pool.source.instance_tags.clone();
         tags.insert("aws:ec2:fleet-id".to_owned(), self.id.clone());
@@ -205,6 +186,7 @@ impl Filling<'_> {
             placement_group_id: machine.placement_group_id.clone(),
             partition,
             reclaimed_at: None,
+            terminated_at: None,
         };
         self.account.instances.launch(instance, self.now + self.account.settings.pending_for);
         Ok(id)

@@ -1,5 +1,7 @@
 //! The actions on instances that already exist.
 
+use std::time::Duration;
+
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
@@ -15,6 +17,8 @@ use crate::cloud::{ACCOUNT_ID, policy};
 
 pub(super) const NOT_FOUND: &str = "InvalidInstanceID.NotFound";
 const MAX_IDS_PER_CHANGE: usize = 1000;
+/// How long a terminated instance stays known.
+const AFTERLIFE: Duration = Duration::from_secs(60 * 60);
 
 const FIELDS: &[Field<Instance>] = &[
     ("instance-id", |instance| instance.id.as_str().into()),
@@ -83,6 +87,7 @@ pub(super) fn create_tags(account: &mut Account, input: &Params, now: Timestamp)
 /// EC2 is eventually consistent: for a while, it knows nothing of an instance that it has just launched.
 pub(super) fn is_visible(account: &Account, instance: &Instance, now: Timestamp) -> bool {
     instance.launch_time + account.settings.visibility_delay <= now
+        && instance.terminated_at.is_none_or(|end| now < end + AFTERLIFE)
 }
 
 pub(super) fn find<'a>(account: &'a Account, id: &str, now: Timestamp) -> ApiResult<&'a Instance> {

@@ -45,6 +45,7 @@ pub struct Instance {
     pub partition: Option<u32>,
     /// When the cloud took the instance back. Stays `None` if it was terminated before its time was up.
     pub reclaimed_at: Option<Timestamp>,
+    pub terminated_at: Option<Timestamp>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -165,7 +166,7 @@ impl Instances {
                 self.enter_until(position, InstanceState::ShuttingDown, at + shutting_down_for);
             }
         }
-        while let Some(&(_, position, passing)) = self.due.first().filter(|(at, ..)| *at <= now) {
+        while let Some(&(at, position, passing)) = self.due.first().filter(|(at, ..)| *at <= now) {
             self.due.pop_first();
             let next = match passing {
                 InstanceState::Pending => InstanceState::Running,
@@ -173,6 +174,7 @@ impl Instances {
                 _ => InstanceState::Terminated,
             };
             if self.by_id[position].state == passing {
+                self.by_id[position].terminated_at = (next == InstanceState::Terminated).then_some(at);
                 self.enter(position, next);
             }
         }

@@ -15,6 +15,8 @@ mod reservations;
 mod run;
 mod status;
 mod templates;
+mod tokens;
+mod volumes;
 
 use std::collections::BTreeMap;
 
@@ -22,7 +24,6 @@ use http::StatusCode;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-pub(super) use fleet::Fleet;
 pub use interfaces::Interface;
 pub(super) use lifecycle::Instances;
 pub use lifecycle::{Instance, InstanceState};
@@ -34,6 +35,7 @@ pub use reservations::{Reservation, ReservationKind};
 pub(super) use status::Health;
 pub use status::{ScheduledEvent, StatusCheck};
 pub use templates::LaunchTemplate;
+pub(super) use tokens::Tokens;
 
 use super::account::{Account, Reply};
 use super::error::{ApiError, ApiResult};
@@ -53,8 +55,14 @@ pub(super) fn handle(
     now: Timestamp,
 ) -> ApiResult<Reply> {
     let body = match action {
-        "CreateFleet" => return fleet::create(account, input, now),
-        "CreateLaunchTemplate" => templates::create(account, input, now)?,
+        "CreateFleet" => {
+            return tokens::once(account, action, input, |account| fleet::create(account, input, now));
+        }
+        "CreateLaunchTemplate" => {
+            return tokens::once(account, action, input, |account| {
+                templates::create(account, input, now).map(Reply::from)
+            });
+        }
         "DeleteLaunchTemplate" => templates::delete(account, input)?,
         "CreateTags" => instances::create_tags(account, input, now)?,
         "RunInstances" => run::dry_run(account, input)?,

@@ -22,6 +22,7 @@ pub(super) fn describe_types(account: &Account, input: &Params) -> ApiResult<Val
         ("bare-metal", |facts| facts.bare_metal.to_string().into()),
     ];
     let filters = Filters::parse(input, FIELDS, None)?;
+    input.at_most("InstanceType", 100)?;
     let named = Named::parse(input, "InstanceType", "InvalidInstanceType", |name| {
         account.catalog.contains_key(name)
     })?;

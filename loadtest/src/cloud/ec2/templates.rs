@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::filter::{Field, Filters, Named};
-use super::{Interface, LAUNCHED_TYPES, Placement, stop_if_dry_run, tag_set, tag_specifications};
+use super::{Interface, LAUNCHED_TYPES, Placement, stop_if_dry_run, tag_set, tag_specifications, volumes};
 use crate::cloud::account::Account;
 use crate::cloud::error::{ApiError, ApiResult};
 use crate::cloud::paging::Paging;
@@ -59,6 +59,7 @@ pub(super) fn create(account: &mut Account, input: &Params, now: Timestamp) -> A
         return Err(ApiError::new("InvalidLaunchTemplateName.MalformedException", message));
     }
     let data = input.at("LaunchTemplateData");
+    check_metadata_options(data.at("MetadataOptions"))?;
     let own_tags = tag_specifications(input.at("TagSpecification"), &["launch-template"])?;
     let reservation = data.at("CapacityReservationSpecification");
     let markets = ["spot", "capacity-block", "interruptible-capacity-reservation"];
@@ -73,7 +74,7 @@ pub(super) fn create(account: &mut Account, input: &Params, now: Timestamp) -> A
         instance_profile: profile.map(str::to_owned),
         security_group_ids: security_group_ids(data)?,
         user_data: user_data(data)?,
-        volumes_gib: volumes_gib(data)?,
+        volumes_gib: volumes::sizes_gib(data)?,
         interfaces: data.at("NetworkInterface").items().map(Interface::parse).collect::<ApiResult<_>>()?,
         placement: Placement::parse(data)?,
         market_type: data.one_of("InstanceMarketOptions.MarketType", &markets)?,
@@ -165,14 +166,12 @@ fn security_group_ids(data: &Params) -> ApiResult<Arc<[String]>> {
     Ok(ids.into_iter().map(str::to_owned).collect())
 }
 
-fn volumes_gib(data: &Params) -> ApiResult<BTreeMap<String, u64>> {
-    let mut sizes = BTreeMap::new();
-    for mapping in data.at("BlockDeviceMapping").items() {
-        if let Some(size) = mapping.parse("Ebs.VolumeSize")? {
-            sizes.insert(mapping.required("DeviceName")?.to_owned(), size);
-        }
+fn check_metadata_options(options: &Params) -> ApiResult<()> {
+    for switch in ["HttpEndpoint", "HttpProtocolIpv6", "InstanceMetadataTags"] {
+        options.one_of(switch, &["enabled", "disabled"])?;
     }
-    Ok(sizes)
+    options.one_of("HttpTokens", &["optional", "required"])?;
+    options.within("HttpPutResponseHopLimit", 1..=64).map(drop)
 }
 
 fn render(template: &LaunchTemplate) -> Value {

@@ -49,7 +49,8 @@ fn a_describe_call_outside_the_rules_is_refused() {
 #[test]
 fn pages_list_each_of_5000_instances_once_while_listed_ones_terminate() {
     let instances_launched = Bucket { size: 5000, refill_per_second: 0.0 };
-    let throttles = Throttles { instances_launched, ..Throttles::default() };
+    let throttles =
+        Throttles { instances_launched, instances_terminated: instances_launched, ..Throttles::default() };
     let mut bench = Bench::with(CloudSettings { throttles, ..CloudSettings::default() });
     let launched = bench.running(5000);
 

@@ -137,7 +137,7 @@ fn a_malformed_fleet_fails_as_a_whole() {
         bench.refused("CreateFleet", fleet(1, "spot", &[(pool.0, "mars")])),
         "InvalidSubnetID.NotFound"
     );
-    bench.ec2("DeleteLaunchTemplate", json!({ "LaunchTemplateName": "nodes" })).unwrap();
+    bench.ec2("DeleteLaunchTemplate", json!({ "LaunchTemplateName": "spot-nodes" })).unwrap();
     assert_eq!(
         bench.refused("CreateFleet", fleet(1, "spot", &[pool])),
         "InvalidLaunchTemplateName.NotFoundException"
@@ -176,5 +176,5 @@ fn a_dry_run_changes_nothing() {
         assert_eq!(bench.refused(action, input), "DryRunOperation", "{action}");
     }
     assert_eq!(bench.account.instances.revision(), revision);
-    assert_eq!(Vec::from_iter(bench.account.templates.keys()), ["nodes"]);
+    assert_eq!(Vec::from_iter(bench.account.templates.keys()), ["nodes", "spot-nodes"]);
 }

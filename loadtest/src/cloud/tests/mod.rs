@@ -5,6 +5,7 @@ mod describe;
 mod fleets;
 mod interruptions;
 mod lifecycle;
+mod limits;
 mod permissions;
 mod sdk;
 mod sdk_interruptions;
@@ -33,9 +34,10 @@ const PROFILE_TAGS: [(&str, &str); 4] = [
     ("topology.kubernetes.io/region", "us-east-1"),
     ("karpenter.k8s.aws/ec2nodeclass", "default"),
 ];
+const ON_DEMAND_TYPES: [&str; 3] = ["instance", "volume", "network-interface"];
 const LAUNCHED_TYPES: [&str; 4] = ["instance", "volume", "network-interface", "spot-instances-request"];
 
-/// An account with the launch template `nodes`, and a clock that only the test moves.
+/// An account with the launch templates `nodes` and `spot-nodes`, and a clock that only the test moves.
 struct Bench {
     account: Account,
     now: Timestamp,
@@ -50,6 +52,9 @@ impl Bench {
         let mut bench =
             Self { account: Account::new(settings).unwrap(), now: Timestamp::constant(1_800_000_000, 0) };
         bench.ec2("CreateLaunchTemplate", template("nodes")).unwrap();
+        let mut spot = template("spot-nodes");
+        spot["LaunchTemplateData"]["TagSpecification"] = json!(LAUNCHED_TYPES.map(owned));
+        bench.ec2("CreateLaunchTemplate", spot).unwrap();
         bench
     }
 
@@ -103,13 +108,14 @@ fn template(name: &str) -> Value {
         "LaunchTemplateData": {
             "ImageId": X86_IMAGE,
             "IamInstanceProfile": { "Name": PROFILE },
-            "TagSpecification": LAUNCHED_TYPES.map(owned),
+            "TagSpecification": ON_DEMAND_TYPES.map(owned),
         },
     })
 }
 
 /// `pools` are instance types and their zones.
 fn fleet(count: usize, capacity_type: &str, pools: &[(&str, &str)]) -> Value {
+    let name = if capacity_type == "spot" { "spot-nodes" } else { "nodes" };
     let overrides = pools.iter().zip(1..).map(|((instance_type, zone), priority)| {
         json!({ "InstanceType": instance_type, "SubnetId": resource_id("subnet", zone), "Priority": priority })
     });
@@ -118,7 +124,7 @@ fn fleet(count: usize, capacity_type: &str, pools: &[(&str, &str)]) -> Value {
         "TargetCapacitySpecification": { "TotalTargetCapacity": count, "DefaultTargetCapacityType": capacity_type },
         "TagSpecification": [owned("fleet")],
         "LaunchTemplateConfigs": [{
-            "LaunchTemplateSpecification": { "LaunchTemplateName": "nodes", "Version": "$Latest" },
+            "LaunchTemplateSpecification": { "LaunchTemplateName": name, "Version": "$Latest" },
             "Overrides": Value::from_iter(overrides),
         }],
     })

@@ -24,7 +24,7 @@ fn templates_and_fleets_need_every_owner_tag() {
 fn everything_that_a_launch_creates_needs_the_owner_tags() {
     for untagged in LAUNCHED_TYPES {
         let mut bench = Bench::new();
-        bench.account.templates["nodes"].launch_tags.remove(untagged);
+        bench.account.templates["spot-nodes"].launch_tags.remove(untagged);
         let error = bench.ec2("CreateFleet", fleet(1, "spot", &[("m5.large", "us-east-1a")])).unwrap_err();
         assert_eq!(error.code, "UnauthorizedOperation");
         assert!(error.message.contains(untagged), "{}", error.message);
@@ -57,6 +57,7 @@ fn an_instance_profile_needs_its_tags_and_holds_only_the_node_role() {
     for tags in each_without_one(&PROFILE_TAGS) {
         assert_eq!(iam("CreateInstanceProfile", tagged(tags)), Some("AccessDenied"));
     }
+    assert_eq!(iam("CreateInstanceProfile", tagged(tag_list(&[("team", "a,b")]))), Some("ValidationError"));
     assert_eq!(iam("CreateInstanceProfile", tagged(tag_list(&PROFILE_TAGS))), None);
     assert_eq!(iam("CreateInstanceProfile", tagged(tag_list(&PROFILE_TAGS))), Some("EntityAlreadyExists"));
     assert_eq!(iam("AddRoleToInstanceProfile", with_role("new", "Admin")), Some("AccessDenied"));

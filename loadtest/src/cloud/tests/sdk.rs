@@ -44,7 +44,7 @@ fn owner_specification(resource_type: &str) -> ec2::TagSpecification {
 
 /// Creates a template, and returns a request for two instances that prefers c6a.large to m5.large.
 pub(super) async fn prepare_fleet(client: &aws_sdk_ec2::Client) -> CreateFleetFluentBuilder {
-    let launch_tags = LAUNCHED_TYPES.map(|resource_type| {
+    let launch_tags = ON_DEMAND_TYPES.map(|resource_type| {
         let specification = ec2::LaunchTemplateTagSpecificationRequest::builder();
         specification.resource_type(resource_type.into()).set_tags(owner_tags()).build()
     });
