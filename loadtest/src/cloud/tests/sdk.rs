@@ -7,7 +7,10 @@ use aws_sdk_ec2::types as ec2;
 use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::*;
-use crate::cloud::{Bucket, CallCount, Cloud, InstanceState, NODE_ROLE, REGION, Refusal, Throttles};
+use crate::cloud::{
+    Bucket, CallCount, Cloud, InstanceState, NODE_ROLE, PlacementStrategy, REGION, Refusal, Reservation,
+    Throttles,
+};
 
 const USER_DATA: &str = "#!/bin/bash\necho 'a&b <c> é'\n";
 const AWKWARD_TEXT: &str = "a&b <c> \"d\" é+%";
@@ -238,4 +241,24 @@ async fn throttling_and_a_foreign_region_reach_the_sdk_as_error_codes() {
 
     let elsewhere = aws_sdk_ec2::Client::new(&config.into_builder().region(Region::new("eu-west-1")).build());
     assert_eq!(elsewhere.describe_subnets().send().await.unwrap_err().code(), Some("AuthFailure"));
+}
+
+#[tokio::test]
+async fn reservations_and_placement_groups_reach_the_sdk() {
+    let (cloud, config) = start(Throttles::default()).await;
+    let client = aws_sdk_ec2::Client::new(&config);
+    let terms = Reservation { open: true, ..Reservation::new("c6a.large", "us-east-1b", 3) };
+    let id = cloud.add_reservation(terms).unwrap();
+    prepare_fleet(&client).await.send().await.unwrap();
+
+    let reservations = client.describe_capacity_reservations().send().await.unwrap();
+    assert_eq!(reservations.capacity_reservations()[0].available_instance_count(), Some(1));
+    let instances = client.describe_instances().send().await.unwrap();
+    assert_eq!(instances.reservations()[0].instances()[0].capacity_reservation_id(), Some(id.as_str()));
+
+    let id = cloud.add_placement_group("racks", PlacementStrategy::Partition(3)).unwrap();
+    let request = client.describe_placement_groups().group_ids(id);
+    assert_eq!(request.clone().send().await.unwrap().placement_groups()[0].partition_count(), Some(3));
+    cloud.deny_action("ec2:DescribePlacementGroups");
+    assert_eq!(request.send().await.unwrap_err().code(), Some("UnauthorizedOperation"));
 }
