@@ -13,7 +13,7 @@ export AWS_REGION := us-east-1
 export AWS_ENDPOINT_URL := http://127.0.0.1:9
 export AWS_EC2_METADATA_DISABLED := true
 
-.PHONY: help build tools demo test test-crate bench lint generate generator
+.PHONY: help build tools demo test test-crate bench bench-bill lint generate generator
 
 help:
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-12s %s\n", $$1, $$2 }' Makefile
@@ -36,6 +36,13 @@ test-crate: tools build ## Run one package's tests: CRATE=tenon-planner [FILTER=
 bench: ## Measure the price and the speed of plans, in a release build
 	cargo build --release --locked -p tenon -p tenon-bench
 	"$(CARGO_TARGET_DIR)/release/tenon-bench" --tenon "$(CARGO_TARGET_DIR)/release/tenon" --workloads loadtest/workloads
+
+bench-bill: tools build ## Compare the bill in the sandbox with the plan, for three workloads
+	cargo build --release --locked -p tenon -p tenon-bench
+	@printf '| Workload | Nodes | Planned USD/h | Billed USD/h | Ratio | All pods run after |\n|---|---|---|---|---|---|\n'
+	@set -e; for workload in web-300 web-2k gpu-1k; do \
+	    scripts/sandbox-bill "$(CARGO_TARGET_DIR)/release/tenon" "$(BIN)/tenon-loadtest" loadtest/workloads/$$workload.yaml; \
+	done
 
 lint: generator ## Check formatting, clippy and the generated CRDs
 	cargo fmt --all --check
