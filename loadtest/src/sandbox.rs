@@ -8,7 +8,7 @@ use k8s_openapi::api::coordination::v1::Lease;
 use kube::api::ListParams;
 use kube::{Api, ResourceExt};
 
-use crate::cloud::{CLUSTER_NAME, Cloud, CloudSettings};
+use crate::cloud::{CLUSTER_NAME, Cloud, CloudSettings, INTERRUPTION_QUEUE};
 use crate::control_plane::{ControlPlane, ControlPlaneSettings, SERVICE_CIDR, write_private};
 use crate::kubelet::{BootDelay, ClusterIdentity, Kubelets};
 use crate::process::{Launch, Process, aws_environment, wait_for};
@@ -23,10 +23,11 @@ pub enum Service {
     Batcher,
     Scheduler,
     Launcher,
+    Interruption,
 }
 
 impl Service {
-    pub const ALL: &[Self] = &[Self::Batcher, Self::Scheduler, Self::Launcher];
+    pub const ALL: &[Self] = &[Self::Batcher, Self::Scheduler, Self::Launcher, Self::Interruption];
 
     /// The argument of `tenon serve`, and the stem of the log file.
     pub fn name(self) -> &'static str {
@@ -34,6 +35,7 @@ impl Service {
             Self::Batcher => "batcher",
             Self::Scheduler => "scheduler",
             Self::Launcher => "launcher",
+            Self::Interruption => "interruption",
         }
     }
 }
@@ -141,12 +143,21 @@ impl Sandbox {
     /// Starts a service, killing it first if it runs. Does not wait for it.
     pub fn restart(&mut self, service: Service) -> anyhow::Result<()> {
         self.kill(service);
+        self.spawn(service, service.name())
+    }
+
+    /// Starts a further replica, which [`Sandbox::kill`] and [`Sandbox::restart`] leave alone.
+    pub fn add_replica(&mut self, service: Service) -> anyhow::Result<()> {
+        self.spawn(service, &format!("{}-{}", service.name(), self.services.len()))
+    }
+
+    fn spawn(&mut self, service: Service, name: &str) -> anyhow::Result<()> {
         let process = Launch::new(&tools::find_tenon(self.settings.tenon.as_deref())?)
             .args(["serve", service.name()])
             .envs(&self.settings.env)
             // After the user's variables, so that none of them can point a service at a real cloud.
             .envs(self.environment(self.control_plane.kubeconfig()))
-            .spawn(service.name(), self.control_plane.log_dir())?;
+            .spawn(name, self.control_plane.log_dir())?;
         self.services.push(process);
         Ok(())
     }
@@ -196,6 +207,7 @@ impl Sandbox {
         let own = [
             ("KUBECONFIG", &*kubeconfig.to_string_lossy()),
             ("CLUSTER_NAME", CLUSTER_NAME),
+            ("INTERRUPTION_QUEUE", INTERRUPTION_QUEUE),
             ("LEADER_ELECTION_NAMESPACE", LEASE_NAMESPACE),
             ("BIND_ADDRESS", "127.0.0.1"),
             ("GRPC_PORT", "0"),

@@ -4,6 +4,7 @@
 
 mod error;
 mod index;
+mod interruptions;
 pub mod pods;
 mod policy;
 pub mod seats;
@@ -15,6 +16,7 @@ mod watch;
 
 pub use error::{FieldError, SetAside, Unplannable};
 pub use index::{Changed, DisplacedPod, Index, Usage};
+pub use interruptions::Interruptions;
 pub use policy::PolicyArgs;
 pub use shapes::Shapes;
 pub use volumes::{VolumeEvent, Volumes};

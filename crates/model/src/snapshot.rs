@@ -18,7 +18,16 @@ pub struct Snapshot {
     pub overlays: Vec<Overlay>,
     /// What the cloud has lately refused to sell.
     pub unavailable: Vec<OfferingScope>,
+    pub penalties: Vec<Penalty>,
     pub policy: Policy,
+}
+
+/// Ranks offerings as if they were dearer. Limits and reported prices take no notice of it.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Penalty {
+    pub scope: OfferingScope,
+    /// Of the price. Where scopes overlap, the largest holds.
+    pub share: f64,
 }
 
 /// Pods of one shape that need a place.

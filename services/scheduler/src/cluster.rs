@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use kube::ResourceExt;
 use kube::api::{ApiResource, DynamicObject};
 use kube::runtime::watcher;
-use tenon_cluster::{Changed, Event, Index};
+use tenon_cluster::{Changed, Event, Index, Interruptions};
 use tenon_crds::{NodeOverlay, annotations};
 use tenon_model::{Catalog, Node, NodePhase, OfferingScope, Policy};
 
@@ -23,6 +23,7 @@ pub struct Cluster {
     pub pools: Mirror<Arc<Pool>>,
     pub overlays: Mirror<NodeOverlay>,
     pub buffers: Vec<Buffer>,
+    interruptions: Interruptions,
     classes: Mirror<Class>,
     /// The generation of each class that its catalog in the index was resolved from.
     catalog_generations: BTreeMap<String, i64>,
@@ -40,6 +41,7 @@ impl Cluster {
             pools: Mirror::default(),
             overlays: Mirror::default(),
             buffers: Vec::new(),
+            interruptions: Interruptions::default(),
             classes: Mirror::default(),
             catalog_generations: BTreeMap::new(),
             claims_with_seats: Mirror::default(),
@@ -54,7 +56,9 @@ impl Cluster {
         match &event {
             Event::NodePool(event) => self.pools.fold(event, Pool::read),
             Event::NodeOverlay(event) => self.overlays.fold(event, |overlay| overlay.0.clone().ok()),
+            Event::Node(event) => self.interruptions.observe(event, Timestamp::now()),
             Event::NodeClaim(event) => {
+                self.interruptions.observe(event, Timestamp::now());
                 self.claims_with_seats
                     .fold(event, |claim| claim.annotations().get(annotations::SEATS).map(drop));
             }
@@ -114,6 +118,8 @@ impl Cluster {
         let pools_left_out = self.pools_left_out();
         snapshot.pools.retain(|pool| !pools_left_out.contains_key(&pool.name));
         snapshot.unavailable = unavailable;
+        snapshot.unavailable.extend(self.interruptions.excluded(now).cloned());
+        snapshot.penalties = self.interruptions.penalties(now);
         snapshot.policy = self.policy.clone();
 
         let declining = self.pools.entries().iter().filter(|(_, pool)| pools::declines_seats(&pool.object));

@@ -107,7 +107,9 @@ impl Index {
     fn shape_to_move(&self, pod: &PodRecord, shape: &Arc<Shape>, now: Timestamp) -> Option<Arc<Shape>> {
         let Role::Reschedulable { protected_until } = pod.role else { return None };
         let is_protected = protected_until.is_some_and(|until| now < until);
-        if is_protected || (!pod.terminating && self.budgets_forbid_eviction(shape)) {
+        let stays = is_protected || (!pod.terminating && self.budgets_forbid_eviction(shape));
+        // No protection keeps a pod on an instance that the cloud takes back.
+        if stays && !self.nodes.get(&pod.node).is_some_and(|node| node.interrupted) {
             return None;
         }
         if pod.volume_claims.is_empty() {

@@ -10,7 +10,7 @@ use k8s_openapi::api::storage::v1::CSINode;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kube::ResourceExt;
 use kube::core::DeserializeGuard;
-use tenon_crds::{NodeClaim, NodePool};
+use tenon_crds::{NodeClaim, NodePool, annotations};
 use tenon_model::labels::canonical_key;
 use tenon_model::{Labels, Pool, Requirements, Resources, Shape, Taint, TaintEffect, VolumeCounts};
 
@@ -100,6 +100,8 @@ pub(super) struct NodeRecord {
     pub capacity: Resources,
     pub allocatable: Resources,
     pub held: bool,
+    /// The cloud is about to reclaim it.
+    pub interrupted: bool,
     pub deleting: bool,
 }
 
@@ -126,6 +128,7 @@ impl NodeRecord {
             allocatable: translate::resources("status.allocatable", allocatable.or(capacity))?,
             capacity: translate::resources("status.capacity", capacity.or(allocatable))?,
             held: seats::is_held(node),
+            interrupted: node.annotations().contains_key(annotations::INTERRUPTED_AT),
             deleting: node.metadata.deletion_timestamp.is_some(),
         })
     }

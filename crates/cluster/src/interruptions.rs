@@ -1,0 +1,130 @@
+//! The offerings that the cloud has lately taken instances back from.
+//!
+//! The record is an annotation on a claim and its Node. Those are soon gone, so whoever watches them has to
+//! remember it.
+
+use std::collections::BTreeMap;
+
+use jiff::{SignedDuration, Timestamp};
+use kube::runtime::watcher::Event;
+use kube::{Resource, ResourceExt};
+use tenon_crds::annotations::{INTERRUPTED_AT, REBALANCED_AT};
+use tenon_model::{OfferingScope, Penalty, Requirement, Requirements, labels};
+
+/// Outlasts the notice period, so that no replacement joins the wave that it flees.
+const EXCLUSION: SignedDuration = SignedDuration::from_mins(3);
+/// After the exclusion, the penalty falls evenly to nothing over this time.
+const RECOVERY: SignedDuration = SignedDuration::from_mins(30);
+/// More than the usual gap between like spot offerings, and less than that between spot and on-demand.
+const FIRST_PENALTY: f64 = 0.5;
+
+/// When each offering was last interrupted.
+#[derive(Debug, Clone, Default)]
+pub struct Interruptions(BTreeMap<OfferingScope, Timestamp>);
+
+impl Interruptions {
+    /// Takes note of an event about a NodeClaim or a Node.
+    pub fn observe<K: Resource>(&mut self, event: &Event<K>, now: Timestamp) {
+        let (Event::Apply(object) | Event::InitApply(object) | Event::Delete(object)) = event else { return };
+        let marks = [INTERRUPTED_AT, REBALANCED_AT].map(|key| object.annotations().get(key));
+        let times = marks.into_iter().flatten().filter_map(|time| time.parse::<Timestamp>().ok());
+        // Clocks differ a little. A time far ahead is a mistake, which would exclude the offering for good.
+        let latest = times.filter(|at| at.duration_since(now) < EXCLUSION).max();
+        if let Some((at, offering)) = latest.and_then(|at| Some((at, offering_of(object)?))) {
+            self.0.entry(offering).and_modify(|known| *known = at.max(*known)).or_insert(at);
+            self.0.retain(|_, at| now.duration_since(*at) < EXCLUSION + RECOVERY);
+        }
+    }
+
+    /// The offerings to plan without.
+    pub fn excluded(&self, now: Timestamp) -> impl Iterator<Item = &OfferingScope> {
+        self.0.iter().filter(move |(_, at)| now.duration_since(**at) < EXCLUSION).map(|(scope, _)| scope)
+    }
+
+    pub fn penalties(&self, now: Timestamp) -> Vec<Penalty> {
+        let penalty = |(scope, at): (&OfferingScope, &Timestamp)| {
+            let recovered = (now.duration_since(*at) - EXCLUSION).div_duration_f64(RECOVERY);
+            let share = FIRST_PENALTY * (1.0 - recovered);
+            (0.0..1.0).contains(&recovered).then(|| Penalty { scope: scope.clone(), share })
+        };
+        self.0.iter().filter_map(penalty).collect()
+    }
+
+    /// Takes the excluded types out of a claim that was planned just before their notices came.
+    ///
+    /// Requirements cannot rule out a type in only one of several zones, so such a claim stays as it is.
+    pub fn narrow(&self, requirements: &mut Requirements, now: Timestamp) {
+        let listed = |key| requirements.get(key).and_then(Requirement::listed_values);
+        let only = |key| listed(key).filter(|values| values.len() == 1)?.first().map(String::as_str);
+        let Some(mut types) = listed(labels::INSTANCE_TYPE).cloned() else { return };
+        for scope in self.excluded(now) {
+            if scope.zone.as_deref() == only(labels::ZONE)
+                && scope.capacity_type.map(|kind| kind.as_str()) == only(labels::CAPACITY_TYPE)
+            {
+                types.retain(|name| Some(name) != scope.instance_type.as_ref());
+            }
+        }
+        requirements.add(labels::INSTANCE_TYPE, Requirement::one_of(types));
+    }
+}
+
+fn offering_of(object: &impl Resource) -> Option<OfferingScope> {
+    let label = |key| object.labels().get(key);
+    Some(OfferingScope {
+        instance_type: Some(label(labels::INSTANCE_TYPE)?.clone()),
+        zone: Some(label(labels::ZONE)?.clone()),
+        capacity_type: Some(label(labels::CAPACITY_TYPE)?.parse().ok()?),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use k8s_openapi::api::core::v1::Node;
+    use serde_json::json;
+
+    use super::*;
+
+    fn minute(count: i64) -> Timestamp {
+        Timestamp::from_second(count * 60).unwrap()
+    }
+
+    fn interrupted(at: Timestamp, now: Timestamp) -> Interruptions {
+        let labels =
+            json!({labels::INSTANCE_TYPE: "m5.large", labels::ZONE: "a", labels::CAPACITY_TYPE: "spot"});
+        let node = json!({"metadata": {"labels": labels, "annotations": {INTERRUPTED_AT: at}}});
+        let mut interruptions = Interruptions::default();
+        interruptions.observe(&Event::<Node>::Delete(serde_json::from_value(node).unwrap()), now);
+        interruptions
+    }
+
+    #[test]
+    fn an_offering_is_excluded_then_ranked_down_less_and_less() {
+        let interruptions = interrupted(minute(0), minute(1));
+        let state = |now| {
+            let share = interruptions.penalties(minute(now)).first().map(|penalty| penalty.share);
+            (interruptions.excluded(minute(now)).count(), share)
+        };
+        assert_eq!([2, 3, 18, 33].map(state), [(1, None), (0, Some(0.5)), (0, Some(0.25)), (0, None)]);
+    }
+
+    #[test]
+    fn a_time_far_ahead_is_ignored() {
+        assert_eq!(interrupted(minute(60), minute(0)).excluded(minute(0)).count(), 0);
+    }
+
+    #[test]
+    fn a_claim_loses_the_type_only_where_it_was_interrupted() {
+        let allows = |zone, capacity_type, now| {
+            let mut requirements = Requirements::default();
+            requirements.add(labels::INSTANCE_TYPE, Requirement::one_of(["m5.large", "m6i.large"]));
+            requirements.add(labels::ZONE, Requirement::one_of([zone]));
+            requirements.add(labels::CAPACITY_TYPE, Requirement::one_of([capacity_type]));
+            interrupted(minute(0), minute(0)).narrow(&mut requirements, minute(now));
+            let types = requirements.get(labels::INSTANCE_TYPE).unwrap();
+            assert!(types.allows(Some("m6i.large")));
+            types.allows(Some("m5.large"))
+        };
+        assert!(!allows("a", "spot", 2));
+        assert!(allows("a", "spot", 3) && allows("b", "spot", 2) && allows("a", "on-demand", 2));
+    }
+}

@@ -1,0 +1,88 @@
+//! The notices contract, on SQS and EC2's status checks.
+
+mod blocks;
+mod events;
+mod ownership;
+mod queue;
+mod status;
+
+use async_trait::async_trait;
+use jiff::Timestamp;
+use tenon_provider::{Error, Message, Notice, Notices};
+
+use self::ownership::Ownership;
+use self::queue::Queue;
+use crate::AwsProvider;
+use crate::cluster::given;
+use crate::error::chain;
+use crate::instances::Instances;
+
+#[derive(Debug, Clone, clap::Args)]
+#[command(next_help_heading = "AWS")]
+#[group(id = "aws-notices")]
+pub struct NoticeSettings {
+    /// The name of the SQS queue that EventBridge fills. Without it, only status checks are read.
+    #[arg(long, env)]
+    interruption_queue: Option<String>,
+}
+
+/// What AWS says of the instances in one account and region.
+pub struct AwsNotices {
+    ec2: aws_sdk_ec2::Client,
+    queue: Option<Queue>,
+    ownership: Ownership,
+    instances: Instances,
+}
+
+impl AwsNotices {
+    /// Uses the provider's account and cluster.
+    pub fn new(provider: &AwsProvider, settings: &NoticeSettings) -> Self {
+        let account = &provider.account;
+        let queue = given(&settings.interruption_queue).map(|name| Queue::new(account.sqs.clone(), name));
+        if queue.is_none() {
+            tracing::warn!("without --interruption-queue, spot instances are reclaimed unannounced");
+        }
+        Self {
+            ec2: account.ec2.clone(),
+            queue,
+            ownership: Ownership::start(account),
+            instances: Instances::start(account),
+        }
+    }
+}
+
+#[async_trait]
+impl Notices for AwsNotices {
+    fn instance_name<'a>(&self, provider_id: &'a str) -> Option<&'a str> {
+        provider_id.strip_prefix("aws://")?.rsplit('/').next()
+    }
+
+    async fn receive(&self) -> Result<Vec<Message>, Error> {
+        match &self.queue {
+            Some(queue) => queue.receive().await,
+            None => std::future::pending().await,
+        }
+    }
+
+    async fn acknowledge(&self, message: &Message) -> Result<(), Error> {
+        match &self.queue {
+            Some(queue) => queue.delete(&message.receipt).await,
+            None => Ok(()),
+        }
+    }
+
+    async fn may_be_claimed(&self, instance: &str, announced_at: Timestamp) -> Result<bool, Error> {
+        self.ownership.may_be_claimed(instance, announced_at).await
+    }
+
+    async fn standing(&self) -> Result<Vec<Notice>, Error> {
+        let mut notices = status::notices(&self.ec2).await?;
+        match blocks::notices(&self.ec2, &self.instances).await {
+            Ok(ending) => notices.extend(ending),
+            Err(error) => {
+                tracing::warn!(error = chain(&error), "cannot tell which capacity blocks are ending")
+            }
+        }
+        Ok(notices)
+    }
+}

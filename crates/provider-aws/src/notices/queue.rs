@@ -1,0 +1,56 @@
+//! The interruption queue, read with only the three actions that Karpenter's policy allows.
+
+use aws_sdk_sqs::Client;
+use tenon_provider::{Error, Message};
+use tokio::sync::OnceCell;
+
+use super::events;
+use crate::error::{SdkResult, unavailable};
+
+const GET_URL: &str = "GetQueueUrl";
+/// The most that SQS allows, as is the wait.
+const MESSAGES_PER_CALL: i32 = 10;
+const WAIT_SECONDS: i32 = 20;
+/// What a replica's death costs a notice, out of the two minutes that a spot instance has left.
+const HIDDEN_SECONDS: i32 = 10;
+
+pub struct Queue {
+    sqs: Client,
+    name: String,
+    url: OnceCell<String>,
+}
+
+impl Queue {
+    pub fn new(sqs: Client, name: &str) -> Self {
+        Self { sqs, name: name.to_owned(), url: OnceCell::new() }
+    }
+
+    pub async fn receive(&self) -> Result<Vec<Message>, Error> {
+        let request = self.sqs.receive_message().queue_url(self.url().await?);
+        let request = request
+            .max_number_of_messages(MESSAGES_PER_CALL)
+            .wait_time_seconds(WAIT_SECONDS)
+            .visibility_timeout(HIDDEN_SECONDS);
+        let received = request.send().await.during("ReceiveMessage")?.messages.unwrap_or_default();
+        let messages = received.into_iter().filter_map(|message| {
+            let (notices, announced_at) = events::read(message.body().unwrap_or_default())
+                .inspect_err(|error| tracing::warn!(id = message.message_id(), %error, "unreadable message"))
+                .unwrap_or_default();
+            Some(Message { notices, announced_at, receipt: message.receipt_handle? })
+        });
+        Ok(messages.collect())
+    }
+
+    pub async fn delete(&self, receipt: &str) -> Result<(), Error> {
+        let request = self.sqs.delete_message().queue_url(self.url().await?).receipt_handle(receipt);
+        request.send().await.during("DeleteMessage").map(drop)
+    }
+
+    async fn url(&self) -> Result<&String, Error> {
+        let look_up = || async {
+            let found = self.sqs.get_queue_url().queue_name(&self.name).send().await.during(GET_URL)?;
+            found.queue_url.ok_or_else(|| unavailable(GET_URL, format!("the queue {} has no URL", self.name)))
+        };
+        self.url.get_or_try_init(look_up).await
+    }
+}

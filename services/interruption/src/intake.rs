@@ -1,0 +1,146 @@
+//! Takes notices from the cloud: messages in competition with the other replicas, standing ones by turns.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use actix::Addr;
+use anyhow::Result;
+use futures::{StreamExt, future, stream};
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use tenon_provider::{Error, Message, Notice, NoticeKind, Notices};
+use tenon_runtime::{Runtime, Shard};
+use tokio::sync::watch;
+use tokio::time::{sleep, timeout};
+
+use crate::claims::{Claims, Find};
+use crate::decide;
+use crate::responder::Responder;
+
+/// At three writes each, this many are done well before the queue gives them to another replica.
+const CONCURRENT_NOTICES: usize = 100;
+/// By now the message has been delivered again, and a call that hangs only takes up room.
+const HANDLING_TIMEOUT: Duration = Duration::from_secs(30);
+const RECEIVE_RETRY_DELAY: Duration = Duration::from_secs(2);
+const STANDING_SHARD_KEY: &str = "standing-notices";
+
+#[derive(Clone)]
+pub struct Intake {
+    runtime: Runtime,
+    notices: Arc<dyn Notices>,
+    claims: Addr<Claims>,
+    is_synced: watch::Receiver<bool>,
+    responder: Responder,
+    received: Family<[(&'static str, &'static str); 1], Counter>,
+}
+
+impl Intake {
+    pub fn new(
+        runtime: &Runtime,
+        notices: Arc<dyn Notices>,
+        claims: Addr<Claims>,
+        is_synced: watch::Receiver<bool>,
+    ) -> Self {
+        let received = Family::default();
+        let help = "Messages that were handled, and status findings that were acted on";
+        runtime.register_metric("karpenter_interruption_received_messages", help, received.clone());
+        let responder = Responder(runtime.clone());
+        Self { runtime: runtime.clone(), notices, claims, is_synced, responder, received }
+    }
+
+    pub async fn consume_messages(self) {
+        let messages = stream::repeat(()).then(|()| self.receive()).flat_map(stream::iter);
+        let this = &self;
+        let handle = |message: Message| async move {
+            if let Err(error) = in_time(this.handle_message(&message)).await {
+                tracing::warn!(error = format!("{error:#}"), "left a message in the queue");
+            }
+        };
+        messages.for_each_concurrent(CONCURRENT_NOTICES, handle).await;
+    }
+
+    /// One replica looks, for all. A failure needs no retry, since the notice stands until the next look.
+    pub async fn poll_standing(self, mut shard: watch::Receiver<Shard>, interval: Duration) {
+        while shard.wait_for(|shard| shard.owns(STANDING_SHARD_KEY)).await.is_ok() {
+            self.fit_to_act().await;
+            match self.notices.standing().await {
+                Ok(notices) => {
+                    let handle = |notice| self.handle_standing(notice);
+                    stream::iter(notices).for_each_concurrent(CONCURRENT_NOTICES, handle).await;
+                }
+                Err(error @ Error::Refused { .. }) => {
+                    tracing::warn!(error = chain(error), "status checks are off until this replica restarts");
+                    return;
+                }
+                Err(error) => tracing::warn!(error = chain(error), "cannot read status checks"),
+            }
+            sleep(interval).await;
+        }
+    }
+
+    /// Either wait fails only when the replica is stopping, and every write checks again.
+    async fn fit_to_act(&self) {
+        self.is_synced.clone().wait_for(|is_synced| *is_synced).await.ok();
+        self.runtime.may_act().wait_for(|may_act| may_act.0).await.ok();
+    }
+
+    async fn receive(&self) -> Vec<Message> {
+        self.fit_to_act().await;
+        match self.notices.receive().await {
+            Ok(messages) => messages,
+            Err(error) => {
+                tracing::warn!(error = chain(error), "cannot read the interruption queue");
+                sleep(RECEIVE_RETRY_DELAY).await;
+                Vec::new()
+            }
+        }
+    }
+
+    /// A message that is not acknowledged comes back, which is the only retry that there is.
+    async fn handle_message(&self, message: &Message) -> Result<()> {
+        let attempts = message.notices.iter().map(|notice| self.settle(notice, message));
+        let settled: Result<Vec<bool>> = future::join_all(attempts).await.into_iter().collect();
+        if settled?.contains(&false) {
+            return Ok(());
+        }
+        self.responder.permit()?;
+        self.notices.acknowledge(message).await?;
+        self.count(message.notices.first().map(|notice| notice.kind));
+        Ok(())
+    }
+
+    /// Returns `false` if the notice has to wait for its claim.
+    async fn settle(&self, notice: &Notice, message: &Message) -> Result<bool> {
+        match self.claims.send(Find(notice.instance.clone())).await? {
+            Some(claim) => self.responder.respond(notice.kind, &claim).await.map(|_| true),
+            None => Ok(!self.notices.may_be_claimed(&notice.instance, message.announced_at).await?),
+        }
+    }
+
+    async fn handle_standing(&self, Notice { instance, kind }: Notice) {
+        let attempt = async {
+            if let Some(claim) = self.claims.send(Find(instance)).await?
+                && self.responder.respond(kind, &claim).await?
+            {
+                self.count(Some(kind));
+            }
+            Ok(())
+        };
+        if let Err(error) = in_time(attempt).await {
+            tracing::warn!(error = format!("{error:#}"), "cannot act on a status check");
+        }
+    }
+
+    fn count(&self, kind: Option<NoticeKind>) {
+        let message_type = kind.map_or("no_op", |kind| decide::wording(kind).message_type);
+        self.received.get_or_create(&[("message_type", message_type)]).inc();
+    }
+}
+
+async fn in_time(attempt: impl Future<Output = Result<()>>) -> Result<()> {
+    timeout(HANDLING_TIMEOUT, attempt).await?
+}
+
+fn chain(error: Error) -> String {
+    format!("{:#}", anyhow::Error::new(error))
+}
