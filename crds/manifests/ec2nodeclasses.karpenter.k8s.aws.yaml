@@ -40,6 +40,7 @@ spec:
                 - AL2
                 - AL2023
                 - Bottlerocket
+                - Ubuntu
                 - Windows2019
                 - Windows2022
                 - Windows2025
@@ -55,9 +56,9 @@ spec:
                       type: string
                       x-kubernetes-validations:
                       - message: >-
-                          is not family@version with a family of al2, al2023, bottlerocket or
+                          is not family@version with a family of al2, al2023, bottlerocket, ubuntu or
                           windows2019, 2022 or 2025
-                        rule: self.matches('^(al2|al2023|bottlerocket|windows(2019|2022|2025))@.+$')
+                        rule: self.matches('^(al2|al2023|bottlerocket|ubuntu|windows(2019|2022|2025))@.+$')
                       - message: must have the version latest, as it is for Windows
                         rule: "!self.matches('^windows[0-9]+@') || self.matches('^[^@]*@latest$')"
                     id:
@@ -730,6 +731,7 @@ spec:
                 - AL2
                 - AL2023
                 - Bottlerocket
+                - Ubuntu
                 - Windows2019
                 - Windows2022
                 - Windows2025
@@ -745,9 +747,9 @@ spec:
                       type: string
                       x-kubernetes-validations:
                       - message: >-
-                          is not family@version with a family of al2, al2023, bottlerocket or
+                          is not family@version with a family of al2, al2023, bottlerocket, ubuntu or
                           windows2019, 2022 or 2025
-                        rule: self.matches('^(al2|al2023|bottlerocket|windows(2019|2022|2025))@.+$')
+                        rule: self.matches('^(al2|al2023|bottlerocket|ubuntu|windows(2019|2022|2025))@.+$')
                       - message: must have the version latest, as it is for Windows
                         rule: "!self.matches('^windows[0-9]+@') || self.matches('^[^@]*@latest$')"
                     id:

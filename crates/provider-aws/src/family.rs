@@ -29,6 +29,7 @@ pub fn default_disks(family: AmiFamily) -> Vec<BlockDeviceMapping> {
     match family {
         AmiFamily::AL2 | AmiFamily::AL2023 => vec![disk("/dev/xvda", "20Gi")],
         AmiFamily::Bottlerocket => vec![disk("/dev/xvda", "4Gi"), disk("/dev/xvdb", "20Gi")],
+        AmiFamily::Ubuntu => vec![disk("/dev/sda1", "20Gi")],
         AmiFamily::Windows2019 | AmiFamily::Windows2022 | AmiFamily::Windows2025 => {
             vec![disk("/dev/sda1", "50Gi")]
         }
@@ -46,7 +47,11 @@ pub fn windows(family: AmiFamily) -> Option<Windows> {
         AmiFamily::Windows2019 => Some(Windows { year: 2019, build: "10.0.17763" }),
         AmiFamily::Windows2022 => Some(Windows { year: 2022, build: "10.0.20348" }),
         AmiFamily::Windows2025 => Some(Windows { year: 2025, build: "10.0.26100" }),
-        AmiFamily::AL2 | AmiFamily::AL2023 | AmiFamily::Bottlerocket | AmiFamily::Custom => None,
+        AmiFamily::AL2
+        | AmiFamily::AL2023
+        | AmiFamily::Bottlerocket
+        | AmiFamily::Ubuntu
+        | AmiFamily::Custom => None,
     }
 }
 
@@ -87,6 +92,7 @@ impl Variant {
         match family {
             AmiFamily::AL2023 | AmiFamily::Bottlerocket => &Self::ALL,
             AmiFamily::AL2 => &Self::ALL[..4],
+            AmiFamily::Ubuntu => &Self::ALL[..2],
             AmiFamily::Windows2019 | AmiFamily::Windows2022 | AmiFamily::Windows2025 => &Self::ALL[..1],
             AmiFamily::Custom => &[],
         }
@@ -103,6 +109,8 @@ impl Variant {
             return vec![arch, is(labels::OS, "windows"), is(labels::WINDOWS_BUILD, windows.build)];
         }
         match self.drivers {
+            // Canonical has one image for all types, and leaves drivers to an operator.
+            _ if family == AmiFamily::Ubuntu => vec![arch],
             Drivers::Standard => {
                 vec![arch, lacks(labels::INSTANCE_GPU_COUNT), lacks(labels::INSTANCE_ACCELERATOR_COUNT)]
             }
@@ -127,6 +135,7 @@ impl Variant {
                 let version = alias.version.trim_start_matches('v');
                 format!("bottlerocket/aws-k8s-{kubernetes}{suffix}/{arch}/{version}")
             }
+            (None, AmiFamily::Ubuntu) => return ubuntu_parameter(arch, alias.version, kubernetes),
             (None, AmiFamily::AL2) => {
                 let suffix = match (drivers, arch) {
                     (Drivers::Standard, "arm64") => "-arm64",
@@ -150,9 +159,60 @@ impl Variant {
     }
 }
 
+/// The newest long-term release that Canonical builds for the Kubernetes version.
+fn ubuntu_parameter(ec2_arch: &str, version: &str, kubernetes: &str) -> String {
+    let (release, volume) = match minor(kubernetes) {
+        Some(..=28) => ("20.04", "ebs-gp2"),
+        Some(29..=30) => ("22.04", "ebs-gp2"),
+        _ => ("24.04", "ebs-gp3"),
+    };
+    let serial = if version == "latest" { "current" } else { version.trim_start_matches('v') };
+    let arch = kubernetes_arch(ec2_arch).unwrap_or(ec2_arch);
+    format!(
+        "/aws/service/canonical/ubuntu/eks/{release}/{kubernetes}/stable/{serial}/{arch}/hvm/{volume}/ami-id"
+    )
+}
+
+/// Why AWS publishes no images of the family for Kubernetes `major.minor`, and what to use instead.
+pub fn unpublished(family: AmiFamily, kubernetes: &str) -> Option<String> {
+    match (family, minor(kubernetes)?) {
+        (AmiFamily::AL2, 33..) => {
+            Some(format!("AL2 images end at Kubernetes 1.32, and this is {kubernetes}: use AL2023"))
+        }
+        (AmiFamily::Windows2025, ..35) => Some(format!(
+            "Windows2025 images start at Kubernetes 1.35, and this is {kubernetes}: use Windows2022"
+        )),
+        _ => None,
+    }
+}
+
+fn minor(kubernetes: &str) -> Option<u32> {
+    kubernetes.split('.').nth(1)?.parse().ok()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn ubuntus_release_follows_the_kubernetes_version() {
+        for (alias, variant, kubernetes, path) in [
+            ("ubuntu@latest", 0, "1.28", "20.04/1.28/stable/current/amd64/hvm/ebs-gp2"),
+            ("ubuntu@20240807", 0, "1.30", "22.04/1.30/stable/20240807/amd64/hvm/ebs-gp2"),
+            ("ubuntu@v20251120", 1, "1.31", "24.04/1.31/stable/20251120/arm64/hvm/ebs-gp3"),
+        ] {
+            let parameter = Variant::ALL[variant].parameter(Alias::parse(alias).unwrap(), kubernetes);
+            assert_eq!(parameter, format!("/aws/service/canonical/ubuntu/eks/{path}/ami-id"));
+        }
+    }
+
+    #[test]
+    fn a_family_without_images_names_the_one_to_use() {
+        assert_eq!(unpublished(AmiFamily::AL2, "1.32"), None);
+        assert!(unpublished(AmiFamily::AL2, "1.33").unwrap().ends_with("use AL2023"));
+        assert!(unpublished(AmiFamily::Windows2025, "1.34").unwrap().ends_with("use Windows2022"));
+        assert_eq!(unpublished(AmiFamily::Windows2025, "1.35"), None);
+    }
 
     #[test]
     fn aliases_name_the_public_parameters() {

@@ -88,6 +88,7 @@ pub enum AmiFamily {
     AL2,
     AL2023,
     Bottlerocket,
+    Ubuntu,
     Windows2019,
     Windows2022,
     Windows2025,
@@ -101,6 +102,7 @@ impl AmiFamily {
             Self::AL2 => Some("al2"),
             Self::AL2023 => Some("al2023"),
             Self::Bottlerocket => Some("bottlerocket"),
+            Self::Ubuntu => Some("ubuntu"),
             Self::Windows2019 => Some("windows2019"),
             Self::Windows2022 => Some("windows2022"),
             Self::Windows2025 => Some("windows2025"),
@@ -126,7 +128,7 @@ impl<'a> Alias<'a> {
         use AmiFamily::*;
 
         let (name, version) = text.split_once('@').filter(|(_, version)| !version.is_empty())?;
-        [AL2, AL2023, Bottlerocket, Windows2019, Windows2022, Windows2025]
+        [AL2, AL2023, Bottlerocket, Ubuntu, Windows2019, Windows2022, Windows2025]
             .into_iter()
             .find(|family| family.alias_name() == Some(name))
             .map(|family| Self { family, version })

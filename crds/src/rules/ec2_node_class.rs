@@ -47,10 +47,10 @@ fn images() -> Vec<Rule> {
     vec![
         Rule::new(
             ALIAS,
-            "is not family@version with a family of al2, al2023, bottlerocket or windows2019, 2022 or 2025",
+            "is not family@version with a family of al2, al2023, bottlerocket, ubuntu or windows2019, 2022 or 2025",
             |alias: String| Alias::parse(&alias).is_some(),
         )
-        .cel("self.matches('^(al2|al2023|bottlerocket|windows(2019|2022|2025))@.+$')"),
+        .cel("self.matches('^(al2|al2023|bottlerocket|ubuntu|windows(2019|2022|2025))@.+$')"),
         Rule::new(ALIAS, "must have the version latest, as it is for Windows", |alias: String| {
             Alias::parse(&alias).is_none_or(|alias| !alias.family.is_windows() || alias.version == "latest")
         })

@@ -5,15 +5,14 @@ use std::cmp::Reverse;
 use aws_sdk_ec2::types::{Filter, Image};
 use futures::future::try_join_all;
 use jiff::Timestamp;
-use tenon_crds::{Alias, Ami, AmiFamily, AmiSelectorTerm, EC2NodeClassSpec, Operator, Requirement, labels};
+use serde_json::json;
+use tenon_crds::{Alias, Ami, AmiSelectorTerm, EC2NodeClassSpec, Operator, Requirement, labels};
 use tenon_provider::{Error, Problem};
 
 use super::{Lookup, at_least_one};
 use crate::account::{Account, filter, tag_filters};
 use crate::error::SdkResult;
-use crate::family::{Variant, kubernetes_arch};
-
-const LAST_AL2_VERSION: u32 = 32;
+use crate::family::{Variant, kubernetes_arch, unpublished};
 
 /// An image, and the instance types that it is for.
 type Candidate = (Image, Vec<Requirement>);
@@ -24,19 +23,18 @@ pub async fn find(
     spec: &EC2NodeClassSpec,
     kubernetes: &str,
 ) -> Result<Lookup<Vec<Ami>>, Error> {
-    let minor = kubernetes.split('.').nth(1).and_then(|minor| minor.parse::<u32>().ok());
+    if let Some(message) = spec.alias().and_then(|alias| unpublished(alias.family, kubernetes)) {
+        return Ok(Err(Problem::new("UnsupportedAlias", message)));
+    }
     let candidates = match spec.alias() {
-        Some(Alias { family: AmiFamily::AL2, .. }) if minor > Some(LAST_AL2_VERSION) => {
-            let message =
-                format!("AL2 images end at Kubernetes 1.{LAST_AL2_VERSION}, and this is {kubernetes}");
-            return Ok(Err(Problem::new("UnsupportedAlias", message)));
-        }
         Some(alias) => by_alias(account, alias, kubernetes).await?,
         None => {
             try_join_all(spec.ami_selector_terms.iter().map(|term| by_term(account, term))).await?.concat()
         }
     };
-    let message = format!("spec.amiSelectorTerms matches no available image for Kubernetes {kubernetes}");
+    let terms = json!(spec.ami_selector_terms);
+    let message =
+        format!("spec.amiSelectorTerms {terms} matches no available image for Kubernetes {kubernetes}");
     Ok(at_least_one(best_of(candidates, Timestamp::now()), "AMINotFound", &message))
 }
 
