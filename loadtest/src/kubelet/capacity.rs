@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::Context;
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 
+use super::image::Image;
 use super::quantity::{self, GIB, MIB};
 use super::user_data::KubeletSetup;
 use crate::cloud::InstanceType;
@@ -21,18 +22,22 @@ pub(super) struct Capacity {
     pub(super) allocatable: Resources,
 }
 
-pub(super) fn measure(kind: &InstanceType, root_gib: u64, setup: &KubeletSetup) -> anyhow::Result<Capacity> {
+pub(super) fn measure(kind: &InstanceType, disk_gib: u64, setup: &KubeletSetup) -> anyhow::Result<Capacity> {
     let millicores = u64::from(kind.vcpus) * 1000;
     let memory = memory_bytes(kind);
     let storage = match kind.local_disk_gb {
         gigabytes if setup.raid_local_disks && gigabytes > 0 => gigabytes * 1_000_000_000,
-        _ => root_gib * GIB,
+        _ => disk_gib * GIB,
     };
     let pods = max_pods(kind, setup);
 
     let cpu_held = reserved(setup, "cpu", 1000.0, default_reserved_millicores(kind.vcpus.into()))?;
-    // The image sizes this by the network's pod limit, whatever maxPods says.
-    let memory_held = reserved(setup, "memory", 1.0, (255 + 11 * network_pod_limit(kind)) * MIB)?
+    let reserved_pods = match setup.image {
+        // These go by the network's pod limit, whatever maxPods says.
+        Image::Al2 | Image::Al2023 | Image::Ubuntu => network_pod_limit(kind),
+        Image::Bottlerocket | Image::Windows { .. } => pods,
+    };
+    let memory_held = reserved(setup, "memory", 1.0, (255 + 11 * reserved_pods) * MIB)?
         .saturating_add(eviction_threshold(setup, "memory.available", "100Mi", memory)?);
     let storage_held = reserved(setup, "ephemeral-storage", 1.0, GIB)?.saturating_add(eviction_threshold(
         setup,
@@ -73,6 +78,14 @@ pub(super) fn devices(kind: &InstanceType) -> Resources {
     .filter(|(_, count)| *count > 0)
     .map(|(name, count)| (name.to_owned(), Quantity(count.to_string())))
     .collect()
+}
+
+/// What EKS's VPC resource controller advertises on a Windows node, which uses one interface.
+pub(super) fn windows_addresses(kind: &InstanceType) -> (String, Quantity) {
+    (
+        "vpc.amazonaws.com/PrivateIPv4Address".to_owned(),
+        Quantity(kind.ipv4_per_eni.saturating_sub(1).to_string()),
+    )
 }
 
 fn resources(millicores: u64, memory: u64, storage: u64, pods: u64) -> Resources {

@@ -5,6 +5,7 @@
 
 mod api;
 mod capacity;
+mod image;
 mod machine;
 mod node;
 mod pod_status;
@@ -136,7 +137,9 @@ impl Fleet {
 
     fn boot(&mut self, instance: &Instance, state: watch::Receiver<InstanceState>) -> anyhow::Result<()> {
         let boot_time = self.boot_delay.draw(&mut self.random);
-        let setup = user_data::read(&instance.user_data, &self.cluster).context("unusable user data")?;
+        let image = image::Image::named(&instance.image_name);
+        let setup =
+            user_data::read(&instance.user_data, image, &self.cluster).context("unusable user data")?;
         let machine = Machine {
             node: node::describe(instance, &setup, &self.cluster.version)?,
             launched_at: instance.launch_time,

@@ -5,6 +5,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::api::ObjectMeta;
 
 use super::capacity::{self, Resources};
+use super::image::Image;
 use super::user_data::KubeletSetup;
 use crate::cloud::{Instance, REGION};
 
@@ -37,26 +38,31 @@ pub(super) fn describe(
     let discovered = [
         ("kubernetes.io/hostname", name),
         ("kubernetes.io/arch", arch),
-        ("kubernetes.io/os", "linux"),
+        ("kubernetes.io/os", setup.image.os()),
         ("node.kubernetes.io/instance-type", &kind.name),
         ("topology.kubernetes.io/region", REGION),
         ("topology.kubernetes.io/zone", instance.zone.name),
         ("topology.k8s.aws/zone-id", instance.zone.id),
         ("beta.kubernetes.io/arch", arch),
-        ("beta.kubernetes.io/os", "linux"),
+        ("beta.kubernetes.io/os", setup.image.os()),
         ("beta.kubernetes.io/instance-type", &kind.name),
         ("failure-domain.beta.kubernetes.io/region", REGION),
         ("failure-domain.beta.kubernetes.io/zone", instance.zone.name),
     ];
     let mut labels = setup.labels.clone();
     labels.extend(discovered.map(|(key, value)| (key.to_owned(), value.to_owned())));
+    let mut devices = capacity::devices(kind);
+    if let Image::Windows { build } = setup.image {
+        labels.insert("node.kubernetes.io/windows-build".to_owned(), build.to_owned());
+        devices.extend([capacity::windows_addresses(kind)]);
+    }
 
     let addresses = [
         ("InternalIP", instance.private_ip.to_string()),
         ("InternalDNS", name.into()),
         ("Hostname", name.into()),
     ];
-    let capacity = capacity::measure(kind, instance.root_volume_gib, setup)?;
+    let capacity = capacity::measure(kind, setup.image.data_disk_gib(instance), setup)?;
     let node = Node {
         metadata: ObjectMeta { name: Some(name.to_owned()), labels: Some(labels), ..ObjectMeta::default() },
         spec: Some(NodeSpec {
@@ -72,15 +78,15 @@ pub(super) fn describe(
             ),
             node_info: Some(NodeSystemInfo {
                 architecture: arch.to_owned(),
-                operating_system: "linux".to_owned(),
-                os_image: "Amazon Linux 2023 (simulated)".to_owned(),
+                operating_system: setup.image.os().to_owned(),
+                os_image: format!("{} (simulated)", setup.image.title()),
                 kubelet_version: format!("v{version}.0-simulated"),
                 ..NodeSystemInfo::default()
             }),
             ..NodeStatus::default()
         }),
     };
-    Ok(NodeDescription { name: name.to_owned(), provider_id, node, devices: capacity::devices(kind) })
+    Ok(NodeDescription { name: name.to_owned(), provider_id, node, devices })
 }
 
 impl NodeDescription {

@@ -171,6 +171,7 @@ impl Filling<'_> {
             state: InstanceState::Pending,
             tags: tags.clone(),
             user_data: template.user_data.clone(),
+            image_name: machine.image_name.clone(),
             root_volume_gib: machine.root_volume_gib,
             private_dns_name: format!("ip-{}.ec2.internal", address.to_string().replace('.', "-")),
             private_ip: address,

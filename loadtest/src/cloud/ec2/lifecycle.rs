@@ -33,6 +33,7 @@ pub struct Instance {
     pub ipv6_address: Option<Ipv6Addr>,
     pub launch_time: Timestamp,
     pub image_id: String,
+    pub image_name: String,
     pub subnet_id: String,
     pub security_group_ids: Arc<[String]>,
     pub instance_profile: Option<String>,

@@ -7,6 +7,7 @@ use crate::cloud::error::{ApiError, ApiResult};
 
 /// What an instance gets from its template and its image.
 pub(super) struct Machine {
+    pub image_name: String,
     pub root_volume_gib: u64,
     pub instance_profile: Option<String>,
     pub placement_group_id: Option<String>,
@@ -39,6 +40,7 @@ impl Machine {
         }
         interfaces::check(&template.interfaces, facts, account.settings.ipv6)?;
         Ok(Self {
+            image_name: image.name.clone(),
             root_volume_gib,
             instance_profile: template
                 .instance_profile

@@ -6,7 +6,7 @@ use anyhow::{Context, ensure};
 use k8s_openapi::api::core::v1::Taint;
 use serde::Deserialize;
 
-use super::{KubeletSetup, flags};
+use super::{Image, KubeletSetup, bodies, flags};
 
 const MEDIA_TYPE: &str = "application/node.eks.aws";
 
@@ -66,8 +66,10 @@ struct KubeletConfig {
 }
 
 pub(super) fn read(user_data: &str) -> anyhow::Result<KubeletSetup> {
-    let specs =
-        documents(user_data)?.iter().map(|document| parse(document)).collect::<anyhow::Result<Vec<_>>>()?;
+    let specs = bodies(user_data, MEDIA_TYPE)?
+        .iter()
+        .map(|document| parse(document))
+        .collect::<anyhow::Result<Vec<_>>>()?;
     let Spec { cluster, instance, kubelet } =
         specs.into_iter().reduce(merge).context("it has no NodeConfig")?;
 
@@ -75,6 +77,7 @@ pub(super) fn read(user_data: &str) -> anyhow::Result<KubeletSetup> {
         |value: Option<String>, field| value.with_context(|| format!("spec.cluster.{field} is missing"));
     required(cluster.cidr, "cidr")?;
     let mut setup = KubeletSetup {
+        image: Image::Al2023,
         cluster_name: required(cluster.name, "name")?,
         endpoint: required(cluster.api_server_endpoint, "apiServerEndpoint")?,
         ca_base64: required(cluster.certificate_authority, "certificateAuthority")?,
@@ -89,18 +92,6 @@ pub(super) fn read(user_data: &str) -> anyhow::Result<KubeletSetup> {
     };
     flags::apply(&kubelet.flags.join(" "), &mut setup)?;
     Ok(setup)
-}
-
-fn documents(user_data: &str) -> anyhow::Result<Vec<String>> {
-    match mailparse::parse_mail(user_data.as_bytes()) {
-        Ok(message) if message.ctype.mimetype.starts_with("multipart/") => message
-            .parts()
-            .filter(|part| part.ctype.mimetype == MEDIA_TYPE)
-            .map(|part| Ok(String::from_utf8(part.get_body_raw()?)?))
-            .collect(),
-        _ if user_data.trim().is_empty() => Ok(Vec::new()),
-        _ => Ok(vec![user_data.to_owned()]),
-    }
 }
 
 fn parse(document: &str) -> anyhow::Result<Spec> {

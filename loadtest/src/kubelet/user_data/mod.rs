@@ -1,13 +1,18 @@
 //! Reads an instance's user data as its image would. Each image family has a module.
 
 mod al2023;
+mod bootstrap_script;
+mod bottlerocket;
 mod flags;
+mod windows;
 
 use std::collections::BTreeMap;
 
 use anyhow::ensure;
 use base64::prelude::*;
 use k8s_openapi::api::core::v1::Taint;
+
+use super::image::Image;
 
 /// The cluster that machines are to join.
 pub(crate) struct ClusterIdentity {
@@ -21,6 +26,8 @@ pub(crate) struct ClusterIdentity {
 /// What user data tells a kubelet, whatever the image family.
 #[derive(Debug, Default, PartialEq)]
 pub(super) struct KubeletSetup {
+    /// Decides the defaults.
+    pub(super) image: Image,
     pub(super) cluster_name: String,
     pub(super) endpoint: String,
     pub(super) ca_base64: String,
@@ -35,8 +42,13 @@ pub(super) struct KubeletSetup {
 }
 
 /// Fails wherever a real machine would never join `cluster`.
-pub(super) fn read(user_data: &str, cluster: &ClusterIdentity) -> anyhow::Result<KubeletSetup> {
-    let setup = al2023::read(user_data)?;
+pub(super) fn read(user_data: &str, image: Image, cluster: &ClusterIdentity) -> anyhow::Result<KubeletSetup> {
+    let setup = match image {
+        Image::Al2023 => al2023::read(user_data)?,
+        Image::Al2 | Image::Ubuntu => bootstrap_script::read(user_data)?,
+        Image::Bottlerocket => bottlerocket::read(user_data)?,
+        Image::Windows { .. } => windows::read(user_data)?,
+    };
     ensure!(setup.cluster_name == cluster.name, "it names the cluster {:?}", setup.cluster_name);
     ensure!(setup.endpoint == cluster.endpoint, "it names the API server {:?}", setup.endpoint);
     let ca = BASE64_STANDARD.decode(&setup.ca_base64).unwrap_or_default();
@@ -44,7 +56,20 @@ pub(super) fn read(user_data: &str, cluster: &ClusterIdentity) -> anyhow::Result
         ca.trim_ascii() == cluster.ca_pem.trim().as_bytes(),
         "it lacks the cluster's certificate authority"
     );
-    Ok(setup)
+    Ok(KubeletSetup { image, ..setup })
+}
+
+/// The parts of one type in a MIME message, or else all of the text.
+fn bodies(user_data: &str, media_type: &str) -> anyhow::Result<Vec<String>> {
+    match mailparse::parse_mail(user_data.as_bytes()) {
+        Ok(message) if message.ctype.mimetype.starts_with("multipart/") => message
+            .parts()
+            .filter(|part| part.ctype.mimetype == media_type)
+            .map(|part| Ok(String::from_utf8(part.get_body_raw()?)?))
+            .collect(),
+        _ if user_data.trim().is_empty() => Ok(Vec::new()),
+        _ => Ok(vec![user_data.to_owned()]),
+    }
 }
 
 #[cfg(test)]
@@ -65,7 +90,7 @@ spec:
             ca_pem: "ca\n".into(),
             version: "1.34".into(),
         };
-        read(user_data, &cluster)
+        read(user_data, Image::Al2023, &cluster)
     }
 
     fn multipart(parts: &[(&str, &str)]) -> String {
