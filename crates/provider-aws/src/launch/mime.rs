@@ -12,6 +12,13 @@ impl Part {
     pub fn new(content_type: &str, body: &str) -> Self {
         Self(format!("Content-Type: {content_type}\n\n{body}"))
     }
+
+    /// The media type, and the body without its transfer encoding.
+    pub fn content(&self) -> Result<(String, String), mailparse::MailParseError> {
+        let part = mailparse::parse_mail(self.0.as_bytes())?;
+        let body = String::from_utf8_lossy(&part.get_body_raw()?).into_owned();
+        Ok((part.ctype.mimetype, body))
+    }
 }
 
 pub fn is_mime(text: &str) -> bool {

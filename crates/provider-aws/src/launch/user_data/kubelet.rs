@@ -1,0 +1,114 @@
+//! What a kubelet is told, whatever the format that tells it.
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+
+use tenon_crds::{EC2NodeClassSpec, Kubelet};
+use tenon_model::Taint;
+
+use super::{NodeSettings, UserDataError};
+use crate::cluster::Cluster;
+
+pub struct KubeletSetup<'a> {
+    pub spec: &'a EC2NodeClassSpec,
+    pub cluster: &'a Cluster,
+    pub node: &'a NodeSettings,
+    /// The class's settings, with the cluster's DNS address if they name none.
+    pub kubelet: Kubelet,
+}
+
+impl<'a> KubeletSetup<'a> {
+    pub fn new(spec: &'a EC2NodeClassSpec, cluster: &'a Cluster, node: &'a NodeSettings) -> Self {
+        let mut kubelet = spec.kubelet.clone().unwrap_or_default();
+        if kubelet.cluster_dns.is_empty() {
+            kubelet.cluster_dns.extend(cluster.dns_ip.clone());
+        }
+        Self { spec, cluster, node, kubelet }
+    }
+
+    /// Every image copies these into a service definition and splits that at spaces and commas, which no
+    /// escaping survives. Values that a kubelet accepts need none.
+    pub fn check(&self) -> Result<(), UserDataError> {
+        let Self { node, kubelet, .. } = self;
+        for (key, value) in &node.labels {
+            check_pair("node label", key, value)?;
+        }
+        for taint in &node.taints {
+            check_pair("taint", &taint.key, &taint.value)?;
+        }
+        for (key, value) in self.maps().into_iter().flat_map(|(_, entries)| entries) {
+            check_pair("entry in spec.kubelet", key, value)?;
+        }
+        match kubelet.cluster_dns.iter().find(|address| address.parse::<IpAddr>().is_err()) {
+            Some(text) => Err(UserDataError::BadSetting {
+                what: "address in spec.kubelet.clusterDNS",
+                text: text.clone(),
+            }),
+            None => Ok(()),
+        }
+    }
+
+    /// The settings that are maps, by the name that both the kubelet's flags and Bottlerocket give them.
+    pub fn maps(&self) -> [(&'static str, &BTreeMap<String, String>); 5] {
+        [
+            ("system-reserved", &self.kubelet.system_reserved),
+            ("kube-reserved", &self.kubelet.kube_reserved),
+            ("eviction-hard", &self.kubelet.eviction_hard),
+            ("eviction-soft", &self.kubelet.eviction_soft),
+            ("eviction-soft-grace-period", &self.kubelet.eviction_soft_grace_period),
+        ]
+    }
+
+    pub fn labels_flag(&self) -> String {
+        format!("--node-labels={}", pairs(&self.node.labels, '='))
+    }
+
+    /// Everything as flags, for images whose script takes no configuration file.
+    pub fn command_line(&self) -> String {
+        let Self { node, kubelet, .. } = self;
+        let taints: Vec<_> = node.taints.iter().map(taint_argument).collect();
+        let mut flags = vec![
+            self.labels_flag(),
+            format!("--register-with-taints={}", taints.join(",")),
+            format!("--max-pods={}", node.max_pods),
+        ];
+        for (name, entries) in self.maps().into_iter().filter(|(_, entries)| !entries.is_empty()) {
+            let separator = if matches!(name, "eviction-hard" | "eviction-soft") { '<' } else { '=' };
+            flags.push(format!("--{name}={}", pairs(entries, separator)));
+        }
+        let numbers = [
+            ("pods-per-core", kubelet.pods_per_core),
+            ("eviction-max-pod-grace-period", kubelet.eviction_max_pod_grace_period),
+            ("image-gc-high-threshold", kubelet.image_gc_high_threshold_percent),
+            ("image-gc-low-threshold", kubelet.image_gc_low_threshold_percent),
+        ];
+        flags.extend(numbers.into_iter().filter_map(|(name, value)| Some(format!("--{name}={}", value?))));
+        flags.extend(kubelet.cpu_cfs_quota.map(|enforced| format!("--cpu-cfs-quota={enforced}")));
+        // The scripts' own option is given only the first address.
+        if kubelet.cluster_dns.len() > 1 {
+            flags.push(format!("--cluster-dns={}", kubelet.cluster_dns.join(",")));
+        }
+        flags.join(" ")
+    }
+}
+
+fn check_pair(what: &'static str, key: &str, value: &str) -> Result<(), UserDataError> {
+    let is_plain = |text: &str| text.chars().all(|c| c.is_ascii_alphanumeric() || "-_./+%".contains(c));
+    if is_plain(key) && is_plain(value) {
+        return Ok(());
+    }
+    Err(UserDataError::BadSetting { what, text: format!("{key}={value}") })
+}
+
+fn pairs(entries: &BTreeMap<String, String>, separator: char) -> String {
+    let pairs: Vec<_> = entries.iter().map(|(key, value)| format!("{key}{separator}{value}")).collect();
+    pairs.join(",")
+}
+
+fn taint_argument(taint: &Taint) -> String {
+    format!("{}={}", taint.key, value_and_effect(taint))
+}
+
+pub fn value_and_effect(taint: &Taint) -> String {
+    format!("{}:{:?}", taint.value, taint.effect)
+}
