@@ -3,6 +3,7 @@
 use std::fmt::Display;
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use kube::{Api, Client};
@@ -15,6 +16,9 @@ use crate::health::Health;
 use crate::peers::{Announcement, Peers};
 use crate::tasks::Tasks;
 use crate::{Events, Runtime, Service, Settings, client, grpc, telemetry};
+
+/// A collector that does not answer must not hold up a restart.
+const LAST_EXPORT_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// What the services of a replica have in common.
 pub(crate) struct Shared {
@@ -96,7 +100,8 @@ impl Replica {
 
         tasks.stopping.cancelled().await;
         let outcome = tasks.finish().await;
-        if let Some(Err(error)) = self.traces.map(|traces| traces.shutdown()) {
+        if let Some(Err(error)) = self.traces.map(|traces| traces.shutdown_with_timeout(LAST_EXPORT_TIMEOUT))
+        {
             tracing::warn!(%error, "the last traces were not exported");
         }
         outcome
