@@ -25,11 +25,21 @@ pub const LAUNCH_ID: &str = "tenon.sh/launch-id";
 pub const LAUNCH_COUNT: &str = "tenon.sh/launch-count";
 /// On a NodeClaim: its place in its launch, from 0.
 pub const LAUNCH_INDEX: &str = "tenon.sh/launch-index";
+/// On a NodeClaim that was planned with a NodeOverlay's prices: its instance types, cheapest first, with commas.
+pub const PREFERRED_TYPES: &str = "tenon.sh/preferred-types";
 /// On a NodeClaim: the term of the leader that made it.
 pub const TERM: &str = "tenon.sh/term";
 /// On a NodeClaim: how many pods are seated on it. Without this, its node is not held.
 pub const SEATS: &str = "tenon.sh/seats";
+/// On a NodeClaim that is deleted for a fault that its pool's next claim may have too: the event's reason.
+pub const FAILURE: &str = "tenon.sh/failure";
 /// Set by users on a NodePool or a Namespace: `false` turns seats off for it.
 pub const USE_SEATS: &str = "tenon.sh/use-seats";
 /// On a Node: when the present stage of its hold began, in RFC 3339.
 pub const HELD_SINCE: &str = "tenon.sh/held-since";
+/// On a NodeClaim and its Node: when Tenon learnt that the cloud will reclaim the instance, in RFC 3339.
+pub const INTERRUPTED_AT: &str = "tenon.sh/interrupted-at";
+/// On a NodeClaim and its Node: when Tenon acted on rebalance advice for the instance, in RFC 3339.
+pub const REBALANCED_AT: &str = "tenon.sh/rebalanced-at";
+/// Set by users on a NodePool: `true` has its nodes replaced on rebalance advice.
+pub const ACT_ON_REBALANCE: &str = "tenon.sh/act-on-rebalance";

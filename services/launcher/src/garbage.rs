@@ -88,15 +88,22 @@ async fn delete_if_lost(world: &World, claim: &Claim) -> Result<()> {
 }
 
 async fn end(world: &World, orphan: &Instance, census: &Census) -> Result<()> {
-    if is_alive(orphan) {
+    let nodes = census.nodes.iter().filter(|node| node.provider_id.as_ref() == Some(&orphan.provider_id));
+    let class_label = &world.provider.class_kind().label;
+    if is_alive(orphan) && !nodes.clone().any(|node| is_drained_first(node, class_label)) {
         world.permit()?;
         world.provider.terminate(&orphan.provider_id).await?;
         tracing::info!(instance = orphan.provider_id, "terminated an instance that has no claim");
     }
-    for node in census.nodes.iter().filter(|node| node.provider_id.as_ref() == Some(&orphan.provider_id)) {
+    for node in nodes.filter(|node| node.meta.deleted.is_none()) {
         world.delete_node(node).await?;
     }
     Ok(())
+}
+
+/// A claim can be lost, by force or in a restore, while its node runs pods. A later sweep ends the instance.
+fn is_drained_first(node: &Node, class_label: &str) -> bool {
+    node.ready && node.is_drained_on_deletion(class_label)
 }
 
 /// `instances` are the cluster's own, so nothing else can come out.
@@ -170,6 +177,15 @@ mod tests {
         assert_eq!(count(census(sibling.clone(), vec![]), 3600), 0);
         sibling.provider_id = Some("another".into());
         assert_eq!(count(census(sibling, vec![]), 3600), 1);
+    }
+
+    #[test]
+    fn a_working_node_that_has_lost_its_claim_is_drained_first() {
+        let mut node = node(&["class"]);
+        assert!(!is_drained_first(&node, "class"), "it never registered");
+        node.meta.finalizers.push(tenon_crds::finalizers::TERMINATION.into());
+        assert!(is_drained_first(&node, "class"));
+        assert!(!is_drained_first(&Node { ready: false, ..node }, "class"));
     }
 
     #[test]

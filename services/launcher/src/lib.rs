@@ -16,9 +16,9 @@ mod launch;
 mod lifecycle;
 mod metrics;
 mod offerings;
-mod pool_health;
 mod queue;
 mod records;
+mod refusal;
 mod table;
 mod tag;
 mod terminate;
@@ -56,6 +56,10 @@ pub struct Settings {
     #[arg(long, env, default_value = "15m")]
     registration_timeout: humantime::Duration,
 
+    /// A registered NodeClaim is deleted if its Node is not initialised after this long, and runs no workload
+    #[arg(long, env, default_value = "30m")]
+    initialization_timeout: humantime::Duration,
+
     /// The longest that a new node stays cordoned for its DaemonSets, and then reserved for its seated pods
     #[arg(long, env, default_value = "5m")]
     seat_hold_limit: humantime::Duration,
@@ -85,7 +89,6 @@ pub async fn start(
                 metrics: Metrics::register(&runtime),
                 sweeps: Sweeps::new(),
                 offerings: offerings.recipient(),
-                registrations: context.address().recipient(),
                 written: context.address().recipient(),
             });
             drop(share_world.send(world.clone()));

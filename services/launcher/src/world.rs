@@ -23,8 +23,8 @@ use crate::Settings;
 use crate::garbage::Sweeps;
 use crate::metrics::Metrics;
 use crate::offerings::Publish;
-use crate::pool_health::Registration;
 use crate::records::{Claim, Meta, Node};
+use crate::refusal::Refusal;
 
 const LIST_PAGE: u32 = 500;
 const CONCURRENT_WRITES: usize = 16;
@@ -38,7 +38,6 @@ pub struct World {
     pub metrics: Metrics,
     pub sweeps: Sweeps,
     pub offerings: Recipient<Publish>,
-    pub registrations: Recipient<Registration>,
     pub written: Recipient<Written>,
 }
 
@@ -142,11 +141,27 @@ impl World {
         Ok(())
     }
 
+    /// Fails if the claim has changed, since another replica may just have launched or registered it.
     pub async fn delete_claim(&self, claim: &Claim, why: &str) -> Result<()> {
-        if let Some(lingering) = self.delete::<NodeClaim>(&claim.meta).await? {
+        let unchanged = DeleteParams::default().preconditions(claim.meta.preconditions());
+        if let Some(lingering) = self.delete::<NodeClaim>(&claim.meta.name, &unchanged).await? {
             self.remember_claim(lingering).await?;
         }
         tracing::info!(claim = claim.meta.name, why, "deleted a claim");
+        Ok(())
+    }
+
+    /// Deletes a claim that cannot become a node, and says why.
+    pub async fn refuse(&self, claim: &Claim, refusal: &Refusal) -> Result<()> {
+        let Refusal { reason, message, blames_pool } = refusal;
+        if *blames_pool {
+            let mark = json!({"metadata": {"annotations": {annotations::FAILURE: reason}}});
+            let marked = self.patch(&self.api(), &claim.meta.name, claim.meta.if_unchanged(mark)).await?;
+            self.delete_claim(&*self.remember_claim(marked).await?, message).await?;
+        } else {
+            self.delete_claim(claim, message).await?;
+        }
+        self.events.warning(claim.reference(), reason, message);
         Ok(())
     }
 
@@ -166,18 +181,28 @@ impl World {
     }
 
     pub async fn delete_node(&self, node: &Node) -> Result<()> {
-        if let Some(lingering) = self.delete::<core::Node>(&node.meta).await? {
+        if let Some(lingering) = self.delete::<core::Node>(&node.meta.name, &only_uid(&node.meta.uid)).await?
+        {
             self.remember_node(lingering).await?;
         }
         Ok(())
     }
 
-    /// Whether the API server has the Node that a claim recorded, which the watch may not show yet.
-    pub async fn has_node_of(&self, claim: &Claim) -> Result<bool> {
-        let Some(name) = &claim.node_name else { return Ok(false) };
+    /// The claim's Node as the API server has it, which the watch may not show yet. `seen` is what it shows.
+    pub async fn read_node_of(&self, claim: &Claim, seen: Option<&Node>) -> Result<Option<Node>> {
+        let Some(name) = seen.map(|node| &node.meta.name).or(claim.node_name.as_ref()) else {
+            return Ok(None);
+        };
         let node = self.api::<core::Node>().get_opt(name).await;
         let node = node.with_context(|| format!("cannot read node {name}"))?;
-        Ok(node.is_some_and(|node| Node::from(node).provider_id == claim.provider_id))
+        Ok(node.map(Node::from).filter(|node| node.provider_id == claim.provider_id))
+    }
+
+    /// Straight from the API server.
+    pub async fn read_pods_on(&self, node: &Node) -> Result<Vec<core::Pod>> {
+        let name = &node.meta.name;
+        let pods = self.api().list(&ListParams::default().fields(&format!("spec.nodeName={name}"))).await;
+        Ok(pods.with_context(|| format!("cannot list the pods of {name}"))?.items)
     }
 
     /// Reads untyped objects, so that a claim which does not parse still keeps what it holds.
@@ -196,15 +221,15 @@ impl World {
     }
 
     /// Returns the object if a finalizer keeps it.
-    async fn delete<K>(&self, meta: &Meta) -> Result<Option<K>>
+    async fn delete<K>(&self, name: &str, params: &DeleteParams) -> Result<Option<K>>
     where
         K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned,
     {
         self.permit()?;
-        match self.api::<K>().delete(&meta.name, &only_uid(&meta.uid)).await {
+        match self.api::<K>().delete(name, params).await {
             Ok(answer) => Ok(answer.left()),
             Err(kube::Error::Api(status)) if status.is_not_found() => Ok(None),
-            Err(error) => Err(error).with_context(|| format!("cannot delete {}", meta.name)),
+            Err(error) => Err(error).with_context(|| format!("cannot delete {name}")),
         }
     }
 

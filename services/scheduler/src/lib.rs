@@ -5,6 +5,7 @@
 //! I/O. Planning and all writes run as tasks beside the actor, and report back to it.
 
 mod actor;
+mod breakers;
 mod buffers;
 mod claims;
 mod cluster;

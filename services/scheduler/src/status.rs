@@ -94,6 +94,7 @@ pub fn of_pool(
     pool: &Pool,
     class: Result<(), Unready>,
     class_generation: Option<i64>,
+    health: Finding,
     usage: &Usage,
     now: Timestamp,
 ) -> Option<Write> {
@@ -111,7 +112,7 @@ pub fn of_pool(
         None => Finding::yes(VALIDATION_SUCCEEDED),
     };
     let class = class.map_or_else(|unready| unready.finding(), |()| Finding::yes(NODE_CLASS_READY));
-    for finding in [validation, class] {
+    for finding in [validation, class, health] {
         conditions.set(finding, object.metadata.generation, now);
     }
     conditions.roll_up(NODE_POOL_READINESS, object.metadata.generation, now);
@@ -189,7 +190,9 @@ mod tests {
     /// Applies writes until there are none, as the API server would, and returns the last.
     fn settle(object: &mut NodePool, usage: &Usage) -> Option<Value> {
         let mut last = None;
-        while let Some(write) = of_pool(&Pool::new(object.clone()), Ok(()), Some(3), usage, Timestamp::now())
+        let health = || Finding::yes(tenon_crds::conditions::NODE_REGISTRATION_HEALTHY);
+        while let Some(write) =
+            of_pool(&Pool::new(object.clone()), Ok(()), Some(3), health(), usage, Timestamp::now())
         {
             match write.patch.get("status") {
                 Some(status) => object.status = Some(tenon_crds::from_manifest(status.clone()).unwrap()),

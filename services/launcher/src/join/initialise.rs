@@ -9,6 +9,8 @@ use crate::records::{Claim, Node};
 /// The share of its predicted capacity that a node must have.
 const CONSISTENT_PERCENT: i128 = 90;
 
+pub const RESOURCE_NOT_REGISTERED: &str = "ResourceNotRegistered";
+
 /// What the node still waits for.
 pub fn obstacle(claim: &Claim, node: &Node) -> Option<Finding> {
     let waiting = |reason, message| Some(Finding::unknown(INITIALIZED, reason, message));
@@ -22,7 +24,7 @@ pub fn obstacle(claim: &Claim, node: &Node) -> Option<Finding> {
         return waiting("KnownEphemeralTaintsExist", format!("the Node still has the taint {}", taint.key));
     }
     let (resource, _) = claim.requests.iter().find(|(resource, _)| node.allocatable.get(resource) == 0)?;
-    waiting("ResourceNotRegistered", format!("the Node does not offer {resource} yet"))
+    waiting(RESOURCE_NOT_REGISTERED, format!("the Node does not offer {resource} yet"))
 }
 
 /// Initialisation is for good: a node that turns unready later does not go back.

@@ -2,6 +2,7 @@
 
 pub mod hold;
 mod initialise;
+mod overdue;
 mod register;
 
 use std::sync::Arc;
@@ -14,9 +15,10 @@ use tenon_crds::{labels, taints};
 use tracing::Instrument;
 
 use self::hold::{Move, Surroundings};
-use crate::pool_health::Registration;
+pub use self::register::BOOTED_WITH_TAINTS;
 use crate::queue::Revisit;
 use crate::records::{Claim, Node};
+use crate::refusal::Refusal;
 use crate::world::World;
 
 pub fn awaiting_node() -> Finding {
@@ -35,7 +37,9 @@ pub async fn run(
     match (registered, nodes) {
         (Some(node), _) => {
             let (node, revisit) = advance(world, claim, node, surroundings).await?;
-            record(world, claim, &node).await.map(|()| revisit)
+            record(world, claim, &node).await?;
+            let deadline = overdue::enforce(world, claim, &node).await?;
+            Ok(revisit.into_iter().chain(deadline).min())
         }
         (None, [node]) => {
             let span = claim.trace(tracing::info_span!("register", claim = claim.meta.name));
@@ -44,7 +48,7 @@ pub async fn run(
         }
         (None, []) if claim.conditions.is_true(REGISTERED) => {
             // Its finalizer was taken off by force. A kubelet does not register twice, so the instance is lost.
-            if !world.has_node_of(claim).await? {
+            if world.read_node_of(claim, None).await?.is_none() {
                 world.delete_claim(claim, "its Node is gone").await?;
             }
             Ok(None)
@@ -64,9 +68,7 @@ async fn wait_for_node(world: &World, claim: &Claim, finding: Finding) -> Result
         world.report(claim, vec![Finding::yes(LAUNCHED), finding]).await?;
     } else {
         let message = format!("no Node registered within {timeout}");
-        world.events.warning(claim.reference(), "RegistrationTimedOut", &message);
-        world.delete_claim(claim, &message).await?;
-        note_registration(world, claim, false).await?;
+        world.refuse(claim, &Refusal::blaming_pool("RegistrationTimedOut", message)).await?;
     }
     Ok(left)
 }
@@ -86,7 +88,6 @@ async fn register(
     }
     tracing::info!(node = node.meta.name, held = registered.hold.is_some(), "registered");
     world.metrics.node_created(&registered);
-    note_registration(world, claim, true).await?;
     Ok(registered)
 }
 
@@ -123,13 +124,6 @@ async fn record(world: &World, claim: &Claim, node: &Node) -> Result<()> {
         if let Some(shortfall) = initialise::shortfall(claim, node) {
             world.events.warning(claim.reference(), "FailedConsistencyCheck", shortfall);
         }
-    }
-    Ok(())
-}
-
-async fn note_registration(world: &World, claim: &Claim, succeeded: bool) -> Result<()> {
-    if let Some(pool) = claim.pool() {
-        world.registrations.send(Registration { pool: pool.to_owned(), succeeded }).await?;
     }
     Ok(())
 }

@@ -17,10 +17,13 @@ use crate::time::left_of;
 /// Annotations under this prefix are about the claim's launch, and mean nothing on a Node.
 const OWN_PREFIX: &str = "tenon.sh/";
 
+/// A label that reaches a kubelet together with its start-up taints, so custom user data gives it neither.
+pub const BOOTED_WITH_TAINTS: &str = "tenon.sh/booted-with-taints";
+
 /// The one write that registers a Node. If it is to be `held`, no moment passes in which it is open.
 pub fn patch(claim: &Claim, node: &Node, held: bool, now: Timestamp) -> Value {
-    let mut labels = claim.labels.clone();
-    labels.insert(labels::REGISTERED.to_owned(), "true".to_owned());
+    let mut labels = json!(claim.labels);
+    labels[labels::REGISTERED] = json!("true");
     let mut annotations = claim.annotations.clone();
     annotations.retain(|key, _| !key.starts_with(OWN_PREFIX));
     let mut patch = json!({
@@ -49,10 +52,8 @@ fn synced_taints(claim: &Claim, node: &Node) -> Vec<Taint> {
     if node.is_marked(labels::DO_NOT_SYNC_TAINTS) {
         return synced;
     }
-    // A kubelet that knows its pool got the start-up taints with it. One that is missing now was removed by
-    // its agent, which will not do so twice.
-    let had_startup_taints = node.labels.contains_key(labels::NODE_POOL);
-    let startup_taints = if had_startup_taints { &[][..] } else { &claim.startup_taints };
+    // A taint that was there at boot and is missing now was removed by its agent, which will not do so twice.
+    let startup_taints = if node.is_marked(BOOTED_WITH_TAINTS) { &[][..] } else { &claim.startup_taints };
     synced.extend(
         claim.taints.iter().chain(startup_taints).filter(|taint| !node.has_taint_like(taint)).cloned(),
     );
@@ -88,12 +89,12 @@ mod tests {
 
     #[test]
     fn a_start_up_taint_removed_early_does_not_come_back() {
-        assert_eq!(taints_after(&[labels::NODE_POOL]), ["other", "gpu"]);
+        assert_eq!(taints_after(&[BOOTED_WITH_TAINTS]), ["other", "gpu"]);
     }
 
     #[test]
     fn a_node_with_custom_user_data_gets_both_lists_unless_it_opts_out() {
-        assert_eq!(taints_after(&[]), ["other", "gpu", "cni"]);
+        assert_eq!(taints_after(&[labels::NODE_POOL]), ["other", "gpu", "cni"]);
         assert_eq!(taints_after(&[labels::DO_NOT_SYNC_TAINTS]), ["other"]);
     }
 

@@ -9,26 +9,16 @@ use kube::api::DynamicObject;
 use serde::Deserialize;
 use tenon_crds::Conditions;
 use tenon_crds::conditions::{LAUNCHED, READY};
-use tenon_provider::LaunchedInstance;
+use tenon_provider::{Error, LaunchedInstance};
 use tenon_runtime::Term;
 
 use crate::records::Claim;
+use crate::refusal::Refusal;
 use crate::time::left_of;
 
 const LAUNCH_TIMEOUT: Duration = Duration::from_secs(5 * 60);
-
-/// Why a claim is deleted without an instance, as its event says it.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Refusal {
-    pub reason: &'static str,
-    pub message: String,
-}
-
-impl Refusal {
-    pub fn new(reason: &'static str, message: impl Into<String>) -> Self {
-        Self { reason, message: message.into() }
-    }
-}
+/// The scheduler is not told what made a launch impossible, and plans it again as soon as its claims are gone.
+const SHORTEST_IMPOSSIBLE_LAUNCH: Duration = Duration::from_secs(5);
 
 /// `latest_term` is the leader's term and its start.
 pub fn refusal(claim: &Claim, latest_term: Option<(Term, Timestamp)>, now: Timestamp) -> Option<Refusal> {
@@ -46,8 +36,19 @@ pub fn refusal(claim: &Claim, latest_term: Option<(Term, Timestamp)>, now: Times
     let failing = claim.conditions.get(LAUNCHED)?;
     left_of(LAUNCH_TIMEOUT, failing.last_transition_time.0, now).is_none().then(|| {
         let timeout = humantime::format_duration(LAUNCH_TIMEOUT);
-        Refusal::new("LaunchTimedOut", format!("not launched in {timeout}: {}", failing.message))
+        Refusal::blaming_pool("LaunchTimedOut", format!("not launched in {timeout}: {}", failing.message))
     })
+}
+
+/// `None` if the launch gets another attempt.
+pub fn refusal_after(error: &Error, claim: &Claim, now: Timestamp) -> Option<Refusal> {
+    let reason = match error {
+        Error::ClassNotReady { .. } => "NodeClassNotReady",
+        Error::Unlaunchable { .. } => "LaunchImpossible",
+        _ => return None,
+    };
+    let is_old_enough = left_of(SHORTEST_IMPOSSIBLE_LAUNCH, claim.meta.created, now).is_none();
+    is_old_enough.then(|| Refusal::new(reason, error.to_string()))
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -158,6 +159,14 @@ mod tests {
             claim.conditions_with([Finding::unknown(LAUNCHED, "LaunchFailed", "throttled")], at(10));
         assert_eq!(refusal(&claim, None, at(309)), None);
         assert_eq!(refusal(&claim, None, at(310)).unwrap().message, "not launched in 5m: throttled");
+    }
+
+    #[test]
+    fn an_impossible_launch_is_not_planned_again_at_once() {
+        let reason = |error, now| refusal_after(error, &claim(), at(now)).map(|refusal| refusal.reason);
+        let impossible = Error::Unlaunchable { launch_id: "launch".into(), problem: "no".into() };
+        assert_eq!((reason(&impossible, 4), reason(&impossible, 5)), (None, Some("LaunchImpossible")));
+        assert_eq!(reason(&Error::LaunchUnsettled { launch_id: "launch".into() }, 5), None);
     }
 
     #[test]

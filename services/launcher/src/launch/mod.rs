@@ -7,24 +7,31 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use jiff::Timestamp;
 use serde_json::json;
-use tenon_cluster::translate;
+use tenon_cluster::{Interruptions, translate};
 use tenon_crds::NodeClaimStatus;
 use tenon_crds::conditions::{Finding, LAUNCHED};
 use tenon_crds::finalizers::TERMINATION;
 use tenon_model::Resources;
-use tenon_provider::{Error, LaunchOutcome, LaunchRequest, LaunchedInstance};
+use tenon_provider::{LaunchOutcome, LaunchRequest, LaunchedInstance};
 use tenon_runtime::Term;
 use tracing::Instrument;
 
-use self::decide::{ClassState, Refusal};
+use self::decide::ClassState;
+use crate::join::BOOTED_WITH_TAINTS;
 use crate::offerings::Publish;
 use crate::records::Claim;
+use crate::refusal::Refusal;
 use crate::world::{World, complete_all, is_outdated};
 
 /// `group` is every known claim of the launch, also those that have their instance.
 ///
 /// Any replica may repeat this from any point: the provider launches once for each launch id.
-pub async fn run(world: &World, group: &[Arc<Claim>], latest_term: Option<(Term, Timestamp)>) -> Result<()> {
+pub async fn run(
+    world: &World,
+    group: &[Arc<Claim>],
+    latest_term: Option<(Term, Timestamp)>,
+    interruptions: &Interruptions,
+) -> Result<()> {
     let now = Timestamp::now();
     let (mut wanted, mut unwanted) = (Vec::new(), Vec::new());
     for claim in group.iter().filter(|claim| !claim.is_launched()) {
@@ -33,13 +40,14 @@ pub async fn run(world: &World, group: &[Arc<Claim>], latest_term: Option<(Term,
             refusal => unwanted.push(dismiss(world, claim, refusal)),
         }
     }
-    let (launched, dismissed) = tokio::join!(launch(world, group, &wanted), complete_all(unwanted));
+    let (launched, dismissed) =
+        tokio::join!(launch(world, group, &wanted, interruptions), complete_all(unwanted));
     launched.and(dismissed)
 }
 
 async fn dismiss(world: &World, claim: &Claim, refusal: Option<Refusal>) -> Result<()> {
     match refusal {
-        Some(refusal) if claim.meta.deleted.is_none() => refuse(world, claim, &refusal).await,
+        Some(refusal) if claim.meta.deleted.is_none() => world.refuse(claim, &refusal).await,
         _ => {
             // An attempt that died before it recorded anything may have left an instance.
             world.sweeps.request();
@@ -48,22 +56,22 @@ async fn dismiss(world: &World, claim: &Claim, refusal: Option<Refusal>) -> Resu
     }
 }
 
-async fn refuse(world: &World, claim: &Claim, refusal: &Refusal) -> Result<()> {
-    world.events.warning(claim.reference(), refusal.reason, &refusal.message);
-    world.delete_claim(claim, &refusal.message).await
-}
-
-async fn launch(world: &World, group: &[Arc<Claim>], wanted: &[Arc<Claim>]) -> Result<()> {
+async fn launch(
+    world: &World,
+    group: &[Arc<Claim>],
+    wanted: &[Arc<Claim>],
+    interruptions: &Interruptions,
+) -> Result<()> {
     let Some(first) = wanted.first() else { return Ok(()) };
     for claim in wanted.iter().filter(|claim| !claim.meta.has_finalizer(TERMINATION)) {
         world.set_claim_finalizers(claim, claim.meta.finalizers_with(TERMINATION)).await?;
     }
     let span = first.trace(tracing::info_span!("launch", id = first.launch.id, count = first.launch.count));
     let attempt = async {
-        match ask_provider(world, first, wanted).await? {
+        match ask_provider(world, first, wanted, interruptions).await? {
             Ok(outcome) => share_out(world, group, wanted, outcome).await,
             Err(refusal) => {
-                complete_all(wanted.iter().map(|claim| refuse(world, claim, &refusal)).collect()).await
+                complete_all(wanted.iter().map(|claim| world.refuse(claim, &refusal)).collect()).await
             }
         }
     };
@@ -83,6 +91,7 @@ async fn ask_provider(
     world: &World,
     first: &Claim,
     wanted: &[Arc<Claim>],
+    interruptions: &Interruptions,
 ) -> Result<Result<LaunchOutcome, Refusal>> {
     let name = &first.class.name;
     let unusable = |why| Ok(Err(Refusal::new("NodeClassNotReady", format!("node class {name} {why}"))));
@@ -95,20 +104,18 @@ async fn ask_provider(
         ClassState::Unresolved => anyhow::bail!("node class {name} is not resolved yet"),
         ClassState::Unusable(why) => return unusable(why),
     }
-    let request = match request(first, wanted) {
+    let mut request = match request(first, wanted) {
         Ok(request) => request,
         Err(error) => return Ok(Err(Refusal::new("InvalidNodeClaim", format!("{error:#}")))),
     };
+    interruptions.narrow(&mut request.requirements, Timestamp::now());
     world.permit()?;
     match world.provider.launch(&class, &request).await {
         Ok(outcome) => Ok(Ok(outcome)),
-        Err(error @ Error::ClassNotReady { .. }) => {
-            Ok(Err(Refusal::new("NodeClassNotReady", error.to_string())))
-        }
-        Err(error @ Error::Unlaunchable { .. }) => {
-            Ok(Err(Refusal::new("LaunchImpossible", error.to_string())))
-        }
-        Err(error) => Err(error.into()),
+        Err(error) => match decide::refusal_after(&error, first, Timestamp::now()) {
+            Some(refusal) => Ok(Err(refusal)),
+            None => Err(error.into()),
+        },
     }
 }
 
@@ -117,14 +124,21 @@ fn request(first: &Claim, wanted: &[Arc<Claim>]) -> Result<LaunchRequest> {
     let mut requests = Resources::default();
     wanted.iter().for_each(|claim| requests.raise_to(&claim.requests));
     let taints = first.taints.iter().chain(&first.startup_taints).map(translate::taint);
+    let preferred_types = first.annotations.get(tenon_crds::annotations::PREFERRED_TYPES);
+    let mut labels = first.labels.clone();
+    if !first.startup_taints.is_empty() {
+        labels.insert(BOOTED_WITH_TAINTS.to_owned(), "true".to_owned());
+    }
     Ok(LaunchRequest {
         launch_id: first.launch.id.clone(),
         count: first.launch.count,
         node_pool: first.pool().unwrap_or_default().to_owned(),
         requirements: translate::requirements(&first.requirements)?,
         requests,
-        labels: first.labels.clone(),
+        labels,
         taints: taints.collect::<Result<_, _>>()?,
+        preferred_types: preferred_types.iter().flat_map(|list| list.split(',')).map(str::to_owned).collect(),
+        capacity_overlaid: first.annotations.contains_key(tenon_crds::annotations::CAPACITY_OVERLAY_APPLIED),
     })
 }
 
@@ -134,11 +148,15 @@ async fn share_out(
     wanted: &[Arc<Claim>],
     outcome: LaunchOutcome,
 ) -> Result<()> {
-    let LaunchOutcome { instances, capacity_errors } = outcome;
+    let LaunchOutcome { instances, capacity_errors, throttled } = outcome;
     tracing::info!(instances = instances.len(), capacity_errors = capacity_errors.len(), "launched");
     let cause = capacity_errors.first().map(|error| format!("{}: {}", error.code, error.message));
     let unfilled = cause.unwrap_or_else(|| "the launch has no instance for this claim".to_owned());
-    let unfilled = Refusal::new("InsufficientCapacityError", unfilled);
+    let unfilled = if throttled {
+        Refusal::new("LaunchThrottled", "the cloud's limit on the rate of launches cut the launch short")
+    } else {
+        Refusal::new("InsufficientCapacityError", unfilled)
+    };
     // Before any claim is deleted, or the scheduler would plan the same offering again.
     world.offerings.send(Publish::CapacityErrors(capacity_errors)).await?;
 
@@ -159,7 +177,7 @@ async fn settle(
     share: Option<&LaunchedInstance>,
     unfilled: &Refusal,
 ) -> Result<()> {
-    let Some(instance) = share else { return refuse(world, claim, unfilled).await };
+    let Some(instance) = share else { return world.refuse(claim, unfilled).await };
     let mut labels = instance.labels.clone();
     labels.retain(|key, _| !claim.labels.contains_key(key));
     // Status comes last, because a claim with a provider id is never looked at here again.

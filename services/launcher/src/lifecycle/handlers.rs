@@ -16,7 +16,6 @@ use tenon_runtime::{Changed, Members, Shard, Watched};
 
 use super::{Lane, Lifecycle};
 use crate::garbage::Census;
-use crate::pool_health::Registration;
 use crate::queue::Outcome;
 use crate::records::{Claim, Hold, Meta, Node, SlimPod};
 use crate::table::Change;
@@ -86,6 +85,7 @@ impl Handler<Watched<DeserializeGuard<NodeClaim>>> for Lifecycle {
     type Result = ();
 
     fn handle(&mut self, Watched(event): Watched<DeserializeGuard<NodeClaim>>, context: &mut Context<Self>) {
+        self.interruptions.observe(&event, Timestamp::now());
         let changes = self.claims.fold(event, |claim| {
             let Meta { name, version, .. } = Meta::from(claim.meta());
             self.claims_watched = self.claims_watched.max(version);
@@ -186,6 +186,7 @@ impl Handler<Changed<Shard>> for Lifecycle {
     type Result = ();
 
     fn handle(&mut self, Changed(shard): Changed<Shard>, _: &mut Context<Self>) {
+        self.world.provider.share_limits_among(shard.replicas());
         self.shard = shard;
         let now = Instant::now();
         let claims: Vec<_> = self.claims.rows().map(|(_, claim)| claim.clone()).collect();
@@ -209,15 +210,6 @@ impl Handler<Finished> for Lifecycle {
     fn handle(&mut self, Finished { lane, key, outcome }: Finished, context: &mut Context<Self>) {
         self.queue(lane).finish(&key, outcome, Instant::now());
         self.dispatch(context);
-    }
-}
-
-impl Handler<Registration> for Lifecycle {
-    type Result = ();
-
-    fn handle(&mut self, Registration { pool, succeeded }: Registration, _: &mut Context<Self>) {
-        self.queue(Lane::PoolHealth).wake(&pool, Instant::now() + DEBOUNCE);
-        self.registrations.entry(pool).or_default().add(succeeded);
     }
 }
 

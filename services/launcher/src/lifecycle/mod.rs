@@ -6,7 +6,7 @@
 mod handlers;
 mod workloads;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -15,13 +15,13 @@ use anyhow::Result;
 use futures::future::BoxFuture;
 use futures::{FutureExt, TryFutureExt};
 use jiff::Timestamp;
-use tenon_crds::{annotations, finalizers};
+use tenon_cluster::Interruptions;
+use tenon_crds::annotations;
 use tenon_runtime::{Members, Readiness, Runtime, Shard};
 
 use self::handlers::Finished;
 pub use self::handlers::{CountClaims, Fetched, FindUnseen, ReleaseSeats, TakeCensus};
 use self::workloads::Workloads;
-use crate::pool_health::{self, RecentRegistrations};
 use crate::queue::{Outcome, Queue, Revisit, TICK};
 use crate::records::{Claim, Node};
 use crate::table::Table;
@@ -43,14 +43,11 @@ enum Lane {
     Tag,
     /// Keyed by Node.
     Unclaimed,
-    /// Keyed by NodePool.
-    PoolHealth,
 }
 
 impl Lane {
     /// In the order of their declaration.
-    const ALL: [Self; 6] =
-        [Self::Launch, Self::Join, Self::Terminate, Self::Tag, Self::Unclaimed, Self::PoolHealth];
+    const ALL: [Self; 5] = [Self::Launch, Self::Join, Self::Terminate, Self::Tag, Self::Unclaimed];
 
     fn queue(self) -> Queue {
         let brisk = Duration::from_millis(100)..=Duration::from_secs(10);
@@ -59,8 +56,8 @@ impl Lane {
             Self::Launch => Queue::new(32, patient),
             Self::Join | Self::Terminate => Queue::new(64, brisk),
             Self::Unclaimed => Queue::new(8, brisk),
-            // Nothing waits for these, so they leave the rate limits to the others.
-            Self::Tag | Self::PoolHealth => Queue::new(4, patient),
+            // Nothing waits for tags, so they leave the rate limits to the others.
+            Self::Tag => Queue::new(4, patient),
         }
     }
 }
@@ -74,11 +71,11 @@ pub struct Lifecycle {
     claims: Table<Claim>,
     /// The version up to which the watch of claims has reported.
     claims_watched: u64,
+    interruptions: Interruptions,
     nodes: Table<Node>,
     workloads: Workloads,
     /// The claims whose seats the scheduler has released. Once a hold is lifted, the Node shows it.
     released: HashSet<String>,
-    registrations: HashMap<String, RecentRegistrations>,
     queues: [Queue; Lane::ALL.len()],
 }
 
@@ -100,10 +97,10 @@ impl Lifecycle {
             members: Members::default(),
             claims: Table::default(),
             claims_watched: 0,
+            interruptions: Interruptions::default(),
             nodes: Table::default(),
             workloads: Workloads::new(Timestamp::now()),
             released: HashSet::new(),
-            registrations: HashMap::new(),
             queues: Lane::ALL.map(Lane::queue),
         }
     }
@@ -140,7 +137,17 @@ impl Lifecycle {
         }
     }
 
+    /// Every replica does this for every node, since any of them may come to publish the class's catalog.
+    fn show_node_to_provider(&self, claim: &Claim) {
+        let instance_type = claim.labels.get(tenon_crds::labels::INSTANCE_TYPE);
+        let Some((instance_type, image_id)) = instance_type.zip(claim.image_id.as_ref()) else { return };
+        for node in self.nodes_of(claim).iter().filter(|node| node.is_registered()) {
+            self.world.provider.observe_node(instance_type, image_id, &node.capacity);
+        }
+    }
+
     fn wake_claim(&mut self, claim: &Claim, at: Instant) {
+        self.show_node_to_provider(claim);
         match self.stage(claim) {
             Lane::Launch => {
                 let is_complete = self.claims.group(&claim.launch.id).count() >= claim.launch.count as usize;
@@ -193,7 +200,9 @@ impl Lifecycle {
             Lane::Launch => {
                 let group = self.claims.group(key).filter(|claim| claim.launch.id == key && self.owns(claim));
                 let (group, latest_term) = (Vec::from_iter(group.cloned()), self.members.latest_term());
-                async move { launch::run(&world, &group, latest_term).await }.map_ok(|()| None).boxed()
+                let interruptions = self.interruptions.clone();
+                let launch = async move { launch::run(&world, &group, latest_term, &interruptions).await };
+                launch.map_ok(|()| None).boxed()
             }
             Lane::Join => {
                 let claim = claim_at(Lane::Join)?.clone();
@@ -223,18 +232,13 @@ impl Lifecycle {
                 let volumes = self.workloads.volumes_on(&node);
                 async move { terminate::run_unclaimed(&world, &node, &volumes).await }.boxed()
             }
-            Lane::PoolHealth => {
-                let (pool, finding) = (key.to_owned(), self.registrations.get(key)?.finding()?);
-                async move { pool_health::record(&world, &pool, finding).await }.map_ok(|()| None).boxed()
-            }
         })
     }
 
     /// Whether this is a deleted Node of this provider that only its finalizer keeps.
     fn is_unclaimed(&self, node: &Node) -> bool {
         node.meta.deleted.is_some()
-            && node.meta.has_finalizer(finalizers::TERMINATION)
-            && node.labels.contains_key(&self.world.provider.class_kind().label)
+            && node.is_drained_on_deletion(&self.world.provider.class_kind().label)
             && self.claim_of(node).is_none()
             && self.shard.owns(&node.meta.name)
     }

@@ -34,6 +34,7 @@ pub struct Claim {
     pub startup_taints: Vec<Taint>,
     pub termination_grace_period: Option<Duration>,
     pub provider_id: Option<String>,
+    pub image_id: Option<String>,
     pub node_name: Option<String>,
     /// As the provider predicted it.
     pub capacity: Resources,
@@ -72,6 +73,7 @@ impl From<NodeClaim> for Claim {
             startup_taints: spec.startup_taints,
             termination_grace_period: spec.termination_grace_period.map(Period::duration),
             provider_id,
+            image_id: status.image_id,
             node_name: status.node_name.filter(|name| !name.is_empty()),
             capacity: translate::resources("status.capacity", [&status.capacity]).unwrap_or_default(),
             conditions: status.conditions,

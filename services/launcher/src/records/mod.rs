@@ -7,7 +7,7 @@ mod pod;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::ObjectReference;
 use kube::Resource;
-use kube::api::ObjectMeta;
+use kube::api::{ObjectMeta, Preconditions};
 use serde_json::{Value, json};
 
 use crate::table::Row;
@@ -65,6 +65,11 @@ impl Meta {
     pub fn if_unchanged(&self, mut patch: Value) -> Value {
         patch["metadata"]["resourceVersion"] = json!(self.version.to_string());
         patch
+    }
+
+    /// Makes a deletion fail if the object has changed.
+    pub fn preconditions(&self) -> Preconditions {
+        Preconditions { uid: Some(self.uid.clone()), resource_version: Some(self.version.to_string()) }
     }
 
     pub fn reference<K: Resource<DynamicType = ()>>(&self) -> ObjectReference {

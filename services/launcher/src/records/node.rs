@@ -3,7 +3,7 @@ use k8s_openapi::api::core::v1::{self as core, ObjectReference, Taint};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::ResourceExt;
 use tenon_cluster::{seats, translate};
-use tenon_crds::{annotations, labels};
+use tenon_crds::{annotations, finalizers, labels};
 use tenon_model::{Labels, Resources};
 
 use super::Meta;
@@ -18,6 +18,8 @@ pub struct Node {
     pub unschedulable: bool,
     pub hold: Option<Hold>,
     pub ready: bool,
+    /// It is annotated `karpenter.sh/do-not-disrupt`.
+    pub protected: bool,
     pub capacity: Resources,
     pub allocatable: Resources,
 }
@@ -40,6 +42,8 @@ impl From<core::Node> for Node {
         } else {
             seats::is_held(&node).then_some(Hold::Reserved { since })
         };
+        let protected =
+            node.annotations().get(annotations::DO_NOT_DISRUPT).is_some_and(|value| value == "true");
         let (spec, status) = (node.spec.unwrap_or_default(), node.status.unwrap_or_default());
         let mut conditions = status.conditions.iter().flatten();
         Self {
@@ -50,6 +54,7 @@ impl From<core::Node> for Node {
             taints: spec.taints.unwrap_or_default(),
             unschedulable: spec.unschedulable == Some(true),
             hold,
+            protected,
             ready: conditions.any(|condition| condition.type_ == "Ready" && condition.status == "True"),
             capacity: translate::resources("capacity", &status.capacity).unwrap_or_default(),
             allocatable: translate::resources("allocatable", &status.allocatable).unwrap_or_default(),
@@ -68,6 +73,11 @@ impl Node {
 
     pub fn is_initialised(&self) -> bool {
         self.is_marked(labels::INITIALIZED)
+    }
+
+    /// Whether deleting it has this launcher drain it. `class_label` tells the provider's Nodes from others.
+    pub fn is_drained_on_deletion(&self, class_label: &str) -> bool {
+        self.meta.has_finalizer(finalizers::TERMINATION) && self.labels.contains_key(class_label)
     }
 
     pub fn has_taint(&self, key: &str) -> bool {

@@ -5,13 +5,15 @@ use std::time::Duration;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Taint;
 use serde_json::{Value, json};
-use tenon_crds::conditions::INSTANCE_TERMINATING;
+use tenon_crds::conditions::{DRAINED, INSTANCE_TERMINATING};
 use tenon_crds::{finalizers, taints};
 
 use crate::records::{Claim, Node};
 use crate::time::after;
 
 const EXCLUDE_FROM_LOAD_BALANCERS: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
+/// kube-scheduler may bind a pod just after the taint, having chosen the node just before it.
+pub const SHORTEST_DRAIN: Duration = Duration::from_secs(5);
 
 #[derive(Debug, PartialEq)]
 pub enum Step<'a> {
@@ -53,6 +55,12 @@ pub fn closing_patch(node: &Node) -> Option<Value> {
     Some(
         json!({"metadata": {"labels": {EXCLUDE_FROM_LOAD_BALANCERS: "karpenter"}}, "spec": {"taints": taints}}),
     )
+}
+
+/// The condition's time moves when the drain ends, which must not start the drain over while volumes detach.
+pub fn drain_began(claim: &Claim, now: Timestamp) -> Timestamp {
+    let began = if claim.conditions.is_true(DRAINED) { claim.meta.deleted } else { claim.since(DRAINED) };
+    began.unwrap_or(now)
 }
 
 /// A drain that has been blocked for long is tried less often. A pod that leaves wakes it anyway.
@@ -100,6 +108,17 @@ mod tests {
         let tainted = |marks| Node { taints: vec![taint("gpu"), taint(taints::DISRUPTED)], ..node(marks) };
         assert_eq!(closing_patch(&tainted(&[])).unwrap()["spec"]["taints"], json!(tainted(&[]).taints));
         assert_eq!(closing_patch(&tainted(&[EXCLUDE_FROM_LOAD_BALANCERS])), None);
+    }
+
+    #[test]
+    fn a_finished_drain_does_not_begin_again() {
+        let mut claim = claim();
+        claim.meta.deleted = Some(at(0));
+        assert_eq!(drain_began(&claim, at(1)), at(1));
+        claim.conditions = claim.conditions_with([Finding::unknown(DRAINED, "Draining", "")], at(1));
+        assert_eq!(drain_began(&claim, at(6)), at(1));
+        claim.conditions = claim.conditions_with([Finding::yes(DRAINED)], at(6));
+        assert_eq!(drain_began(&claim, at(6)), at(0));
     }
 
     #[test]

@@ -1,25 +1,20 @@
 //! One pass at emptying a node: close it, read its pods afresh, remove those whose turn it is.
 
-use std::time::Duration;
-
 use anyhow::{Context, Result};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod};
-use kube::api::{ListParams, PostParams};
+use kube::api::PostParams;
 use kube::{Api, Resource, ResourceExt};
 use serde_json::{Value, json};
 use tenon_crds::conditions::{DRAINED, Finding, VOLUMES_DETACHED};
 use tenon_provider::InstanceState;
 
-use super::decide::{closing_patch, retry_interval};
+use super::decide::{SHORTEST_DRAIN, closing_patch, retry_interval};
 use super::drain::{self, Removal};
 use crate::queue::Revisit;
 use crate::records::Node;
 use crate::time::{left_of, until};
 use crate::world::{World, complete_all, only_uid};
-
-/// kube-scheduler may bind a pod just after the taint, having chosen the node just before it.
-const SHORTEST_DRAIN: Duration = Duration::from_secs(5);
 
 pub struct Emptying {
     pub findings: Vec<Finding>,
@@ -40,9 +35,7 @@ pub async fn run(
     if let Some(patch) = closing_patch(node) {
         world.patch_node(node, patch).await?;
     }
-    let name = &node.meta.name;
-    let pods = world.api::<Pod>().list(&ListParams::default().fields(&format!("spec.nodeName={name}"))).await;
-    let pods = pods.with_context(|| format!("cannot list the pods of {name}"))?.items;
+    let pods = world.read_pods_on(node).await?;
     let now = Timestamp::now();
     let retry = retry_interval(began, now);
 

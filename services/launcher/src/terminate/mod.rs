@@ -10,7 +10,7 @@ use std::time::Duration;
 use anyhow::Result;
 use jiff::Timestamp;
 use serde_json::json;
-use tenon_crds::conditions::{DRAINED, Finding, INSTANCE_TERMINATING, LAUNCHED, REGISTERED};
+use tenon_crds::conditions::{Finding, INSTANCE_TERMINATING, LAUNCHED, REGISTERED};
 use tenon_crds::{annotations, finalizers};
 use tenon_provider::Termination;
 
@@ -26,8 +26,8 @@ const WATCH_LAG: Duration = Duration::from_secs(1);
 
 /// Takes one step. Its write wakes the next. `volumes` are the PersistentVolumes attached to the nodes.
 pub async fn run(world: &World, claim: &Claim, nodes: &[Arc<Node>], volumes: &[String]) -> Result<Revisit> {
-    let node = nodes.iter().max_by_key(|node| node.is_registered());
-    match decide::next_step(claim, node.map(Arc::as_ref)) {
+    let node = nodes.iter().max_by_key(|node| node.is_registered()).map(Arc::as_ref);
+    match decide::next_step(claim, node) {
         Step::DeleteClaim => world.delete_claim(claim, "its Node was deleted").await?,
         Step::SetDeadline(deadline) => {
             world
@@ -40,7 +40,7 @@ pub async fn run(world: &World, claim: &Claim, nodes: &[Arc<Node>], volumes: &[S
         }
         Step::DeleteNode(node) => world.delete_node(node).await?,
         Step::Empty(node) => {
-            let began = claim.since(DRAINED).unwrap_or_else(Timestamp::now);
+            let began = decide::drain_began(claim, Timestamp::now());
             let Emptying { mut findings, wait } =
                 empty::run(world, node, volumes, began, claim.termination_deadline()).await?;
             if wait.is_none() {
@@ -48,8 +48,13 @@ pub async fn run(world: &World, claim: &Claim, nodes: &[Arc<Node>], volumes: &[S
             }
             return world.report(claim, findings).await.map(|()| wait);
         }
-        Step::SkipDrain if node.is_none() && world.has_node_of(claim).await? => return Ok(Some(WATCH_LAG)),
-        Step::SkipDrain => world.report(claim, vec![Finding::yes(INSTANCE_TERMINATING)]).await?,
+        Step::SkipDrain => {
+            // Another replica may have registered the Node, and pods may run there, ahead of this one's watch.
+            if world.read_node_of(claim, node).await?.is_some_and(|node| node.is_registered()) {
+                return Ok(Some(WATCH_LAG));
+            }
+            world.report(claim, vec![Finding::yes(INSTANCE_TERMINATING)]).await?;
+        }
         Step::EndInstance => return end_instance(world, claim, nodes).await,
     }
     Ok(None)

@@ -41,6 +41,9 @@ impl Handler<Observed> for Scheduler {
         {
             reign.desk.claim_seen(&claim.name_any());
         }
+        if let Event::NodeClaim(event) = &event {
+            self.breakers.observe(event, Instant::now());
+        }
         let changed = self.cluster.apply(event);
         self.note(changed, context);
     }

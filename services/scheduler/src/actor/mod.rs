@@ -15,6 +15,7 @@ use tenon_runtime::{Leadership, Readiness, Runtime, Term};
 pub use self::inbox::*;
 use self::reporting::Reports;
 use self::takeover::Stage;
+use crate::breakers::Breakers;
 use crate::cluster::Cluster;
 use crate::desk::{Desk, StreamId};
 use crate::door::{self, Outbox};
@@ -38,6 +39,7 @@ pub struct Scheduler {
     metrics: Metrics,
     cluster: Cluster,
     unavailable: Unavailable,
+    breakers: Breakers,
     reign: Option<Reign>,
     reigns: u64,
     /// Never reused, so that what is left of an earlier term's stream matches nothing.
@@ -72,6 +74,7 @@ impl Actor for Scheduler {
     fn started(&mut self, context: &mut Context<Self>) {
         context.run_interval(TICK, |this, context| {
             this.ready.set(this.cluster.is_synced());
+            this.review_breakers(Instant::now());
             this.nudge(context);
             this.report(context);
         });
@@ -87,6 +90,7 @@ impl Scheduler {
             metrics: Metrics::register(runtime),
             cluster,
             unavailable: Unavailable::default(),
+            breakers: Breakers::default(),
             reign: None,
             reigns: 0,
             next_stream: 0,
@@ -113,13 +117,22 @@ impl Scheduler {
         });
     }
 
+    fn review_breakers(&mut self, now: Instant) {
+        if self.cluster.is_synced() {
+            let pools = self.cluster.pools.entries().values();
+            self.breakers.review(pools.map(|pool| (&pool.object, self.cluster.class_generation(pool))), now);
+        }
+    }
+
     fn step(&mut self, context: &mut Context<Self>, now: Instant) {
+        self.review_breakers(now);
         let term = self.leadership.term();
         let may_decide = |reign: &&mut Reign| Some(reign.term) == term && reign.stage != Stage::Listing;
         let Some(reign) = self.reign.as_mut().filter(may_decide) else { return };
 
         let unavailable = self.unavailable.scopes(reign.desk.launching_since(), now);
-        let view = self.cluster.view(unavailable, Timestamp::now());
+        let mut view = self.cluster.view(unavailable, Timestamp::now());
+        self.breakers.restrict(&mut view, now);
         reign.desk.set_stand_ins(self.cluster.stand_ins(), now);
         reign.desk.reconcile(&view, |uid| self.cluster.index.bound_to(uid).is_some(), now);
         reign.finish_takeover(&self.runtime, &self.cluster, now);

@@ -53,7 +53,15 @@ impl Scheduler {
         }));
     }
 
-    fn finish_pass(&mut self, errand: Errand, pass: Pass, decision: Decision, context: &mut Context<Self>) {
+    fn finish_pass(
+        &mut self,
+        errand: Errand,
+        pass: Pass,
+        mut decision: Decision,
+        context: &mut Context<Self>,
+    ) {
+        let lot = rand::random::<u16>().into();
+        self.breakers.thin(&mut decision.nodes, |node| &node.launch.pool, lot, Instant::now());
         let Some(reign) = self.reign_numbered(errand.reign) else { return };
         reign.is_planning = false;
         let (term, traceparent) = (reign.term, telemetry::traceparent(&errand.span));

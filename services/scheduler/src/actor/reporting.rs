@@ -63,7 +63,8 @@ impl Scheduler {
             let usage: Usage = usages.remove(name).unwrap_or_default();
             self.metrics.set_pool(name, &usage, &pool.limits);
             let class = cluster.class_of(pool).map(drop);
-            writes.extend(status::of_pool(pool, class, cluster.class_generation(pool), &usage, now));
+            let health = self.breakers.finding(name);
+            writes.extend(status::of_pool(pool, class, cluster.class_generation(pool), health, &usage, now));
         }
         let conflicts = || tenon_planner::conflicting_overlays(&cluster.index.snapshot(now));
         let conflicting = reports.conflicting_overlays.get_or_insert_with(conflicts);
