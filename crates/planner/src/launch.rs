@@ -69,7 +69,7 @@ impl Settler<'_, '_> {
         let holding = variant.filter(|&offer| class[offer] && draft.load.fits_in(&all[offer].machine.room));
 
         let (mut listed, mut charges) =
-            if choice.companions.is_empty() && !has_min_values(offers, choice.offer) {
+            if choice.companions.is_empty() && offers.minimums(all[choice.offer].pool).next().is_none() {
                 let offer = self.first_choice(holding.clone()).unwrap_or(choice.offer);
                 (vec![offer], self.ledger.charges(&all[offer]))
             } else {
@@ -81,7 +81,15 @@ impl Settler<'_, '_> {
         let first = listed[0];
         if all[first].offering.reservation.is_none() && listed.iter().all(|&offer| site(offer) == site(first))
         {
-            for offer in holding.filter(|&offer| site(offer) == site(first)) {
+            // The cloud goes by real prices, and would pick a fallback that lost only through its penalty.
+            let undercuts =
+                |offer: OfferId| all[offer].price <= all[first].price && all[offer].rank > all[first].rank;
+            let is_spared = |offer: OfferId| {
+                all[offer].instance_type.specialised && !all[first].instance_type.specialised
+            };
+            for offer in
+                holding.filter(|&offer| site(offer) == site(first) && !undercuts(offer) && !is_spared(offer))
+            {
                 if listed.len() > FALLBACKS {
                     break;
                 }
@@ -92,7 +100,7 @@ impl Settler<'_, '_> {
                 }
             }
         }
-        listed.sort_by(|&a, &b| all[a].price.total_cmp(&all[b].price));
+        listed.sort_by(|&a, &b| all[a].rank.total_cmp(&all[b].rank));
         (listed, charges)
     }
 
@@ -101,16 +109,11 @@ impl Settler<'_, '_> {
         let all = &self.problem.offers.all;
         let mut affordable =
             holding.filter(|&offer| self.ledger.affords(&self.ledger.charges(&all[offer]))).peekable();
-        let terms = |offer: OfferId| (all[offer].price, all[offer].offering.capacity_type);
+        let terms = |offer: OfferId| (all[offer].rank, all[offer].offering.capacity_type);
         let best = terms(*affordable.peek()?);
         let crowd = |&offer: &OfferId| self.nodes_by_zone.get(all[offer].offering.zone.as_str());
         affordable.take_while(|&offer| terms(offer) == best).min_by_key(crowd)
     }
-}
-
-fn has_min_values(offers: &Offers, offer: OfferId) -> bool {
-    let mut requirements = offers.pools[offers.all[offer].pool].requirements.iter();
-    requirements.any(|(_, requirement)| requirement.min_values.is_some())
 }
 
 fn launch(offers: &Offers, listed: &[OfferId]) -> Launch {
@@ -168,10 +171,17 @@ fn claim_requirements(offers: &Offers, listed: &[OfferId]) -> (Requirements, boo
         requirements.add(key, requirement);
     }
 
-    let reservation_keys = first.offering.labels.keys().map(String::as_str).filter(|_| is_reserved);
+    // Zone and capacity type do not tell a zone's offerings apart if they differ in a label, such as a partition.
+    let varies = |key: &str| {
+        let mut in_zone =
+            first.instance_type.offerings.iter().filter(|other| other.zone == first.offering.zone);
+        in_zone.any(|other| other.labels.get(key) != first.offering.labels.get(key))
+    };
+    let offering_keys =
+        first.offering.labels.keys().map(String::as_str).filter(|key| is_reserved || varies(key));
     for key in [labels::INSTANCE_TYPE, labels::ZONE, labels::CAPACITY_TYPE, labels::NODE_POOL]
         .into_iter()
-        .chain(reservation_keys)
+        .chain(offering_keys)
     {
         requirements.add(key, Requirement::one_of(values(key)));
     }

@@ -1,13 +1,17 @@
 //! The SDK's clients, and the names that every call needs.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use aws_config::retry::RetryConfig;
+use aws_config::stalled_stream_protection::StalledStreamProtectionConfig;
 use aws_config::timeout::TimeoutConfig;
 use aws_config::{ConfigLoader, Region};
 use aws_sdk_ec2::types::{Filter, Tag};
 use aws_smithy_http_client::tls;
+
+use crate::pacing::{Paced, Pacer};
 
 /// Longer than `CreateFleet` takes for a large fleet.
 const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(60);
@@ -31,11 +35,19 @@ pub struct Account {
     pub eks: aws_sdk_eks::Client,
     pub iam: aws_sdk_iam::Client,
     pub pricing: aws_sdk_pricing::Client,
+    pub sqs: aws_sdk_sqs::Client,
     pub ssm: aws_sdk_ssm::Client,
+    pub zonal_shift: aws_sdk_arczonalshift::Client,
+    /// `ec2` takes a token for each request by itself.
+    pub pacer: Arc<Pacer>,
 }
 
 impl Account {
-    pub async fn connect(loader: ConfigLoader, cluster_name: String) -> Result<Self, ConnectError> {
+    pub async fn connect(
+        loader: ConfigLoader,
+        cluster_name: String,
+        rate_limit_factor: f64,
+    ) -> Result<Self, ConnectError> {
         let http = aws_smithy_http_client::Builder::new()
             .tls_provider(tls::Provider::Rustls(tls::rustls_provider::CryptoMode::Ring))
             .build_https();
@@ -43,21 +55,29 @@ impl Account {
             .connect_timeout(CONNECT_TIMEOUT)
             .operation_attempt_timeout(ATTEMPT_TIMEOUT);
         let config = loader
-            .http_client(http)
+            .http_client(http.clone())
+            // It would take a request that waits for a token for a stalled upload.
+            .stalled_stream_protection(StalledStreamProtectionConfig::disabled())
             .timeout_config(timeouts.build())
             .retry_config(RetryConfig::standard().with_max_attempts(MAX_ATTEMPTS))
             .load()
             .await;
         let region = config.region().ok_or(ConnectError::NoRegion)?.to_string();
         let pricing = aws_sdk_pricing::config::Builder::from(&config).region(pricing_region(&region));
+        let pacer = Arc::new(Pacer::new(rate_limit_factor));
+        let ec2 = aws_sdk_ec2::config::Builder::from(&config)
+            .http_client(Paced { inner: http, pacer: pacer.clone() });
         Ok(Self {
             cluster_name,
             region,
-            ec2: aws_sdk_ec2::Client::new(&config),
+            ec2: aws_sdk_ec2::Client::from_conf(ec2.build()),
             eks: aws_sdk_eks::Client::new(&config),
             iam: aws_sdk_iam::Client::new(&config),
             pricing: aws_sdk_pricing::Client::from_conf(pricing.build()),
+            sqs: aws_sdk_sqs::Client::new(&config),
             ssm: aws_sdk_ssm::Client::new(&config),
+            zonal_shift: aws_sdk_arczonalshift::Client::new(&config),
+            pacer,
         })
     }
 }

@@ -14,6 +14,7 @@ const DESCRIBE: &str = "DescribeCluster";
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Cluster {
     pub name: String,
+    pub arn: String,
     pub endpoint: String,
     /// In base64.
     pub ca_bundle: String,
@@ -43,12 +44,18 @@ impl Cluster {
                 .map(str::to_owned)
                 .ok_or_else(|| unavailable(DESCRIBE, format!("the cluster has no {what}")))
         };
+        let version = if settings.eks_control_plane {
+            required(cluster.version(), "version")?
+        } else {
+            api_server_version(kube).await?
+        };
         Ok(Self {
+            arn: required(cluster.arn(), "ARN")?,
             name: account.cluster_name.clone(),
             endpoint: required(given(&settings.cluster_endpoint).or(cluster.endpoint()), "endpoint")?,
             ca_bundle: required(given(&settings.cluster_ca_bundle).or(ca_bundle), "certificate authority")?,
             service_cidr: required(cidr, "service CIDR")?,
-            version: required(cluster.version(), "version")?,
+            version,
             dns_ip: dns_ip(kube).await?,
         })
     }
@@ -61,6 +68,15 @@ impl Cluster {
 /// Charts pass a setting that was left out as an empty string.
 pub fn given(setting: &Option<String>) -> Option<&str> {
     setting.as_deref().filter(|value| !value.is_empty())
+}
+
+async fn api_server_version(kube: &kube::Client) -> Result<String, Error> {
+    let version = kube.apiserver_version().await.map_err(|error| Error::Unavailable {
+        operation: "reading the API server's version",
+        source: Arc::new(error),
+    })?;
+    // EKS reports its minor version as `34+`.
+    Ok(format!("{}.{}", version.major, version.minor.trim_end_matches('+')))
 }
 
 async fn dns_ip(kube: &kube::Client) -> Result<Option<String>, Error> {

@@ -63,9 +63,24 @@ pub fn aws_error(error: &impl ProvideErrorMetadata) -> Option<AwsError> {
     Some(AwsError { code: error.code()?.to_owned(), message: error.message().unwrap_or_default().to_owned() })
 }
 
+/// What AWS said, if the error came from there.
+pub fn answer_of(error: &Error) -> Option<&AwsError> {
+    match error {
+        Error::Throttled { source, .. }
+        | Error::Refused { source, .. }
+        | Error::Unavailable { source, .. } => source.downcast_ref(),
+        _ => None,
+    }
+}
+
+impl AwsError {
+    pub fn is_throttling(&self) -> bool {
+        THROTTLED.contains(&self.code.as_str())
+    }
+}
+
 fn classify(operation: &'static str, error: AwsError, by_caller: bool) -> Error {
-    let code = error.code.as_str();
-    let (throttled, passing) = (THROTTLED.contains(&code), PASSING.contains(&code));
+    let (throttled, passing) = (error.is_throttling(), PASSING.contains(&error.code.as_str()));
     let source: Cause = Arc::new(error);
     if throttled {
         Error::Throttled { operation, source }

@@ -9,7 +9,8 @@ use tenon_provider::{Error, Instance, InstanceState, NodeIdentity, Termination};
 
 use crate::account::{Account, ec2_tags, filter};
 use crate::batch::{Answers, Batcher, same_for_all};
-use crate::error::{SdkResult, unavailable};
+use crate::error::{SdkResult, answer_of, unavailable};
+use crate::pacing::INSTANCES_TERMINATED;
 use crate::tags::{self, Tags};
 
 const DESCRIBE: &str = "DescribeInstances";
@@ -25,6 +26,9 @@ pub struct Placed {
     pub zone: String,
     pub capacity_type: CapacityType,
     pub image_id: String,
+    pub reservation_id: Option<String>,
+    /// A fleet's answer does not tell which one EC2 chose.
+    pub partition: Option<i32>,
 }
 
 impl Placed {
@@ -49,6 +53,8 @@ impl Described {
             placed: Placed {
                 id: instance.instance_id?,
                 instance_type: instance.instance_type?.as_str().to_owned(),
+                partition: instance.placement.as_ref()?.partition_number,
+                reservation_id: instance.capacity_reservation_id,
                 zone: instance.placement?.availability_zone?,
                 capacity_type: if is_spot { CapacityType::Spot } else { CapacityType::OnDemand },
                 image_id: instance.image_id.unwrap_or_default(),
@@ -85,7 +91,7 @@ pub struct Instances {
 
 impl Instances {
     pub fn start(account: &Account) -> Self {
-        let (describing, terminating) = (account.ec2.clone(), account.ec2.clone());
+        let (describing, terminating) = (account.ec2.clone(), account.clone());
         Self {
             ec2: account.ec2.clone(),
             in_cluster: filter(format!("tag:{}", tags::CLUSTER_NAME), [&account.cluster_name]),
@@ -178,10 +184,15 @@ async fn describe_batch(ec2: Client, ids: Vec<String>) -> Answers<Described> {
     }
 }
 
-async fn terminate_batch(ec2: Client, ids: Vec<String>) -> Answers<()> {
+async fn terminate_batch(Account { ec2, pacer, .. }: Account, ids: Vec<String>) -> Answers<()> {
+    pacer.take(INSTANCES_TERMINATED, ids.len()).await;
+    // One protected, foreign or unknown instance fails the call for all of them.
+    let may_be_about_one = |error: &Error| {
+        matches!(error, Error::Refused { .. })
+            || answer_of(error).is_some_and(|answer| answer.code == "InvalidInstanceID.NotFound")
+    };
     match terminate(&ec2, ids.clone()).await {
-        // One protected or foreign instance fails the call for all of them.
-        Err(Error::Refused { .. }) if ids.len() > 1 => {
+        Err(error) if ids.len() > 1 && may_be_about_one(&error) => {
             let singly = ids.into_iter().map(|id| async { (id.clone(), terminate(&ec2, vec![id]).await) });
             futures::stream::iter(singly).buffer_unordered(CONCURRENT_SINGLE_CALLS).collect().await
         }

@@ -4,6 +4,7 @@
 //! user data and requests. The other modules fetch those facts and send those requests.
 
 mod account;
+mod addresses;
 mod batch;
 mod cache;
 mod catalog;
@@ -17,11 +18,16 @@ mod fixtures;
 mod instances;
 mod launch;
 mod market;
+mod memo;
+mod notices;
+mod pacing;
 mod provider;
 mod settings;
 mod tags;
+mod zonal_shift;
 
 pub use account::ConnectError;
 pub use catalog::{CatalogError, OfflineTable, class_labels, offline_catalog};
+pub use notices::{AwsNotices, NoticeSettings};
 pub use provider::AwsProvider;
 pub use settings::Settings;

@@ -8,26 +8,33 @@ use aws_config::ConfigLoader;
 use kube::ResourceExt;
 use kube::api::{ApiResource, DynamicObject};
 use tenon_crds::{EC2NodeClass, annotations, finalizers, labels};
-use tenon_model::Labels;
+use tenon_model::{Labels, Resources};
 use tenon_provider::{
     ClassKind, Error, Instance, LaunchOutcome, LaunchRequest, NodeIdentity, Provider, ResolvedClass,
     Termination,
 };
+use tokio::sync::watch;
 
 use crate::account::{Account, ConnectError};
 use crate::cache::Cached;
-use crate::catalog::{NodeModel, Overheads};
+use crate::catalog::{Circumstances, NodeModel, Overheads, SeenMemory};
+use crate::class::Lookups;
 use crate::cluster::{Cluster, given};
 use crate::error::chain;
 use crate::instances::{Described, Instances};
-use crate::launch::Templates;
+use crate::launch::{Progress, Templates};
 use crate::market::Market;
+use crate::memo::Memo;
+use crate::zonal_shift::ZonalShifts;
 use crate::{Settings, class, launch};
 
 /// EC2 promises no bound. It usually takes a second or two.
 pub const VISIBILITY_DELAY: Duration = Duration::from_secs(60);
 /// How soon an upgrade of the control plane is noticed.
 const CLUSTER_LIFETIME: Duration = Duration::from_secs(300);
+/// Longer than the launcher goes on with one launch.
+const LAUNCH_MEMORY: Duration = Duration::from_secs(600);
+const DRY_RUN_LIFETIME: Duration = Duration::from_secs(1800);
 
 /// Launches the nodes of one EKS cluster.
 pub struct AwsProvider {
@@ -35,7 +42,14 @@ pub struct AwsProvider {
     pub(crate) market: Market,
     pub(crate) templates: Templates,
     pub(crate) instances: Instances,
-    settings: Settings,
+    pub(crate) lookups: Lookups,
+    /// By launch id. Claims that arrive late repeat their launch, and this saves them a call.
+    pub(crate) launches: Memo<Progress>,
+    /// The classes that have passed.
+    pub(crate) dry_runs: Memo<()>,
+    pub(crate) settings: Settings,
+    zonal_shifts: Option<ZonalShifts>,
+    seen_memory: watch::Sender<SeenMemory>,
     kube: kube::Client,
     class_kind: ClassKind,
     cluster: Cached<Cluster>,
@@ -55,11 +69,17 @@ impl AwsProvider {
         kube: kube::Client,
     ) -> Result<Self, ConnectError> {
         let cluster_name = given(&settings.cluster_name).ok_or(ConnectError::NoClusterName)?;
-        let account = Account::connect(loader, cluster_name.to_owned()).await?;
+        let account =
+            Account::connect(loader, cluster_name.to_owned(), settings.ec2_rate_limit_factor).await?;
         Ok(Self {
             market: Market::new(account.clone(), settings.isolated_vpc),
             templates: Templates::new(account.clone()),
             instances: Instances::start(&account),
+            lookups: Lookups::new(account.clone(), &settings),
+            launches: Memo::new(LAUNCH_MEMORY),
+            dry_runs: Memo::new(DRY_RUN_LIFETIME),
+            zonal_shifts: settings.enable_zonal_shift.then(|| ZonalShifts::new(account.zonal_shift.clone())),
+            seen_memory: watch::Sender::default(),
             account,
             settings,
             kube,
@@ -76,12 +96,30 @@ impl AwsProvider {
         self.cluster.get(Box::pin(Cluster::discover(&self.account, &self.settings, &self.kube))).await
     }
 
-    pub(crate) fn node_model<'a>(&'a self, class: &'a EC2NodeClass) -> Result<NodeModel<'a>, Error> {
+    /// Those that hold for every class.
+    pub(crate) async fn circumstances(&self, cluster: &Cluster) -> Circumstances {
+        let shifted_zones = match &self.zonal_shifts {
+            Some(shifts) => shifts.away_from(&cluster.arn).await.unwrap_or_else(|error| {
+                tracing::warn!(error = chain(&error), "going on as if no zone were shifted");
+                Default::default()
+            }),
+            None => Default::default(),
+        };
+        let memory = self.seen_memory.borrow().clone();
+        Circumstances { ipv6: cluster.is_ipv6(), shifted_zones, memory, ..Circumstances::default() }
+    }
+
+    pub(crate) fn node_model<'a>(
+        &'a self,
+        class: &'a EC2NodeClass,
+        circumstances: Circumstances,
+    ) -> Result<NodeModel<'a>, Error> {
         let overheads = Overheads {
             vm_memory: self.settings.vm_memory_overhead_percent,
             reserved_enis: self.settings.reserved_enis,
         };
         NodeModel::new(&class.spec, &self.account.region, overheads)
+            .map(|model| model.under(circumstances))
             .map_err(|error| Error::ClassNotReady { class: class.name_any(), problem: error.to_string() })
     }
 }
@@ -118,10 +156,6 @@ impl Provider for AwsProvider {
         launch::launch(self, class, request).await
     }
 
-    async fn find_launch(&self, launch_id: &str) -> Result<Vec<Instance>, Error> {
-        Ok(self.instances.of_launch(launch_id).await?.into_iter().map(Described::into_instance).collect())
-    }
-
     async fn instance(&self, provider_id: &str) -> Result<Option<Instance>, Error> {
         Ok(self.instances.get(provider_id).await?.map(Described::into_instance))
     }
@@ -136,6 +170,14 @@ impl Provider for AwsProvider {
 
     async fn tag(&self, provider_id: &str, identity: &NodeIdentity) -> Result<(), Error> {
         self.instances.tag(provider_id, identity).await
+    }
+
+    fn share_limits_among(&self, replicas: usize) {
+        self.account.pacer.share_among(replicas);
+    }
+
+    fn observe_node(&self, instance_type: &str, image_id: &str, capacity: &Resources) {
+        self.seen_memory.send_if_modified(|seen| seen.add(instance_type, image_id, capacity.memory));
     }
 
     fn tagged_annotations(&self) -> Labels {

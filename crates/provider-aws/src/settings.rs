@@ -1,4 +1,9 @@
+use std::time::Duration;
+
 use crate::catalog::Overheads;
+
+/// Classes are resolved no more often than this.
+const SHORTEST_INTERVAL: Duration = Duration::from_secs(60);
 
 #[derive(Debug, Clone, clap::Args)]
 #[command(next_help_heading = "AWS")]
@@ -28,6 +33,37 @@ pub struct Settings {
     #[arg(long, env, default_value_t = false, default_missing_value = "true")]
     #[arg(num_args = 0..=1, require_equals = true, action = clap::ArgAction::Set)]
     pub isolated_vpc: bool,
+
+    /// Take the Kubernetes version for images from EKS. If false, from the API server.
+    #[arg(long, env, default_value_t = true, default_missing_value = "true")]
+    #[arg(num_args = 0..=1, require_equals = true, action = clap::ArgAction::Set)]
+    pub eks_control_plane: bool,
+
+    /// Do not check each class's launch permissions with a dry run.
+    #[arg(long, env, default_value_t = false, default_missing_value = "true")]
+    #[arg(num_args = 0..=1, require_equals = true, action = clap::ArgAction::Set)]
+    pub disable_dry_run: bool,
+
+    /// Launch nothing in a zone that Application Recovery Controller has shifted the cluster away from.
+    #[arg(long, env, default_value_t = false, default_missing_value = "true")]
+    #[arg(num_args = 0..=1, require_equals = true, action = clap::ArgAction::Set)]
+    pub enable_zonal_shift: bool,
+
+    /// How often a class's images are looked up. At least 1m.
+    #[arg(long, env, default_value = "1m", value_parser = interval)]
+    pub ami_refresh_interval: Duration,
+
+    /// How often a class's subnets are looked up. At least 1m.
+    #[arg(long, env, default_value = "1m", value_parser = interval)]
+    pub subnet_refresh_interval: Duration,
+
+    /// The EC2 rate limits that all launchers together keep to, as a multiple of a new account's.
+    #[arg(long, env, default_value_t = 1.0, value_parser = factor)]
+    pub ec2_rate_limit_factor: f64,
+
+    /// The feature gate ReservedCapacity.
+    #[arg(skip = true)]
+    pub reserved_capacity: bool,
 }
 
 impl Settings {
@@ -40,8 +76,25 @@ impl Settings {
             vm_memory_overhead_percent: Overheads::DEFAULT.vm_memory,
             reserved_enis: Overheads::DEFAULT.reserved_enis,
             isolated_vpc: false,
+            eks_control_plane: true,
+            disable_dry_run: false,
+            enable_zonal_shift: false,
+            ami_refresh_interval: SHORTEST_INTERVAL,
+            subnet_refresh_interval: SHORTEST_INTERVAL,
+            ec2_rate_limit_factor: 1.0,
+            reserved_capacity: true,
         }
     }
+}
+
+fn interval(text: &str) -> Result<Duration, String> {
+    let interval = humantime::parse_duration(text).ok().filter(|interval| *interval >= SHORTEST_INTERVAL);
+    interval.ok_or_else(|| "expected a duration of at least 1m".to_owned())
+}
+
+fn factor(text: &str) -> Result<f64, String> {
+    let factor = text.parse().ok().filter(|factor| (0.1..=1000.0).contains(factor));
+    factor.ok_or_else(|| "expected a number from 0.1 to 1000".to_owned())
 }
 
 fn share(text: &str) -> Result<f64, String> {

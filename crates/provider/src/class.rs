@@ -23,10 +23,6 @@ pub struct ResolvedClass {
     pub notices: Vec<String>,
     /// Annotations for the class itself, such as its drift hash.
     pub annotations: Labels,
-    /// Labels for each claim of this class.
-    pub claim_labels: Labels,
-    /// Annotations for each claim of this class. A launch returns them too, as of the class that it used.
-    pub claim_annotations: Labels,
     /// Empty unless the class is ready.
     pub catalog: Catalog,
 }

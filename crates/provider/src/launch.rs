@@ -18,6 +18,10 @@ pub struct LaunchRequest {
     pub labels: Labels,
     /// The claims' taints and start-up taints. The provider adds `karpenter.sh/unregistered`.
     pub taints: Vec<Taint>,
+    /// Instance types, best first, if the plan's prices were not the cloud's. Empty leaves it to the cloud.
+    pub preferred_types: Vec<String>,
+    /// Whether a NodeOverlay added extended resources, which the provider then cannot check.
+    pub capacity_overlaid: bool,
 }
 
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -26,6 +30,8 @@ pub struct LaunchOutcome {
     pub instances: Vec<LaunchedInstance>,
     /// What the cloud refused, also if other offerings filled the launch.
     pub capacity_errors: Vec<CapacityError>,
+    /// Whether a limit on the rate of launches cut this one short. That says nothing about any offering.
+    pub throttled: bool,
 }
 
 /// What a claim records about its instance.

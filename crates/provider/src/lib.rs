@@ -8,6 +8,7 @@ mod class;
 mod error;
 mod instance;
 mod launch;
+mod notices;
 
 use std::time::Duration;
 
@@ -18,6 +19,7 @@ pub use class::{ClassCondition, ClassKind, Problem, ResolvedClass};
 pub use error::{Cause, Error};
 pub use instance::{Instance, InstanceState, NodeIdentity, Termination};
 pub use launch::{CapacityError, LaunchOutcome, LaunchRequest, LaunchedInstance};
+pub use notices::{Message, Notice, NoticeKind, Notices};
 
 /// A source of machines. Calls may run concurrently; the provider batches them where its cloud allows.
 #[async_trait]
@@ -45,10 +47,6 @@ pub trait Provider: Send + Sync {
     /// `class` must carry the status that [`Self::resolve_class`] gave, on this replica or another.
     async fn launch(&self, class: &DynamicObject, request: &LaunchRequest) -> Result<LaunchOutcome, Error>;
 
-    /// The instances of a launch that lookups show so far, ordered by id. Launches nothing. One that was
-    /// terminated a short while ago is still there, as terminating.
-    async fn find_launch(&self, launch_id: &str) -> Result<Vec<Instance>, Error>;
-
     /// `None` if the instance is terminated or unknown.
     async fn instance(&self, provider_id: &str) -> Result<Option<Instance>, Error>;
 
@@ -60,6 +58,12 @@ pub trait Provider: Send + Sync {
 
     /// Marks a registered instance with the names of its node and claim, which were not known at launch.
     async fn tag(&self, provider_id: &str, identity: &NodeIdentity) -> Result<(), Error>;
+
+    /// Tells how many replicas call the cloud, this one included, so that it can keep to its share of the limits.
+    fn share_limits_among(&self, _replicas: usize) {}
+
+    /// Tells what a registered node really has, for later catalogs. It is called often, and must not block.
+    fn observe_node(&self, _instance_type: &str, _image_id: &str, _capacity: &tenon_model::Resources) {}
 
     /// The annotations that record on a claim that [`Self::tag`] has succeeded.
     fn tagged_annotations(&self) -> tenon_model::Labels;

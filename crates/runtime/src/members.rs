@@ -16,6 +16,7 @@ pub enum Service {
     Batcher,
     Scheduler,
     Launcher,
+    Interruption,
 }
 
 impl Service {
@@ -24,6 +25,7 @@ impl Service {
             Self::Batcher => "batcher",
             Self::Scheduler => "scheduler",
             Self::Launcher => "launcher",
+            Self::Interruption => "interruption",
         }
     }
 }
@@ -109,6 +111,11 @@ impl Shard {
     /// The shard of a replica that has no peers.
     pub fn whole() -> Self {
         Self { id: String::new(), replicas: [String::new()].into() }
+    }
+
+    /// How many replicas divide the work.
+    pub fn replicas(&self) -> usize {
+        self.replicas.len()
     }
 
     pub fn owns(&self, key: &str) -> bool {

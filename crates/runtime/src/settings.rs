@@ -51,12 +51,19 @@ pub struct Settings {
     pub(crate) feature_gates: FeatureGates,
 }
 
-/// The features that are off unless asked for, under Karpenter's names.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+/// The features that can be turned on and off, under Karpenter's names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct FeatureGates {
     pub node_overlay: bool,
     pub capacity_buffer: bool,
+    pub reserved_capacity: bool,
+}
+
+impl Default for FeatureGates {
+    fn default() -> Self {
+        Self { node_overlay: false, capacity_buffer: false, reserved_capacity: true }
+    }
 }
 
 impl FromStr for FeatureGates {
@@ -71,6 +78,7 @@ impl FromStr for FeatureGates {
             match name.trim() {
                 "NodeOverlay" => gates.node_overlay = enabled,
                 "CapacityBuffer" => gates.capacity_buffer = enabled,
+                "ReservedCapacity" => gates.reserved_capacity = enabled,
                 _ => {}
             }
         }
@@ -85,7 +93,7 @@ mod tests {
     #[test]
     fn unknown_gates_and_stray_spaces_are_ignored() {
         let gates = "Teleport=true, NodeOverlay = True,CapacityBuffer=false,".parse();
-        assert_eq!(gates, Ok(FeatureGates { node_overlay: true, capacity_buffer: false }));
+        assert_eq!(gates, Ok(FeatureGates { node_overlay: true, ..FeatureGates::default() }));
     }
 
     #[test]

@@ -28,11 +28,13 @@ const UNSEEN_CHECK_INTERVAL: Duration = Duration::from_secs(15);
 pub fn node_claim(order: &Order, pool: &Pool, term: Term, traceparent: Option<String>) -> NodeClaim {
     let (template, launch) = (pool.normalised.spec.template.clone(), &order.launch);
     let flag = |is_set: bool| is_set.then(|| "true".to_owned());
+    let by_price = || [std::slice::from_ref(&launch.instance_type), &launch.alternatives].concat().join(",");
     let own = [
         (annotations::NODE_POOL_HASH, Some(pool.hash.clone())),
         (annotations::NODE_POOL_HASH_VERSION, Some(HASH_VERSION.to_owned())),
         (annotations::MIN_VALUES_RELAXED, Some(launch.min_values_relaxed.to_string())),
         (annotations::PRICE_OVERLAY_APPLIED, flag(launch.price_overlaid)),
+        (annotations::PREFERRED_TYPES, launch.price_overlaid.then(by_price)),
         (annotations::CAPACITY_OVERLAY_APPLIED, flag(launch.capacity_overlaid)),
         (annotations::LAUNCH_ID, Some(format!("{:032x}", order.batch.id))),
         (annotations::LAUNCH_COUNT, Some(order.batch.count.to_string())),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use kube::api::ApiResource;
 use tenon_crds::EC2NodeClass;
-use tenon_provider_aws::AwsProvider;
+use tenon_provider_aws::{AwsNotices, AwsProvider};
 use tenon_runtime::{Replica, RoutesBuilder, Service};
 
 /// Every service accepts every setting, so that one environment can configure them all.
@@ -28,7 +28,13 @@ pub struct Args {
     launcher: tenon_launcher::Settings,
 
     #[command(flatten)]
+    interruption: tenon_interruption::Settings,
+
+    #[command(flatten)]
     aws: tenon_provider_aws::Settings,
+
+    #[command(flatten)]
+    aws_notices: tenon_provider_aws::NoticeSettings,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -39,6 +45,8 @@ enum Selection {
     Scheduler,
     /// Launches, initialises, drains and terminates nodes
     Launcher,
+    /// Has nodes replaced when the cloud says that they are ending or unwell
+    Interruption,
     /// Every service in one process
     All,
 }
@@ -53,6 +61,7 @@ impl Selection {
             Self::Batcher => "tenon-batcher",
             Self::Scheduler => "tenon-scheduler",
             Self::Launcher => "tenon-launcher",
+            Self::Interruption => "tenon-interruption",
             Self::All => "tenon",
         }
     }
@@ -78,9 +87,17 @@ async fn serve(args: Args) -> anyhow::Result<()> {
         let class_kind = ApiResource::erase::<EC2NodeClass>(&());
         tenon_scheduler::start(&replica.host(Service::Scheduler), &mut routes, &args.scheduler, &class_kind);
     }
+    if args.service.includes(Selection::Interruption) {
+        let runtime = replica.host(Service::Interruption);
+        let provider = AwsProvider::connect(args.aws.clone(), runtime.client()).await?;
+        let notices = AwsNotices::new(&provider, &args.aws_notices);
+        tenon_interruption::start(&runtime, &args.interruption, Arc::new(notices));
+    }
     if args.service.includes(Selection::Launcher) {
         let runtime = replica.host(Service::Launcher);
-        let provider = AwsProvider::connect(args.aws, runtime.client()).await?;
+        let reserved_capacity = runtime.feature_gates().reserved_capacity;
+        let aws = tenon_provider_aws::Settings { reserved_capacity, ..args.aws };
+        let provider = AwsProvider::connect(aws, runtime.client()).await?;
         tenon_launcher::start(&runtime, &mut routes, &args.launcher, Arc::new(provider)).await?;
     }
     replica.serve(routes).await

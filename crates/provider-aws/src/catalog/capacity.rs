@@ -6,7 +6,7 @@ use tenon_crds::{AmiFamily, BlockDeviceMapping, EC2NodeClassSpec};
 use tenon_model::{Resources, parse_quantity};
 
 use super::machine::{self, Machine};
-use super::{CatalogError, Overheads};
+use super::{CatalogError, EFA_ONLY, Overheads, interfaces};
 use crate::family;
 
 pub const EFA: &str = "vpc.amazonaws.com/efa";
@@ -44,7 +44,7 @@ impl Sizing {
         let eviction = |signal, default| {
             kubelet.eviction_hard.get(signal).map_or(Ok(default), |text| Threshold::parse(signal, text))
         };
-        let efa_only = spec.network_interfaces.iter().filter(|entry| entry.interface_type == "efa-only");
+        let efa_only = spec.network_interfaces.iter().filter(|entry| entry.interface_type == EFA_ONLY);
         Ok(Self {
             family,
             overheads,
@@ -84,6 +84,7 @@ impl Sizing {
             ("aws.amazon.com/neuron", neurons),
             ("aws.amazon.com/neuroncore", neurons * machine.neuron_cores_per_device),
             (EFA, efas),
+            ("vpc.amazonaws.com/pod-eni", interfaces::branches(machine)),
             ("vpc.amazonaws.com/PrivateIPv4Address", windows_addresses),
         ])
     }
@@ -91,7 +92,9 @@ impl Sizing {
     pub fn allocatable(&self, machine: &Machine, capacity: &Resources) -> Resources {
         // Amazon Linux sizes its reservation by the addresses that the type has, whatever `maxPods` says.
         let reserved_for_pods = match self.family {
-            AmiFamily::AL2 | AmiFamily::AL2023 | AmiFamily::Custom => self.addressable_pods(machine, 0),
+            AmiFamily::AL2 | AmiFamily::AL2023 | AmiFamily::Ubuntu | AmiFamily::Custom => {
+                self.addressable_pods(machine, 0)
+            }
             _ => capacity.pods,
         };
         let defaults = [

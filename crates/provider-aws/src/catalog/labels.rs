@@ -19,7 +19,6 @@ pub fn of(machine: &Machine, family: AmiFamily, region: &str) -> Labels {
         (OS, text(if windows.is_some() { "windows" } else { "linux" })),
         (WINDOWS_BUILD, windows.and_then(|windows| text(windows.build))),
         (REGION, text(region)),
-        (INSTANCE_TENANCY, text("default")),
         (INSTANCE_CATEGORY, text(name.category)),
         (INSTANCE_GENERATION, text(name.generation).filter(|digits| !digits.is_empty())),
         (INSTANCE_FAMILY, text(name.family)),
@@ -48,9 +47,9 @@ pub fn of(machine: &Machine, family: AmiFamily, region: &str) -> Labels {
     labels.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))).collect()
 }
 
-/// Whether the key's value comes from the instance type or the offering.
+/// Whether the key's value comes from the instance type or the offering. Tenancy is the pool's choice, for any type.
 pub fn is_provider_label(key: &str) -> bool {
-    key != NODE_POOL && WELL_KNOWN.contains(&key)
+    ![NODE_POOL, INSTANCE_TENANCY].contains(&key) && WELL_KNOWN.contains(&key)
 }
 
 /// One label cannot describe two kinds of device.

@@ -18,6 +18,11 @@ pub struct Machine {
     /// On the default network card, the only one that pods get addresses from.
     pub interfaces: i64,
     pub addresses_per_interface: i64,
+    /// The most interfaces on each network card.
+    pub cards: Vec<i64>,
+    pub ipv6: bool,
+    pub nested_virtualisation: bool,
+    pub placement_strategies: Vec<String>,
     pub network_mbps: Option<i64>,
     pub encryption_in_transit: bool,
     pub efa_interfaces: i64,

@@ -1,6 +1,8 @@
 //! From what a region sells and what a class asks for to a [`Catalog`]. Nothing here does I/O.
 
 mod capacity;
+mod circumstances;
+mod interfaces;
 mod labels;
 pub mod machine;
 mod offline;
@@ -11,13 +13,15 @@ mod volumes;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use tenon_crds::labels::{EC2_NODE_CLASS, WELL_KNOWN, ZONE_ID};
+use tenon_crds::labels::{EC2_NODE_CLASS, PLACEMENT_GROUP_ID, WELL_KNOWN, ZONE_ID};
 use tenon_crds::{Ami, AmiFamily, EC2NodeClassSpec, Operator, Requirement, Subnet};
 use tenon_model::{CapacityType, Catalog, InstanceType, Labels, Offering};
 
 use crate::family;
 use capacity::Sizing;
 pub use capacity::{EFA, volume_size};
+pub use circumstances::{Circumstances, PlacementGroup, ReservationKind, SeenMemory, reservation_labels};
+pub use interfaces::EFA_ONLY;
 pub use labels::is_provider_label;
 use machine::Machine;
 pub use offline::{OfflineTable, offline_catalog};
@@ -93,6 +97,7 @@ pub struct NodeModel<'a> {
     region: &'a str,
     sizing: Sizing,
     own_volumes: usize,
+    pub circumstances: Circumstances,
 }
 
 impl<'a> NodeModel<'a> {
@@ -107,7 +112,12 @@ impl<'a> NodeModel<'a> {
             region,
             sizing: Sizing::new(spec, overheads)?,
             own_volumes: family::disks(spec).len(),
+            circumstances: Circumstances::default(),
         })
+    }
+
+    pub fn under(self, circumstances: Circumstances) -> Self {
+        Self { circumstances, ..self }
     }
 
     /// The types that suit the class, run one of its images, and are sold at a known price in a zone where
@@ -119,18 +129,20 @@ impl<'a> NodeModel<'a> {
         subnets: &[Subnet],
         images: &[Ami],
     ) -> Catalog {
-        let zones: BTreeMap<_, _> = subnets.iter().map(|subnet| (&subnet.zone, subnet)).collect();
+        let in_use = subnets.iter().filter(|subnet| !self.is_shifted(subnet));
+        let zones: BTreeMap<_, _> = in_use.map(|subnet| (&subnet.zone, subnet)).collect();
         let with_offerings = |machine: &Machine| {
             let sold_in = inventory.zones.get(&machine.name)?;
             let subnets = zones.values().filter(|subnet| sold_in.contains(&subnet.zone));
-            let offerings = subnets.flat_map(|subnet| offerings(machine, subnet, prices)).collect();
-            Some(InstanceType { offerings, ..self.instance_type(machine) })
+            let offerings = subnets.flat_map(|subnet| self.offerings(machine, subnet, prices)).collect();
+            let mut node = InstanceType { offerings, ..self.instance_type(machine) };
+            let image = image_for(&node, images)?;
+            self.apply_seen_memory(&mut node, machine, &image.id);
+            Some(node)
         };
         let suitable = inventory.machines.values().filter(|machine| self.suits(machine));
-        let instance_types = suitable
-            .filter_map(with_offerings)
-            .filter(|node| !node.offerings.is_empty() && image_for(node, images).is_some())
-            .collect();
+        let instance_types =
+            suitable.filter_map(with_offerings).filter(|node| !node.offerings.is_empty()).collect();
         let provider_labels =
             WELL_KNOWN.iter().filter(|key| is_provider_label(key)).map(|&key| key.to_owned());
         Catalog { instance_types, provider_labels: provider_labels.collect() }
@@ -139,9 +151,12 @@ impl<'a> NodeModel<'a> {
     /// Without offerings.
     pub fn instance_type(&self, machine: &Machine) -> InstanceType {
         let capacity = self.sizing.capacity(machine);
+        let mut labels = labels::of(machine, self.spec.effective_ami_family(), self.region);
+        let group = self.circumstances.placement_group.as_ref();
+        labels.extend(group.map(|group| (PLACEMENT_GROUP_ID.to_owned(), group.id.clone())));
         InstanceType {
             name: machine.name.clone(),
-            labels: labels::of(machine, self.spec.effective_ami_family(), self.region),
+            labels,
             allocatable: self.sizing.allocatable(machine, &capacity),
             capacity,
             volume_limits: [(volumes::EBS_DRIVER.to_owned(), volumes::attachable(machine, self.own_volumes))]
@@ -151,13 +166,45 @@ impl<'a> NodeModel<'a> {
         }
     }
 
+    /// Replaces the estimate by what nodes have reported. One broken node must not shrink its whole type.
+    pub fn apply_seen_memory(&self, node: &mut InstanceType, machine: &Machine, image_id: &str) {
+        let nominal = machine.memory_mib << 20;
+        let seen = self.circumstances.memory.of(&machine.name, image_id);
+        if let Some(bytes) = seen.filter(|bytes| (nominal / 2..=nominal).contains(bytes)) {
+            node.capacity.memory = bytes;
+            node.allocatable = self.sizing.allocatable(machine, &node.capacity);
+        }
+    }
+
+    pub fn is_shifted(&self, subnet: &Subnet) -> bool {
+        subnet.zone_id.as_ref().is_some_and(|id| self.circumstances.shifted_zones.contains(id))
+    }
+
+    fn offerings(&self, machine: &Machine, subnet: &Subnet, prices: &Prices) -> Vec<Offering> {
+        let on_demand = prices.of(&machine.name, &subnet.zone, CapacityType::OnDemand);
+        let reserved =
+            self.circumstances.reserved(&machine.name, &subnet.zone, &zone_labels(subnet), on_demand);
+        let all = offerings(machine, subnet, prices).into_iter().chain(reserved);
+        all.flat_map(|offering| self.circumstances.in_each_partition(offering)).collect()
+    }
+
     fn suits(&self, machine: &Machine) -> bool {
         let family = self.spec.effective_ami_family();
         // AL2023 needs a newer ARM core than the first Graviton has.
         let too_old = family == AmiFamily::AL2023 && machine.type_name().family == "a1";
         let needs_nitro = self.spec.connection_tracking.is_some() || self.spec.ip_prefix_count > Some(0);
         let wrong_arch = family.is_windows() && machine.arch != "amd64";
-        !(too_old || wrong_arch || (needs_nitro && machine.is_xen()))
+        !(too_old || wrong_arch || (needs_nitro && machine.is_xen())) && self.has_the_features(machine)
+    }
+
+    fn has_the_features(&self, machine: &Machine) -> bool {
+        let Circumstances { ipv6, placement_group, .. } = &self.circumstances;
+        let nesting = self.spec.cpu_options.as_ref().and_then(|cpu| cpu.nested_virtualization.as_deref());
+        interfaces::fit(&self.spec.network_interfaces, machine)
+            && (nesting != Some("enabled") || machine.nested_virtualisation)
+            // Pods get IPv6 addresses from a prefix, which only Nitro can have.
+            && (!ipv6 || (machine.ipv6 && !machine.is_xen()))
+            && placement_group.as_ref().is_none_or(|group| machine.placement_strategies.contains(&group.strategy))
     }
 }
 

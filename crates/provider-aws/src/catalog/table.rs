@@ -76,7 +76,13 @@ impl Row {
             memory_mib: None,
         };
         let if_any = |device: Device| if device.count > 0 { vec![device] } else { Vec::new() };
+        let is_nesting_family = ["c8i", "m8i", "r8i"].iter().any(|family| self.name.starts_with(family));
         Some(Machine {
+            // The table lacks these. Types with several fabric adapters have a card for each.
+            cards: vec![self.enis; self.efa_interfaces.max(1) as usize],
+            ipv6: true,
+            nested_virtualisation: is_nesting_family && self.bare_metal == 0,
+            placement_strategies: Vec::new(),
             name: self.name,
             arch: kubernetes_arch(&self.arch)?,
             vcpus: self.vcpus,

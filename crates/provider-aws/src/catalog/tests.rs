@@ -167,3 +167,16 @@ fn what_has_no_price_is_not_on_offer() {
     assert_eq!(offered(Prices { on_demand: on_demand(0.1), spot: None }), 2);
     assert_eq!(offered(Prices { on_demand: on_demand(0.1), spot: Some(BTreeMap::new()) }), 1);
 }
+
+#[test]
+fn pods_with_their_own_security_groups_are_counted_low() {
+    for (name, limit) in
+        [("m5.large", 9), ("c6g.2xlarge", 38), ("g5.xlarge", 4), ("t3.large", 0), ("m4.large", 0)]
+    {
+        assert_eq!(
+            find(json!({}), name).unwrap().allocatable.get("vpc.amazonaws.com/pod-eni"),
+            limit,
+            "{name}"
+        );
+    }
+}

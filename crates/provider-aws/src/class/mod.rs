@@ -1,8 +1,11 @@
 //! Resolving an EC2NodeClass: what its selectors find, and whether nodes can be launched from it.
 
 mod images;
+mod lookups;
 mod network;
+mod placement;
 pub mod profile;
+pub mod reservations;
 mod support;
 
 use kube::ResourceExt;
@@ -10,17 +13,18 @@ use kube::api::DynamicObject;
 use serde_json::json;
 use tenon_crds::conditions::*;
 use tenon_crds::{EC2NodeClass, HASH_VERSION, annotations};
-use tenon_model::Labels;
+use tenon_model::{Catalog, Labels};
 use tenon_provider::{ClassCondition, Error, Problem, ResolvedClass};
 
-use crate::AwsProvider;
-use crate::catalog::class_labels;
+use crate::catalog::Circumstances;
 use crate::cluster::Cluster;
 use crate::error::chain;
+use crate::{AwsProvider, launch};
+pub use lookups::Lookups;
 pub use support::check;
 
 /// What a lookup found, or the fault that the class's author has to fix.
-type Lookup<T> = Result<T, Problem>;
+pub type Lookup<T> = Result<T, Problem>;
 
 /// A valid class, with its spec normalised.
 pub struct Class {
@@ -40,7 +44,7 @@ impl Class {
 }
 
 pub async fn resolve(provider: &AwsProvider, class: &DynamicObject) -> Result<ResolvedClass, Error> {
-    let Class { object: class, notices } = match Class::read(class) {
+    let Class { object: mut class, mut notices } = match Class::read(class) {
         Ok(class) => class,
         Err(problem) => return Ok(rejected(problem)),
     };
@@ -49,18 +53,30 @@ pub async fn resolve(provider: &AwsProvider, class: &DynamicObject) -> Result<Re
         Err(problem) => return Ok(rejected(problem)),
     };
     let (account, spec) = (&provider.account, &class.spec);
-    let (subnets, groups, images, profile) = tokio::join!(
-        network::subnets(&account.ec2, &spec.subnet_selector_terms),
+    // Images of the account's own still work where AWS publishes none.
+    if spec.alias().is_none() {
+        notices.extend(crate::family::unpublished(spec.effective_ami_family(), &cluster.version));
+    }
+    let reservation_terms =
+        if provider.settings.reserved_capacity { &spec.capacity_reservation_selector_terms[..] } else { &[] };
+    let (subnets, groups, images, profile, placement, reserved) = tokio::join!(
+        provider.lookups.subnets(spec),
         network::security_groups(&account.ec2, &spec.security_group_selector_terms),
-        images::find(account, spec, &cluster.version),
+        provider.lookups.images(spec, &cluster.version),
         profile::ensure(account, &class),
+        provider.lookups.placement_group(spec),
+        Box::pin(reservations::find(&account.ec2, reservation_terms)),
     );
     let subnets = blame_refusal(subnets, "SubnetResolutionFailed")?;
     let groups = blame_refusal(groups, "SecurityGroupResolutionFailed")?;
     let images = blame_refusal(images, "AMIResolutionFailed")?;
     let profile = blame_refusal(profile.map(Ok), "InstanceProfileCreationFailed")?;
+    let placement = blame_refusal(placement, "PlacementGroupResolutionFailed")?;
+    let reserved = blame_refusal(reserved.map(Ok), "CapacityReservationResolutionFailed")?;
 
+    let reservations: Vec<_> = reserved.iter().flatten().map(|(reservation, _)| reservation).collect();
     let status = [
+        ("capacityReservations", json!((!reservations.is_empty()).then_some(reservations))),
         ("subnets", json!(subnets.as_ref().ok())),
         ("securityGroups", json!(groups.as_ref().ok())),
         ("amis", json!(images.as_ref().ok())),
@@ -73,21 +89,58 @@ pub async fn resolve(provider: &AwsProvider, class: &DynamicObject) -> Result<Re
             condition(SUBNETS_READY, &subnets),
             condition(SECURITY_GROUPS_READY, &groups),
             condition(INSTANCE_PROFILE_READY, &profile),
-            condition(PLACEMENT_GROUP_READY, &support::placement_group(spec)),
-            condition(CAPACITY_RESERVATIONS_READY, &support::reservations(spec)),
-            condition(VALIDATION_SUCCEEDED, &support::launch_settings(spec, &cluster)),
+            condition(PLACEMENT_GROUP_READY, &placement),
+            condition(CAPACITY_RESERVATIONS_READY, &reserved),
         ],
         notices,
         annotations: hash_annotations(&class, &cluster),
-        claim_labels: class_labels(&class.name_any()),
-        claim_annotations: claim_annotations(&class, &cluster, profile.ok()),
         ..ResolvedClass::default()
     };
-    if let (true, Ok(subnets), Ok(images)) = (resolved.is_ready(), &subnets, &images) {
-        let (inventory, prices) = tokio::try_join!(provider.market.inventory(), provider.market.prices())?;
-        resolved.catalog = provider.node_model(&class)?.catalog(&inventory, &prices, subnets, images);
+    let mut validation = check(spec, &cluster);
+    if resolved.is_ready() && validation.is_ok() {
+        // In a patch, null removes a field.
+        let mut status = resolved.status.clone();
+        status.retain(|_, value| !value.is_null());
+        class.status = serde_json::from_value(status.into()).ok();
+        let circumstances = Circumstances {
+            placement_group: placement.unwrap_or_default(),
+            reservations: reserved.unwrap_or_default(),
+            ..provider.circumstances(&cluster).await
+        };
+        let catalog = Box::pin(catalog(provider, &class, circumstances)).await;
+        validation =
+            blame_refusal(catalog, "InstanceTypeResolutionFailed")?.map(|catalog| resolved.catalog = catalog);
     }
+    resolved.conditions.push(condition(VALIDATION_SUCCEEDED, &validation));
     Ok(resolved)
+}
+
+/// What a class with a fresh status can launch.
+async fn catalog(
+    provider: &AwsProvider,
+    class: &EC2NodeClass,
+    circumstances: Circumstances,
+) -> Result<Lookup<Catalog>, Error> {
+    let status = class.status.clone().unwrap_or_default();
+    let (inventory, prices) = tokio::try_join!(provider.market.inventory(), provider.market.prices())?;
+    let model = provider.node_model(class, circumstances)?;
+    let catalog = model.catalog(&inventory, &prices, &status.subnets, &status.amis);
+    if catalog.instance_types.is_empty() && !status.subnets.iter().any(|subnet| model.is_shifted(subnet)) {
+        let message = "no instance type in the subnets' zones suits the class's images, networkInterfaces, \
+                       cpuOptions and placement group";
+        return Ok(Err(Problem::new("NoCompatibleInstanceTypes", message)));
+    }
+    if provider.settings.disable_dry_run {
+        return Ok(Ok(catalog));
+    }
+    let question = json!([class.name_any(), class.spec, status.instance_profile, status.amis]);
+    let verdict = provider.dry_runs.look_up(question, launch::dry_run::check(provider, class)).await;
+    // A dry run that gets no answer must not hold up real launches. The next resolution tries again.
+    let verdict = verdict.unwrap_or_else(|error| {
+        tracing::warn!(class = class.name_any(), error = chain(&error), "a dry run got no answer");
+        Ok(())
+    });
+    Ok(verdict.map(|()| catalog))
 }
 
 pub fn claim_annotations(
@@ -122,6 +175,12 @@ fn condition<T>(name: &str, lookup: &Lookup<T>) -> ClassCondition {
 fn rejected(problem: Problem) -> ResolvedClass {
     let conditions = vec![condition::<()>(VALIDATION_SUCCEEDED, &Err(problem))];
     ResolvedClass { conditions, ..ResolvedClass::default() }
+}
+
+fn no_match(reason: &str, field: &str, what: &str, selector: impl serde::Serialize) -> Problem {
+    let selector = json!(selector).to_string();
+    // A condition's message has a limit, and thirty terms of twenty tags are above it.
+    Problem::new(reason, format!("spec.{field} matches no {what}: {selector:.1000}"))
 }
 
 fn at_least_one<T>(found: Vec<T>, reason: &str, message: &str) -> Lookup<Vec<T>> {

@@ -1,6 +1,5 @@
 //! Subnets and security groups.
 
-use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use aws_sdk_ec2::Client;
@@ -8,12 +7,17 @@ use aws_sdk_ec2::types::Filter;
 use tenon_crds::{SecurityGroup, SecurityGroupSelectorTerm, Subnet, SubnetSelectorTerm};
 use tenon_provider::Error;
 
-use super::{Lookup, at_least_one};
+use super::{Lookup, no_match};
 use crate::account::{filter, tag_filters};
+use crate::addresses::AddressBudget;
 use crate::error::SdkResult;
 
-/// By zone, and within a zone the one with the most free addresses first. Launches use that one.
-pub async fn subnets(ec2: &Client, terms: &[SubnetSelectorTerm]) -> Result<Lookup<Vec<Subnet>>, Error> {
+/// By zone, and within a zone the one with the most free addresses first.
+pub async fn subnets(
+    ec2: &Client,
+    terms: &[SubnetSelectorTerm],
+    addresses: &AddressBudget,
+) -> Result<Lookup<Vec<Subnet>>, Error> {
     let by_tags = terms.iter().map(|term| tag_filters(&term.tags));
     let by_id = any_of("subnet-id", terms.iter().map(|term| &term.id));
     let mut found = BTreeMap::new();
@@ -22,15 +26,17 @@ pub async fn subnets(ec2: &Client, terms: &[SubnetSelectorTerm]) -> Result<Looku
         let subnets = request.into_paginator().page_size(500).items().send().try_collect().await;
         for subnet in subnets.during("DescribeSubnets")? {
             if let (Some(id), Some(zone)) = (subnet.subnet_id, subnet.availability_zone) {
-                let entry = Subnet { id: id.clone(), zone, zone_id: subnet.availability_zone_id };
-                found.insert(id, (entry, subnet.available_ip_address_count));
+                addresses.set(&id, subnet.available_ip_address_count.unwrap_or(0).into());
+                found.insert(id.clone(), Subnet { id, zone, zone_id: subnet.availability_zone_id });
             }
         }
     }
-    let mut found: Vec<_> = found.into_values().collect();
-    found.sort_by_key(|(subnet, free)| (subnet.zone.clone(), Reverse(*free)));
-    let subnets = found.into_iter().map(|(subnet, _)| subnet).collect();
-    Ok(at_least_one(subnets, "SubnetsNotFound", "spec.subnetSelectorTerms matches no subnet"))
+    if found.is_empty() {
+        return Ok(Err(no_match("SubnetsNotFound", "subnetSelectorTerms", "subnet", terms)));
+    }
+    let mut subnets: Vec<_> = found.into_values().collect();
+    addresses.rank(&mut subnets);
+    Ok(Ok(subnets))
 }
 
 /// Ordered by id.
@@ -48,12 +54,15 @@ pub async fn security_groups(
         let groups = groups.during("DescribeSecurityGroups")?.into_iter();
         found.extend(groups.filter_map(|group| Some((group.group_id?, group.group_name))));
     }
-    let groups = found.into_iter().map(|(id, name)| SecurityGroup { id, name }).collect();
-    Ok(at_least_one(
-        groups,
-        "SecurityGroupsNotFound",
-        "spec.securityGroupSelectorTerms matches no security group",
-    ))
+    if found.is_empty() {
+        return Ok(Err(no_match(
+            "SecurityGroupsNotFound",
+            "securityGroupSelectorTerms",
+            "security group",
+            terms,
+        )));
+    }
+    Ok(Ok(found.into_iter().map(|(id, name)| SecurityGroup { id, name }).collect()))
 }
 
 /// One query for all the values, or no filter if there are none.

@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use tenon_crds::EC2NodeClassStatus;
-use tenon_model::{CapacityType, Catalog, InstanceType, Offering};
+use tenon_model::{CapacityType, Catalog, InstanceType, Offering, Resources};
 use tenon_provider::LaunchRequest;
 
-use crate::catalog::{EFA, image_for, is_provider_label};
+use crate::catalog::{EFA, ReservationKind, image_for, is_provider_label};
 
 /// More would only make the request larger, since EC2 rarely gets past the first few.
 const MAX_INSTANCE_TYPES: usize = 60;
@@ -35,6 +35,13 @@ pub struct Variant<'a> {
     pub image_id: &'a str,
     pub max_pods: i64,
     pub efa_interfaces: i64,
+    pub reservation: Option<(ReservationKind, &'a str)>,
+}
+
+impl Pool<'_> {
+    pub fn reservation_kind(&self) -> Option<ReservationKind> {
+        self.variant.reservation.map(|(kind, _)| kind)
+    }
 }
 
 impl<'a> Choice<'a> {
@@ -44,10 +51,20 @@ impl<'a> Choice<'a> {
         status: &'a EC2NodeClassStatus,
         request: &LaunchRequest,
     ) -> Option<Self> {
-        let fitting =
-            catalog.instance_types.iter().filter(|node| request.requests.fits_in(&node.allocatable));
+        let is_basic = |name: &str| {
+            [Resources::CPU, Resources::MEMORY, Resources::PODS, Resources::EPHEMERAL_STORAGE].contains(&name)
+        };
+        let needs: Resources = request
+            .requests
+            .iter()
+            .filter(|(name, _)| !request.capacity_overlaid || is_basic(name))
+            .collect();
+        let fitting = catalog.instance_types.iter().filter(|node| needs.fits_in(&node.allocatable));
         let mut pools: Vec<_> = fitting.flat_map(|node| allowed_pools(node, status, request)).collect();
-        pools.sort_by(|left, right| left.offering.price.total_cmp(&right.offering.price));
+        pools.sort_by(|left, right| {
+            let by_price = left.offering.price.total_cmp(&right.offering.price);
+            by_price.then(left.reservation_kind().cmp(&right.reservation_kind()))
+        });
 
         // Spot is not worth its risk at more than the on-demand price, unless the pool insists on variety.
         let cheapest_on_demand =
@@ -61,6 +78,15 @@ impl<'a> Choice<'a> {
         }
         let capacity_type = pools.iter().map(|pool| pool.offering.capacity_type).min()?;
         pools.retain(|pool| pool.offering.capacity_type == capacity_type);
+        let kind = pools.first()?.reservation_kind();
+        // EC2 refuses a fleet that lists a type twice in one zone, as two reservations or partitions would.
+        let mut seen = BTreeSet::new();
+        pools.retain(|pool| {
+            pool.reservation_kind() == kind && seen.insert((pool.instance_type, &pool.offering.zone))
+        });
+        if kind == Some(ReservationKind::Block) {
+            pools.truncate(1);
+        }
         keep_first(&mut pools, MAX_INSTANCE_TYPES, |pool| pool.instance_type);
         keep_first(&mut pools, MAX_TEMPLATES, |pool| pool.variant);
         Some(Self { capacity_type, pools })
@@ -84,7 +110,10 @@ fn allowed_pools<'a>(
         })
     };
     let pool = |offering: &'a Offering| {
+        let id = offering.reservation.as_ref().map(|reservation| &reservation.id);
+        let reservation = status.capacity_reservations.iter().find(|listed| Some(&listed.id) == id);
         let variant = Variant {
+            reservation: reservation.map(|listed| (ReservationKind::of(listed), listed.id.as_str())),
             image_id: &image_for(node, &status.amis)?.id,
             max_pods: node.capacity.pods,
             efa_interfaces: if request.requests.get(EFA) > 0 { node.capacity.get(EFA) } else { 0 },

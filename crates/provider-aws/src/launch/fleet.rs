@@ -9,9 +9,10 @@ use aws_sdk_ec2::operation::create_fleet::{CreateFleetInput, CreateFleetOutput};
 use aws_sdk_ec2::types::{
     CreateFleetError, CreateFleetInstance, DefaultTargetCapacityType, FleetLaunchTemplateConfigRequest,
     FleetLaunchTemplateOverrides, FleetLaunchTemplateOverridesRequest,
-    FleetLaunchTemplateSpecificationRequest, FleetOnDemandAllocationStrategy, FleetType,
-    LaunchTemplateAndOverridesResponse, OnDemandOptionsRequest, ResourceType, SpotAllocationStrategy,
-    SpotOptionsRequest, TagSpecification, TargetCapacitySpecificationRequest,
+    FleetLaunchTemplateSpecificationRequest, FleetOnDemandAllocationStrategy, FleetReservationType,
+    FleetType, LaunchTemplateAndOverridesResponse, OnDemandOptionsRequest, ReservedCapacityOptionsRequest,
+    ResourceType, SpotAllocationStrategy, SpotOptionsRequest, TagSpecification,
+    TargetCapacitySpecificationRequest,
 };
 use tenon_model::CapacityType;
 use tenon_provider::{Error, LaunchRequest};
@@ -21,7 +22,8 @@ use super::refusals::{self, Failure};
 use super::template::Template;
 use super::templates::NOT_FOUND;
 use crate::account::ec2_tags;
-use crate::error::{AwsError, SdkResult, aws_error, unavailable};
+use crate::catalog::ReservationKind;
+use crate::error::{AwsError, SdkResult, answer_of, aws_error, unavailable};
 use crate::instances::Placed;
 use crate::tags::{self, Tags};
 
@@ -33,6 +35,7 @@ pub struct Fleet<'a> {
     pub templates: BTreeMap<Variant<'a>, Template>,
     pub tags: Tags,
     pub context: Option<&'a str>,
+    pub client_token: String,
 }
 
 /// A fleet succeeds however few instances it gets.
@@ -49,8 +52,7 @@ impl Answer {
 }
 
 pub fn is_missing_template(error: &Error) -> bool {
-    let Error::Unavailable { source, .. } = error else { return false };
-    source.downcast_ref::<AwsError>().is_some_and(|error| NOT_FOUND.contains(&error.code.as_str()))
+    answer_of(error).is_some_and(|answer| NOT_FOUND.contains(&answer.code.as_str()))
 }
 
 impl Fleet<'_> {
@@ -71,14 +73,14 @@ impl Fleet<'_> {
         }
     }
 
-    fn input(&self) -> CreateFleetInputBuilder {
+    pub fn input(&self) -> CreateFleetInputBuilder {
         let mut tags = self.tags.clone();
         tags.insert(tags::LAUNCH_ID.to_owned(), self.request.launch_id.clone());
         let tagged =
             |kind| TagSpecification::builder().resource_type(kind).set_tags(Some(ec2_tags(&tags))).build();
         let input = CreateFleetInput::builder()
             .r#type(FleetType::Instant)
-            .client_token(&self.request.launch_id)
+            .client_token(&self.client_token)
             .set_context(self.context.map(str::to_owned))
             .set_launch_template_configs(Some(
                 self.templates.iter().map(|entry| self.config(entry)).collect(),
@@ -92,27 +94,45 @@ impl Fleet<'_> {
             let target = TargetCapacitySpecificationRequest::builder();
             target.total_target_capacity(count).default_target_capacity_type(kind).build()
         };
-        if self.choice.capacity_type == CapacityType::Spot {
-            let options = SpotOptionsRequest::builder()
-                .allocation_strategy(SpotAllocationStrategy::PriceCapacityOptimized);
-            input
-                .target_capacity_specification(target(DefaultTargetCapacityType::Spot))
-                .spot_options(options.build())
+        let (spot_strategy, on_demand_strategy) = if self.request.preferred_types.is_empty() {
+            (SpotAllocationStrategy::PriceCapacityOptimized, FleetOnDemandAllocationStrategy::LowestPrice)
         } else {
-            let options = OnDemandOptionsRequest::builder()
-                .allocation_strategy(FleetOnDemandAllocationStrategy::LowestPrice);
-            input
+            (
+                SpotAllocationStrategy::CapacityOptimizedPrioritized,
+                FleetOnDemandAllocationStrategy::Prioritized,
+            )
+        };
+        match (self.choice.capacity_type, self.choice.pools.first().and_then(Pool::reservation_kind)) {
+            (CapacityType::Spot, _) => input
+                .target_capacity_specification(target(DefaultTargetCapacityType::Spot))
+                .spot_options(SpotOptionsRequest::builder().allocation_strategy(spot_strategy).build()),
+            (_, None | Some(ReservationKind::Plain)) => input
                 .target_capacity_specification(target(DefaultTargetCapacityType::OnDemand))
-                .on_demand_options(options.build())
+                .on_demand_options(
+                    OnDemandOptionsRequest::builder().allocation_strategy(on_demand_strategy).build(),
+                ),
+            (_, Some(ReservationKind::Block)) => {
+                input.target_capacity_specification(target(DefaultTargetCapacityType::CapacityBlock))
+            }
+            (_, Some(ReservationKind::Interruptible)) => {
+                let options = ReservedCapacityOptionsRequest::builder()
+                    .reservation_types(FleetReservationType::InterruptibleCapacityReservation);
+                input
+                    .target_capacity_specification(target(DefaultTargetCapacityType::ReservedCapacity))
+                    .reserved_capacity_options(options.build())
+            }
         }
     }
 
     fn config(&self, (variant, template): (&Variant<'_>, &Template)) -> FleetLaunchTemplateConfigRequest {
         let entry = |pool: &Pool<'_>| {
+            // EC2 wants whole numbers, and puts a pool without one last.
+            let rank = self.request.preferred_types.iter().position(|name| name == pool.instance_type);
             FleetLaunchTemplateOverridesRequest::builder()
                 .instance_type(pool.instance_type.into())
                 .subnet_id(pool.subnet_id)
                 .availability_zone(&pool.offering.zone)
+                .set_priority(rank.map(|rank| rank as f64))
                 .build()
         };
         let overrides = self.choice.pools.iter().filter(|pool| pool.variant == *variant).map(entry);
@@ -135,6 +155,8 @@ impl Fleet<'_> {
                 zone: pool.offering.zone.clone(),
                 capacity_type: self.choice.capacity_type,
                 image_id: pool.variant.image_id.to_owned(),
+                reservation_id: pool.variant.reservation.map(|(_, id)| id.to_owned()),
+                partition: None,
             }));
         }
         placed.sort();

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use tenon_model::OfferingScope;
+use tenon_model::{CapacityType, OfferingScope};
 use tenon_provider::CapacityError;
 
 use super::choice::{Choice, Pool};
@@ -10,7 +10,7 @@ use crate::catalog::machine::TypeName;
 use crate::error::AwsError;
 
 /// An error of a fleet, and as much as EC2 said about the pool that it came from.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Failure {
     pub error: AwsError,
     pub instance_type: Option<String>,
@@ -27,11 +27,14 @@ enum Reach {
 
 fn reach(code: &str) -> Option<Reach> {
     match code {
-        "InsufficientInstanceCapacity" | "UnfulfillableCapacity" | "Unsupported" | "SpotMaxPriceTooLow" => {
-            Some(Reach::Pool)
-        }
+        "InsufficientInstanceCapacity"
+        | "InsufficientCapacity"
+        | "UnfulfillableCapacity"
+        | "Unsupported"
+        | "SpotMaxPriceTooLow"
+        | "ReservationCapacityExceeded" => Some(Reach::Pool),
         "InsufficientFreeAddressesInSubnet" => Some(Reach::Zone),
-        "VcpuLimitExceeded" | "MaxSpotInstanceCountExceeded" => Some(Reach::Quota),
+        "VcpuLimitExceeded" | "InstanceLimitExceeded" | "MaxSpotInstanceCountExceeded" => Some(Reach::Quota),
         "MaxFleetCountExceeded" | "AuthFailure.ServiceLinkedRoleCreationNotPermitted" => {
             Some(Reach::CapacityType)
         }
@@ -79,7 +82,9 @@ pub fn sort<'a>(
                 && zone.as_ref().is_none_or(|zone| *zone == pool.offering.zone)
         };
         let pools = choice.pools.iter().filter(is_meant);
-        let scopes: Vec<_> = match reach(&error.code) {
+        // A reservation that does not suit the class would otherwise be planned again and again, being free.
+        let in_reservation = (choice.capacity_type == CapacityType::Reserved).then_some(Reach::Pool);
+        let scopes: Vec<_> = match reach(&error.code).or(in_reservation) {
             Some(Reach::Pool) => {
                 pools.map(|pool| scope(Some(pool.instance_type), Some(&pool.offering.zone))).collect()
             }

@@ -3,7 +3,8 @@
 use aws_sdk_ec2::types::builders::LaunchTemplateInstanceNetworkInterfaceSpecificationRequestBuilder as InterfaceBuilder;
 use aws_sdk_ec2::types::{
     ConnectionTrackingSpecificationRequest, LaunchTemplateBlockDeviceMappingRequest,
-    LaunchTemplateEbsBlockDeviceRequest, LaunchTemplateIamInstanceProfileSpecificationRequest,
+    LaunchTemplateCpuOptionsRequest, LaunchTemplateEbsBlockDeviceRequest,
+    LaunchTemplateEnclaveOptionsRequest, LaunchTemplateIamInstanceProfileSpecificationRequest,
     LaunchTemplateInstanceMetadataOptionsRequest, LaunchTemplateInstanceMetadataTagsState,
     LaunchTemplateInstanceNetworkInterfaceSpecificationRequest as Interface,
     LaunchTemplateTagSpecificationRequest, LaunchTemplatesMonitoringRequest, RequestLaunchTemplateData,
@@ -16,13 +17,17 @@ use tenon_model::CapacityType;
 use tenon_provider::LaunchRequest;
 
 use super::choice::Variant;
+use super::siting::{self, Siting};
 use super::user_data::{self, NodeSettings};
 use crate::account::ec2_tags;
-use crate::catalog::volume_size;
+use crate::catalog::{EFA_ONLY, volume_size};
 use crate::cluster::Cluster;
 use crate::digest::digest;
 use crate::family;
 use crate::tags::Tags;
+
+/// A pod that requests this needs a Nitro enclave.
+const ENCLAVE_SLOTS: &str = "eks.amazonaws.com/nip-slots";
 
 /// What all templates of one fleet have in common.
 pub struct Shared<'a> {
@@ -33,6 +38,7 @@ pub struct Shared<'a> {
     pub request: &'a LaunchRequest,
     pub capacity_type: CapacityType,
     pub tags: &'a Tags,
+    pub siting: &'a Siting,
 }
 
 /// Named by a hash of its inputs, so a template is never changed, and any replica can create it.
@@ -47,6 +53,7 @@ impl Template {
         let Shared { spec, status, cluster, request, capacity_type, tags, .. } = *shared;
         let node = NodeSettings::new(request, capacity_type, variant.max_pods);
         let user_data = user_data::render(spec, cluster, &node).map_err(|error| error.to_string())?;
+        let has_enclave = request.requests.get(ENCLAVE_SLOTS) > 0;
         let inputs = json!([
             env!("CARGO_PKG_VERSION"),
             spec,
@@ -55,6 +62,8 @@ impl Template {
             cluster.service_cidr,
             capacity_type,
             variant,
+            shared.siting,
+            has_enclave,
             tags,
             user_data,
         ]);
@@ -63,6 +72,13 @@ impl Template {
         let monitoring =
             LaunchTemplatesMonitoringRequest::builder().enabled(spec.detailed_monitoring == Some(true));
         let disks: Vec<_> = family::disks(spec).iter().map(disk).collect::<Result<_, _>>()?;
+        let nesting = spec.cpu_options.as_ref().and_then(|options| options.nested_virtualization.as_deref());
+        // Disabled is the default, and types without the feature may refuse any mention of it.
+        let cpu_options = nesting.filter(|&mode| mode == "enabled").map(|mode| {
+            LaunchTemplateCpuOptionsRequest::builder().nested_virtualization(mode.into()).build()
+        });
+        let enclave =
+            has_enclave.then(|| LaunchTemplateEnclaveOptionsRequest::builder().enabled(true).build());
         let data = RequestLaunchTemplateData::builder()
             .image_id(variant.image_id)
             .iam_instance_profile(profile.set_name(status.instance_profile.clone()).build())
@@ -71,6 +87,11 @@ impl Template {
             .set_network_interfaces(Some(interfaces(shared, variant.efa_interfaces)))
             .metadata_options(metadata_options(shared))
             .monitoring(monitoring.build())
+            .set_cpu_options(cpu_options)
+            .set_enclave_options(enclave)
+            .set_placement(shared.siting.placement())
+            .set_capacity_reservation_specification(shared.siting.reservation(variant))
+            .set_instance_market_options(siting::market(variant))
             .set_tag_specifications(Some(launch_tags(shared)))
             .build();
         Ok(Self {
@@ -108,15 +129,28 @@ fn disk(mapping: &BlockDeviceMapping) -> Result<LaunchTemplateBlockDeviceMapping
     Ok(disk.ebs(volume.build()).build())
 }
 
-/// One interface, or a fabric adapter on each network card.
+/// The class's own layout. Without one, a single interface, or a fabric adapter on each network card.
 fn interfaces(shared: &Shared<'_>, efa_interfaces: i64) -> Vec<Interface> {
-    let groups = shared.status.security_groups.iter().map(|group| group.id.clone()).collect();
-    let common = Interface::builder()
-        .set_groups(Some(groups))
-        .set_interface_type((efa_interfaces > 0).then(|| "efa".to_owned()));
-    let others = (1..efa_interfaces as i32)
-        .map(|card| common.clone().network_card_index(card).device_index(1).build());
-    [primary_interface(shared, common.clone())].into_iter().chain(others).collect()
+    let groups: Vec<_> = shared.status.security_groups.iter().map(|group| group.id.clone()).collect();
+    let interface = |card: i32, device: i32, kind: Option<&str>| {
+        let common = Interface::builder()
+            .set_groups(Some(groups.clone()))
+            .set_interface_type(kind.map(str::to_owned))
+            .network_card_index(card)
+            .device_index(device);
+        if (card, device) == (0, 0) { primary_interface(shared, common) } else { common.build() }
+    };
+    match (&shared.spec.network_interfaces[..], efa_interfaces as i32) {
+        ([], 0) => vec![interface(0, 0, None)],
+        ([], cards) => (0..cards).map(|card| interface(card, card.min(1), Some("efa"))).collect(),
+        (layout, _) => layout
+            .iter()
+            .map(|entry| {
+                let kind = (entry.interface_type == EFA_ONLY).then_some(EFA_ONLY);
+                interface(entry.network_card_index, entry.device_index, kind)
+            })
+            .collect(),
+    }
 }
 
 fn primary_interface(Shared { spec, cluster, .. }: &Shared<'_>, common: InterfaceBuilder) -> Interface {
@@ -128,7 +162,6 @@ fn primary_interface(Shared { spec, cluster, .. }: &Shared<'_>, common: Interfac
             .build()
     });
     let interface = common
-        .device_index(0)
         .set_associate_public_ip_address(spec.associate_public_ip_address)
         .set_connection_tracking_specification(tracking);
     let prefixes = spec.ip_prefix_count.filter(|&count| count > 0);
@@ -174,7 +207,8 @@ mod tests {
     use super::*;
     use crate::fixtures::{class, request, status};
 
-    const VARIANT: Variant<'_> = Variant { image_id: "ami-1", max_pods: 29, efa_interfaces: 0 };
+    const VARIANT: Variant<'_> =
+        Variant { image_id: "ami-1", max_pods: 29, efa_interfaces: 0, reservation: None };
 
     fn template(fields: Value, service_cidr: &str, variant: Variant<'_>) -> Template {
         let shared = Shared {
@@ -185,6 +219,7 @@ mod tests {
             request: &request(&[]),
             capacity_type: CapacityType::OnDemand,
             tags: &Tags::new(),
+            siting: &Siting::default(),
         };
         Template::new(&shared, variant).unwrap()
     }
@@ -223,6 +258,17 @@ mod tests {
             (second.interface_type(), second.network_card_index, second.device_index),
             (Some("efa"), Some(1), Some(1))
         );
+    }
+
+    #[test]
+    fn nested_virtualisation_is_mentioned_only_when_it_is_on() {
+        let options = |mode| {
+            template(json!({"cpuOptions": {"nestedVirtualization": mode}}), "10.100.0.0/16", VARIANT)
+                .data
+                .cpu_options
+        };
+        assert_eq!(options("enabled").unwrap().nested_virtualization, Some("enabled".into()));
+        assert_eq!(options("disabled"), None);
     }
 
     #[test]

@@ -98,12 +98,15 @@ impl Templates {
     }
 
     async fn delete(&self, templates: Vec<&LaunchTemplate>) -> Result<(), Error> {
-        for template in templates {
-            self.forget(template.launch_template_name());
-            let request = self.account.ec2.delete_launch_template();
-            let reply = request.set_launch_template_id(template.launch_template_id.clone()).send().await;
-            reply.tolerating("DeleteLaunchTemplate", NOT_FOUND)?;
+        for name in templates.into_iter().filter_map(LaunchTemplate::launch_template_name) {
+            self.delete_named(name).await?;
         }
         Ok(())
+    }
+
+    pub async fn delete_named(&self, name: &str) -> Result<(), Error> {
+        self.forget([name]);
+        let request = self.account.ec2.delete_launch_template().launch_template_name(name);
+        request.send().await.tolerating("DeleteLaunchTemplate", NOT_FOUND).map(drop)
     }
 }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use aws_sdk_ec2::Client;
 use aws_sdk_ec2::types::{
     AttachmentLimitType, EbsOptimizedSupport, EphemeralNvmeSupport, InstanceTypeInfo, LocationType,
-    UsageClassType,
+    SupportedAdditionalProcessorFeature, UsageClassType,
 };
 use tenon_provider::Error;
 
@@ -64,6 +64,9 @@ fn machine(info: &InstanceTypeInfo) -> Option<Machine> {
     let dedicated = ebs.filter(|ebs| ebs.attachment_limit_type() == Some(&AttachmentLimitType::Dedicated));
     let store = info.instance_storage_info();
     let neuron = info.neuron_info().and_then(|neuron| neuron.neuron_devices().first());
+    let mut cards: Vec<_> = network.network_cards().iter().collect();
+    cards.sort_by_key(|card| card.network_card_index());
+    let strategies = info.placement_group_info().into_iter().flat_map(|info| info.supported_strategies());
     Some(Machine {
         name: info.instance_type()?.as_str().to_owned(),
         arch: processor.supported_architectures().iter().find_map(|arch| kubernetes_arch(arch.as_str()))?,
@@ -77,6 +80,12 @@ fn machine(info: &InstanceTypeInfo) -> Option<Machine> {
         clock_ghz: processor.sustained_clock_speed_in_ghz(),
         interfaces: interfaces.or(network.maximum_network_interfaces())?.into(),
         addresses_per_interface: network.ipv4_addresses_per_interface()?.into(),
+        cards: cards.iter().map(|card| number(card.maximum_network_interfaces())).collect(),
+        ipv6: network.ipv6_supported() != Some(false),
+        nested_virtualisation: processor
+            .supported_features()
+            .contains(&SupportedAdditionalProcessorFeature::NestedVirtualization),
+        placement_strategies: strategies.map(|strategy| strategy.as_str().to_owned()).collect(),
         network_mbps: (gbps > 0.0).then_some((gbps * 1000.0).round() as i64),
         encryption_in_transit: network.encryption_in_transit_supported() == Some(true),
         efa_interfaces: number(network.efa_info().and_then(|efa| efa.maximum_efa_interfaces())),

@@ -74,9 +74,10 @@ fn check_node_config(text: &str) -> Result<(), UserDataError> {
 }
 
 fn check_cloud_config(text: &str) -> Result<(), UserDataError> {
-    // cloud-init takes a repeated key.
+    // cloud-init takes a repeated key, and files that are not text.
     let mut options = serde_saphyr::Options::default();
     options.duplicate_keys = serde_saphyr::DuplicateKeyPolicy::LastWins;
+    options.ignore_binary_tag_for_string = true;
     serde_saphyr::from_multiple_with_options::<IgnoredAny>(text, options)
         .map(drop)
         .map_err(|error| UserDataError::malformed("cloud-config", error.without_snippet()))

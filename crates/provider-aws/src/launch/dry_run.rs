@@ -1,0 +1,107 @@
+//! Asking EC2 whether it would allow a class's launches, so that a missing permission shows on the class.
+
+use aws_sdk_ec2::types::{
+    InstanceNetworkInterfaceSpecification,
+    LaunchTemplateInstanceNetworkInterfaceSpecificationRequest as TemplateInterface,
+    LaunchTemplateSpecification, ResourceType, TagSpecification,
+};
+use backon::{ExponentialBuilder, Retryable};
+use tenon_crds::EC2NodeClass;
+use tenon_model::{Requirement, labels};
+use tenon_provider::{Error, LaunchRequest, Problem};
+
+use super::fleet::{Fleet, is_missing_template};
+use super::template::Template;
+use super::{Launch, MISSING_TEMPLATE_RETRIES};
+use crate::AwsProvider;
+use crate::account::ec2_tags;
+use crate::class::Lookup;
+use crate::error::{SdkResult, answer_of, chain};
+
+/// Stands in for a NodePool in the tags that the IAM policy asks for. No pool can have this name.
+const POOL: &str = "tenon_dry_run";
+const WOULD_SUCCEED: &[&str] = &["DryRunOperation"];
+
+/// Only a denial is a problem. Any other refusal may be about the one instance type that is tried here.
+pub async fn check(provider: &AwsProvider, class: &EC2NodeClass) -> Result<Lookup<()>, Error> {
+    let launch_id = format!("dry-run-{}", jiff::Timestamp::now().as_nanosecond());
+    let mut request =
+        LaunchRequest { launch_id, count: 1, node_pool: POOL.to_owned(), ..LaunchRequest::default() };
+    request.requirements.add(labels::CAPACITY_TYPE, Requirement::one_of(["on-demand"]));
+    match Box::pin(rehearse(provider, class, &request)).await {
+        Err(error @ Error::Refused { operation, .. }) if is_denial(&error) => {
+            let message = format!("ec2:{operation} is denied: {}", chain(&error));
+            Ok(Err(Problem::new(format!("{operation}AuthCheckFailed"), message)))
+        }
+        Err(error @ (Error::Throttled { .. } | Error::Unavailable { .. })) => Err(error),
+        Err(error) => {
+            tracing::warn!(class = class.metadata.name, error = chain(&error), "a dry run was inconclusive");
+            Ok(Ok(()))
+        }
+        Ok(()) => Ok(Ok(())),
+    }
+}
+
+fn is_denial(error: &Error) -> bool {
+    answer_of(error).is_some_and(|answer| answer.code == "UnauthorizedOperation")
+}
+
+async fn rehearse(
+    provider: &AwsProvider,
+    class: &EC2NodeClass,
+    request: &LaunchRequest,
+) -> Result<(), Error> {
+    let (cluster, inventory) = tokio::try_join!(provider.cluster(), provider.market.inventory())?;
+    let launch = Launch::new(provider, class, &cluster, &inventory, request).await?;
+    let prices = provider.market.prices().await?;
+    let catalog = launch.catalog(&prices);
+    let mut choice = launch.choose(&catalog, &launch.status)?;
+    choice.pools.truncate(1);
+    let fleet = launch.fleet(choice)?;
+    for template in fleet.templates.values() {
+        provider.templates.ensure(template).await?;
+        let backoff = ExponentialBuilder::new().with_max_times(MISSING_TEMPLATE_RETRIES);
+        let outcome = (|| ask(provider, &fleet, template)).retry(backoff).when(is_missing_template).await;
+        // The hourly sweep deletes a template that is left behind.
+        if let Err(error) = provider.templates.delete_named(&template.name).await {
+            tracing::warn!(error = chain(&error), "a dry run's launch template was not deleted");
+        }
+        outcome?;
+    }
+    Ok(())
+}
+
+/// A fleet launches with the caller's permission for `RunInstances`, which its own dry run does not check.
+async fn ask(provider: &AwsProvider, fleet: &Fleet<'_>, template: &Template) -> Result<(), Error> {
+    let ec2 = &provider.account.ec2;
+    fleet.input().dry_run(true).send_with(ec2).await.tolerating("CreateFleet", WOULD_SUCCEED)?;
+
+    let tagged =
+        |kind| TagSpecification::builder().resource_type(kind).set_tags(Some(ec2_tags(&fleet.tags))).build();
+    let kinds = [ResourceType::Instance, ResourceType::Volume, ResourceType::NetworkInterface];
+    for pool in &fleet.choice.pools {
+        // With interfaces in the template, EC2 takes a subnet only on each of them.
+        let in_subnet = |interface: &TemplateInterface| {
+            InstanceNetworkInterfaceSpecification::builder()
+                .set_network_card_index(interface.network_card_index)
+                .set_device_index(interface.device_index)
+                .set_interface_type(interface.interface_type.clone())
+                .set_groups(interface.groups.clone())
+                .set_associate_public_ip_address(interface.associate_public_ip_address)
+                .subnet_id(pool.subnet_id)
+                .build()
+        };
+        let reference = LaunchTemplateSpecification::builder().launch_template_name(&template.name);
+        let request = ec2
+            .run_instances()
+            .dry_run(true)
+            .min_count(1)
+            .max_count(1)
+            .launch_template(reference.version("$Latest").build())
+            .instance_type(pool.instance_type.into())
+            .set_network_interfaces(Some(template.data.network_interfaces().iter().map(in_subnet).collect()))
+            .set_tag_specifications(Some(kinds.clone().map(tagged).into()));
+        request.send().await.tolerating("RunInstances", WOULD_SUCCEED)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,49 @@
+//! Answers that are kept for a while, each under its question.
+
+use std::collections::BTreeMap;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use tenon_provider::Error;
+use tokio::time::Instant;
+
+use crate::class::Lookup;
+
+pub struct Memo<T> {
+    lifetime: Duration,
+    entries: Mutex<BTreeMap<String, (Instant, T)>>,
+}
+
+impl<T: Clone> Memo<T> {
+    pub fn new(lifetime: Duration) -> Self {
+        Self { lifetime, entries: Mutex::default() }
+    }
+
+    pub fn get(&self, key: &str) -> Option<T> {
+        let entries = self.entries();
+        entries.get(key).filter(|(since, _)| since.elapsed() < self.lifetime).map(|(_, value)| value.clone())
+    }
+
+    pub fn put(&self, key: &str, value: T) {
+        let mut entries = self.entries();
+        entries.retain(|_, (since, _)| since.elapsed() < self.lifetime);
+        entries.insert(key.to_owned(), (Instant::now(), value));
+    }
+
+    /// A problem is not kept, so that its repair is noticed at once.
+    pub async fn look_up(
+        &self,
+        question: serde_json::Value,
+        fetch: impl Future<Output = Result<Lookup<T>, Error>>,
+    ) -> Result<Lookup<T>, Error> {
+        let key = question.to_string();
+        if let Some(known) = self.get(&key) {
+            return Ok(Ok(known));
+        }
+        Ok(fetch.await?.inspect(|found| self.put(&key, found.clone())))
+    }
+
+    fn entries(&self) -> MutexGuard<'_, BTreeMap<String, (Instant, T)>> {
+        self.entries.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
