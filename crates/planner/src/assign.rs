@@ -13,20 +13,13 @@ use crate::problem::{Cell, Problem};
 use crate::progress::{Progress, Request};
 use crate::rules::{Role, Roles, RuleKind};
 
-#[derive(Default)]
-pub struct Assignment<'a> {
-    /// The pods that need new nodes.
-    pub items: Vec<Item>,
-    /// The pods that have nowhere to go, with every preference given up.
-    pub stuck: Vec<Request<'a>>,
-}
-
 /// A request on its way through one stance.
 struct Attempt<'a> {
     request: Request<'a>,
     search: Search<'a>,
     targets: Vec<Target<'a>>,
-    host_roles: Roles,
+    /// On a new node, where a daemon may be all the company that an affinity asks for.
+    roles: Roles,
 }
 
 struct Target<'a> {
@@ -36,58 +29,85 @@ struct Target<'a> {
     price: f64,
 }
 
-/// `requests` come in the order in which they are to be served.
+/// `requests` come in the order in which they are to be served. Returns the pods that need new nodes.
 pub fn assign<'a>(
     problem: &mut Problem<'a>,
     progress: &mut Progress<'a>,
     requests: Vec<Request<'a>>,
-) -> Assignment<'a> {
-    let mut assignment = Assignment::default();
+) -> Vec<Item> {
+    let is_retry = requests.iter().any(|request| request.stance.is_resigned);
+    let affordable = is_retry.then(|| problem.affordable(&progress.ledger));
     let mut waiting: Vec<_> = requests.into_iter().map(|request| Attempt::new(problem, request)).collect();
-    while !waiting.is_empty() {
+    if let Some(affordable) = affordable {
+        waiting.iter_mut().for_each(|attempt| attempt.keep_sure_targets(problem, progress, affordable));
+    }
+
+    let mut items = Vec::new();
+    loop {
         // A pod that its rules keep out now may get in once others are placed.
         let mut advanced = false;
         for attempt in &mut waiting {
-            advanced |= attempt.advance(problem, progress, &mut assignment.items);
+            advanced |= attempt.advance(problem, progress, &mut items);
         }
         waiting.retain(|attempt| attempt.request.count > 0);
-        if !advanced {
-            waiting = relax(problem, waiting, &mut assignment.stuck);
+        if !advanced && !relax(problem, &mut waiting) {
+            waiting.iter().for_each(|stuck| progress.leave_out(stuck.request.demand, stuck.request.count));
+            return items;
         }
     }
-    assignment
 }
 
-/// Relaxes every request that can be, or else gives up on all.
-fn relax<'a>(
-    problem: &mut Problem<'a>,
-    mut waiting: Vec<Attempt<'a>>,
-    stuck: &mut Vec<Request<'a>>,
-) -> Vec<Attempt<'a>> {
+/// Relaxes every request that can be, and tells whether there was one.
+fn relax<'a>(problem: &mut Problem<'a>, waiting: &mut [Attempt<'a>]) -> bool {
     let mut relaxed = false;
-    for attempt in &mut waiting {
+    for attempt in waiting {
         if attempt.request.stance.relax() {
             *attempt = Attempt::new(problem, attempt.request.clone());
             relaxed = true;
         }
     }
-    if !relaxed {
-        stuck.extend(waiting.drain(..).map(|attempt| attempt.request));
-    }
-    waiting
+    relaxed
 }
 
 impl<'a> Attempt<'a> {
     fn new(problem: &mut Problem<'a>, request: Request<'a>) -> Self {
-        let (class, host_roles) = problem.launchable(request.demand, &request.stance);
+        let (class, roles) = problem.launchable(request.demand, &request.stance);
         let cells = problem.cells(request.demand, &request.stance, class);
         let target = |cell: Cell<'a>| {
             let offer =
                 &problem.offers.all[problem.classes.first_fit(cell.class, &problem.sizes[request.demand])?];
-            Some(Target { cell, weight: problem.offers.pools[offer.pool].weight, price: offer.price })
+            Some(Target { cell, weight: problem.offers.pools[offer.pool].weight, price: offer.rank })
         };
         let targets = cells.into_iter().filter_map(target).collect();
-        Self { request, search: Search::default(), targets, host_roles }
+        Self { request, search: Search::default(), targets, roles }
+    }
+
+    /// Drops the targets that packing would refuse. That takes time, so only a retry does it.
+    fn keep_sure_targets(&mut self, problem: &mut Problem<'a>, progress: &Progress<'a>, affordable: ClassId) {
+        let (mut with_room, mut launchable) = (Vec::new(), Vec::new());
+        for mut target in std::mem::take(&mut self.targets) {
+            let one = self.item(target.cell.class, 1);
+            if progress.drafts.iter().any(|draft| draft.headroom(problem, &one) > 0) {
+                with_room.push(target);
+                continue;
+            }
+            let Problem { classes, menus, sizes, .. } = problem;
+            let class = classes.both(target.cell.class, affordable);
+            if let Some((class, _)) = menus.holding(classes, class, &sizes[self.request.demand]) {
+                target.cell.class = class;
+                launchable.push(target);
+            }
+        }
+        let needs_company = self.roles.iter().any(|role| role.on_host && role.follows());
+        if with_room.is_empty() || !needs_company {
+            with_room.append(&mut launchable);
+        }
+        self.targets = with_room;
+    }
+
+    fn item(&self, class: ClassId, count: u32) -> Item {
+        let roles = self.roles.iter().filter(|role| role.on_host).copied().collect();
+        Item { pods: Pods { demand: self.request.demand, count }, class, roles }
     }
 
     /// Places as many pods as the rules allow now, and tells whether there were any.
@@ -109,10 +129,7 @@ impl<'a> Attempt<'a> {
             self.request.count -= count;
         }
 
-        let demand = self.request.demand;
-        let item =
-            |(class, count)| Item { pods: Pods { demand, count }, class, roles: self.host_roles.clone() };
-        items.extend(launches.into_iter().map(item));
+        items.extend(launches.into_iter().map(|(class, count)| self.item(class, count)));
         self.request.count < before
     }
 
@@ -124,7 +141,8 @@ impl<'a> Attempt<'a> {
 
     fn best_target(&self, progress: &Progress<'a>) -> Option<usize> {
         let domains = &progress.domains;
-        let parts = |index: usize| self.request.stance.wide_roles().zip(&self.targets[index].cell.domains);
+        let wide_roles = || self.roles.iter().filter(|role| !role.on_host);
+        let parts = |index: usize| wide_roles().zip(&self.targets[index].cell.domains);
         let rank = |index: usize| {
             let Target { weight, price, .. } = self.targets[index];
             let friction = |owned: bool| -> i64 {
@@ -163,7 +181,7 @@ impl<'a> Attempt<'a> {
                 seeds(role) && domains.friction(role, here) > domains.friction(role, there)
             }) || (room < *count && stance.roles.iter().any(|role| role.on_host && seeds(role)))
         });
-        if strands {
+        if strands && !stance.is_resigned {
             return false;
         }
 

@@ -1,28 +1,30 @@
 //! Finds, for each pool, the first need of a pod that it cannot meet.
 
+use std::collections::BTreeMap;
+
 use itertools::Itertools;
 use tenon_model::{MinValuesPolicy, Requirements};
 
 use crate::amounts::Axis;
-use crate::offers::{ClassId, OfferSet, Offers};
+use crate::offers::{ClassId, OfferId, OfferSet, Offers};
 use crate::problem::Problem;
 use crate::progress::{Progress, Request};
-use crate::rules::{Role, RuleKind};
+use crate::rules::{Role, Roles, RuleKind};
 use crate::{Obstacle, Reason};
 
-/// `bound_for` is the class of pods that were given domains, and then no node.
+/// `affordable` has the offers of which the plan leaves room for one more.
 pub fn explain<'a>(
     problem: &mut Problem<'a>,
     progress: &Progress<'a>,
     request: &Request<'a>,
-    bound_for: Option<ClassId>,
+    affordable: ClassId,
 ) -> Reason {
     let offers = problem.offers;
     let pools = offers.pools.iter().enumerate().map(|(index, pool)| {
         let left = offers.of_pools(|other, _| other == index);
-        let mut inquiry = Inquiry { problem, progress, request, pool: index, left };
-        let obstacle = inquiry.run(bound_for).err().unwrap_or_else(|| inquiry.last_resort());
-        (pool.name.clone(), obstacle)
+        let roles = request.stance.roles.clone();
+        let mut inquiry = Inquiry { problem, progress, request, affordable, pool: index, roles, left };
+        (pool.name.clone(), inquiry.run().err().unwrap_or(Obstacle::NextPlan))
     });
     Reason { pools: pools.collect() }
 }
@@ -31,13 +33,17 @@ struct Inquiry<'a, 'i> {
     problem: &'i mut Problem<'a>,
     progress: &'i Progress<'a>,
     request: &'i Request<'a>,
+    affordable: ClassId,
     pool: usize,
+    /// On a new node of the pool.
+    roles: Roles,
     /// The pool's offers that have passed every check so far.
     left: OfferSet,
 }
 
 impl<'a> Inquiry<'a, '_> {
-    fn run(&mut self, bound_for: Option<ClassId>) -> Result<(), Obstacle> {
+    /// What only a change to the manifests can mend comes first.
+    fn run(&mut self) -> Result<(), Obstacle> {
         let offers = self.problem.offers;
         let shape = self.request.stance.shape;
         if let Some(taint) = shape.forbidding_taint(&offers.pools[self.pool].taints) {
@@ -48,22 +54,14 @@ impl<'a> Inquiry<'a, '_> {
         }
         self.check_terms(&shape.node_terms, false)?;
         self.check_terms(&shape.volume_terms, true)?;
-        for role in
-            self.request.stance.roles.iter().filter(|role| role.on_host && role.kind == RuleKind::Apart)
-        {
-            if let Some(suitable) = self.problem.beside_daemons(role) {
-                self.keep(&suitable, |_| Obstacle::Daemon)?;
-            }
-        }
+        self.check_daemons()?;
         self.check_size()?;
         self.keep(&offers.available, |left| sold_out(offers, left))?;
         self.check_ceilings()?;
-        match bound_for {
-            Some(class) => self.check_assigned(class)?,
-            None => self.check_domains()?,
-        }
+        self.check_domains()?;
         self.check_ceilings()?;
-        self.check_min_values()
+        self.check_min_values()?;
+        self.check_company()
     }
 
     /// Narrows what is left. If nothing would be, asks for the obstacle, given what was.
@@ -91,7 +89,7 @@ impl<'a> Inquiry<'a, '_> {
             self.keep(&meeting, |left| Obstacle::Label {
                 key: key.to_owned(),
                 wanted: requirement.to_string(),
-                offered: values(offers, left, key).into_iter().map(str::to_owned).collect(),
+                offered: values(offers, left.ones(), key).into_iter().map(str::to_owned).collect(),
                 for_volume,
             })?;
         }
@@ -119,72 +117,99 @@ impl<'a> Inquiry<'a, '_> {
         Ok(())
     }
 
-    fn check_ceilings(&mut self) -> Result<(), Obstacle> {
-        let (offers, ledger) = (self.problem.offers, &self.progress.ledger);
-        let refusal = |offer: usize| ledger.refusal(&ledger.charges(&offers.all[offer])).cloned();
-        if self.left.ones().any(|offer| refusal(offer).is_none()) {
-            return Ok(());
+    fn check_daemons(&mut self) -> Result<(), Obstacle> {
+        for (index, role) in self.request.stance.roles.iter().enumerate() {
+            let Some(suitable) = self.problem.beside_daemons(role) else { continue };
+            if role.kind == RuleKind::Apart {
+                self.keep(&suitable, |_| Obstacle::Daemon)?;
+            } else if !self.left.is_disjoint(&suitable) {
+                self.left.intersect_with(&suitable);
+                self.roles[index].owner = false;
+            }
         }
-        // An exhausted reservation is the least telling cause, and its offers come first.
-        let unreserved = self.left.ones().find(|&offer| offers.all[offer].offering.reservation.is_none());
-        unreserved
-            .or(self.left.minimum())
-            .and_then(refusal)
-            .map_or(Ok(()), |ceiling| Err(Obstacle::Ceiling(ceiling)))
+        Ok(())
     }
 
-    fn check_assigned(&mut self, class: ClassId) -> Result<(), Obstacle> {
-        let (assigned, obstacle) = (self.problem.classes[class].clone(), self.last_resort());
-        self.keep(&assigned, |_| obstacle)
+    fn check_ceilings(&self) -> Result<(), Obstacle> {
+        let is_closed = self.left.is_disjoint(&self.problem.classes[self.affordable]);
+        if is_closed { self.blame_ceiling() } else { Ok(()) }
+    }
+
+    /// The ceiling that refuses the cheapest of the offers that are left, if one refuses any.
+    fn blame_ceiling(&self) -> Result<(), Obstacle> {
+        let (all, ledger) = (&self.problem.offers.all, &self.progress.ledger);
+        let refused = self.left.difference(&self.problem.classes[self.affordable]);
+        // An exhausted reservation is the least telling cause, and its offers come first.
+        let offer = refused.min_by_key(|&offer| all[offer].offering.reservation.is_some());
+        let ceiling = offer.and_then(|offer| ledger.refusal(&ledger.charges(&all[offer])));
+        ceiling.map_or(Ok(()), |ceiling| Err(Obstacle::Ceiling(ceiling.clone())))
     }
 
     fn check_domains(&mut self) -> Result<(), Obstacle> {
-        let rules = self.problem.rules;
-        for role in self.request.stance.wide_roles() {
-            let mut admitted = self.problem.offers.none();
-            for &(domain, offers) in self.problem.partition(&rules[role.rule].scope).iter() {
+        let Problem { offers, rules, .. } = *self.problem;
+        for role in self.roles.clone().iter().filter(|role| !role.on_host) {
+            let scope = &rules[role.rule].scope;
+            let mut admitted = offers.none();
+            for &(domain, class) in self.problem.partition(scope).iter() {
                 if self.progress.domains.admits(role, domain) {
-                    admitted.union_with(&self.problem.classes[offers]);
+                    admitted.union_with(&self.problem.classes[class]);
                 }
             }
             let obstacle = self.broken_rule(role);
-            self.keep(&admitted, |_| obstacle)?;
+            self.keep(&admitted, |left| {
+                let lacking = |key: &&str| left.ones().all(|offer| offers.label(offer, key).is_none());
+                scope.keys().find(lacking).map_or(obstacle, |key| Obstacle::NoDomain { key: key.to_owned() })
+            })?;
         }
         Ok(())
     }
 
     fn check_min_values(&self) -> Result<(), Obstacle> {
-        let (offers, ledger) = (self.problem.offers, &self.progress.ledger);
-        let minimums = offers.pools[self.pool].requirements.iter();
-        for (key, needed) in minimums.filter_map(|(key, requirement)| Some((key, requirement.min_values?))) {
-            let found = values(offers, &self.left, key).len();
-            if found < needed as usize && self.problem.snapshot.policy.min_values == MinValuesPolicy::Strict {
-                return Err(Obstacle::MinValues { key: key.to_owned(), needed, found });
-            }
-        }
-        // Enough types fit, so a claim that lists enough of them must be too large for what is left.
-        if self.request.stance.roles.iter().any(|role| role.on_host && role.follows()) {
+        let has_minimums = self.problem.offers.minimums(self.pool).next().is_some();
+        if !has_minimums || self.problem.snapshot.policy.min_values != MinValuesPolicy::Strict {
             return Ok(());
         }
-        let ceiling =
-            self.left.ones().find_map(|offer| ledger.refusal(&ledger.charges(&offers.all[offer])).cloned());
-        ceiling.map_or(Ok(()), |ceiling| Err(Obstacle::Ceiling(ceiling)))
+        if let Some(obstacle) = self.lack_of_values(&self.left) {
+            return Err(obstacle);
+        }
+        // Enough types fit, but a claim counts against limits as the largest that it lists.
+        match self.lack_of_values(&(&self.left & &self.problem.classes[self.affordable])) {
+            Some(_) => self.blame_ceiling(),
+            None => Ok(()),
+        }
     }
 
-    /// What is left when each check passes by itself: the pod's rules, or the pool's minimums, all at once.
-    fn last_resort(&self) -> Obstacle {
-        let stance = &self.request.stance;
-        let host_affinity = stance.roles.iter().find(|role| role.on_host && role.follows());
-        if let Some(role) = host_affinity.or(stance.wide_roles().next()).or(stance.roles.first()) {
-            return self.broken_rule(role);
-        }
-        let mut minimums = self.problem.offers.pools[self.pool].requirements.iter();
-        match minimums.find_map(|(key, requirement)| Some((key, requirement.min_values?))) {
-            Some((key, needed)) => {
-                Obstacle::MinValues { key: key.to_owned(), needed, found: needed as usize - 1 }
+    /// The nearest miss, if no claim that is drawn from these offers can meet every `minValues`.
+    fn lack_of_values(&self, set: &OfferSet) -> Option<Obstacle> {
+        let Problem { offers, rules, .. } = *self.problem;
+        let mut claims: BTreeMap<_, Vec<OfferId>> = BTreeMap::new();
+        for offer in set.ones() {
+            // A reservation needs no stand-ins.
+            if offers.all[offer].offering.reservation.is_some() {
+                if self.problem.classes[self.affordable][offer] {
+                    return None;
+                }
+                continue;
             }
-            None => sold_out(self.problem.offers, &self.left),
+            let wide_roles = self.roles.iter().filter(|role| !role.on_host);
+            let domains = wide_roles.map(|role| offers.domain(offer, &rules[role.rule].scope)).collect_vec();
+            claims.entry((offers.claim_site(offer), domains)).or_default().push(offer);
         }
+        let miss = |listed: &Vec<OfferId>| {
+            let found = |key| values(offers, listed.iter().copied(), key).len();
+            let mut counts = offers.minimums(self.pool).map(|(key, needed)| (key, needed, found(key)));
+            counts.find(|(_, needed, found)| found < needed)
+        };
+        let misses: Vec<_> = claims.values().map(miss).collect::<Option<_>>()?;
+        let (key, needed, found) = misses.into_iter().min_by_key(|(_, needed, found)| needed - found)?;
+        Some(Obstacle::MinValues { key: key.to_owned(), needed: needed as u32, found })
+    }
+
+    /// A new host has no pod to follow, so only the first pod of an affinity can have one to itself.
+    fn check_company(&self) -> Result<(), Obstacle> {
+        let mut following = self.roles.iter().filter(|role| role.on_host && role.follows());
+        let alone = following.find(|role| !self.progress.domains.may_seed(role));
+        alone.map_or(Ok(()), |role| Err(self.broken_rule(role)))
     }
 
     fn broken_rule(&self, role: &Role) -> Obstacle {
@@ -204,6 +229,6 @@ fn sold_out(offers: &Offers, wanted: &OfferSet) -> Obstacle {
     Obstacle::SoldOut { example: example.unwrap_or_default() }
 }
 
-fn values<'o>(offers: &'o Offers, set: &OfferSet, key: &str) -> Vec<&'o str> {
-    set.ones().filter_map(|offer| offers.label(offer, key)).sorted_unstable().dedup().collect()
+fn values<'o>(offers: &'o Offers, set: impl Iterator<Item = OfferId>, key: &str) -> Vec<&'o str> {
+    set.filter_map(|offer| offers.label(offer, key)).sorted_unstable().dedup().collect()
 }

@@ -4,7 +4,7 @@ use tenon_model::{Node, NodePhase, Resources, Snapshot, VolumeCounts};
 
 use crate::amounts::Amounts;
 use crate::problem::{Place, Problem};
-use crate::rules::{Domains, Role, RuleKind, Tally};
+use crate::rules::{Domains, Role, RuleKind, Tally, runs_on};
 use crate::stance::Stance;
 
 #[derive(Clone)]
@@ -138,17 +138,15 @@ impl Host {
 
         let mut awaited = Resources::default();
         for (daemon, roles) in snapshot.daemons.iter().zip(&rules.daemons) {
-            if daemon.forbidding_taint(&node.taints).is_some() || !daemon.selects_node(|key| node.label(key))
-            {
+            if !runs_on(daemon, node) {
                 continue;
             }
             if daemon.requests.iter().all(|(name, _)| node.allocatable.get(name) != 0) {
                 awaited += &daemon.requests;
             }
-            if node.phase == NodePhase::Starting {
-                let lasting = roles.iter().filter(|role| !matches!(role.kind, RuleKind::Spread { .. }));
-                lasting.for_each(|role| tally.add(&[*role], 1));
-            }
+            // Its pod may be among the residents already. Only a spread would mind counting it twice.
+            let lasting = roles.iter().filter(|role| !matches!(role.kind, RuleKind::Spread { .. }));
+            lasting.for_each(|role| tally.add(&[*role], 1));
         }
         awaited -= &node.daemon_requested;
 

@@ -6,7 +6,7 @@
 //! 3. `pack` chooses each new node's type and contents together, by price.
 //! 4. `launch` adds fallback types and picks zones, and `explain` says why the rest got nothing.
 //!
-//! `provision` runs these steps, and goes back when a limit refuses pods that others relied on.
+//! `provision` runs these steps. `serve` repeats the middle two where they leave pods out.
 
 mod amounts;
 mod assign;
@@ -23,6 +23,7 @@ mod progress;
 mod provision;
 mod reason;
 mod rules;
+mod serve;
 mod stance;
 
 pub use offers::conflicting_overlays;

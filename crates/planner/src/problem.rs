@@ -9,9 +9,9 @@ use tenon_model::{Requirements, Snapshot, Toleration};
 
 use crate::amounts::{Amounts, Axes};
 use crate::ledger::Ledger;
-use crate::offers::{ClassId, Classes, OfferSet, Offers};
+use crate::offers::{ClassId, Classes, OfferId, OfferSet, Offers};
 use crate::pack::Menus;
-use crate::rules::{Domain, Role, Roles, RuleKind, Rules, Scope, Tally};
+use crate::rules::{Counts, Domain, Role, Roles, RuleKind, Rules, Scope};
 use crate::stance::Stance;
 
 /// The offers of a class that lie in one domain of each of a pod's wide rules.
@@ -77,10 +77,10 @@ impl<'a> Problem<'a> {
         }
     }
 
-    /// The offers that the pod may be launched on, and its roles on such a new host.
+    /// The offers that the pod may be launched on, and its roles on such a node.
     pub fn launchable(&mut self, demand: usize, stance: &Stance<'a>) -> (ClassId, Roles) {
         let mut class = self.wished_for(stance);
-        let mut roles: Roles = stance.roles.iter().filter(|role| role.on_host).copied().collect();
+        let mut roles = stance.roles.clone();
         for role in &mut roles {
             let Some(mut suitable) = self.beside_daemons(role) else { continue };
             suitable.intersect_with(&self.classes[class]);
@@ -91,12 +91,22 @@ impl<'a> Problem<'a> {
             // On these offers a daemon is the company that the affinity asks for.
             role.owner &= role.kind != RuleKind::Together;
         }
+        // Pods that must share a host have to accept the type that any one of them needs.
+        let shares_host = |role: &Role| role.on_host && role.required && role.kind == RuleKind::Together;
+        if stance.is_resigned || roles.iter().any(shares_host) {
+            return (class, roles);
+        }
         let size = &self.sizes[demand];
         let class = *self
             .by_size
             .entry((class, size))
             .or_insert_with(|| self.classes.sparing_specialised(class, size));
         (class, roles)
+    }
+
+    /// The offers of which the ledger allows one more.
+    pub fn affordable(&mut self, ledger: &Ledger) -> ClassId {
+        self.classes.intern(self.offers.select(|offer| ledger.affords(&ledger.charges(offer))))
     }
 
     fn wished_for(&mut self, stance: &Stance<'a>) -> ClassId {
@@ -129,13 +139,18 @@ impl<'a> Problem<'a> {
         if !involved || !(role.kind == RuleKind::Apart || role.follows()) {
             return None;
         }
-        Some(self.offers.select(|offer| {
-            let mut tally = Tally::default();
-            for &daemon in &offer.machine.daemons {
-                tally.add(&self.rules.daemons[daemon], 1);
+        let suits = |&offer: &OfferId| {
+            let mut counts = Counts::default();
+            if self.offers.domain(offer, &self.rules[role.rule].scope).is_some() {
+                let daemons = self.offers.all[offer].machine.daemons.iter();
+                let parts = daemons.flat_map(|&daemon| &self.rules.daemons[daemon]);
+                parts.filter(|part| part.rule == role.rule).for_each(|part| counts.add(part, 1));
             }
-            tally.headroom_for(role) > 0
-        }))
+            if role.follows() { counts.members > 0 } else { !counts.repels(role) }
+        };
+        let mut suitable = self.offers.none();
+        suitable.extend((0..self.offers.all.len()).filter(suits));
+        Some(suitable)
     }
 
     /// Splits a class by the domains of the pod's wide rules, and keeps the parts that hold the pod.
@@ -161,9 +176,8 @@ impl<'a> Problem<'a> {
         let offers = self.offers;
         let partition = self.partitions.entry(scope).or_insert_with(|| {
             let mut sets: IndexMap<Domain, OfferSet> = IndexMap::new();
-            for (id, offer) in offers.all.iter().enumerate() {
-                let domain = scope.domain_of(|key| offers.label(id, key), &offers.pools[offer.pool].taints);
-                sets.entry(domain).or_insert_with(|| offers.none()).insert(id);
+            for offer in 0..offers.all.len() {
+                sets.entry(offers.domain(offer, scope)).or_insert_with(|| offers.none()).insert(offer);
             }
             sets.sort_keys();
             sets.into_iter().map(|(domain, set)| (domain, self.classes.intern(set))).collect()

@@ -1,8 +1,9 @@
 //! A plan in the making.
 
+use std::collections::BTreeMap;
+
 use indexmap::IndexMap;
 
-use crate::Unschedulable;
 use crate::hosts::Hosts;
 use crate::ledger::Ledger;
 use crate::pack::Draft;
@@ -17,6 +18,13 @@ pub struct Request<'a> {
     pub stance: Stance<'a>,
 }
 
+impl Request<'_> {
+    /// Some of these pods, ready to take whatever they can get.
+    pub fn resigned(&self, count: u32) -> Self {
+        Self { demand: self.demand, count, stance: self.stance.resigned() }
+    }
+}
+
 /// All that placing pods changes. A clone is a point to go back to.
 #[derive(Clone)]
 pub struct Progress<'a> {
@@ -26,5 +34,12 @@ pub struct Progress<'a> {
     pub drafts: Vec<Draft>,
     /// Pod counts by node and demand.
     pub placed: IndexMap<(usize, usize), u32>,
-    pub unschedulable: Vec<Unschedulable>,
+    /// The pods that were left out, by demand.
+    pub unserved: BTreeMap<usize, u32>,
+}
+
+impl Progress<'_> {
+    pub fn leave_out(&mut self, demand: usize, count: u32) {
+        *self.unserved.entry(demand).or_default() += count;
+    }
 }

@@ -1,26 +1,23 @@
-//! The steps of a plan, and what is tried again when a step comes up short.
+//! The steps of a plan.
+
+use std::collections::BTreeMap;
 
 use indexmap::IndexMap;
-use itertools::Itertools;
 use tenon_model::{Resources, Snapshot, TaintEffect};
 
 use crate::amounts::Axes;
-use crate::assign::assign;
 use crate::explain::explain;
 use crate::hosts::Hosts;
 use crate::launch::{Settled, settle};
 use crate::ledger::Ledger;
-use crate::offers::{ClassId, Offers};
-use crate::order::{precedence, serving_order};
-use crate::pack::pack;
+use crate::offers::Offers;
+use crate::order::serving_order;
 use crate::problem::Problem;
 use crate::progress::{Progress, Request};
 use crate::rules::{Domains, RuleId, RuleKind, Rules};
+use crate::serve::serve;
 use crate::stance::Stance;
 use crate::{Placement, Plan, Pods, Unschedulable};
-
-/// After this many trims of a wave, each further one at least halves what it trims, which bounds the work.
-const GENTLE_TRIMS: usize = 6;
 
 /// Finds the cheapest nodes for the snapshot's demands. The same snapshot gives the same plan.
 pub fn plan(snapshot: &Snapshot) -> Plan {
@@ -44,24 +41,44 @@ pub fn plan(snapshot: &Snapshot) -> Plan {
         ledger,
         drafts: Vec::new(),
         placed: IndexMap::new(),
-        unschedulable: Vec::new(),
+        unserved: BTreeMap::new(),
     };
     let spreads = introduce_domains(problem, &requests, &mut start.domains);
 
     loop {
-        let Progress { ledger, drafts, placed, mut unschedulable, .. } = serve(problem, &start, &requests);
-        let settled = settle(problem, ledger, drafts);
-        if include_new_domains(problem, &spreads, &settled, &mut start.domains) {
+        let mut progress = serve(problem, &start, &requests);
+        let settled = settle(problem, progress.ledger.clone(), std::mem::take(&mut progress.drafts));
+        if include_new_domains(problem, &spreads, &settled, &mut start.domains)
+            | include_new_daemons(problem, &settled, &mut start.domains)
+        {
             continue;
         }
-        let placement = |((node, demand), count)| Placement { node, pods: Pods { demand, count } };
-        unschedulable.sort_by_key(|refused| refused.pods.demand);
+        let placement = |(&(node, demand), &count)| Placement { node, pods: Pods { demand, count } };
         return Plan {
             nodes: settled.into_iter().map(|settled| settled.node).collect(),
-            placed: placed.into_iter().map(placement).collect(),
-            unschedulable,
+            placed: progress.placed.iter().map(placement).collect(),
+            unschedulable: refusals(problem, &progress, &requests),
         };
     }
+}
+
+fn refusals<'a>(
+    problem: &mut Problem<'a>,
+    progress: &Progress<'a>,
+    requests: &[Request<'a>],
+) -> Vec<Unschedulable> {
+    if progress.unserved.is_empty() {
+        return Vec::new();
+    }
+    let affordable = problem.affordable(&progress.ledger);
+    let mut refusals = Vec::new();
+    for request in requests {
+        let Some(&count) = progress.unserved.get(&request.demand) else { continue };
+        let reason = explain(problem, progress, &request.resigned(count), affordable);
+        refusals.push(Unschedulable { pods: Pods { demand: request.demand, count }, reason });
+    }
+    refusals.sort_by_key(|refused| refused.pods.demand);
+    refusals
 }
 
 fn planned_requests(requests: &Resources, snapshot: &Snapshot) -> Resources {
@@ -137,80 +154,16 @@ fn include_new_domains<'a>(
     found
 }
 
-/// Packs all pods together, which is cheapest, unless that leaves some out: then one precedence at a time.
-fn serve<'a>(problem: &mut Problem<'a>, start: &Progress<'a>, requests: &[Request<'a>]) -> Progress<'a> {
-    let demands = &problem.snapshot.demands;
-    let waves = requests.iter().cloned().into_group_map_by(|request| precedence(&demands[request.demand]));
-    if waves.len() > 1 {
-        let together = Trial::run(problem, start, requests);
-        if together.unpacked.is_empty() {
-            return together.progress;
+/// A new node brings its daemons into its domains, where they may repel pods. Tells whether one is new there.
+fn include_new_daemons<'a>(problem: &Problem<'a>, settled: &[Settled], domains: &mut Domains<'a>) -> bool {
+    let Problem { offers, rules, .. } = *problem;
+    let mut found = false;
+    for settled in settled {
+        let offer = &offers.all[settled.offer];
+        let roles = offer.machine.daemons.iter().flat_map(|&daemon| &rules.daemons[daemon]);
+        for role in roles.filter(|role| !role.on_host && role.kind == RuleKind::Apart) {
+            found |= domains.expect_daemon(role, offers.domain(settled.offer, &rules[role.rule].scope));
         }
     }
-    let waves = waves.into_iter().sorted_by_key(|(precedence, _)| *precedence);
-    waves.fold(start.clone(), |progress, (_, wave)| serve_wave(problem, &progress, wave))
-}
-
-/// Domains are assigned before nodes are packed. If a limit then refuses some pods, the others' spreads and
-/// affinities may rest on them, so the wave is run again with less to place.
-fn serve_wave<'a>(
-    problem: &mut Problem<'a>,
-    start: &Progress<'a>,
-    mut requests: Vec<Request<'a>>,
-) -> Progress<'a> {
-    let mut trimmed = Vec::new();
-    let mut trims = 0;
-    loop {
-        let Trial { mut progress, unpacked } = Trial::run(problem, start, &requests);
-        let mut relaxed = false;
-        for request in requests.iter_mut().filter(|request| unpacked.contains_key(&request.demand)) {
-            relaxed |= request.stance.relax();
-        }
-        if relaxed {
-            continue;
-        }
-
-        let already_trimmed = trimmed.len();
-        let mut refused = Vec::new();
-        for request in &mut requests {
-            let Some(&(count, class)) = unpacked.get(&request.demand) else { continue };
-            let reason = explain(problem, &progress, request, Some(class));
-            if request.stance.wide_roles().next().is_none() {
-                refused.push(Unschedulable { pods: Pods { demand: request.demand, count }, reason });
-                continue;
-            }
-            let count = if trims < GENTLE_TRIMS { count } else { count.max(request.count.div_ceil(2)) };
-            request.count -= count;
-            trimmed.push(Unschedulable { pods: Pods { demand: request.demand, count }, reason });
-        }
-        if trimmed.len() == already_trimmed {
-            progress.unschedulable.extend(trimmed.into_iter().chain(refused));
-            return progress;
-        }
-        trims += 1;
-    }
-}
-
-struct Trial<'a> {
-    progress: Progress<'a>,
-    /// By demand: how many pods had their domains and got no node, and the offers that some were bound for.
-    unpacked: IndexMap<usize, (u32, ClassId)>,
-}
-
-impl<'a> Trial<'a> {
-    fn run(problem: &mut Problem<'a>, start: &Progress<'a>, requests: &[Request<'a>]) -> Self {
-        let mut progress = start.clone();
-        let assignment = assign(problem, &mut progress, requests.to_vec());
-        let mut unpacked = IndexMap::new();
-        for item in pack(problem, &mut progress, assignment.items) {
-            unpacked.entry(item.pods.demand).or_insert((0, item.class)).0 += item.pods.count;
-        }
-        for request in &assignment.stuck {
-            let reason = explain(problem, &progress, request, None);
-            progress
-                .unschedulable
-                .push(Unschedulable { pods: Pods { demand: request.demand, count: request.count }, reason });
-        }
-        Self { progress, unpacked }
-    }
+    found
 }

@@ -48,6 +48,10 @@ pub enum Obstacle {
         found: usize,
     },
     Ceiling(Ceiling),
+    /// The pool's nodes lack a topology key of the pod's spread or affinity.
+    NoDomain {
+        key: String,
+    },
     Spread {
         key: String,
     },
@@ -57,6 +61,8 @@ pub enum Obstacle {
     AntiAffinity {
         key: String,
     },
+    /// Nothing: the plan ran out of retries, or its other pods took the place each time.
+    NextPlan,
 }
 
 /// A bound that one more node would break.
@@ -74,11 +80,16 @@ impl Reason {
     /// Whether only a change to the pools, their catalogs, overlays, DaemonSets or unavailable offerings can
     /// help. If not, nodes and pods that come and go can too.
     pub fn is_structural(&self) -> bool {
-        use Obstacle::{Affinity, AntiAffinity, Ceiling, MinValues, Spread};
+        use Obstacle::{Affinity, AntiAffinity, Ceiling, MinValues, NextPlan, Spread};
         let passing = |obstacle: &Obstacle| {
             matches!(
                 obstacle,
-                Ceiling(_) | MinValues { .. } | Spread { .. } | Affinity { .. } | AntiAffinity { .. }
+                NextPlan
+                    | Ceiling(_)
+                    | MinValues { .. }
+                    | Spread { .. }
+                    | Affinity { .. }
+                    | AntiAffinity { .. }
             )
         };
         !self.pools.iter().any(|(_, obstacle)| passing(obstacle))
@@ -134,6 +145,7 @@ impl fmt::Display for Obstacle {
                 write!(f, "minValues asks for {needed} values of {key}, the pod leaves {found}")
             }
             Self::Ceiling(ceiling) => ceiling.fmt(f),
+            Self::NoDomain { key } => write!(f, "its nodes lack the topology key {key}"),
             Self::Spread { key } => {
                 write!(f, "no {key} that it offers keeps the topology spread within maxSkew")
             }
@@ -141,6 +153,7 @@ impl fmt::Display for Obstacle {
                 write!(f, "no {key} that it offers has both room and a pod that the affinity selects")
             }
             Self::AntiAffinity { key } => write!(f, "pod anti-affinity rules out every {key} that it offers"),
+            Self::NextPlan => f.write_str("it can take the pod once the other planned pods have their nodes"),
         }
     }
 }

@@ -19,6 +19,8 @@ enum Preference<'a> {
 pub struct Stance<'a> {
     pub shape: &'a Shape,
     pub roles: Roles,
+    /// The pod was left out once, and now takes any place that its hard rules allow.
+    pub is_resigned: bool,
     /// The last is the first to go.
     preferences: Vec<Preference<'a>>,
 }
@@ -47,7 +49,7 @@ impl<'a> Stance<'a> {
         preferences.extend(spreads.filter_map(|spread| of_rule(Rule::spread(shape, spread))));
         preferences.reverse();
 
-        let mut stance = Self { shape, roles, preferences };
+        let mut stance = Self { shape, roles, is_resigned: false, preferences };
         if policy == PreferencePolicy::Ignore {
             while stance.relax() {}
         }
@@ -67,6 +69,12 @@ impl<'a> Stance<'a> {
             self.roles.retain(|role| role.owner || role.member);
         }
         dropped.is_some()
+    }
+
+    pub fn resigned(&self) -> Self {
+        let mut stance = Self { is_resigned: true, ..self.clone() };
+        while stance.relax() {}
+        stance
     }
 
     /// The heaviest preferred node term that is left.

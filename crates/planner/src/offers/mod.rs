@@ -10,11 +10,14 @@ use std::rc::Rc;
 
 use fixedbitset::FixedBitSet;
 use smallvec::SmallVec;
-use tenon_model::{InstanceType, Labels, Offering, Overlay, Pool, Requirement, Resources, Snapshot, labels};
+use tenon_model::{
+    CapacityType, InstanceType, Labels, Offering, Overlay, Pool, Requirement, Resources, Snapshot, labels,
+};
 
 pub use self::classes::{ClassId, Classes};
 pub use self::overlays::conflicting_overlays;
 use crate::amounts::{Amounts, Axes};
+use crate::rules::{Domain, Scope};
 
 pub type OfferId = usize;
 pub type OfferSet = FixedBitSet;
@@ -46,6 +49,8 @@ pub struct Offer<'a> {
     pub offering: &'a Offering,
     /// After overlays, and with the per-node price.
     pub price: f64,
+    /// The price with any penalty. Choices go by this, so "cheapest" means the lowest rank.
+    pub rank: f64,
     pub price_overlaid: bool,
     pub machine: Rc<Machine>,
 }
@@ -119,6 +124,29 @@ impl<'a> Offers<'a> {
     pub fn label(&self, offer: OfferId, key: &str) -> Option<&str> {
         let Offer { variant, instance_type, offering, .. } = self.all[offer];
         NewNode { variant_labels: &self.variants[variant].labels, instance_type, offering }.label(key)
+    }
+
+    pub fn domain(&self, offer: OfferId, scope: &Scope) -> Domain<'_> {
+        scope.domain_of(|key| self.label(offer, key), &self.pools[self.all[offer].pool].taints)
+    }
+
+    /// The pool's `minValues`, by key.
+    pub fn minimums(&self, pool: usize) -> impl Iterator<Item = (&'a str, usize)> + use<'a> {
+        let requirements = self.pools[pool].requirements.iter();
+        requirements.filter_map(|(key, requirement)| Some((key, requirement.min_values? as usize)))
+    }
+
+    /// Equal for the offers that one claim can list together to meet its pool's `minValues`.
+    pub fn claim_site(&self, offer: OfferId) -> (usize, Option<&'a str>, Option<CapacityType>) {
+        let Offer { pool, variant, offering, .. } = self.all[offer];
+        let keys = || self.minimums(pool).map(|(key, _)| key);
+        let any_zone = keys().any(|key| key == labels::ZONE || offering.labels.contains_key(key));
+        let any_capacity_type = keys().any(|key| key == labels::CAPACITY_TYPE);
+        (
+            variant,
+            (!any_zone).then_some(&offering.zone),
+            (!any_capacity_type).then_some(offering.capacity_type),
+        )
     }
 
     pub fn none(&self) -> OfferSet {
@@ -214,18 +242,22 @@ impl<'a> Builder<'a, '_> {
                 None => Rc::new(self.machine(instance_type, effect.capacity, daemons)),
             };
             let listed = effect.price.map_or(offering.price, |change| change.apply(offering.price));
+            let price = listed + self.snapshot.policy.node_price;
+            let penalties = self.snapshot.penalties.iter();
+            let penalties = penalties.filter(|penalty| penalty.scope.covers(&instance_type.name, offering));
             offers.push(Offer {
                 pool: pool_index,
                 variant,
                 instance_type,
                 offering,
-                price: listed + self.snapshot.policy.node_price,
+                price,
+                rank: price * (1.0 + penalties.map(|penalty| penalty.share).fold(0.0, f64::max)),
                 price_overlaid: effect.price.is_some(),
                 machine,
             });
         }
         offers.sort_by(|a, b| {
-            a.price.total_cmp(&b.price).then(a.offering.capacity_type.cmp(&b.offering.capacity_type))
+            a.rank.total_cmp(&b.rank).then(a.offering.capacity_type.cmp(&b.offering.capacity_type))
         });
         offers
     }

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use indexmap::IndexSet;
 use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
-use tenon_model::{MinValuesPolicy, labels};
+use tenon_model::MinValuesPolicy;
 
 use crate::amounts::Amounts;
 use crate::ledger::{Charges, Ledger};
@@ -101,7 +101,7 @@ impl<'a> Menus<'a> {
         let all = &self.offers.all;
         let mut choices: Vec<Rc<Choice>> = Vec::new();
         let mut short_of_values = FxHashSet::default();
-        for id in class.ones().sorted_by(|&a, &b| all[a].price.total_cmp(&all[b].price)) {
+        for id in class.ones().sorted_by(|&a, &b| all[a].rank.total_cmp(&all[b].rank)) {
             let offer = &all[id];
             let (mut room, mut charges) = (offer.machine.room.clone(), self.ledger.charges(offer));
             let beaten = |room: &Amounts, charges: &Charges| {
@@ -128,7 +128,7 @@ impl<'a> Menus<'a> {
                 choices.push(Rc::new(Choice {
                     offer: id,
                     companions,
-                    cost: offer.price + COST_OF_A_NODE,
+                    cost: offer.rank + COST_OF_A_NODE,
                     room,
                     charges,
                 }));
@@ -142,9 +142,7 @@ impl<'a> Menus<'a> {
     fn companions(&self, id: OfferId, class: &OfferSet) -> (Vec<OfferId>, bool) {
         let offers = self.offers;
         let offer = &offers.all[id];
-        let requirements = offers.pools[offer.pool].requirements.iter();
-        let minimums =
-            requirements.filter_map(|(key, requirement)| Some((key, requirement.min_values? as usize)));
+        let minimums = offers.minimums(offer.pool);
         let mut seen: Vec<_> = minimums
             .map(|(key, needed)| (key, needed, FxHashSet::from_iter(offers.label(id, key))))
             .collect();
@@ -153,15 +151,9 @@ impl<'a> Menus<'a> {
             return (Vec::new(), true);
         }
 
-        let any_zone =
-            seen.iter().any(|(key, ..)| *key == labels::ZONE || offer.offering.labels.contains_key(*key));
-        let any_capacity_type = seen.iter().any(|(key, ..)| *key == labels::CAPACITY_TYPE);
+        let site = offers.claim_site(id);
         let peers = offers.variants[offer.variant].offers.clone().filter(|&peer| {
-            let offering = offers.all[peer].offering;
-            class[peer]
-                && offering.reservation.is_none()
-                && (any_zone || offering.zone == offer.offering.zone)
-                && (any_capacity_type || offering.capacity_type == offer.offering.capacity_type)
+            class[peer] && offers.all[peer].offering.reservation.is_none() && offers.claim_site(peer) == site
         });
 
         let mut companions = Vec::new();

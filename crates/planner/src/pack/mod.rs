@@ -66,7 +66,7 @@ impl Draft {
         item.pods.count -= count;
     }
 
-    fn headroom(&self, problem: &Problem, item: &Item) -> u32 {
+    pub fn headroom(&self, problem: &Problem, item: &Item) -> u32 {
         let (size, free) = (&problem.sizes[item.pods.demand], self.choice.room.minus(&self.load));
         if !size.fits_in(&free) || !self.choice.suits(&problem.classes[item.class]) {
             return 0;

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use tenon_model::{NodePhase, Snapshot};
 
 use super::tally::Counts;
-use super::{Role, RuleId, RuleKind, Rules};
+use super::{Role, RuleId, RuleKind, Rules, runs_on};
 
 /// A value of a rule's topology key, or `None` on a node that the rule does not count.
 pub type Domain<'a> = Option<&'a str>;
@@ -24,6 +24,8 @@ struct RuleState<'a> {
     /// For a spread, exactly the domains that kube-scheduler will weigh.
     domains: BTreeMap<&'a str, Occupancy>,
     has_members: bool,
+    /// One of several affinity terms. A member in a domain of any of them lets no pod be the first.
+    is_joint: bool,
 }
 
 /// Where each rule's owners and members are.
@@ -37,11 +39,13 @@ pub struct Domains<'a> {
 impl<'a> Domains<'a> {
     /// Counts the pods that already have a place.
     pub fn new(snapshot: &'a Snapshot, rules: &Rules<'a>) -> Self {
+        let state = |rule| RuleState { is_joint: rules[rule].is_joint(), ..RuleState::default() };
         let mut domains =
-            Self { rules: vec![RuleState::default(); rules.len()], assigned: FxHashMap::default() };
+            Self { rules: (0..rules.len()).map(state).collect(), assigned: FxHashMap::default() };
         let pending = || rules.pending.iter().flatten();
         if pending().any(|role| !role.on_host || role.follows()) {
             domains.count_residents(snapshot, rules);
+            domains.count_daemons(snapshot, rules);
         }
 
         let mut by_scope = FxHashMap::default();
@@ -71,6 +75,27 @@ impl<'a> Domains<'a> {
                 }
             }
         }
+    }
+
+    fn count_daemons(&mut self, snapshot: &'a Snapshot, rules: &Rules<'a>) {
+        for (daemon, roles) in snapshot.daemons.iter().zip(&rules.daemons) {
+            for role in roles.iter().filter(|role| !matches!(role.kind, RuleKind::Spread { .. })) {
+                let staying = snapshot.nodes.iter().filter(|node| node.phase != NodePhase::Leaving);
+                for node in staying.filter(|node| runs_on(daemon, node)) {
+                    let domain = rules[role.rule].scope.domain_of(|key| node.label(key), &node.taints);
+                    self.count(role, domain, 1);
+                }
+            }
+        }
+    }
+
+    /// Counts a daemon in a domain of an anti-affinity, and tells whether it is the first there.
+    pub fn expect_daemon(&mut self, role: &Role, domain: Domain<'a>) -> bool {
+        let Some(domain) = domain else { return false };
+        let counts = &mut self.rules[role.rule].domains.entry(domain).or_default().counts;
+        let is_new = (role.member && counts.members == 0) || (role.owner && counts.owners == 0);
+        counts.add(role, 1);
+        is_new
     }
 
     /// Makes a domain known to the rule, and tells whether it was new.
@@ -114,8 +139,9 @@ impl<'a> Domains<'a> {
             RuleKind::Spread { .. } => counts.members.into(),
             RuleKind::Together if counts.members == 0 => -i64::from(suitors),
             RuleKind::Together => 0,
-            // Owners that gather leave the other domains to the pods which they repel.
-            RuleKind::Apart => i64::from(role.owner && counts.owners == 0),
+            // Each side gathers, to leave the other domains to the pods which it repels.
+            RuleKind::Apart if role.owner => i64::from(counts.owners == 0),
+            RuleKind::Apart => i64::from(role.required && counts.members == 0 && suitors > 0),
         }
     }
 
@@ -139,10 +165,9 @@ impl<'a> Domains<'a> {
     }
 
     fn count(&mut self, role: &Role, domain: Domain<'a>, count: u32) {
-        let Some(domain) = domain else { return };
         let state = &mut self.rules[role.rule];
-        state.has_members |= role.member;
-        if !role.on_host {
+        state.has_members |= role.member && (domain.is_some() || state.is_joint);
+        if let Some(domain) = domain.filter(|_| !role.on_host) {
             state.domains.entry(domain).or_default().counts.add(role, count);
         }
     }

@@ -13,10 +13,10 @@ use smallvec::SmallVec;
 use tenon_model::{
     AffinityTerm, HostPort, PodSelector, Requirements, Shape, Snapshot, Spread, Taint, TaintEffect,
 };
-use tenon_model::{Toleration, labels};
+use tenon_model::{Node, Toleration, labels};
 
 pub use self::domains::{Domain, Domains};
-pub use self::tally::Tally;
+pub use self::tally::{Counts, Tally};
 
 pub type RuleId = usize;
 
@@ -55,6 +55,11 @@ pub struct Scope<'a> {
 impl Scope<'_> {
     pub fn is_host(&self) -> bool {
         self.key == labels::HOSTNAME
+    }
+
+    /// The labels that a node must have to be counted.
+    pub fn keys(&self) -> impl Iterator<Item = &str> {
+        [self.key].into_iter().chain(self.other_keys.iter().copied())
     }
 
     pub fn domain_of<'n>(&self, label: impl Fn(&str) -> Option<&'n str>, taints: &[Taint]) -> Domain<'n> {
@@ -122,6 +127,10 @@ impl<'a> Rule<'a> {
         shape.anti_affinity.iter().filter(|term| term.weight.is_none()).map(Self::apart)
     }
 
+    fn is_joint(&self) -> bool {
+        matches!(&self.members, Members::MatchingAll(selectors) if selectors.len() > 1)
+    }
+
     /// Label pairs of which every member has one, if the selector names any.
     fn telltale_labels(&self) -> Option<Vec<(&'a str, &'a str)>> {
         let Members::MatchingAll(selectors) = &self.members else { return None };
@@ -131,6 +140,11 @@ impl<'a> Rule<'a> {
             listed.find_map(|(key, requirement)| Some((key, requirement.listed_values()?)))?;
         Some(values.iter().map(|value| (key, value.as_str())).collect())
     }
+}
+
+/// Whether the node has a pod of the daemon, or is due to get one.
+pub fn runs_on(daemon: &Shape, node: &Node) -> bool {
+    daemon.forbidding_taint(&node.taints).is_none() && daemon.selects_node(|key| node.label(key))
 }
 
 /// The part that a pod plays in one rule.

@@ -1,0 +1,7 @@
+//! The planner on hand-built snapshots, for what manifests and the built-in catalog cannot express.
+
+mod build;
+mod capacity;
+mod penalties;
+mod reasons;
+mod rules;
