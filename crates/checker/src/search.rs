@@ -10,15 +10,16 @@ use crate::catalog::{Catalog, ZONES, is_machine_label};
 use crate::fault::{Fault, Rule};
 use crate::host::Host;
 use crate::input::{Input, PodId, Pool};
-use crate::matching::{CAPACITY_TYPE, Labels, ZONE};
+use crate::matching::{CAPACITY_TYPE, HOSTNAME, Labels, ZONE};
 use crate::plan::Plan;
+use crate::pod::Pod;
 use crate::{launch, topology};
 
 const CANDIDATE: &str = "one more node";
 
 pub fn needless_refusals(catalog: &Catalog, input: &Input, plan: &Plan, hosts: &[Host]) -> Vec<Fault> {
     let refused = plan.unschedulable.iter().filter_map(|each| Some((*input.pending.get(&each.pod)?, each)));
-    let refused: BTreeMap<_, _> = refused.collect();
+    let refused: BTreeMap<_, _> = refused.filter(|(pod, _)| is_decidable(&input.pods[*pod])).collect();
     if refused.is_empty() {
         return Vec::new();
     }
@@ -36,6 +37,12 @@ pub fn needless_refusals(catalog: &Catalog, input: &Input, plan: &Plan, hosts: &
         Some(format!("{} fits on {place}, but was told: {}", refused.pod, refused.reason))
     });
     needless.map(|message| Rule::NeedlessRefusal.broken(message)).collect()
+}
+
+/// A spread may count a domain that has no node yet, since the next launch could be there. So no verdict is
+/// given on a pod that its affinity keeps out of such a domain.
+fn is_decidable(pod: &Pod) -> bool {
+    pod.affinity().is_empty() || pod.spreads().next().is_none()
 }
 
 /// Every way to give the pool's own keys their listed values.
@@ -75,6 +82,10 @@ struct Search<'a> {
 
 impl<'a> Search<'a> {
     fn on_existing_node(&self, pod: PodId) -> Option<String> {
+        // A spread over hosts may reckon with an empty one that has yet to join.
+        if self.input.pods[pod].spreads().any(|spread| spread.topology_key == HOSTNAME) {
+            return None;
+        }
         let mut existing = self.hosts.iter().filter(|host| host.machine.is_none());
         existing.find(|host| self.holds(host, pod) && self.may_join(host, pod)).map(|host| host.name.clone())
     }
