@@ -1,0 +1,36 @@
+//! Pods move on to the next pool when the cloud refuses the first.
+
+use std::time::Duration;
+
+use tenon_e2e::{Cluster, DEFAULT_POOL, INFLATE};
+use tenon_loadtest::cloud::{CapacityError, CapacityType, Refusal};
+
+const SPOT_POOL: &str = include_str!("../../fixtures/spot-pool.yaml");
+
+async fn all_pods_run_on_demand_despite(error: CapacityError, delay: Duration) {
+    let cluster = Cluster::start().await;
+    let spot = Some(CapacityType::Spot);
+    cluster.cloud().refuse_capacity(Refusal { capacity_type: spot, error, delay, ..Refusal::default() });
+    for manifest in [DEFAULT_POOL, SPOT_POOL, INFLATE] {
+        cluster.apply(manifest).await;
+    }
+    cluster.kubectl("wait nodepool --all --for=condition=Ready --timeout=5m").await;
+    let mut history = cluster.record::<tenon_crds::NodeClaim>().await;
+
+    cluster.scale("inflate", 100).await;
+    cluster.wait_until_running("inflate", 100).await;
+    let (on_demand, spot): (Vec<_>, Vec<_>) =
+        history.names().into_iter().partition(|name| name.starts_with("default-"));
+    assert!(!spot.is_empty(), "the heavier pool was never tried");
+    assert_eq!(cluster.instances().len(), on_demand.len());
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn pods_fall_back_to_on_demand_when_spot_is_sold_out_and_slow_to_say_so() {
+    all_pods_run_on_demand_despite(CapacityError::InsufficientInstanceCapacity, Duration::from_secs(3)).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn pods_fall_back_to_on_demand_when_the_spot_quota_is_used_up() {
+    all_pods_run_on_demand_despite(CapacityError::MaxSpotInstanceCountExceeded, Duration::ZERO).await;
+}

@@ -1,0 +1,68 @@
+//! Nothing is launched twice while nodes boot.
+
+use std::collections::BTreeSet;
+
+use anyhow::ensure;
+use kube::ResourceExt;
+use tenon_crds::NodeClaim;
+use tenon_e2e::{Cluster, DEFAULT_POOL, INFLATE, eventually, quick_settings};
+use tenon_loadtest::{SandboxSettings, Service};
+
+const PAIR: &str = include_str!("../../fixtures/same-zone-pair.yaml");
+
+async fn cluster_with_boots_of(range: &str) -> Cluster {
+    let cluster =
+        Cluster::start_with(SandboxSettings { boot_delay: range.parse().unwrap(), ..quick_settings() }).await;
+    cluster.apply(DEFAULT_POOL).await;
+    cluster
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_pod_that_needs_the_zone_of_one_whose_node_still_boots_gets_a_node_there() {
+    let cluster = cluster_with_boots_of("12s..15s").await;
+    let mut history = cluster.record::<NodeClaim>().await;
+    cluster.apply(PAIR).await;
+    eventually("the first two instances exist", async || Ok(ensure!(cluster.instances().len() >= 2))).await;
+
+    cluster.scale("pair", 3).await;
+    cluster.wait_until_running("pair", 3).await;
+    assert_eq!(history.names().len(), 3);
+    let zones: BTreeSet<_> = cluster.instances().iter().map(|instance| instance.zone.name).collect();
+    assert_eq!(zones.len(), 1, "{zones:?}");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_scheduler_that_takes_over_while_nodes_boot_launches_nothing_again() {
+    // Longer than the dead leader's Lease lasts.
+    let mut cluster = cluster_with_boots_of("30s..35s").await;
+    let mut history = cluster.record::<NodeClaim>().await;
+    cluster.apply(INFLATE).await;
+    cluster.scale("inflate", 60).await;
+    eventually("every pod has a seat", async || {
+        let pods = cluster.pods("inflate").await;
+        let tolerations = pods.iter().filter_map(|pod| pod.spec.as_ref()?.tolerations.as_ref()).flatten();
+        let seats = tolerations.filter(|toleration| toleration.key.as_deref() == Some("tenon.sh/reserved"));
+        let seated_on: Vec<_> = seats.filter_map(|seat| seat.value.clone()).collect();
+        ensure!(seated_on.len() == 60, "{} have one", seated_on.len());
+        ensure!(history.names() == seated_on.into_iter().collect(), "not every claim exists yet");
+        Ok(())
+    })
+    .await;
+    let claims = history.names();
+
+    cluster.restart(Service::Scheduler).unwrap();
+    cluster.wait_until_running("inflate", 60).await;
+    // A node for this pod shows that the new leader has planned.
+    cluster.apply(&PAIR.replace("replicas: 2", "replicas: 1")).await;
+    let newer = eventually("the new leader creates a claim", async || {
+        let mut newer = cluster.claims().await;
+        newer.retain(|claim| !claims.contains(&claim.name_any()));
+        ensure!(!newer.is_empty());
+        Ok(newer)
+    })
+    .await;
+    let seats: Vec<_> =
+        newer.iter().map(|claim| &claim.annotations()[tenon_crds::annotations::SEATS]).collect();
+    assert_eq!(seats, ["1"]);
+    assert_eq!(history.names().difference(&claims).filter(|name| **name != newer[0].name_any()).count(), 0);
+}
