@@ -273,6 +273,11 @@ fn only_the_pods_that_a_drain_will_move_need_a_new_place() {
 
     index.snapshot(Timestamp::from_second(3600).unwrap());
     assert_eq!(displaced(&index), ["plain", "protected", "stateful"]);
+
+    let interrupted = json!({"deletionTimestamp": DELETED, "annotations": {"tenon.sh/interrupted-at": NOW}});
+    index.apply(node("one", json!({"metadata": interrupted})).into());
+    index.snapshot(NOW);
+    assert_eq!(displaced(&index), ["guarded", "plain", "protected", "stateful"]);
 }
 
 #[test]
