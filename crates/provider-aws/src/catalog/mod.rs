@@ -138,7 +138,7 @@ impl<'a> NodeModel<'a> {
             let mut node = InstanceType { offerings, ..self.instance_type(machine) };
             let image = image_for(&node, images)?;
             self.apply_seen_memory(&mut node, machine, &image.id);
-            Some(node)
+            can_start_a_kubelet(&node).then_some(node)
         };
         let suitable = inventory.machines.values().filter(|machine| self.suits(machine));
         let instance_types =
@@ -220,6 +220,12 @@ fn offerings(machine: &Machine, subnet: &Subnet, prices: &Prices) -> Vec<Offerin
         })
     };
     sold.into_iter().filter(|&(_, is_sold)| is_sold).filter_map(priced).collect()
+}
+
+/// A kubelet exits if more is reserved than its machine has, so even pods that request nothing would not run.
+fn can_start_a_kubelet(node: &InstanceType) -> bool {
+    let left = &node.allocatable;
+    left.cpu > 0 && left.memory > 0 && left.ephemeral_storage > 0
 }
 
 pub fn zone_labels(subnet: &Subnet) -> Labels {

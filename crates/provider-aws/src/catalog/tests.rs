@@ -180,3 +180,10 @@ fn pods_with_their_own_security_groups_are_counted_low() {
         );
     }
 }
+
+#[test]
+fn a_type_with_less_than_the_class_reserves_is_not_offered() {
+    let fields = json!({"kubelet": {"systemReserved": {"memory": "200Mi"}}});
+    assert!(find(fields.clone(), "t3.nano").is_none());
+    assert!(find(fields, "t3.micro").is_some());
+}
