@@ -13,7 +13,7 @@ export AWS_REGION := us-east-1
 export AWS_ENDPOINT_URL := http://127.0.0.1:9
 export AWS_EC2_METADATA_DISABLED := true
 
-.PHONY: help build tools demo test test-crate bench bench-bill lint generate generator
+.PHONY: help build tools test-tools demo test test-crate bench bench-bill lint generate generator
 
 help:
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-12s %s\n", $$1, $$2 }' Makefile
@@ -24,13 +24,16 @@ build: ## Build tenon and tenon-loadtest
 tools: ## Install the Kubernetes binaries into .tools
 	@scripts/install-tools "$(CURDIR)/.tools"
 
+test-tools: ## Install those, and moto
+	@scripts/install-tools "$(CURDIR)/.tools" --moto
+
 demo: tools build ## Scale a Deployment from 0 to 500 pods in the sandbox
 	@"$(BIN)/tenon-loadtest" demo
 
-test: tools build ## Run every test, the end-to-end ones included
+test: test-tools build ## Run every test, the end-to-end ones included
 	cargo test $(WORKSPACE) --no-fail-fast
 
-test-crate: tools build ## Run one package's tests: CRATE=tenon-planner [FILTER=name]
+test-crate: test-tools build ## Run one package's tests: CRATE=tenon-planner [FILTER=name]
 	cargo test --locked -p $(or $(CRATE),$(error name a package, as in CRATE=tenon-planner)) -p tenon-feature-pin $(FILTER)
 
 bench: ## Measure the price and the speed of plans, in a release build

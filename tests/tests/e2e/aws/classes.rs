@@ -56,11 +56,15 @@ async fn each_fault_of_a_class_fails_its_own_condition() {
         (json!({"amiSelectorTerms": [{"alias": "al2023@v19990101"}]}), "AMIsReady AMINotFound"),
         (json!({"role": "no-such-role"}), "InstanceProfileReady InstanceProfileCreationFailed"),
         (
-            json!({"amiSelectorTerms": [{"alias": "bottlerocket@latest"}]}),
-            "ValidationSucceeded UnsupportedAMIFamily",
+            json!({"amiSelectorTerms": [{"alias": "bottlerocket@latest"}], "userData": "[settings"}),
+            "ValidationSucceeded UserDataInvalid",
         ),
         (json!({"userData": oversized}), "ValidationSucceeded UserDataSizeLimitExceeded"),
-        (json!({"placementGroupSelector": {"name": "close"}}), "PlacementGroupReady UnsupportedField"),
+        (json!({"placementGroupSelector": {"name": "close"}}), "PlacementGroupReady PlacementGroupNotFound"),
+        (
+            json!({"cpuOptions": {"nestedVirtualization": "enabled"}, "amiFamily": "AL2023", "amiSelectorTerms": [{"name": "*arm64*"}]}),
+            "ValidationSucceeded NoCompatibleInstanceTypes",
+        ),
         (json!({"kubelet": {"maxPods": "many"}}), "ValidationSucceeded ValidationFailed"),
     ] {
         let resolved = provider.resolve_class(&class(fields)).await.unwrap();
@@ -118,4 +122,41 @@ async fn replicas_that_race_make_one_instance_profile() {
     let [made] = &cloud.instance_profiles()[before..] else { panic!("expected one new profile") };
     assert_eq!(one.data["status"]["instanceProfile"], made.name);
     assert_eq!(made.role.as_deref(), Some(NODE_ROLE));
+}
+
+#[tokio::test]
+async fn a_condition_names_the_selector_that_matched_nothing() {
+    let (_cloud, provider) = start().await;
+    let fields = json!({"subnetSelectorTerms": [{"tags": {"team": "serach"}}]});
+    let conditions = provider.resolve_class(&class(fields)).await.unwrap().conditions;
+    let problem = conditions.into_iter().find_map(|condition| condition.problem).unwrap();
+    assert_eq!(
+        problem.message,
+        r#"spec.subnetSelectorTerms matches no subnet: [{"tags":{"team":"serach"}}]"#
+    );
+}
+
+#[tokio::test]
+async fn a_condition_names_the_action_that_was_denied() {
+    let (cloud, provider) = start().await;
+    let unchecked = replica(&cloud, Settings { disable_dry_run: true, ..Settings::new(CLUSTER_NAME) }).await;
+    for (action, reason) in [
+        ("DescribeSecurityGroups", "SecurityGroupResolutionFailed"),
+        ("CreateLaunchTemplate", "CreateLaunchTemplateAuthCheckFailed"),
+        ("CreateFleet", "CreateFleetAuthCheckFailed"),
+        ("RunInstances", "AuthCheckFailed"),
+    ] {
+        cloud.deny_action(&format!("ec2:{action}"));
+        let conditions = provider.resolve_class(&class(json!({}))).await.unwrap().conditions;
+        let problem = conditions.into_iter().find_map(|condition| condition.problem).expect(action);
+        assert!(problem.reason.ends_with(reason) && problem.message.contains(action), "{problem:?}");
+        let is_ready = unchecked.resolve_class(&class(json!({}))).await.unwrap().is_ready();
+        assert_eq!(is_ready, reason.ends_with("AuthCheckFailed"));
+        cloud.allow_action(&format!("ec2:{action}"));
+    }
+    ready_class(&provider, json!({})).await;
+    let dry_runs = cloud.calls("RunInstances").total;
+    ready_class(&provider, json!({})).await;
+    assert!(dry_runs > 0 && cloud.calls("RunInstances").total == dry_runs);
+    assert!(cloud.launch_templates().is_empty() && cloud.instances().is_empty());
 }

@@ -7,26 +7,12 @@ use futures::future::try_join_all;
 use serde_json::json;
 use tenon_e2e::eventually;
 use tenon_loadtest::cloud::{self, CLUSTER_NAME, Cloud, CloudSettings, Refusal};
-use tenon_model::labels::{CAPACITY_TYPE, INSTANCE_TYPE, ZONE};
-use tenon_model::{CapacityType, OfferingScope, Requirement};
-use tenon_provider::{Error, LaunchRequest, NodeIdentity, Provider, Termination};
+use tenon_model::labels::INSTANCE_TYPE;
+use tenon_model::{CapacityType, OfferingScope};
+use tenon_provider::{Error, NodeIdentity, Provider, Termination};
 use tenon_provider_aws::{AwsProvider, Settings};
 
-use super::{DNS_IP, ready_class, replica, start};
-
-fn request(launch_id: &str, count: u32, capacity_type: &str, types: &[&str]) -> LaunchRequest {
-    let mut request = LaunchRequest {
-        launch_id: launch_id.to_owned(),
-        count,
-        node_pool: "general".to_owned(),
-        labels: [("team".to_owned(), "search".to_owned())].into(),
-        ..LaunchRequest::default()
-    };
-    request.requirements.add(INSTANCE_TYPE, Requirement::one_of(types.iter().copied()));
-    request.requirements.add(CAPACITY_TYPE, Requirement::one_of([capacity_type]));
-    request.requirements.add(ZONE, Requirement::one_of(["us-east-1b"]));
-    request
-}
+use super::{DNS_IP, ready_class, replica, request, start};
 
 async fn until_listed(provider: &AwsProvider, count: usize) {
     eventually("EC2 lists the instances", async || {
@@ -76,9 +62,9 @@ async fn a_repeated_launch_returns_its_first_instances_whatever_has_changed() {
     until_listed(&provider, 3).await;
     for types in [["m5.xlarge"], ["no-such.type"]] {
         let changed = self::request("once", 4, "spot", &types);
+        let restarted = replica(&cloud, Settings::new(CLUSTER_NAME)).await;
         assert_eq!(restarted.launch(&class, &changed).await.unwrap(), first);
     }
-    assert_eq!(restarted.find_launch("once").await.unwrap().len(), 4);
     assert_eq!(cloud.instances().len(), 4);
 }
 
@@ -90,7 +76,8 @@ async fn instances_that_are_not_visible_yet_are_not_reported_as_none() {
     let class = ready_class(&provider, json!({})).await;
     provider.launch(&class, &request("hidden", 2, "spot", &["m5.large"])).await.unwrap();
 
-    let outcome = provider.launch(&class, &request("hidden", 2, "spot", &["c5.large"])).await;
+    let restarted = replica(&cloud, Settings::new(CLUSTER_NAME)).await;
+    let outcome = restarted.launch(&class, &request("hidden", 2, "spot", &["c5.large"])).await;
     assert!(matches!(outcome, Err(Error::LaunchUnsettled { .. })), "{outcome:?}");
     assert_eq!(cloud.instances().len(), 2);
 }
@@ -146,9 +133,10 @@ async fn templates_are_shared_created_again_when_missing_and_deleted_with_the_cl
     let given_profile = json!({"role": null, "instanceProfile": "KarpenterNodeInstanceProfile-sandbox"});
     ready_class(&provider, json!({})).await;
     let class = ready_class(&provider, given_profile).await;
+    let dry_runs = cloud.calls("CreateLaunchTemplate").total;
     let requests = ["a", "b", "c"].map(|id| request(id, 1, "spot", &["m5.large"]));
     try_join_all(requests.iter().map(|request| provider.launch(&class, request))).await.unwrap();
-    assert_eq!(cloud.calls("CreateLaunchTemplate").total, 1);
+    assert_eq!(cloud.calls("CreateLaunchTemplate").total, dry_runs + 1);
 
     replica(&cloud, Settings::new(CLUSTER_NAME)).await.clean_up_class(&class).await.unwrap();
     assert!(cloud.launch_templates().is_empty());

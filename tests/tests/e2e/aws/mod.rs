@@ -2,15 +2,21 @@
 
 mod classes;
 mod launches;
+mod manners;
+mod moto;
+mod siting;
 
 use std::convert::Infallible;
 
 use aws_sdk_ec2::config::Credentials;
+use clap::Parser;
 use kube::api::DynamicObject;
 use serde_json::{Value, json};
 use tenon_loadtest::cloud::{CLUSTER_NAME, Cloud, CloudSettings, NODE_ROLE, REGION};
-use tenon_provider::Provider;
-use tenon_provider_aws::{AwsProvider, Settings};
+use tenon_model::Requirement;
+use tenon_model::labels::{CAPACITY_TYPE, INSTANCE_TYPE, ZONE};
+use tenon_provider::{LaunchRequest, Provider};
+use tenon_provider_aws::{AwsNotices, AwsProvider, NoticeSettings, Settings};
 
 const DNS_IP: &str = "10.100.0.53";
 
@@ -22,9 +28,13 @@ async fn start() -> (Cloud, AwsProvider) {
 
 /// A provider that remembers nothing, as after a restart.
 async fn replica(cloud: &Cloud, settings: Settings) -> AwsProvider {
+    connect(cloud.endpoint(), settings).await
+}
+
+async fn connect(endpoint: String, settings: Settings) -> AwsProvider {
     let loader = aws_config::from_env()
         .region(REGION)
-        .endpoint_url(cloud.endpoint())
+        .endpoint_url(endpoint)
         .credentials_provider(Credentials::new("dummy", "dummy", None, None, "test"));
     // The kube-dns Service is all that the provider reads from Kubernetes.
     let api_server = tower::service_fn(|_| async {
@@ -63,4 +73,28 @@ async fn ready_class(provider: &AwsProvider, fields: Value) -> DynamicObject {
     assert!(resolved.is_ready(), "{:#?}", resolved.conditions);
     class.data["status"] = resolved.status.into();
     class
+}
+
+/// A launch in us-east-1b.
+fn request(launch_id: &str, count: u32, capacity_type: &str, types: &[&str]) -> LaunchRequest {
+    let mut request = LaunchRequest {
+        launch_id: launch_id.to_owned(),
+        count,
+        node_pool: "general".to_owned(),
+        labels: [("team".to_owned(), "search".to_owned())].into(),
+        ..LaunchRequest::default()
+    };
+    request.requirements.add(INSTANCE_TYPE, Requirement::one_of(types.iter().copied()));
+    request.requirements.add(CAPACITY_TYPE, Requirement::one_of([capacity_type]));
+    request.requirements.add(ZONE, Requirement::one_of(["us-east-1b"]));
+    request
+}
+
+fn notices(provider: &AwsProvider, queue: &str) -> AwsNotices {
+    #[derive(Parser)]
+    struct Flags {
+        #[command(flatten)]
+        notices: NoticeSettings,
+    }
+    AwsNotices::new(provider, &Flags::parse_from(["tenon", "--interruption-queue", queue]).notices)
 }
