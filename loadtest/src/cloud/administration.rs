@@ -52,6 +52,18 @@ impl Cloud {
         })
     }
 
+    /// Sets one of an instance's tags, or with `None` removes it.
+    pub fn retag_instance(&self, id: &str, key: &str, value: Option<&str>) -> anyhow::Result<()> {
+        self.server.with_account(|account, _| {
+            let instance = account.instances.get(id).with_context(|| format!("no instance {id}"))?;
+            let mut tags = (*instance.tags).clone();
+            tags.remove(key);
+            tags.extend(value.map(|value| (key.to_owned(), value.to_owned())));
+            account.instances.set_tags(id, tags);
+            Ok(())
+        })
+    }
+
     /// Takes an IAM action, such as `ec2:DescribeSubnets` or `iam:PassRole`, out of the caller's policy.
     pub fn deny_action(&self, action: &str) {
         self.server.with_account(|account, _| account.permissions.denied.insert(action.to_owned()));

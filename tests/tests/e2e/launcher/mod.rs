@@ -1,4 +1,8 @@
-//! The launcher by itself, given claims that no scheduler watches over.
+//! The launcher, mostly by itself, given claims that no scheduler watches over.
+
+mod breaker;
+mod garbage;
+mod order;
 
 use anyhow::{Context, ensure};
 use k8s_openapi::api::core::v1::Node;
@@ -9,7 +13,7 @@ use tenon_e2e::{Cluster, DEFAULT_POOL, INFLATE, eventually, quick_settings, with
 use tenon_loadtest::cloud::InstanceState;
 use tenon_loadtest::{SandboxSettings, Service};
 
-const LOG_AGENT: &str = include_str!("../../fixtures/log-agent.yaml");
+const LOG_AGENT: &str = include_str!("../../../fixtures/log-agent.yaml");
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_launch_with_a_missing_and_a_deleted_claim_leaves_only_the_instance_that_is_wanted() {
@@ -44,6 +48,9 @@ async fn a_launch_with_a_missing_and_a_deleted_claim_leaves_only_the_instance_th
     })
     .await;
     assert_eq!(cluster.instances().len(), 3);
+    let hash = "-o jsonpath={.metadata.annotations.karpenter\\.k8s\\.aws/ec2nodeclass-hash}";
+    let of_class = cluster.kubectl(&format!("get ec2nodeclass default {hash}")).await;
+    assert_eq!(cluster.claims().await[0].annotations()[annotations::EC2_NODE_CLASS_HASH], of_class.trim());
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -101,8 +108,12 @@ async fn a_deleted_class_outlasts_a_claim_whose_grace_period_ends_a_protected_po
 }
 
 async fn start() -> Cluster {
+    start_with(quick_settings()).await
+}
+
+async fn start_with(settings: SandboxSettings) -> Cluster {
     let cluster =
-        Cluster::start_with(SandboxSettings { services: vec![Service::Launcher], ..quick_settings() }).await;
+        Cluster::start_with(SandboxSettings { services: vec![Service::Launcher], ..settings }).await;
     cluster.apply(DEFAULT_POOL).await;
     cluster.kubectl("wait ec2nodeclass/default --for=condition=Ready --timeout=300s").await;
     cluster
@@ -118,6 +129,22 @@ fn claim(name: &str, annotations: Value) -> Value {
             "requirements": [{"key": labels::INSTANCE_TYPE, "operator": "In", "values": ["c6a.xlarge"]}],
         },
     })
+}
+
+/// Adds the class `mute`, whose instances run and never join. The class `default` must be there.
+async fn add_mute_class(cluster: &Cluster) {
+    cluster.kubectl("wait ec2nodeclass/default --for=condition=Ready --timeout=300s").await;
+    let default: Value =
+        serde_json::from_str(&cluster.kubectl("get ec2nodeclass default -o json").await).unwrap();
+    let images = default["status"]["amis"].as_array().unwrap().iter().map(|image| json!({"id": image["id"]}));
+    let mut spec = default["spec"].clone();
+    spec["amiFamily"] = json!("Custom");
+    spec["amiSelectorTerms"] = images.collect();
+    spec["userData"] = json!("#!/bin/sh\nexit 1\n");
+    let metadata = json!({"name": "mute"});
+    let class = json!({"apiVersion": default["apiVersion"], "kind": "EC2NodeClass", "metadata": metadata, "spec": spec});
+    cluster.apply(&class.to_string()).await;
+    cluster.kubectl("wait ec2nodeclass/mute --for=condition=Ready --timeout=300s").await;
 }
 
 async fn wait_for_event(cluster: &Cluster, reason: &str) {

@@ -1,0 +1,74 @@
+//! What is left behind is cleaned up, and nothing else is.
+
+use anyhow::{Context, ensure};
+use kube::ResourceExt;
+use serde_json::json;
+use tenon_crds::{annotations, labels};
+use tenon_e2e::{Cluster, INFLATE, eventually, quick_settings, within_deadline};
+use tenon_loadtest::SandboxSettings;
+use tenon_loadtest::cloud::InstanceState::{self, Running, Terminated};
+
+use super::{add_mute_class, claim, start_with, wait_for_event};
+
+#[tokio::test(flavor = "multi_thread")]
+async fn instances_and_claims_that_are_of_no_use_go_and_foreign_instances_stay() {
+    let env = [("INITIALIZATION_TIMEOUT".to_owned(), "30s".to_owned())].into();
+    let cluster = start_with(SandboxSettings { env, ..quick_settings() }).await;
+    add_mute_class(&cluster).await;
+    let (busy, pod) = lose_the_claim_of_a_busy_node(&cluster).await;
+
+    // These never join, so only garbage collection can notice what becomes of them.
+    let launch = json!({annotations::LAUNCH_ID: "four", annotations::LAUNCH_COUNT: "4", annotations::LAUNCH_INDEX: "0"});
+    let mut lost = claim("lost", launch);
+    lost["spec"]["nodeClassRef"]["name"] = json!("mute");
+    let hold = cluster.cloud().hold_fleet_replies();
+    cluster.apply(&lost.to_string()).await;
+    let mut launched = within_deadline("CreateFleet has launched", hold.held()).await;
+    launched.sort();
+    let [claimed, orphan, of_another_cluster, of_no_pool] = &launched[..] else { panic!("{launched:?}") };
+    cluster.cloud().retag_instance(of_another_cluster, "eks:eks-cluster-name", Some("another")).unwrap();
+    cluster.cloud().retag_instance(of_no_pool, labels::NODE_POOL, None).unwrap();
+    cluster.cloud().terminate_instance(claimed).unwrap();
+    hold.release();
+
+    let mut stuck = claim("stuck", json!({}));
+    stuck["spec"]["startupTaints"] = json!([{"key": "example.com/never-removed", "effect": "NoSchedule"}]);
+    cluster.apply(&stuck.to_string()).await;
+    wait_for_event(&cluster, "InitializationTimedOut").await;
+
+    eventually("the orphan and every claim are gone", async || {
+        ensure!(state(&cluster, orphan) == Terminated, "the orphan is alive");
+        ensure!(cluster.claims().await.is_empty(), "a claim is left");
+        Ok(())
+    })
+    .await;
+    let alive = || {
+        let alive = cluster.instances().into_iter().filter(|instance| instance.state == Running);
+        alive.map(|instance| instance.id).collect::<std::collections::BTreeSet<_>>()
+    };
+    assert_eq!(alive(), [busy.clone(), of_another_cluster.clone(), of_no_pool.clone()].into());
+
+    cluster.kubectl(&format!("annotate pod {pod} {}-", annotations::DO_NOT_DISRUPT)).await;
+    wait_for_event(&cluster, "Evicted").await;
+    eventually("the drained instance is gone", async || {
+        (state(&cluster, &busy) == Terminated).then_some(()).context("it is alive")
+    })
+    .await;
+    assert_eq!(alive(), [of_another_cluster.clone(), of_no_pool.clone()].into());
+}
+
+/// Returns the instance, and the protected pod that runs on it.
+async fn lose_the_claim_of_a_busy_node(cluster: &Cluster) -> (String, String) {
+    cluster.apply(&claim("forced", json!({})).to_string()).await;
+    cluster.apply(INFLATE).await;
+    cluster.scale("inflate", 1).await;
+    let pod = cluster.wait_until_running("inflate", 1).await.remove(0).name_any();
+    cluster.kubectl(&format!("annotate pod {pod} {}=true", annotations::DO_NOT_DISRUPT)).await;
+    cluster.kubectl(r#"patch nodeclaim forced --type=merge -p {"metadata":{"finalizers":null}}"#).await;
+    cluster.kubectl("delete nodeclaim forced").await;
+    (cluster.instances().remove(0).id, pod)
+}
+
+fn state(cluster: &Cluster, id: &str) -> InstanceState {
+    cluster.instances().iter().find(|instance| instance.id == id).expect("it was launched").state
+}
