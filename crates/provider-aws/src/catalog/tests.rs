@@ -60,10 +60,10 @@ fn kubelet_settings_replace_the_defaults_key_by_key() {
 }
 
 #[test]
-fn reserving_more_than_there_is_leaves_nothing() {
+fn huge_reservations_do_not_overflow_into_room() {
     let kubelet =
         json!({"systemReserved": {"cpu": "64", "memory": "7Ei"}, "kubeReserved": {"memory": "7Ei"}});
-    assert_eq!(allocatable(json!({"kubelet": kubelet}), "c5a.2xlarge"), "0 0 58 17Gi");
+    assert_eq!(find(json!({"kubelet": kubelet}), "c5a.2xlarge"), None);
 }
 
 #[test]
