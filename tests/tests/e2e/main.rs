@@ -1,10 +1,18 @@
 //! End-to-end tests, a module per topic. They share one binary, and so one link step and one limit on how
 //! many sandboxes run at once.
 
+mod aws;
 mod batcher;
+mod buffers;
 mod crash;
 mod election;
+mod fallback;
+mod families;
+mod in_flight;
+mod interruption;
+mod launcher;
 mod manifests;
+mod mixed_constraints;
 mod scale_up;
 mod seats;
 mod termination;
