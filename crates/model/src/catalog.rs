@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::fmt;
 use std::str::FromStr;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
@@ -48,7 +49,7 @@ impl InstanceType {
     /// All the labels that [`Self::label`] knows.
     pub fn labels_with(&self, offering: &Offering) -> Labels {
         let mut all = self.labels.clone();
-        all.extend(offering.labels.clone());
+        all.extend(Labels::clone(&offering.labels));
         all.insert(labels::INSTANCE_TYPE.to_owned(), self.name.clone());
         all.insert(labels::ZONE.to_owned(), offering.zone.clone());
         all.insert(labels::CAPACITY_TYPE.to_owned(), offering.capacity_type.to_string());
@@ -63,9 +64,10 @@ pub struct Offering {
     pub capacity_type: CapacityType,
     /// Per hour.
     pub price: f64,
-    /// Labels that depend on the offering, beyond zone and capacity type: the zone's id, say.
+    /// Labels that depend on the offering, beyond zone and capacity type: the zone's id, say. Shared, since
+    /// thousands of offerings have the same.
     #[serde(default)]
-    pub labels: Labels,
+    pub labels: Arc<Labels>,
     #[serde(default)]
     pub reservation: Option<Reservation>,
 }

@@ -1,6 +1,7 @@
 //! What shapes a class's nodes besides its spec: what its selectors found, and what the cluster has shown.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use tenon_crds::{CapacityReservation, labels};
 use tenon_model::{CapacityType, Labels, Offering, Reservation};
@@ -83,7 +84,9 @@ impl Circumstances {
             capacity_type: CapacityType::Reserved,
             // Some types are sold only as blocks, and have no other price.
             price: on_demand_price.unwrap_or(1.0) * RESERVED_PRICE_SHARE,
-            labels: zone_labels.clone().into_iter().chain(reservation_labels(reservation)).collect(),
+            labels: Arc::new(
+                zone_labels.clone().into_iter().chain(reservation_labels(reservation)).collect(),
+            ),
             reservation: Some(Reservation { id: reservation.id.clone(), available: *available }),
         };
         self.reservations.iter().filter(applies).map(offering).collect()
@@ -96,7 +99,8 @@ impl Circumstances {
         }
         let in_partition = |number: i32| {
             let mut offering = offering.clone();
-            offering.labels.insert(labels::PLACEMENT_GROUP_PARTITION.to_owned(), number.to_string());
+            Arc::make_mut(&mut offering.labels)
+                .insert(labels::PLACEMENT_GROUP_PARTITION.to_owned(), number.to_string());
             offering
         };
         (1..=self.partitions()).map(in_partition).collect()

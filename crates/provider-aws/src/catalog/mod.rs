@@ -12,6 +12,7 @@ mod tests;
 mod volumes;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use tenon_crds::labels::{EC2_NODE_CLASS, PLACEMENT_GROUP_ID, WELL_KNOWN, ZONE_ID};
 use tenon_crds::{Ami, AmiFamily, EC2NodeClassSpec, Operator, Requirement, Subnet};
@@ -130,11 +131,13 @@ impl<'a> NodeModel<'a> {
         images: &[Ami],
     ) -> Catalog {
         let in_use = subnets.iter().filter(|subnet| !self.is_shifted(subnet));
-        let zones: BTreeMap<_, _> = in_use.map(|subnet| (&subnet.zone, subnet)).collect();
+        let zones: BTreeMap<_, _> =
+            in_use.map(|subnet| (&subnet.zone, Arc::new(zone_labels(subnet)))).collect();
         let with_offerings = |machine: &Machine| {
             let sold_in = inventory.zones.get(&machine.name)?;
-            let subnets = zones.values().filter(|subnet| sold_in.contains(&subnet.zone));
-            let offerings = subnets.flat_map(|subnet| self.offerings(machine, subnet, prices)).collect();
+            let selling = zones.iter().filter(|(zone, _)| sold_in.contains(**zone));
+            let offerings =
+                selling.flat_map(|(zone, labels)| self.offerings(machine, zone, labels, prices)).collect();
             let mut node = InstanceType { offerings, ..self.instance_type(machine) };
             let image = image_for(&node, images)?;
             self.apply_seen_memory(&mut node, machine, &image.id);
@@ -180,11 +183,29 @@ impl<'a> NodeModel<'a> {
         subnet.zone_id.as_ref().is_some_and(|id| self.circumstances.shifted_zones.contains(id))
     }
 
-    fn offerings(&self, machine: &Machine, subnet: &Subnet, prices: &Prices) -> Vec<Offering> {
-        let on_demand = prices.of(&machine.name, &subnet.zone, CapacityType::OnDemand);
+    fn offerings(
+        &self,
+        machine: &Machine,
+        zone: &str,
+        labels: &Arc<Labels>,
+        prices: &Prices,
+    ) -> Vec<Offering> {
+        let price = |capacity_type| prices.of(&machine.name, zone, capacity_type);
+        let priced = |(capacity_type, _)| {
+            let price = price(capacity_type)?;
+            Some(Offering {
+                zone: zone.to_owned(),
+                capacity_type,
+                price,
+                labels: labels.clone(),
+                reservation: None,
+            })
+        };
+        let sold =
+            [(CapacityType::OnDemand, machine.sold_on_demand), (CapacityType::Spot, machine.sold_as_spot)];
         let reserved =
-            self.circumstances.reserved(&machine.name, &subnet.zone, &zone_labels(subnet), on_demand);
-        let all = offerings(machine, subnet, prices).into_iter().chain(reserved);
+            self.circumstances.reserved(&machine.name, zone, labels, price(CapacityType::OnDemand));
+        let all = sold.into_iter().filter(|&(_, is_sold)| is_sold).filter_map(priced).chain(reserved);
         all.flat_map(|offering| self.circumstances.in_each_partition(offering)).collect()
     }
 
@@ -206,20 +227,6 @@ impl<'a> NodeModel<'a> {
             && (!ipv6 || (machine.ipv6 && !machine.is_xen()))
             && placement_group.as_ref().is_none_or(|group| machine.placement_strategies.contains(&group.strategy))
     }
-}
-
-fn offerings(machine: &Machine, subnet: &Subnet, prices: &Prices) -> Vec<Offering> {
-    let sold = [(CapacityType::OnDemand, machine.sold_on_demand), (CapacityType::Spot, machine.sold_as_spot)];
-    let priced = |(capacity_type, _)| {
-        Some(Offering {
-            zone: subnet.zone.clone(),
-            capacity_type,
-            price: prices.of(&machine.name, &subnet.zone, capacity_type)?,
-            labels: zone_labels(subnet),
-            reservation: None,
-        })
-    };
-    sold.into_iter().filter(|&(_, is_sold)| is_sold).filter_map(priced).collect()
 }
 
 /// A kubelet exits if more is reserved than its machine has, so even pods that request nothing would not run.

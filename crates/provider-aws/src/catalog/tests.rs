@@ -159,8 +159,9 @@ fn reserved_interfaces_hold_no_pods() {
 
 #[test]
 fn what_has_no_price_is_not_on_offer() {
-    let subnet = Subnet { zone: "a".to_owned(), ..Subnet::default() };
-    let offered = |prices| offerings(&machine("m5.large"), &subnet, &prices).len();
+    let spec = class(json!({})).spec;
+    let model = NodeModel::new(&spec, "us-east-1", Overheads::DEFAULT).unwrap();
+    let offered = |prices| model.offerings(&machine("m5.large"), "a", &Arc::default(), &prices).len();
     let on_demand = |price| BTreeMap::from([("m5.large".to_owned(), price)]);
     assert_eq!(offered(Prices::default()), 0);
     assert_eq!(offered(Prices { on_demand: on_demand(0.0), spot: None }), 0);

@@ -55,7 +55,7 @@ impl Launch<'_> {
             zone: placed.zone.clone(),
             capacity_type: reservation.map_or(placed.capacity_type, |_| CapacityType::Reserved),
             price: 0.0,
-            labels,
+            labels: labels.into(),
             reservation: None,
         }
     }

@@ -9,7 +9,7 @@ fn refused_in_zone_a(rounds: usize) -> World {
         zone: zone.into(),
         capacity_type: CapacityType::Spot,
         price: 1.0,
-        labels: Labels::new(),
+        labels: Labels::new().into(),
         reservation: None,
     };
     let kind = InstanceType { offerings: vec![offering("a"), offering("b")], ..InstanceType::default() };
