@@ -22,7 +22,11 @@ async fn a_pod_that_needs_the_zone_of_one_whose_node_still_boots_gets_a_node_the
     let cluster = cluster_with_boots_of("12s..15s").await;
     let mut history = cluster.record::<NodeClaim>().await;
     cluster.apply(PAIR).await;
-    eventually("the first two instances exist", async || Ok(ensure!(cluster.instances().len() >= 2))).await;
+    eventually("the first two instances exist", async || {
+        ensure!(cluster.instances().len() >= 2);
+        Ok(())
+    })
+    .await;
 
     cluster.scale("pair", 3).await;
     cluster.wait_until_running("pair", 3).await;

@@ -1,7 +1,7 @@
 //! End-to-end tests, a module per topic. They share one binary, and so one link step and one limit on how
 //! many sandboxes run at once.
 
-#![allow(clippy::unwrap_used, reason = "a helper that panics fails its test, as it should")]
+#![expect(clippy::unwrap_used, reason = "a failed helper fails its test")]
 
 mod aws;
 mod batcher;
