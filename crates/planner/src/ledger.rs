@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use tenon_model::{Limits, NodePhase, Resources, Snapshot};
 
 use crate::Ceiling;
-use crate::offers::{Offer, Offers};
+use crate::offers::{Offer, Offers, effect_on, in_force};
 
 /// Prices are counted in millionths, so that refunds restore a balance exactly.
 const PRICE_UNITS: f64 = 1e6;
@@ -88,7 +88,7 @@ impl<'a> Ledger<'a> {
     }
 
     fn charge_existing(&mut self, snapshot: &Snapshot, offers: &Offers, shared: &[usize]) {
-        let accounts = self.accounts.clone();
+        let (accounts, overlays) = (self.accounts.clone(), in_force(snapshot));
         let by_name: FxHashMap<_, _> =
             offers.pools.iter().map(|pool| pool.name.as_str()).zip(&accounts.of_pool).collect();
         for node in snapshot.nodes.iter().filter(|node| node.phase != NodePhase::Leaving) {
@@ -96,9 +96,14 @@ impl<'a> Ledger<'a> {
             let own = by_name.get(pool).map_or(shared, |accounts| accounts.as_slice());
             let reservation =
                 node.pending_reservation.as_deref().and_then(|id| accounts.of_reservation.get(id));
+
+            let effect = effect_on(&overlays, |key| node.label(key));
+            let overlaid = effect.price.map_or(node.price, |change| change.apply(node.price));
+            // The price of a claim that was just planned has its overlay in it already.
+            let price = if node.phase == NodePhase::Launching { overlaid.max(node.price) } else { overlaid };
+            let capacity = |name: &str| node.capacity.get(name).max(effect.capacity.get(name));
             for &account in own.iter().chain(reservation) {
-                let price = node.price + snapshot.policy.node_price;
-                let amount = draw(&accounts.ceilings[account], |name| node.capacity.get(name), price);
+                let amount = draw(&accounts.ceilings[account], capacity, price + snapshot.policy.node_price);
                 self.balances[account] = self.balances[account].saturating_sub(amount);
             }
         }

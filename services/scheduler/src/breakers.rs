@@ -86,6 +86,16 @@ impl Breakers {
         });
     }
 
+    /// Pauses a pool whose claims cannot be created, or its pods would never try another.
+    pub fn claim_refused(&mut self, pool: &str, reason: &str, now: Instant) {
+        if let Some(breaker) = self.pools.get_mut(pool)
+            && !matches!(breaker.health, Health::Tripped { .. })
+        {
+            let message = format!("the API server refuses its claims ({reason})");
+            breaker.health = Health::Tripped { message, pause: FIRST_PAUSE, probe_at: now + FIRST_PAUSE };
+        }
+    }
+
     /// Leaves out the pools that are paused, so that their pods go elsewhere or are told why they wait.
     pub fn restrict(&self, view: &mut View, now: Instant) {
         for (name, breaker) in &self.pools {

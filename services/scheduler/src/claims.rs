@@ -11,6 +11,7 @@ use kube::{Api, Resource, ResourceExt};
 use tenon_cluster::translate;
 use tenon_crds::{HASH_VERSION, NodeClaim, NodeClaimSpec, annotations, finalizers};
 use tenon_runtime::{Leadership, Runtime, Term, telemetry};
+use tokio::sync::watch;
 use tracing::{Instrument, Span};
 
 use crate::actor::{ClaimVanished, OrderFailed, Scheduler, StillUnseen};
@@ -70,6 +71,8 @@ pub struct Creator {
     pub runtime: Runtime,
     pub leadership: Leadership,
     pub term: Term,
+    /// Marked as seen when the pass ended. A leader that lapses keeps its term, but forgets its orders.
+    pub lapses: watch::Receiver<Option<Term>>,
     pub metrics: Metrics,
     pub scheduler: Addr<Scheduler>,
 }
@@ -89,12 +92,13 @@ impl Creator {
         let (name, launch) = (claim.name_any(), &order.launch);
         let attempts = ExponentialBuilder::new().with_min_delay(Duration::from_millis(250)).with_max_times(4);
         let creation = (|| self.create(&claim)).retry(attempts).when(|failure| failure.may_pass);
-        if let Err(Failure { cause, .. }) = creation.await {
+        if let Err(Failure { cause, may_pass }) = creation.await {
             tracing::warn!(claim = name, cause, "cannot create the NodeClaim");
             // Without the claim's name, so that the pods' events do not differ with every attempt.
             let reason =
                 format!("{}: cannot create a NodeClaim: {}", launch.pool, cause.replace(&name, &launch.pool));
-            self.scheduler.send(OrderFailed { name, reason }).await.ok();
+            let refused_pool = (!may_pass && self.leads()).then(|| launch.pool.clone());
+            self.scheduler.send(OrderFailed { name, reason, refused_pool }).await.ok();
             return None;
         }
         tracing::info!(
@@ -106,8 +110,12 @@ impl Creator {
         Some(name)
     }
 
+    fn leads(&self) -> bool {
+        self.leadership.term() == Some(self.term) && !self.lapses.has_changed().unwrap_or(true)
+    }
+
     async fn create(&self, claim: &NodeClaim) -> Result<(), Failure> {
-        if self.leadership.term() != Some(self.term) {
+        if !self.leads() {
             return Err(Failure { cause: "this scheduler no longer leads".to_owned(), may_pass: false });
         }
         let (api, params) = (self.api(), PostParams::default());

@@ -40,8 +40,11 @@ pub fn template_shape(namespace: &str, template: &PodTemplateSpec) -> Result<Sha
 
 /// What a bound pod takes up on its node, for a pod that [`pod_shape`] refuses.
 pub(crate) fn footprint(pod: &Pod) -> Result<Shape, FieldError> {
-    let spec = required_spec(pod.spec.as_ref())?;
-    bare_shape(namespace(&pod.metadata), Some(&pod.metadata), spec, Some(pod)).map_err(|e| e.within("spec"))
+    let (namespace, spec) = (namespace(&pod.metadata), required_spec(pod.spec.as_ref())?);
+    // Its rules still bind other pods, so they are left out only if they cannot be read.
+    shape(namespace, Some(&pod.metadata), Some(spec), Some(pod)).or_else(|_| {
+        bare_shape(namespace, Some(&pod.metadata), spec, Some(pod)).map_err(|e| e.within("spec"))
+    })
 }
 
 /// The shape of a DaemonSet's pods, as far as its template tells.

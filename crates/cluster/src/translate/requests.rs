@@ -73,7 +73,9 @@ pub(super) fn is_sidecar(init_container: &Container) -> bool {
 /// A limit stands in for a missing request, as the API server arranges when it creates a pod.
 fn declared(container: &Container) -> Result<Resources, FieldError> {
     let Some(declared) = &container.resources else { return Ok(Resources::default()) };
-    let limits = amounts("resources.limits", &declared.limits)?;
+    let mut unrequested = declared.limits.clone().unwrap_or_default();
+    unrequested.retain(|name, _| !declared.requests.as_ref().is_some_and(|all| all.contains_key(name)));
+    let limits = amounts("resources.limits", [&unrequested])?;
     let requests = amounts("resources.requests", &declared.requests)?;
     Ok(limits.into_iter().chain(requests).collect())
 }

@@ -12,10 +12,14 @@ pub struct Effect {
     pub capacity: Resources,
 }
 
-/// The first overlay to set the price, or a resource, has the last word on it.
 pub(super) fn effect(overlays: &[&Overlay], node: NewNode) -> Effect {
+    effect_on(overlays, |key| node.label(key))
+}
+
+/// The first overlay to set the price, or a resource, has the last word on it.
+pub fn effect_on<'n>(overlays: &[&Overlay], label: impl Fn(&str) -> Option<&'n str>) -> Effect {
     let mut effect = Effect::default();
-    for overlay in overlays.iter().rev().filter(|overlay| applies(overlay, node)) {
+    for overlay in overlays.iter().rev().filter(|overlay| overlay.requirements.matches_with(&label)) {
         effect.price = overlay.price.or(effect.price);
         for (name, amount) in overlay.capacity.iter() {
             effect.capacity.set(name, amount);

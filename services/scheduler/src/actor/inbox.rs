@@ -173,12 +173,18 @@ impl Handler<Closed> for Scheduler {
 pub struct OrderFailed {
     pub name: String,
     pub reason: String,
+    /// The claim's pool, if the API server would refuse the same claim again.
+    pub refused_pool: Option<String>,
 }
 
 impl Handler<OrderFailed> for Scheduler {
     type Result = ();
 
-    fn handle(&mut self, OrderFailed { name, reason }: OrderFailed, context: &mut Context<Self>) {
+    fn handle(&mut self, failure: OrderFailed, context: &mut Context<Self>) {
+        let OrderFailed { name, reason, refused_pool } = failure;
+        if let Some(pool) = refused_pool {
+            self.breakers.claim_refused(&pool, &reason, Instant::now());
+        }
         if let Some(reign) = &mut self.reign {
             reign.desk.order_failed(&name, &reason, Instant::now());
             self.nudge(context);

@@ -72,10 +72,13 @@ impl Scheduler {
         });
         let claims: Vec<_> = claims.collect();
         if !claims.is_empty() {
+            let mut lapses = self.leadership.terms();
+            lapses.mark_unchanged();
             let creator = Creator {
                 runtime: self.runtime.clone(),
                 leadership: self.leadership.clone(),
                 term,
+                lapses,
                 metrics: self.metrics.clone(),
                 scheduler: context.address(),
             };

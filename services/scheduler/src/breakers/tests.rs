@@ -148,3 +148,14 @@ fn a_restart_goes_on_probing_unless_the_class_has_changed() {
         assert_eq!(bench.allowance(), allowance);
     }
 }
+
+#[test]
+fn a_pool_whose_claim_is_refused_is_paused_and_then_probed() {
+    let mut bench = Bench::new();
+    bench.breakers.claim_refused("default", "denied by policy", bench.now);
+    for (later, allowed) in [(Duration::ZERO, 0), (FIRST_PAUSE, 1)] {
+        let mut nodes = vec!["default"; 3];
+        bench.breakers.thin(&mut nodes, |pool| pool, 0, bench.now + later);
+        assert_eq!(nodes.len(), allowed);
+    }
+}
