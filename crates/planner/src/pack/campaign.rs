@@ -20,8 +20,8 @@ use crate::offers::Classes;
 const SAMPLE: usize = 48;
 
 /// The fills that are tried for one node, times the piles in its sample.
-const EFFORT: usize = 300;
-const MIN_FILLS: usize = 4;
+const EFFORT: usize = 150;
+const MIN_FILLS: usize = 3;
 
 /// Pods that cannot share a host are used up this much sooner than the rest, lest they need the last nodes
 /// for themselves.

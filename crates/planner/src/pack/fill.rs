@@ -164,18 +164,21 @@ impl<'f> Fill<'f> {
 
     /// Makes the exchange of one or two pods for another that gains most, if any gains.
     fn swap(&mut self) -> bool {
-        let ceiling = self.free.value(self.unit_prices);
+        // At the market's own prices, no exchange can gain more than the free room is worth.
+        let one_market = self.slots.iter().all(|slot| slot.candidate.in_market);
+        let ceiling = if one_market { self.free.value(self.unit_prices) } else { f64::INFINITY };
+        // Side by side, since most of a plan's time goes into scanning these.
+        let values: Vec<f64> = self.slots.iter().map(|slot| slot.candidate.value).collect();
+
         let mut best = None;
         let mut best_gain = self.value * 1e-6;
-        for (out, leaving) in self.slots.iter().enumerate() {
+        for (out, leaving) in self.slots.iter().enumerate().filter(|(_, slot)| slot.taken > slot.fixed) {
             let mut room = self.free.clone();
             for count in 1..=(leaving.taken - leaving.fixed).min(2) {
                 room += leaving.size();
                 let lost = leaving.candidate.value * f64::from(count);
-                for (into, entering) in self.slots.iter().enumerate() {
-                    let gain = entering.candidate.value - lost;
-                    let plausible = gain > best_gain && (gain <= ceiling || !entering.candidate.in_market);
-                    if plausible && into != out && self.admits(into, &room) {
+                for (into, gain) in values.iter().map(|value| value - lost).enumerate() {
+                    if gain > best_gain && gain <= ceiling && into != out && self.admits(into, &room) {
                         (best, best_gain) = (Some((out, count, into)), gain);
                     }
                 }

@@ -10,7 +10,7 @@ use crate::ledger::Ledger;
 use crate::offers::Classes;
 
 /// The effort is counted in rounds and not in time, so that the same snapshot gives the same plan.
-const BASE_ROUNDS: usize = 64;
+const BASE_ROUNDS: usize = 24;
 const NODES_PER_EXTRA_ROUND: usize = 4;
 
 const MAX_NODES_PER_ROUND: usize = 4;
