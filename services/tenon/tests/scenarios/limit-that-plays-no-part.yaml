@@ -1,0 +1,34 @@
+# The bound pod's limit is too large to count in, and only its request matters. Right: one new node.
+apiVersion: karpenter.sh/v1
+kind: NodePool
+metadata: {name: default}
+spec:
+  template:
+    spec:
+      nodeClassRef: {group: karpenter.k8s.aws, kind: EC2NodeClass, name: default}
+      requirements:
+      - {key: karpenter.sh/capacity-type, operator: In, values: [on-demand]}
+      - {key: node.kubernetes.io/instance-type, operator: In, values: [c5.xlarge]}
+---
+apiVersion: v1
+kind: Node
+metadata: {name: n1, labels: {kubernetes.io/hostname: n1, karpenter.sh/nodepool: default, node.kubernetes.io/instance-type: c5.xlarge, topology.kubernetes.io/zone: us-east-1a, karpenter.sh/capacity-type: on-demand}}
+status: {capacity: {cpu: "4", memory: 7Gi, pods: 50}}
+---
+apiVersion: v1
+kind: Pod
+metadata: {name: b, namespace: default}
+spec:
+  nodeName: n1
+  containers: [{name: a, image: a, resources: {requests: {cpu: "3", memory: 1Gi}, limits: {memory: 8Ei}}}]
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: a}
+spec:
+  replicas: 1
+  selector: {matchLabels: {app: a}}
+  template:
+    metadata: {labels: {app: a}}
+    spec:
+      containers: [{name: a, image: a, resources: {requests: {cpu: "3"}}}]
