@@ -43,3 +43,17 @@ pub const INTERRUPTED_AT: &str = "tenon.sh/interrupted-at";
 pub const REBALANCED_AT: &str = "tenon.sh/rebalanced-at";
 /// Set by users on a NodePool: `true` has its nodes replaced on rebalance advice.
 pub const ACT_ON_REBALANCE: &str = "tenon.sh/act-on-rebalance";
+/// On a NodeClaim: the move that takes it away, as JSON. It is written before anything else of the move.
+pub const MOVE: &str = "tenon.sh/move";
+/// On a NodeClaim: the id of the move that it was launched for.
+pub const REPLACES: &str = "tenon.sh/replaces";
+/// On a NodeClaim: the W3C trace context of what is happening to it.
+pub const TRACEPARENT: &str = "tenon.sh/traceparent";
+/// Set by users on a NodePool: `provisioning`, `disruption`, or both with a comma.
+pub const PAUSED: &str = "tenon.sh/paused";
+/// Set by users on a NodeClaim, to any value: replace its node as if it had drifted.
+pub const REPLACE: &str = "tenon.sh/replace";
+/// Set by users on a NodePool: the IANA time zone of its budgets' schedules.
+pub const BUDGET_TIME_ZONE: &str = "tenon.sh/budget-time-zone";
+/// Set by users on a NodePool: `true` has its expired nodes replaced as if they had drifted, within budgets.
+pub const EXPIRE_WITHIN_BUDGETS: &str = "tenon.sh/expire-within-budgets";

@@ -4,3 +4,5 @@
 pub const DISRUPTED: &str = "karpenter.sh/disrupted";
 /// `NoExecute`, from boot until the Node has its claim's labels and taints.
 pub const UNREGISTERED: &str = "karpenter.sh/unregistered";
+/// `PreferNoSchedule`, on a node that a later move is expected to take, so that no pod is evicted twice.
+pub const NEXT_TO_GO: &str = "tenon.sh/next-to-go";

@@ -3,6 +3,7 @@
 //! Nothing here does I/O, reads a clock or names a cloud.
 
 mod catalog;
+mod fleet;
 pub mod labels;
 mod node;
 mod overlay;
@@ -16,6 +17,7 @@ mod taints;
 mod topology;
 
 pub use catalog::{CapacityType, Catalog, InstanceType, Offering, OfferingScope, Reservation};
+pub use fleet::{Allowance, Block, Candidate, Consolidation, Fleet, Motive, Outdated, PoolTerms, Tenant};
 pub use labels::Labels;
 pub use node::{Node, NodePhase, Resident};
 pub use overlay::{Overlay, PriceChange};

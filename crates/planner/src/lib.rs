@@ -10,6 +10,7 @@
 
 mod amounts;
 mod assign;
+mod disrupt;
 mod explain;
 mod hosts;
 mod launch;
@@ -26,6 +27,7 @@ mod rules;
 mod serve;
 mod stance;
 
+pub use disrupt::{Move, MovedPods, Proposal, Replacement, Stay, Why, disrupt};
 pub use offers::conflicting_overlays;
 pub use plan::{Launch, Placement, Plan, PlannedNode, Pods, Unschedulable};
 pub use provision::plan;

@@ -17,6 +17,8 @@ pub enum Service {
     Scheduler,
     Launcher,
     Interruption,
+    Disruption,
+    Admin,
 }
 
 impl Service {
@@ -26,6 +28,8 @@ impl Service {
             Self::Scheduler => "scheduler",
             Self::Launcher => "launcher",
             Self::Interruption => "interruption",
+            Self::Disruption => "disruption",
+            Self::Admin => "admin",
         }
     }
 }

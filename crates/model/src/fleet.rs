@@ -1,0 +1,179 @@
+//! A cluster, with what may be taken away from it.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+
+use crate::{Shape, Snapshot};
+
+/// All that a disruption pass depends on. Whatever depends on the time has been judged already.
+#[derive(Debug, Clone, Default)]
+pub struct Fleet {
+    /// Its demands are the pods that wait for room, those of leaving nodes included. They are served first.
+    /// The nodes of a move that is under way are leaving.
+    pub snapshot: Snapshot,
+    /// The nodes that Tenon launched and that are not leaving, in the snapshot's order.
+    pub candidates: Vec<Candidate>,
+    /// By the name of the pool. A pool that is not listed is never disrupted.
+    pub pools: BTreeMap<String, PoolTerms>,
+    /// Whether spot nodes may be replaced by cheaper spot nodes.
+    pub spot_to_spot: bool,
+    /// Decides which pool and which reason go first. Raise it after each pass that started a move.
+    pub turn: u64,
+}
+
+/// A node that might be taken away.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Candidate {
+    /// An index into the snapshot's nodes.
+    pub node: usize,
+    /// The pods that would need another place. DaemonSet pods are not among them.
+    pub tenants: Arc<[Tenant]>,
+    /// Set if the node has to be replaced whatever that costs.
+    pub outdated: Option<Outdated>,
+    /// The first that [`Block::stops`] a move is given as the reason.
+    pub blocks: Vec<Block>,
+    /// Whether its claim has a `terminationGracePeriod`, after which no pod holds up a drain.
+    pub has_grace_period: bool,
+    /// Whether an earlier pass named it as next to go.
+    pub is_next: bool,
+}
+
+/// The movable pods of one shape on one node. A shape may be listed more than once.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Tenant {
+    /// With its volumes.
+    pub shape: Arc<Shape>,
+    pub count: u32,
+    /// What it weighs to evict one of them: 1 for an ordinary pod, 0 for one that nobody would miss, up to 10.
+    pub cost: f64,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Outdated {
+    /// Such as `AMIDrift`, `Expired` or `Requested`.
+    pub cause: String,
+    /// Seconds since the Unix epoch. The oldest go first.
+    pub since: i64,
+}
+
+/// Why a node is taken away, as budgets name it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Motive {
+    Empty,
+    Drifted,
+    Underutilized,
+}
+
+impl Motive {
+    pub const ALL: [Self; 3] = [Self::Empty, Self::Drifted, Self::Underutilized];
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Empty => "Empty",
+            Self::Drifted => "Drifted",
+            Self::Underutilized => "Underutilized",
+        }
+    }
+}
+
+impl fmt::Display for Motive {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.as_str())
+    }
+}
+
+/// What keeps a node where it is. Pods and budgets are named as `namespace/name`.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Block {
+    /// It is not initialised yet, or is held for its seated pods.
+    Starting,
+    /// The Node is annotated `karpenter.sh/do-not-disrupt`.
+    DoNotDisrupt,
+    /// A pod is annotated `karpenter.sh/do-not-disrupt`.
+    ProtectedPod { pod: String },
+    /// A PodDisruptionBudget of one of its pods allows no eviction now.
+    PodBudget { budget: String },
+    /// The Eviction API refuses a pod that several PodDisruptionBudgets cover.
+    SeveralPodBudgets { pod: String },
+    /// Tenon cannot tell where else a pod could run.
+    UnplannablePod { pod: String, cause: String },
+    /// Its pods changed within the pool's `consolidateAfter`.
+    Unsettled,
+    /// A workload with a pod here is in the middle of a roll-out.
+    RollingOut { workload: String },
+    /// A workload with a pod here was just moved.
+    JustMoved { workload: String },
+    /// No price is known for it, so no saving is either.
+    Unpriced,
+}
+
+impl Block {
+    /// Whether it forbids a move for this motive.
+    pub fn stops(&self, motive: Motive, has_grace_period: bool) -> bool {
+        match self {
+            Self::Starting | Self::DoNotDisrupt => true,
+            Self::ProtectedPod { .. }
+            | Self::PodBudget { .. }
+            | Self::SeveralPodBudgets { .. }
+            | Self::UnplannablePod { .. } => motive != Motive::Drifted || !has_grace_period,
+            Self::Unsettled => motive != Motive::Drifted,
+            Self::RollingOut { .. } | Self::JustMoved { .. } | Self::Unpriced => {
+                motive == Motive::Underutilized
+            }
+        }
+    }
+
+    /// Whether it is likely to pass by itself within minutes.
+    pub fn is_passing(&self) -> bool {
+        matches!(self, Self::Unsettled | Self::JustMoved { .. } | Self::PodBudget { .. })
+    }
+}
+
+impl fmt::Display for Block {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Starting => write!(f, "it is still starting"),
+            Self::DoNotDisrupt => write!(f, "it is annotated karpenter.sh/do-not-disrupt"),
+            Self::ProtectedPod { pod } => write!(f, "pod {pod} is annotated karpenter.sh/do-not-disrupt"),
+            Self::PodBudget { budget } => write!(f, "PodDisruptionBudget {budget} allows no eviction"),
+            Self::SeveralPodBudgets { pod } => {
+                write!(f, "pod {pod} cannot be evicted, since several PodDisruptionBudgets cover it")
+            }
+            Self::UnplannablePod { pod, cause } => write!(f, "pod {pod} cannot be planned: {cause}"),
+            Self::Unsettled => write!(f, "its pods changed within the pool's consolidateAfter"),
+            Self::RollingOut { workload } => write!(f, "{workload} is rolling out"),
+            Self::JustMoved { workload } => write!(f, "{workload} was just moved"),
+            Self::Unpriced => write!(f, "its price is not known"),
+        }
+    }
+}
+
+/// What one pool permits now.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct PoolTerms {
+    pub consolidation: Consolidation,
+    /// Each node that starts to leave uses up one of every motive's. A motive that is not listed has no limit.
+    pub allowances: BTreeMap<Motive, Allowance>,
+    /// Whether a move of its nodes is under way.
+    pub is_moving: bool,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Consolidation {
+    /// `consolidateAfter: Never`, or a static pool.
+    Never,
+    WhenEmpty,
+    Balanced,
+    #[default]
+    WhenEmptyOrUnderutilized,
+}
+
+/// How many more nodes may start to leave.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Allowance {
+    pub nodes: u32,
+    /// What sets that number, as a clause for users: "budget 2 of NodePool default allows 1 node at a time".
+    pub limited_by: Arc<str>,
+}

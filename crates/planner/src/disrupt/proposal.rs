@@ -1,0 +1,116 @@
+//! What a disruption pass returns.
+
+use std::fmt;
+use std::sync::Arc;
+
+use tenon_model::{Block, Motive, Resources, Shape};
+
+use crate::Launch;
+
+/// Every candidate of the fleet is in one move or has one stay.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Proposal {
+    /// They are within the allowances together, and none counts on room that another takes or frees.
+    pub moves: Vec<Move>,
+    /// In the order of the candidates.
+    pub stays: Vec<Stay>,
+    /// Nodes that later moves are expected to take. Pods should be steered away from them, or they would be
+    /// evicted twice. These are indices into the snapshot's nodes, as everywhere here.
+    pub next: Vec<usize>,
+}
+
+/// Nodes of one pool that go together, and the nodes that have to be ready first.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Move {
+    pub motive: Motive,
+    pub pool: String,
+    pub nodes: Vec<usize>,
+    pub replacements: Vec<Replacement>,
+    /// The pods that are expected to find room on nodes that stay, by node.
+    pub placed: Vec<(usize, MovedPods)>,
+    /// Per hour, if each replacement is its first choice. Only drift can make it negative.
+    pub saving: f64,
+}
+
+impl Move {
+    pub fn evictions(&self) -> u32 {
+        let replaced = self.replacements.iter().flat_map(|replacement| &replacement.pods);
+        replaced.chain(self.placed.iter().map(|(_, pods)| pods)).map(|pods| pods.count).sum()
+    }
+}
+
+/// A node to launch. When consolidating, it has only such fallbacks as keep the move worth its evictions.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Replacement {
+    pub launch: Arc<Launch>,
+    pub pods: Vec<MovedPods>,
+    /// Of its pods and of the DaemonSet pods that the first choice of type will run.
+    pub requests: Resources,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct MovedPods {
+    pub shape: Arc<Shape>,
+    pub count: u32,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Stay {
+    pub node: usize,
+    pub why: Why,
+}
+
+/// Why a node is not taken away in this pass.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub enum Why {
+    Blocked(Block),
+    /// Its pool is gone or invalid.
+    NoPool,
+    /// Its pool does not consolidate, or only empty nodes.
+    Policy,
+    /// It would go, but for its pool's allowance.
+    Allowance {
+        motive: Motive,
+        limited_by: Arc<str>,
+    },
+    /// It is in line behind other moves.
+    Queued,
+    /// Pods that wait for room, or that other moves evict, are expected here.
+    Needed,
+    /// Some of its pods would have no place. The reason is the planner's, in words.
+    NoPlace {
+        reason: String,
+    },
+    /// No cheaper nodes hold its pods.
+    NoSaving,
+    /// The saving per hour does not repay the evictions.
+    SmallSaving {
+        saving: f64,
+        evictions: u32,
+    },
+    /// Only spot nodes would be cheaper, and spot-to-spot consolidation is off or has too few types to choose from.
+    SpotToSpot,
+}
+
+impl fmt::Display for Why {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Blocked(block) => block.fmt(f),
+            Self::NoPool => write!(f, "its NodePool is missing or invalid"),
+            Self::Policy => write!(f, "its NodePool's consolidation settings keep it"),
+            Self::Allowance { motive, limited_by } => write!(f, "it waits to go as {motive}: {limited_by}"),
+            Self::Queued => write!(f, "it waits for other moves to finish"),
+            Self::Needed => write!(f, "other pods need its room"),
+            Self::NoPlace { reason } => write!(f, "one of its pods would have no place: {reason}"),
+            Self::NoSaving => write!(f, "no cheaper nodes hold its pods"),
+            Self::SmallSaving { saving, evictions } => {
+                write!(f, "a saving of {saving:.4} per hour does not repay {evictions} evictions")
+            }
+            Self::SpotToSpot => write!(
+                f,
+                "replacing spot with spot needs the SpotToSpotConsolidation gate, and 15 cheaper types for one node"
+            ),
+        }
+    }
+}
