@@ -21,7 +21,7 @@ help:
 build: ## Build tenon and tenon-loadtest
 	cargo build $(WORKSPACE) --bins
 
-tools: ## Install the Kubernetes binaries into .tools
+tools: ## Install the Kubernetes binaries, Helm, buf, grpcurl and Prometheus into .tools
 	@scripts/install-tools "$(CURDIR)/.tools"
 
 test-tools: ## Install those, and moto
