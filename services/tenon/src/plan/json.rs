@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use serde::Serialize;
+use tenon_manifests::PodGroup;
 use tenon_model::{CapacityType, Labels};
 
-use super::demands::PodGroup;
 use super::outcome::{NewNode, Outcome};
 
 #[derive(Serialize)]

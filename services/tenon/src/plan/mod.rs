@@ -1,17 +1,9 @@
 //! `tenon plan`: the planner on manifests, with no cluster and no credentials.
 
-mod admission;
-mod demands;
-mod input;
 mod json;
-mod manifests;
 mod outcome;
 mod problem;
-mod storage;
 mod table;
-mod unknown_fields;
-mod untyped;
-mod workloads;
 
 use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
@@ -20,13 +12,12 @@ use std::time::Instant;
 
 use anyhow::Context;
 use clap::ValueEnum;
-use indexmap::IndexSet;
 use tenon_cluster::PolicyArgs;
+use tenon_manifests::{Manifests, Notes, input};
 use tenon_model::{CapacityType, Snapshot};
 use tenon_planner::Plan;
 use tenon_provider_aws::OfflineTable;
 
-use self::manifests::Manifests;
 use self::outcome::Outcome;
 use self::problem::Problem;
 
@@ -54,9 +45,6 @@ enum Format {
     Table,
     Json,
 }
-
-/// What was assumed, skipped or rewritten, for the user to read on standard error. Each is said once.
-type Notes = IndexSet<String>;
 
 pub fn run(args: Args) -> ExitCode {
     let mut notes = Notes::new();

@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
+use tenon_manifests::PodGroup;
 use tenon_model::Resources;
 use tenon_planner::{Launch, Plan, Pods};
 
-use super::demands::PodGroup;
 use super::problem::Problem;
 
 pub struct Outcome {

@@ -10,14 +10,9 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 use tenon_cluster::{Index, pods};
 use tenon_crds::{EC2NodeClass, NodeClassRef};
+use tenon_manifests::{Manifests, Notes, PodGroup, admit_pods, gather_demands};
 use tenon_model::{Policy, Snapshot};
 use tenon_provider_aws::OfflineTable;
-
-use super::Notes;
-use super::demands::{Demands, PodGroup};
-use super::manifests::Manifests;
-use super::storage::Storage;
-use super::workloads::Ownership;
 
 pub struct Problem {
     pub snapshot: Snapshot,
@@ -67,22 +62,6 @@ impl Problem {
     }
 }
 
-/// A pod with a UID has been through a real API server already.
-fn admit_pods(manifests: &mut Manifests, notes: &mut Notes) {
-    let pods = manifests.pods.iter_mut().filter(|pod| pod.metadata.uid.is_none());
-    let pods = pods.map(|pod| (&pod.metadata, pod.spec.as_mut()));
-    let workloads = manifests.workloads.iter_mut().map(|each| (&each.metadata, each.template.spec.as_mut()));
-    let daemon_sets = manifests.daemon_sets.iter_mut();
-    let daemon_sets =
-        daemon_sets.filter_map(|set| Some((&set.metadata, set.spec.as_mut()?.template.spec.as_mut())));
-    let templates = manifests.pod_templates.iter_mut();
-    let templates =
-        templates.filter_map(|each| Some((&each.metadata, each.template.as_mut()?.spec.as_mut())));
-    for (metadata, spec) in pods.chain(workloads).chain(daemon_sets).chain(templates) {
-        manifests.admission.admit(metadata.namespace.as_deref(), spec, notes);
-    }
-}
-
 fn add_pools(
     manifests: &mut Manifests,
     table: &OfflineTable,
@@ -117,33 +96,4 @@ fn add_pools(
         index.set_catalog(&name, Some(Arc::new(catalog)));
     }
     Ok(())
-}
-
-fn gather_demands(
-    manifests: &mut Manifests,
-    is_bound: impl Fn(&Pod) -> bool,
-    index: &mut Index,
-    notes: &mut Notes,
-) -> anyhow::Result<Demands> {
-    let Manifests { storage_classes, volumes, volume_claims, origins, .. } = manifests;
-    let mut storage = Storage::new(index, take(storage_classes), take(volumes), take(volume_claims));
-    let mut demands = Demands::default();
-
-    for pod in manifests.pods.iter().filter(|pod| !is_bound(pod) && pods::is_reschedulable(pod)) {
-        if pods::node_name(pod).is_some() {
-            notes.insert("pods on Nodes that are not in the input are planned anew".into());
-        }
-        demands.add_pod(pod, &mut storage).map_err(|error| origins.blame("Pod", &pod.metadata, error))?;
-    }
-    let ownership = Ownership::new(&manifests.workloads);
-    for (workload, has) in ownership.roots(&manifests.pods) {
-        let added = demands.add_workload(workload, &has, &mut storage);
-        added.map_err(|error| origins.blame(workload.kind, &workload.metadata, error))?;
-    }
-    for buffer in &manifests.buffers {
-        let added = demands.add_buffer(buffer, &ownership, &manifests.pod_templates);
-        added.map_err(|error| origins.blame("CapacityBuffer", &buffer.metadata, error))?;
-    }
-    storage.finish(notes);
-    Ok(demands)
 }

@@ -5,8 +5,8 @@ use std::io::{self, Write};
 use comfy_table::{CellAlignment, Table, presets};
 use indexmap::IndexMap;
 use itertools::Itertools;
+use tenon_manifests::PodGroup;
 
-use super::demands::PodGroup;
 use super::outcome::{NewNode, Outcome};
 use super::printable;
 
