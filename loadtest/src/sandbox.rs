@@ -24,10 +24,12 @@ pub enum Service {
     Scheduler,
     Launcher,
     Interruption,
+    Disruption,
 }
 
 impl Service {
-    pub const ALL: &[Self] = &[Self::Batcher, Self::Scheduler, Self::Launcher, Self::Interruption];
+    pub const ALL: &[Self] =
+        &[Self::Batcher, Self::Scheduler, Self::Launcher, Self::Interruption, Self::Disruption];
 
     /// The argument of `tenon serve`, and the stem of the log file.
     pub fn name(self) -> &'static str {
@@ -36,6 +38,7 @@ impl Service {
             Self::Scheduler => "scheduler",
             Self::Launcher => "launcher",
             Self::Interruption => "interruption",
+            Self::Disruption => "disruption",
         }
     }
 }

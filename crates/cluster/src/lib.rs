@@ -5,6 +5,7 @@
 mod error;
 mod index;
 mod interruptions;
+pub mod moves;
 pub mod pods;
 mod policy;
 pub mod seats;

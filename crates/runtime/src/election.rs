@@ -93,8 +93,8 @@ impl Leadership {
     }
 }
 
-pub(crate) fn stand(replica: &Shared) -> Leadership {
-    let mut candidate = Candidate::new(replica.client.clone(), &replica.namespace, LEADER_LEASE, &replica.id);
+pub(crate) fn stand(replica: &Shared, lease: &str) -> Leadership {
+    let mut candidate = Candidate::new(replica.client.clone(), &replica.namespace, lease, &replica.id);
     let (tenure, leadership, announcer) = leadership();
     let (stopping, may_act) = (replica.tasks.stopping.clone(), replica.peers.may_act.clone());
     replica.tasks.spawn_graceful("terms", announcer);

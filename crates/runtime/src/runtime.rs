@@ -81,7 +81,12 @@ impl Runtime {
 
     /// Stands for election as the leading scheduler, until the replica stops. Call it once.
     pub fn elect(&self) -> Leadership {
-        election::stand(&self.shared)
+        election::stand(&self.shared, election::LEADER_LEASE)
+    }
+
+    /// Stands for election on a Lease of the service's own, until the replica stops. Call it once for each Lease.
+    pub fn elect_on(&self, lease: &str) -> Leadership {
+        election::stand(&self.shared, lease)
     }
 
     /// Runs a task on the shared thread pool until it ends or the replica stops. A panic stops the replica.

@@ -16,7 +16,6 @@ mod metrics;
 mod mirror;
 mod pools;
 mod status;
-mod unavailable;
 
 use futures::{StreamExt, future};
 use kube::Api;
@@ -26,7 +25,7 @@ use tenon_cluster::PolicyArgs;
 use tenon_proto::scheduler::v1::scheduler_service_server::SchedulerServiceServer;
 use tenon_runtime::{RoutesBuilder, Runtime, grpc};
 
-use crate::actor::{Observed, Scheduler};
+use crate::actor::{Heard, Observed, Scheduler};
 use crate::door::Door;
 
 #[derive(Clone, Debug, clap::Args)]
@@ -39,6 +38,13 @@ pub struct Settings {
 
     #[command(flatten)]
     policy: PolicyArgs,
+}
+
+impl Settings {
+    /// The planning settings, which whoever else plans has to share.
+    pub fn policy(&self) -> tenon_model::Policy {
+        self.policy.policy()
+    }
 }
 
 /// Starts the service, which runs until its replica stops. `class_kind` is the provider's kind of node class.
@@ -55,7 +61,7 @@ pub fn start(runtime: &Runtime, routes: &mut RoutesBuilder, settings: &Settings,
     runtime.forward(events, &scheduler);
     runtime.feed(Api::<DynamicObject>::all_with(client.clone(), class_kind), Config::default(), &scheduler);
     runtime.follow(leadership.terms(), &scheduler);
-    runtime.spawn("offerings", launchers::subscribe(runtime.members(), scheduler.clone()));
+    runtime.forward(tenon_offerings::follow(runtime).map(Heard), &scheduler);
     if gates.capacity_buffer {
         runtime.spawn("buffers", buffers::resolve_forever(client, scheduler.clone()));
     }

@@ -31,6 +31,9 @@ pub struct Args {
     interruption: tenon_interruption::Settings,
 
     #[command(flatten)]
+    disruption: tenon_disruption::Settings,
+
+    #[command(flatten)]
     aws: tenon_provider_aws::Settings,
 
     #[command(flatten)]
@@ -47,6 +50,8 @@ enum Selection {
     Launcher,
     /// Has nodes replaced when the cloud says that they are ending or unwell
     Interruption,
+    /// Takes away nodes that are empty, too dear, drifted, expired or broken
+    Disruption,
     /// Every service in one process
     All,
 }
@@ -62,6 +67,7 @@ impl Selection {
             Self::Scheduler => "tenon-scheduler",
             Self::Launcher => "tenon-launcher",
             Self::Interruption => "tenon-interruption",
+            Self::Disruption => "tenon-disruption",
             Self::All => "tenon",
         }
     }
@@ -86,6 +92,13 @@ async fn serve(args: Args) -> anyhow::Result<()> {
     if args.service.includes(Selection::Scheduler) {
         let class_kind = ApiResource::erase::<EC2NodeClass>(&());
         tenon_scheduler::start(&replica.host(Service::Scheduler), &mut routes, &args.scheduler, &class_kind);
+    }
+    if args.service.includes(Selection::Disruption) {
+        tenon_disruption::start(
+            &replica.host(Service::Disruption),
+            &args.disruption,
+            args.scheduler.policy(),
+        );
     }
     if args.service.includes(Selection::Interruption) {
         let runtime = replica.host(Service::Interruption);

@@ -8,7 +8,8 @@ use kube::ResourceExt;
 use kube::api::DynamicObject;
 use kube::runtime::watcher;
 use tenon_cluster::{Changed, Event};
-use tenon_model::{Catalog, OfferingScope, Shape};
+use tenon_model::Shape;
+use tenon_offerings::Offered;
 use tenon_runtime::Watched;
 
 use super::{Scheduler, Stream};
@@ -60,19 +61,12 @@ impl Handler<Watched<DynamicObject>> for Scheduler {
 
 #[derive(Message)]
 #[rtype(result = "()")]
-pub enum Offered {
-    /// With the class's generation, or `None` to withdraw it.
-    Catalog {
-        class: String,
-        catalog: Option<(i64, Catalog)>,
-    },
-    Refused(OfferingScope),
-}
+pub struct Heard(pub Offered);
 
-impl Handler<Offered> for Scheduler {
+impl Handler<Heard> for Scheduler {
     type Result = ();
 
-    fn handle(&mut self, offered: Offered, context: &mut Context<Self>) {
+    fn handle(&mut self, Heard(offered): Heard, context: &mut Context<Self>) {
         match offered {
             Offered::Catalog { class, catalog } => {
                 let changed = self.cluster.set_catalog(&class, catalog);

@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 
 use actix::{Actor, AsyncContext, Context};
 use jiff::Timestamp;
+use tenon_offerings::Unavailable;
 use tenon_runtime::{Leadership, Readiness, Runtime, Term};
 
 pub use self::inbox::*;
@@ -21,7 +22,6 @@ use crate::desk::{Desk, StreamId};
 use crate::door::{self, Outbox};
 use crate::launchers;
 use crate::metrics::Metrics;
-use crate::unavailable::Unavailable;
 
 /// Deadlines are noticed, and statuses written, at this pace.
 const TICK: Duration = Duration::from_secs(1);

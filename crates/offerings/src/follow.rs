@@ -1,0 +1,105 @@
+//! One stream of all launchers' updates.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use anyhow::Context;
+use tenon_model::{Catalog, OfferingScope};
+use tenon_proto::launcher::v1::WatchOfferingsRequest;
+use tenon_proto::launcher::v1::launcher_service_client::LauncherServiceClient;
+use tenon_proto::launcher::v1::watch_offerings_response::Update;
+use tenon_runtime::{Member, Members, Runtime, Service, grpc};
+use tokio::sync::{mpsc, watch};
+use tokio::task::{AbortHandle, JoinSet};
+use tokio_stream::Stream;
+use tokio_stream::wrappers::ReceiverStream;
+
+const RECONNECT_DELAY: Duration = Duration::from_millis(500);
+
+/// What a launcher has found out.
+#[derive(Debug)]
+pub enum Offered {
+    /// With the generation of the class that it was resolved from, or `None` to withdraw it.
+    Catalog {
+        class: String,
+        catalog: Option<(i64, Catalog)>,
+    },
+    Refused(OfferingScope),
+}
+
+/// The updates of every live launcher, until the replica stops. Each launcher starts with all its catalogs.
+pub fn follow(runtime: &Runtime) -> impl Stream<Item = Offered> + Send + use<> {
+    let (updates, received) = mpsc::channel(1);
+    runtime.spawn("offerings", subscribe(runtime.members(), updates));
+    ReceiverStream::new(received)
+}
+
+/// Keeps a subscription to every live launcher.
+async fn subscribe(mut members: watch::Receiver<Members>, updates: mpsc::Sender<Offered>) {
+    let mut tasks = JoinSet::new();
+    let mut subscriptions = BTreeMap::<String, AbortHandle>::new();
+    loop {
+        let live = members.borrow_and_update().clone();
+        let mut departed = std::mem::take(&mut subscriptions);
+        for launcher in live.of(Service::Launcher) {
+            let known = departed.remove(launcher.id());
+            let task =
+                known.unwrap_or_else(|| tasks.spawn(keep_listening(launcher.clone(), updates.clone())));
+            subscriptions.insert(launcher.id().to_owned(), task);
+        }
+        departed.values().for_each(AbortHandle::abort);
+        while tasks.try_join_next().is_some() {}
+        if members.changed().await.is_err() {
+            return;
+        }
+    }
+}
+
+async fn keep_listening(launcher: Member, updates: mpsc::Sender<Offered>) {
+    let mut last_failure = None;
+    loop {
+        let failure = listen(&launcher, &updates).await.err().map(|error| format!("{error:#}"));
+        if failure.is_some() && failure != last_failure {
+            tracing::warn!(launcher = launcher.id(), error = failure, "the stream of offerings failed");
+        }
+        last_failure = failure;
+        tokio::time::sleep(RECONNECT_DELAY).await;
+    }
+}
+
+async fn listen(launcher: &Member, updates: &mpsc::Sender<Offered>) -> anyhow::Result<()> {
+    let mut client =
+        LauncherServiceClient::new(launcher.channel()).max_decoding_message_size(grpc::MAX_MESSAGE_BYTES);
+    let mut responses = client.watch_offerings(WatchOfferingsRequest {}).await?.into_inner();
+    while let Some(response) = responses.message().await? {
+        match response.update.map(read).transpose() {
+            Ok(Some(offered)) => updates.send(offered).await?,
+            // A newer launcher may know kinds of update that this replica does not.
+            Ok(None) => {}
+            Err(error) => tracing::warn!(launcher = launcher.id(), "ignored an update: {error:#}"),
+        }
+    }
+    Ok(())
+}
+
+fn read(update: Update) -> anyhow::Result<Offered> {
+    Ok(match update {
+        Update::Offerings(offerings) => {
+            let class = offerings.node_class.context("the offerings name no class")?.name;
+            let catalog: Catalog = serde_json::from_slice(&offerings.catalog)
+                .with_context(|| format!("cannot read the catalog of class {class}"))?;
+            Offered::Catalog { class, catalog: Some((offerings.generation, catalog)) }
+        }
+        Update::Withdrawn(class) => Offered::Catalog { class: class.name, catalog: None },
+        Update::CapacityError(error) => {
+            let capacity_type = error.capacity_type.map(|name| name.parse()).transpose();
+            let scope = OfferingScope {
+                instance_type: error.instance_type,
+                zone: error.zone,
+                capacity_type: capacity_type.map_err(anyhow::Error::msg)?,
+            };
+            tracing::debug!(?scope, reason = error.reason, "the cloud refused an offering");
+            Offered::Refused(scope)
+        }
+    })
+}
