@@ -3,6 +3,20 @@
 //! Every call is a fast path: each service also converges from what it watches, so a lost message
 //! costs time and nothing else.
 
+mod json;
+
+/// The public API, which admin replicas serve. Its responses serialise as protobuf's JSON.
+pub mod admin {
+    pub mod v1 {
+        pub use prost_types::Timestamp;
+
+        tonic::include_proto!("tenon.admin.v1");
+
+        /// For gRPC reflection, with the comments.
+        pub const FILE_DESCRIPTOR_SET: &[u8] = tonic::include_file_descriptor_set!("tenon.admin.v1");
+    }
+}
+
 /// What launchers serve.
 pub mod launcher {
     pub mod v1 {
