@@ -1,5 +1,6 @@
 //! The one binary: every service, and the command line.
 
+mod output;
 mod plan;
 mod serve;
 

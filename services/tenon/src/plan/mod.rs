@@ -5,13 +5,11 @@ mod outcome;
 mod problem;
 mod table;
 
-use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Instant;
 
 use anyhow::Context;
-use clap::ValueEnum;
 use tenon_cluster::PolicyArgs;
 use tenon_manifests::{Manifests, Notes, input};
 use tenon_model::{CapacityType, Snapshot};
@@ -20,6 +18,7 @@ use tenon_provider_aws::OfflineTable;
 
 use self::outcome::Outcome;
 use self::problem::Problem;
+use crate::output::{self, Format, tell};
 
 const SOME_UNSCHEDULABLE: u8 = 1;
 const BAD_INPUT: u8 = 2;
@@ -37,13 +36,6 @@ pub struct Args {
 
     #[command(flatten)]
     policy: PolicyArgs,
-}
-
-#[derive(Debug, Clone, Copy, Default, ValueEnum)]
-enum Format {
-    #[default]
-    Table,
-    Json,
 }
 
 pub fn run(args: Args) -> ExitCode {
@@ -87,25 +79,9 @@ fn add_caveats(snapshot: &Snapshot, plan: &Plan, notes: &mut Notes) {
 }
 
 fn print(outcome: &Outcome, format: Format) -> anyhow::Result<()> {
-    let mut out = BufWriter::new(io::stdout().lock());
-    let written = match format {
-        Format::Table => table::write(outcome, &mut out),
-        Format::Json => json::write(outcome, &mut out),
-    };
-    match written.and_then(|()| out.flush()) {
-        // The reader has all that it wants, as with `| head`.
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-        result => result.context("cannot write the plan"),
-    }
-}
-
-fn tell(label: &str, message: &str) {
-    // With standard error closed, there is nobody left to tell.
-    let _ = writeln!(io::stderr(), "{label}: {}", printable(message));
-}
-
-/// Keeps text from a manifest from moving the cursor or starting a line of its own.
-fn printable(text: &str) -> String {
-    let escape = |c: char| if c.is_control() { c.escape_default().to_string() } else { c.to_string() };
-    text.chars().map(escape).collect()
+    let written = output::print(|out| match format {
+        Format::Table => table::write(outcome, out),
+        Format::Json => json::write(outcome, out),
+    });
+    written.map(drop).context("cannot write the plan")
 }

@@ -2,17 +2,13 @@
 
 use std::io::{self, Write};
 
-use comfy_table::{CellAlignment, Table, presets};
 use indexmap::IndexMap;
 use itertools::Itertools;
 use tenon_manifests::PodGroup;
 
 use super::outcome::{NewNode, Outcome};
-use super::printable;
+use crate::output::{HOURS_PER_MONTH, bar, counted, printable, write_table};
 
-/// As AWS counts a month.
-const HOURS_PER_MONTH: f64 = 730.0;
-const BAR_WIDTH: usize = 10;
 const MAX_NAMES_PER_LIST: usize = 3;
 
 pub fn write(outcome: &Outcome, out: &mut impl Write) -> io::Result<()> {
@@ -36,23 +32,6 @@ pub fn write(outcome: &Outcome, out: &mut impl Write) -> io::Result<()> {
     writeln!(out, "{}", summary(outcome))
 }
 
-fn write_table<const N: usize>(
-    header: [&str; N],
-    rows: impl Iterator<Item = [String; N]>,
-    out: &mut impl Write,
-) -> io::Result<()> {
-    let mut table = Table::new();
-    table.load_style(presets::NOTHING).set_header(header);
-    table.add_rows(rows.map(|row| row.map(|cell| printable(&cell))));
-    for (column, title) in table.column_iter_mut().zip(header) {
-        column.set_padding((0, 2));
-        if matches!(title, "$/HOUR" | "PODS") {
-            column.set_cell_alignment(CellAlignment::Right);
-        }
-    }
-    writeln!(out, "{}\n", table.trim_fmt())
-}
-
 fn new_node_row(node: &NewNode) -> [String; 9] {
     let launch = &node.launch;
     [
@@ -60,18 +39,12 @@ fn new_node_row(node: &NewNode) -> [String; 9] {
         launch.instance_type.clone(),
         launch.zone.clone(),
         launch.capacity_type.to_string(),
-        bar(node.requests.cpu, launch.allocatable.cpu),
-        bar(node.requests.memory, launch.allocatable.memory),
+        bar(node.requests.cpu as f64, launch.allocatable.cpu as f64),
+        bar(node.requests.memory as f64, launch.allocatable.memory as f64),
         format!("{:.4}", launch.price),
         total(&node.pods).to_string(),
         list(&node.pods),
     ]
-}
-
-fn bar(requested: i64, allocatable: i64) -> String {
-    let share = (requested as f64 / allocatable.max(1) as f64).clamp(0.0, 1.0);
-    let filled = (share * BAR_WIDTH as f64).round() as usize;
-    format!("{}{} {:>3.0}%", "█".repeat(filled), "░".repeat(BAR_WIDTH - filled), share * 100.0)
 }
 
 fn total<'a>(pods: impl IntoIterator<Item = &'a PodGroup>) -> u32 {
@@ -112,8 +85,4 @@ fn summary(outcome: &Outcome) -> String {
         }
     }
     sentences.join(" ")
-}
-
-fn counted(count: u32, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

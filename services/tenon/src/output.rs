@@ -1,0 +1,65 @@
+//! What the commands share in printing.
+
+use std::io::{self, BufWriter, StdoutLock, Write};
+
+use clap::ValueEnum;
+use comfy_table::{CellAlignment, Table, presets};
+
+/// As AWS counts a month.
+pub const HOURS_PER_MONTH: f64 = 730.0;
+const BAR_WIDTH: usize = 10;
+
+#[derive(Debug, Clone, Copy, Default, ValueEnum)]
+pub enum Format {
+    #[default]
+    Table,
+    Json,
+}
+
+/// Writes to standard output, and returns whether anyone still reads it.
+pub fn print(write: impl FnOnce(&mut BufWriter<StdoutLock>) -> io::Result<()>) -> io::Result<bool> {
+    let mut out = BufWriter::new(io::stdout().lock());
+    match write(&mut out).and_then(|()| out.flush()) {
+        // The reader has all that it wants, as with `| head`.
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(false),
+        result => result.map(|()| true),
+    }
+}
+
+pub fn tell(label: &str, message: &str) {
+    // With standard error closed, there is nobody left to tell.
+    let _ = writeln!(io::stderr(), "{label}: {}", printable(message));
+}
+
+/// Keeps text from a manifest or a cluster from moving the cursor or starting a line of its own.
+pub fn printable(text: &str) -> String {
+    let escape = |c: char| if c.is_control() { c.escape_default().to_string() } else { c.to_string() };
+    text.chars().map(escape).collect()
+}
+
+pub fn write_table<const N: usize>(
+    header: [&str; N],
+    rows: impl Iterator<Item = [String; N]>,
+    out: &mut impl Write,
+) -> io::Result<()> {
+    let mut table = Table::new();
+    table.load_style(presets::NOTHING).set_header(header);
+    table.add_rows(rows.map(|row| row.map(|cell| printable(&cell))));
+    for (column, title) in table.column_iter_mut().zip(header) {
+        column.set_padding((0, 2));
+        if title.contains('$') || matches!(title, "PODS" | "NODES" | "EVICTIONS") {
+            column.set_cell_alignment(CellAlignment::Right);
+        }
+    }
+    writeln!(out, "{}\n", table.trim_fmt())
+}
+
+pub fn bar(requested: f64, allocatable: f64) -> String {
+    let share = if allocatable > 0.0 { (requested / allocatable).clamp(0.0, 1.0) } else { 0.0 };
+    let filled = (share * BAR_WIDTH as f64).round() as usize;
+    format!("{}{} {:>3.0}%", "█".repeat(filled), "░".repeat(BAR_WIDTH - filled), share * 100.0)
+}
+
+pub fn counted(count: u32, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
