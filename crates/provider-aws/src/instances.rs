@@ -1,10 +1,13 @@
 //! Finding, tagging and terminating instances.
 
+use std::collections::BTreeSet;
+
 use aws_sdk_ec2::Client;
 use aws_sdk_ec2::types::{self as ec2, Filter, InstanceLifecycleType, InstanceStateName};
 use futures::StreamExt;
 use jiff::Timestamp;
-use tenon_model::CapacityType;
+use tenon_crds::annotations;
+use tenon_model::{CapacityType, Labels};
 use tenon_provider::{Error, Instance, InstanceState, NodeIdentity, Termination};
 
 use crate::account::{Account, ec2_tags, filter};
@@ -29,6 +32,15 @@ pub struct Placed {
     pub reservation_id: Option<String>,
     /// A fleet's answer does not tell which one EC2 chose.
     pub partition: Option<i32>,
+    /// Those that tell which state of the class it was made from, as far as that is known.
+    pub annotations: Labels,
+}
+
+/// What an instance's first interface is attached to.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Network {
+    pub subnet_id: String,
+    pub security_groups: BTreeSet<String>,
 }
 
 impl Placed {
@@ -42,6 +54,8 @@ impl Placed {
 pub struct Described {
     pub placed: Placed,
     pub launched_at: Timestamp,
+    /// `None` once it is shutting down.
+    pub network: Option<Network>,
     state: InstanceStateName,
     tags: Tags,
 }
@@ -49,7 +63,18 @@ pub struct Described {
 impl Described {
     fn read(instance: ec2::Instance) -> Option<Self> {
         let is_spot = instance.instance_lifecycle == Some(InstanceLifecycleType::Spot);
+        let tags: Tags =
+            instance.tags.into_iter().flatten().filter_map(|tag| tag.key.zip(tag.value)).collect();
+        let mut annotations = tags::class_hash_annotations(&tags);
+        let profile = instance.iam_instance_profile.and_then(|profile| profile.arn);
+        let profile = profile.as_ref().and_then(|arn| arn.rsplit('/').next());
+        annotations
+            .extend(profile.map(|name| (annotations::INSTANCE_PROFILE_NAME.to_owned(), name.to_owned())));
+        let groups = instance.security_groups.into_iter().flatten().filter_map(|group| group.group_id);
+        let network =
+            instance.subnet_id.map(|subnet_id| Network { subnet_id, security_groups: groups.collect() });
         Some(Self {
+            network: network.filter(|network| !network.security_groups.is_empty()),
             placed: Placed {
                 id: instance.instance_id?,
                 instance_type: instance.instance_type?.as_str().to_owned(),
@@ -58,10 +83,11 @@ impl Described {
                 zone: instance.placement?.availability_zone?,
                 capacity_type: if is_spot { CapacityType::Spot } else { CapacityType::OnDemand },
                 image_id: instance.image_id.unwrap_or_default(),
+                annotations,
             },
             launched_at: Timestamp::from_second(instance.launch_time?.secs()).ok()?,
             state: instance.state?.name?,
-            tags: instance.tags.into_iter().flatten().filter_map(|tag| tag.key.zip(tag.value)).collect(),
+            tags,
         })
     }
 

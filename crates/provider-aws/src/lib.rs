@@ -11,6 +11,7 @@ mod catalog;
 mod class;
 mod cluster;
 mod digest;
+mod drift;
 mod error;
 mod family;
 #[cfg(test)]

@@ -25,9 +25,13 @@ impl<T: Clone> Memo<T> {
     }
 
     pub fn put(&self, key: &str, value: T) {
+        self.put_all([(key.to_owned(), value)]);
+    }
+
+    pub fn put_all(&self, answers: impl IntoIterator<Item = (String, T)>) {
         let mut entries = self.entries();
         entries.retain(|_, (since, _)| since.elapsed() < self.lifetime);
-        entries.insert(key.to_owned(), (Instant::now(), value));
+        entries.extend(answers.into_iter().map(|(key, value)| (key, (Instant::now(), value))));
     }
 
     /// A problem is not kept, so that its repair is noticed at once.

@@ -10,8 +10,8 @@ use kube::api::{ApiResource, DynamicObject};
 use tenon_crds::{EC2NodeClass, annotations, finalizers, labels};
 use tenon_model::{Labels, Resources};
 use tenon_provider::{
-    ClassKind, Error, Instance, LaunchOutcome, LaunchRequest, NodeIdentity, Provider, ResolvedClass,
-    Termination,
+    ClassKind, Drift, Error, Instance, LaunchOutcome, LaunchRequest, LaunchedClaim, NodeIdentity, Provider,
+    ResolvedClass, StaticHash, Termination,
 };
 use tokio::sync::watch;
 
@@ -21,12 +21,12 @@ use crate::catalog::{Circumstances, NodeModel, Overheads, SeenMemory};
 use crate::class::Lookups;
 use crate::cluster::{Cluster, given};
 use crate::error::chain;
-use crate::instances::{Described, Instances};
+use crate::instances::{Described, Instances, Network};
 use crate::launch::{Progress, Templates};
 use crate::market::Market;
 use crate::memo::Memo;
 use crate::zonal_shift::ZonalShifts;
-use crate::{Settings, class, launch};
+use crate::{Settings, class, drift, launch};
 
 /// EC2 promises no bound. It usually takes a second or two.
 pub const VISIBILITY_DELAY: Duration = Duration::from_secs(60);
@@ -47,6 +47,8 @@ pub struct AwsProvider {
     pub(crate) launches: Memo<Progress>,
     /// The classes that have passed.
     pub(crate) dry_runs: Memo<()>,
+    /// What instances are attached to, for drift.
+    pub(crate) networks: Memo<Network>,
     pub(crate) settings: Settings,
     zonal_shifts: Option<ZonalShifts>,
     seen_memory: watch::Sender<SeenMemory>,
@@ -78,6 +80,7 @@ impl AwsProvider {
             lookups: Lookups::new(account.clone(), &settings),
             launches: Memo::new(LAUNCH_MEMORY),
             dry_runs: Memo::new(DRY_RUN_LIFETIME),
+            networks: Memo::new(drift::NETWORK_LIFETIME),
             zonal_shifts: settings.enable_zonal_shift.then(|| ZonalShifts::new(account.zonal_shift.clone())),
             seen_memory: watch::Sender::default(),
             account,
@@ -170,6 +173,19 @@ impl Provider for AwsProvider {
 
     async fn tag(&self, provider_id: &str, identity: &NodeIdentity) -> Result<(), Error> {
         self.instances.tag(provider_id, identity).await
+    }
+
+    async fn drift(
+        &self,
+        class: &DynamicObject,
+        resolved: &ResolvedClass,
+        claims: &[LaunchedClaim<'_>],
+    ) -> Result<Vec<Drift>, Error> {
+        drift::assess(self, class, resolved, claims).await
+    }
+
+    fn class_hash(&self, resolved: &ResolvedClass) -> Option<StaticHash> {
+        drift::class_hash(resolved)
     }
 
     fn share_limits_among(&self, replicas: usize) {

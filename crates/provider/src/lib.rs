@@ -5,6 +5,7 @@
 //! call is safe to repeat, and what a provider keeps in memory is only a cache.
 
 mod class;
+mod drift;
 mod error;
 mod instance;
 mod launch;
@@ -16,6 +17,7 @@ use async_trait::async_trait;
 use kube::api::DynamicObject;
 
 pub use class::{ClassCondition, ClassKind, Problem, ResolvedClass};
+pub use drift::{Drift, LaunchedClaim, StaticHash};
 pub use error::{Cause, Error};
 pub use instance::{Instance, InstanceState, NodeIdentity, Termination};
 pub use launch::{CapacityError, LaunchOutcome, LaunchRequest, LaunchedInstance};
@@ -58,6 +60,23 @@ pub trait Provider: Send + Sync {
 
     /// Marks a registered instance with the names of its node and claim, which were not known at launch.
     async fn tag(&self, provider_id: &str, identity: &NodeIdentity) -> Result<(), Error>;
+
+    /// Compares each claim with its class, in order. `resolved` may be of a class that was never applied.
+    ///
+    /// It is called every few seconds with all of a class's claims, so what it looks up is batched and remembered.
+    async fn drift(
+        &self,
+        _class: &DynamicObject,
+        _resolved: &ResolvedClass,
+        claims: &[LaunchedClaim<'_>],
+    ) -> Result<Vec<Drift>, Error> {
+        Ok(vec![Drift::Current; claims.len()])
+    }
+
+    /// The hash that the class's claims record, if this provider keeps one.
+    fn class_hash(&self, _resolved: &ResolvedClass) -> Option<StaticHash> {
+        None
+    }
 
     /// Tells how many replicas call the cloud, this one included, so that it can keep to its share of the limits.
     fn share_limits_among(&self, _replicas: usize) {}

@@ -14,7 +14,7 @@ use aws_sdk_ec2::types::{
     ResourceType, SpotAllocationStrategy, SpotOptionsRequest, TagSpecification,
     TargetCapacitySpecificationRequest,
 };
-use tenon_model::CapacityType;
+use tenon_model::{CapacityType, Labels};
 use tenon_provider::{Error, LaunchRequest};
 
 use super::choice::{Choice, Pool, Variant};
@@ -34,6 +34,8 @@ pub struct Fleet<'a> {
     pub choice: Choice<'a>,
     pub templates: BTreeMap<Variant<'a>, Template>,
     pub tags: Tags,
+    /// What claims record of the class.
+    pub annotations: Labels,
     pub context: Option<&'a str>,
     pub client_token: String,
 }
@@ -157,6 +159,7 @@ impl Fleet<'_> {
                 image_id: pool.variant.image_id.to_owned(),
                 reservation_id: pool.variant.reservation.map(|(_, id)| id.to_owned()),
                 partition: None,
+                annotations: self.annotations.clone(),
             }));
         }
         placed.sort();

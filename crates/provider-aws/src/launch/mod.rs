@@ -270,7 +270,9 @@ impl<'a> Launch<'a> {
             templates.insert(variant, template);
         }
         let (context, client_token) = (class.spec.context.as_deref(), request.launch_id.clone());
-        Ok(Fleet { request, choice, templates, tags, context, client_token })
+        let annotations = self.claim_annotations();
+        let tags = tags.into_iter().chain(tags::class_hash(&class.spec.tags, &annotations)).collect();
+        Ok(Fleet { request, choice, templates, tags, annotations, context, client_token })
     }
 
     async fn attempt(&self, fleet: &Fleet<'_>) -> Result<Answer, Error> {

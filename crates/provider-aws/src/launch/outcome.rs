@@ -2,7 +2,7 @@
 
 use kube::ResourceExt;
 use tenon_crds::labels::{INSTANCE_TENANCY, PLACEMENT_GROUP_PARTITION};
-use tenon_model::{CapacityType, InstanceType, Offering, OfferingScope};
+use tenon_model::{CapacityType, InstanceType, Labels, Offering, OfferingScope};
 use tenon_provider::{CapacityError, LaunchedInstance};
 
 use super::Launch;
@@ -11,9 +11,12 @@ use crate::class;
 use crate::instances::Placed;
 
 impl Launch<'_> {
+    pub(super) fn claim_annotations(&self) -> Labels {
+        class::claim_annotations(self.class, self.cluster, self.status.instance_profile.clone())
+    }
+
     pub(super) fn describe(&self, placed: &[Placed]) -> Vec<LaunchedInstance> {
-        let annotations =
-            class::claim_annotations(self.class, self.cluster, self.status.instance_profile.clone());
+        let annotations = self.claim_annotations();
         let describe = |placed: &Placed| {
             let node = self.instance_type(placed);
             let mut labels = node.labels_with(&self.offering(placed));
@@ -25,7 +28,8 @@ impl Launch<'_> {
                 provider_id: placed.provider_id(),
                 image_id: placed.image_id.clone(),
                 labels,
-                annotations: annotations.clone(),
+                // The class may have changed since the instance was made.
+                annotations: annotations.clone().into_iter().chain(placed.annotations.clone()).collect(),
                 capacity: node.capacity,
                 allocatable: node.allocatable,
             }

@@ -1,0 +1,219 @@
+//! Compares launched nodes with their class.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use futures::future::join_all;
+use jiff::{SignedDuration, Timestamp};
+use kube::api::DynamicObject;
+use tenon_crds::labels::{CAPACITY_RESERVATION_ID, PLACEMENT_GROUP_ID};
+use tenon_crds::{EC2NodeClassStatus, HASH_VERSION, annotations};
+use tenon_model::labels::{CAPACITY_TYPE, INSTANCE_TYPE, ZONE};
+use tenon_model::{CapacityType, Labels};
+use tenon_provider::{Drift, Error, LaunchedClaim, ResolvedClass, StaticHash};
+
+use crate::AwsProvider;
+use crate::catalog::{Circumstances, Inventory, NodeModel, image_for};
+use crate::class::Class;
+use crate::digest::digest;
+use crate::error::chain;
+use crate::instances::Network;
+
+/// How soon it is noticed that someone has changed an instance's security groups by hand.
+pub const NETWORK_LIFETIME: Duration = Duration::from_secs(300);
+/// Slow lookups must not hold up the marks that need none.
+const LOOKUP_TIMEOUT: Duration = Duration::from_secs(10);
+/// A type that has just been launched exists, whatever an older list says.
+const TYPE_GRACE: SignedDuration = SignedDuration::from_hours(1);
+
+pub fn class_hash(resolved: &ResolvedClass) -> Option<StaticHash> {
+    Some(StaticHash {
+        key: annotations::EC2_NODE_CLASS_HASH,
+        value: resolved.annotations.get(annotations::EC2_NODE_CLASS_HASH)?.clone(),
+        version_key: annotations::EC2_NODE_CLASS_HASH_VERSION,
+        version: HASH_VERSION,
+    })
+}
+
+pub async fn assess(
+    provider: &AwsProvider,
+    class: &DynamicObject,
+    resolved: &ResolvedClass,
+    claims: &[LaunchedClaim<'_>],
+) -> Result<Vec<Drift>, Error> {
+    let Ok(Class { object: class, .. }) = Class::read(class) else {
+        return Ok(vec![Drift::Unknown; claims.len()]);
+    };
+    let inventory = provider.market.inventory().await?;
+    let model = provider.node_model(&class, Circumstances::default())?;
+    let Some(standard) = Standard::new(resolved, &model, &inventory, provider.settings.reserved_capacity)
+    else {
+        return Ok(vec![Drift::Unknown; claims.len()]);
+    };
+    let now = Timestamp::now();
+    let by_record: Vec<_> = claims.iter().map(|claim| standard.check_record(claim, now)).collect();
+    let undecided = claims.iter().zip(&by_record).filter(|(_, drift)| !matches!(drift, Drift::Drifted(_)));
+    let networks =
+        networks(provider, &standard, undecided.map(|(claim, _)| claim.provider_id).collect()).await;
+    let conclude = |(claim, drift): (&LaunchedClaim<'_>, Drift)| {
+        drift.or_else(|| standard.check_siting(claim, networks.get(claim.provider_id)))
+    };
+    Ok(claims.iter().zip(by_record).map(conclude).collect())
+}
+
+/// By provider id. Lookups are batched and remembered, and an instance that none shows is left out.
+async fn networks<'a>(
+    provider: &AwsProvider,
+    standard: &Standard<'_>,
+    provider_ids: Vec<&'a str>,
+) -> BTreeMap<&'a str, Network> {
+    // Whoever changes the class's groups may have changed the instances' too, so those are looked up anew.
+    let wanted = digest(&format!("{:?}", standard.security_groups));
+    let key = |provider_id: &str| format!("{provider_id} {wanted}");
+    let (mut known, mut unknown) = (BTreeMap::new(), Vec::new());
+    for provider_id in provider_ids {
+        match provider.networks.get(&key(provider_id)) {
+            Some(network) => drop(known.insert(provider_id, network)),
+            None => unknown.push(provider_id),
+        }
+    }
+    let lookups = unknown.iter().map(|id| tokio::time::timeout(LOOKUP_TIMEOUT, provider.instances.get(id)));
+    let answers = join_all(lookups).await;
+    if let Some(error) = answers.iter().flatten().find_map(|answer| answer.as_ref().err()) {
+        tracing::warn!(error = chain(error), "cannot check some instances' subnets and security groups");
+    }
+    let found =
+        unknown.into_iter().zip(answers).filter_map(|(id, answer)| Some((id, answer.ok()?.ok()??.network?)));
+    let found: Vec<_> = found.collect();
+    provider.networks.put_all(found.iter().map(|(id, network)| (key(id), network.clone())));
+    known.extend(found);
+    known
+}
+
+/// What a class's nodes should be.
+struct Standard<'a> {
+    hash: StaticHash,
+    status: EC2NodeClassStatus,
+    security_groups: BTreeSet<String>,
+    /// The labels of any type of the catalog, which name the placement group.
+    type_labels: Option<&'a Labels>,
+    model: &'a NodeModel<'a>,
+    inventory: &'a Inventory,
+    manages_reservations: bool,
+}
+
+impl<'a> Standard<'a> {
+    /// `None` unless every selector has found something.
+    fn new(
+        resolved: &'a ResolvedClass,
+        model: &'a NodeModel<'a>,
+        inventory: &'a Inventory,
+        manages_reservations: bool,
+    ) -> Option<Self> {
+        let mut status = resolved.status.clone();
+        status.retain(|_, value| !value.is_null());
+        let status: EC2NodeClassStatus = serde_json::from_value(status.into()).ok()?;
+        let is_empty =
+            status.amis.is_empty() || status.subnets.is_empty() || status.security_groups.is_empty();
+        if is_empty || !resolved.is_ready() {
+            return None;
+        }
+        Some(Self {
+            hash: class_hash(resolved)?,
+            security_groups: status.security_groups.iter().map(|group| group.id.clone()).collect(),
+            status,
+            type_labels: resolved.catalog.instance_types.first().map(|instance_type| &instance_type.labels),
+            model,
+            inventory,
+            manages_reservations,
+        })
+    }
+
+    /// The first checks, which need no lookup.
+    fn check_record(&self, claim: &LaunchedClaim<'_>, now: Timestamp) -> Drift {
+        self.check_offering(claim, now).or_else(|| self.check_hash(claim)).or_else(|| self.check_image(claim))
+    }
+
+    fn check_siting(&self, claim: &LaunchedClaim<'_>, network: Option<&Network>) -> Drift {
+        network
+            .map_or(Drift::Unknown, |network| self.check_network(network))
+            .or_else(|| self.check_reservation(claim))
+            .or_else(|| self.check_placement_group(claim))
+    }
+
+    /// Goes by what the region sells. A catalog also lacks what has no price today, and shifted zones.
+    fn check_offering(&self, claim: &LaunchedClaim<'_>, now: Timestamp) -> Drift {
+        let (Some(name), Some(zone)) = (claim.labels.get(INSTANCE_TYPE), claim.labels.get(ZONE)) else {
+            return Drift::Unknown;
+        };
+        if !self.inventory.zones.values().any(|zones| zones.contains(zone)) {
+            return Drift::Unknown;
+        }
+        let capacity_type = claim.labels.get(CAPACITY_TYPE).and_then(|label| label.parse().ok());
+        let is_in_zone = self.inventory.zones.get(name).is_some_and(|zones| zones.contains(zone));
+        let is_sold = self.inventory.machines.get(name).is_some_and(|machine| match capacity_type {
+            Some(CapacityType::Spot) => machine.sold_as_spot,
+            Some(CapacityType::OnDemand) => machine.sold_on_demand,
+            Some(CapacityType::Reserved) | None => true,
+        });
+        if (is_sold && is_in_zone) || now.duration_since(claim.created) <= TYPE_GRACE {
+            return Drift::Current;
+        }
+        Drift::because("InstanceTypeNotFound", format!("{name} is no longer offered this way in {zone}"))
+    }
+
+    fn check_hash(&self, claim: &LaunchedClaim<'_>) -> Drift {
+        if self.hash.differs_from(claim.annotations) {
+            return Drift::because("NodeClassDrift", "the node class has changed since the launch");
+        }
+        Drift::Current
+    }
+
+    fn check_image(&self, claim: &LaunchedClaim<'_>) -> Drift {
+        let machine = claim.labels.get(INSTANCE_TYPE).and_then(|name| self.inventory.machines.get(name));
+        let (Some(machine), Some(running)) = (machine, claim.image_id.filter(|id| !id.is_empty())) else {
+            return Drift::Unknown;
+        };
+        let wanted = match image_for(&self.model.instance_type(machine), &self.status.amis) {
+            Some(image) if image.id == running => return Drift::Current,
+            Some(image) => &image.id,
+            None => "no image for its type",
+        };
+        Drift::because("AMIDrift", format!("the node runs {running}, and its class selects {wanted}"))
+    }
+
+    fn check_network(&self, Network { subnet_id, security_groups }: &Network) -> Drift {
+        if *security_groups != self.security_groups {
+            let list = |groups: &BTreeSet<String>| Vec::from_iter(groups.iter().cloned()).join(", ");
+            let (has, wanted) = (list(security_groups), list(&self.security_groups));
+            return Drift::because(
+                "SecurityGroupDrift",
+                format!("the node has {has}, and its class selects {wanted}"),
+            );
+        }
+        if !self.status.subnets.iter().any(|subnet| subnet.id == *subnet_id) {
+            return Drift::because("SubnetDrift", format!("the node's class no longer selects {subnet_id}"));
+        }
+        Drift::Current
+    }
+
+    fn check_reservation(&self, claim: &LaunchedClaim<'_>) -> Drift {
+        let is_selected = |id: &String| self.status.capacity_reservations.iter().any(|found| found.id == *id);
+        match claim.labels.get(CAPACITY_RESERVATION_ID) {
+            Some(id) if self.manages_reservations && !is_selected(id) => {
+                Drift::because("CapacityReservationDrift", format!("the node's class no longer selects {id}"))
+            }
+            _ => Drift::Current,
+        }
+    }
+
+    fn check_placement_group(&self, claim: &LaunchedClaim<'_>) -> Drift {
+        let Some(type_labels) = self.type_labels else { return Drift::Unknown };
+        let [has, wanted] = [claim.labels, type_labels]
+            .map(|labels| labels.get(PLACEMENT_GROUP_ID).map_or("no placement group", String::as_str));
+        if has == wanted {
+            return Drift::Current;
+        }
+        Drift::because("PlacementGroupDrift", format!("the node is in {has}, and its class selects {wanted}"))
+    }
+}
