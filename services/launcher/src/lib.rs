@@ -1,5 +1,5 @@
 //! A node's whole life: its class is resolved, and it is launched, registered, initialised, held for its
-//! seats, drained and terminated.
+//! seats, marked when it drifts, drained and terminated.
 //!
 //! Three actors own all state. `Lifecycle` watches claims, Nodes and pods and starts jobs, `Classes` does the
 //! same for node classes, and `Offerings` streams catalogs and capacity errors to the scheduler. A job asks a
@@ -7,6 +7,7 @@
 //! only through [`Provider`].
 
 mod classes;
+mod drift;
 #[cfg(test)]
 mod fixtures;
 mod garbage;
@@ -16,6 +17,7 @@ mod launch;
 mod lifecycle;
 mod metrics;
 mod offerings;
+mod pod_events;
 mod queue;
 mod records;
 mod refusal;
@@ -41,6 +43,7 @@ use tenon_runtime::{RoutesBuilder, Runtime};
 use tokio::sync::oneshot;
 
 use crate::classes::Classes;
+use crate::drift::Resolutions;
 use crate::garbage::Sweeps;
 use crate::lifecycle::Lifecycle;
 use crate::metrics::Metrics;
@@ -87,6 +90,7 @@ pub async fn start(
                 may_act: runtime.may_act(),
                 events: runtime.events(),
                 metrics: Metrics::register(&runtime),
+                resolutions: Resolutions::default(),
                 sweeps: Sweeps::new(),
                 offerings: offerings.recipient(),
                 written: context.address().recipient(),
@@ -109,6 +113,7 @@ pub async fn start(
     runtime.feed(world.classes(), Config::default(), &classes);
     runtime.follow(runtime.shard(), &classes);
 
+    runtime.spawn("drift", drift::keep_marks(world.clone(), lifecycle.clone(), runtime.shard()));
     runtime.spawn("garbage collection", garbage::collect(world.clone(), lifecycle.clone(), runtime.shard()));
     let door = grpc::Door { runtime: runtime.clone(), world, lifecycle, offerings };
     routes.add_service(LauncherServiceServer::new(door));

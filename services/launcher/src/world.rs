@@ -20,6 +20,7 @@ use tenon_runtime::{Events, MayAct};
 use tokio::sync::watch;
 
 use crate::Settings;
+use crate::drift::Resolutions;
 use crate::garbage::Sweeps;
 use crate::metrics::Metrics;
 use crate::offerings::Publish;
@@ -36,6 +37,7 @@ pub struct World {
     pub may_act: watch::Receiver<MayAct>,
     pub events: Events,
     pub metrics: Metrics,
+    pub resolutions: Resolutions,
     pub sweeps: Sweeps,
     pub offerings: Recipient<Publish>,
     pub written: Recipient<Written>,

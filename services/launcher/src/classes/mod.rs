@@ -11,6 +11,7 @@ use kube::ResourceExt;
 use kube::api::DynamicObject;
 use tenon_runtime::{Changed, Runtime, Shard, Watched};
 
+pub use self::status::is_recorded_in;
 use crate::lifecycle::Lifecycle;
 use crate::offerings::Publish;
 use crate::queue::{Outcome, Queue, TICK};
@@ -65,6 +66,10 @@ impl Classes {
                         .map(|()| None)
                         .map_err(Into::into)
                 };
+                // Drift is judged only by what was just found.
+                if !is_owned || result.is_err() {
+                    world.resolutions.forget(&name);
+                }
                 let outcome = Outcome::of(result, "Class", &name);
                 // This fails only once the actor has stopped, and the replica with it.
                 let _ = actor.send(Finished(name, outcome)).await;

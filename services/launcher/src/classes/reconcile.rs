@@ -29,6 +29,7 @@ pub async fn run(world: &World, lifecycle: &Addr<Lifecycle>, name: &str) -> Resu
     match class {
         Some(class) if class.metadata.deletion_timestamp.is_none() => resolve(world, class).await,
         gone => {
+            world.resolutions.forget(name);
             world.offerings.send(Publish::Withdraw(to_wire(world, name))).await?;
             let Some(class) = gone else { return Ok(None) };
             finalise(world, lifecycle, &class).await
@@ -61,6 +62,7 @@ async fn resolve(world: &World, mut class: DynamicObject) -> Result<Revisit> {
     // Only now, because a launch goes by the status.
     let node_class = to_wire(world, &meta.name);
     if !resolved.is_ready() {
+        world.resolutions.forget(&meta.name);
         world.offerings.send(Publish::Withdraw(node_class)).await?;
         return Ok(Some(RECHECK_UNREADY));
     }
@@ -70,6 +72,7 @@ async fn resolve(world: &World, mut class: DynamicObject) -> Result<Revisit> {
         catalog: serde_json::to_vec(&resolved.catalog)?,
     };
     world.offerings.send(Publish::Class(offerings)).await?;
+    world.resolutions.record(&class, resolved);
     Ok(Some(REFRESH))
 }
 

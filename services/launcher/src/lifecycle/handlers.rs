@@ -76,7 +76,23 @@ impl Lifecycle {
             if change.new.is_none() || node.hold.is_none() {
                 self.workloads.forget_hold(&node.meta.name);
             }
+            if change.new.is_none() {
+                self.pod_events.remove(&node.meta.name);
+            }
             self.wake_node(node, Instant::now());
+        }
+    }
+
+    fn note_pod_event(&mut self, node_name: &str, at: Timestamp) {
+        let node = self.nodes.get(node_name).cloned();
+        // Pods outlast their Node, and nothing would remove its entry again.
+        if node.is_none() && self.nodes.is_synced() {
+            return;
+        }
+        let latest = self.pod_events.entry(node_name.to_owned()).or_insert(at);
+        *latest = at.max(*latest);
+        if let Some(claim) = node.and_then(|node| self.claim_of(&node)) {
+            self.wake_for_pod_event(&claim);
         }
     }
 }
@@ -153,6 +169,11 @@ impl Handler<Watched<SlimPod>> for Lifecycle {
     fn handle(&mut self, Watched(event): Watched<SlimPod>, _: &mut Context<Self>) {
         let is_held = |name: &str| self.nodes.get(name).is_some_and(|node| node.hold.is_some());
         let Some(pod) = self.workloads.fold_pod(event, is_held, Timestamp::now()) else { return };
+        if let (Some(node_name), Some(at)) = (&pod.node, pod.last_event) {
+            // The times come from other machines' clocks. The API keeps whole seconds.
+            let now = Timestamp::from_second(Timestamp::now().as_second()).unwrap_or(at);
+            self.note_pod_event(node_name, at.min(now));
+        }
         let Some(node) = pod.node.and_then(|name| self.nodes.get(&name)).cloned() else { return };
         if node.meta.deleted.is_some() {
             self.wake_node(&node, Instant::now() + DEBOUNCE);

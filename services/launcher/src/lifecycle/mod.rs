@@ -6,7 +6,7 @@
 mod handlers;
 mod workloads;
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -26,7 +26,7 @@ use crate::queue::{Outcome, Queue, Revisit, TICK};
 use crate::records::{Claim, Node};
 use crate::table::Table;
 use crate::world::World;
-use crate::{join, launch, tag, terminate};
+use crate::{join, launch, pod_events, tag, terminate};
 
 /// How long a launch waits for the rest of its claims. Those that come later still get their instances.
 const GATHERING: Duration = Duration::from_secs(2);
@@ -37,17 +37,19 @@ type Job = BoxFuture<'static, Result<Revisit>>;
 enum Lane {
     /// Keyed by launch id.
     Launch,
-    /// Keyed by claim, as are the next two.
+    /// Keyed by claim, as are the next three.
     Join,
     Terminate,
     Tag,
+    PodEvents,
     /// Keyed by Node.
     Unclaimed,
 }
 
 impl Lane {
     /// In the order of their declaration.
-    const ALL: [Self; 5] = [Self::Launch, Self::Join, Self::Terminate, Self::Tag, Self::Unclaimed];
+    const ALL: [Self; 6] =
+        [Self::Launch, Self::Join, Self::Terminate, Self::Tag, Self::PodEvents, Self::Unclaimed];
 
     fn queue(self) -> Queue {
         let brisk = Duration::from_millis(100)..=Duration::from_secs(10);
@@ -56,8 +58,8 @@ impl Lane {
             Self::Launch => Queue::new(32, patient),
             Self::Join | Self::Terminate => Queue::new(64, brisk),
             Self::Unclaimed => Queue::new(8, brisk),
-            // Nothing waits for tags, so they leave the rate limits to the others.
-            Self::Tag => Queue::new(4, patient),
+            // Nothing waits for these, so they leave the rate limits to the others.
+            Self::Tag | Self::PodEvents => Queue::new(4, patient),
         }
     }
 }
@@ -76,6 +78,8 @@ pub struct Lifecycle {
     workloads: Workloads,
     /// The claims whose seats the scheduler has released. Once a hold is lifted, the Node shows it.
     released: HashSet<String>,
+    /// When the pods of each node last changed, by its name.
+    pod_events: HashMap<String, Timestamp>,
     queues: [Queue; Lane::ALL.len()],
 }
 
@@ -101,6 +105,7 @@ impl Lifecycle {
             nodes: Table::default(),
             workloads: Workloads::new(Timestamp::now()),
             released: HashSet::new(),
+            pod_events: HashMap::new(),
             queues: Lane::ALL.map(Lane::queue),
         }
     }
@@ -158,6 +163,18 @@ impl Lifecycle {
         }
         if tag::is_due(claim, &self.world.provider.tagged_annotations()) {
             self.queue(Lane::Tag).wake(&claim.meta.name, at);
+        }
+        self.wake_for_pod_event(claim);
+    }
+
+    fn last_pod_event(&self, claim: &Claim) -> Option<Timestamp> {
+        self.pod_events.get(claim.node_name.as_ref()?).copied()
+    }
+
+    fn wake_for_pod_event(&mut self, claim: &Claim) {
+        let event = self.last_pod_event(claim);
+        if let Some(delay) = event.and_then(|event| pod_events::due_in(claim, event, Timestamp::now())) {
+            self.queue(Lane::PodEvents).wake(&claim.meta.name, Instant::now() + delay);
         }
     }
 
@@ -226,6 +243,11 @@ impl Lifecycle {
             Lane::Tag => {
                 let claim = claim_at(Lane::Join)?.clone();
                 async move { tag::run(&world, &claim).await }.map_ok(|()| None).boxed()
+            }
+            Lane::PodEvents => {
+                let claim = claim_at(Lane::Join)?.clone();
+                let event = self.last_pod_event(&claim)?;
+                async move { pod_events::run(&world, &claim, event).await }.map_ok(|()| None).boxed()
             }
             Lane::Unclaimed => {
                 let node = self.nodes.get(key).filter(|node| self.is_unclaimed(node))?.clone();

@@ -7,6 +7,7 @@ use tenon_cluster::translate;
 use tenon_crds::conditions::{Finding, NODE_CLAIM_READINESS};
 use tenon_crds::{Conditions, NodeClaim, NodeClassRef, Period, Requirement, annotations, labels};
 use tenon_model::{Labels, Resources};
+use tenon_provider::LaunchedClaim;
 use tenon_runtime::{Term, telemetry};
 use tracing::Span;
 
@@ -39,6 +40,7 @@ pub struct Claim {
     /// As the provider predicted it.
     pub capacity: Resources,
     pub conditions: Conditions,
+    pub last_pod_event: Option<Timestamp>,
 }
 
 /// A claim's place in its launch.
@@ -77,6 +79,7 @@ impl From<NodeClaim> for Claim {
             node_name: status.node_name.filter(|name| !name.is_empty()),
             capacity: translate::resources("status.capacity", [&status.capacity]).unwrap_or_default(),
             conditions: status.conditions,
+            last_pod_event: status.last_pod_event_time.map(|time| time.0),
         }
     }
 }
@@ -88,6 +91,16 @@ impl Claim {
 
     pub fn is_launched(&self) -> bool {
         self.provider_id.is_some()
+    }
+
+    pub fn as_launched(&self) -> LaunchedClaim<'_> {
+        LaunchedClaim {
+            provider_id: self.provider_id.as_deref().unwrap_or_default(),
+            image_id: self.image_id.as_deref(),
+            labels: &self.labels,
+            annotations: &self.annotations,
+            created: self.meta.created,
+        }
     }
 
     /// When a condition last changed its status.

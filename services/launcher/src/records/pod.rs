@@ -1,4 +1,4 @@
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::{NodeAffinity, Pod, PodCondition};
 use kube::Resource;
 use kube::api::ObjectMeta;
@@ -32,6 +32,7 @@ struct Affinity {
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default)]
 struct Status {
+    phase: String,
     conditions: Vec<PodCondition>,
 }
 
@@ -45,10 +46,33 @@ pub struct PodPlacement {
     pub refused: bool,
     /// The UID of the DaemonSet that owns it.
     pub daemon_set: Option<String>,
+    /// When it was bound, finished or began to terminate, whichever was last. `None` for a node's own pods.
+    pub last_event: Option<Timestamp>,
+}
+
+impl SlimPod {
+    /// Read from the pod itself, so that nothing is missed while no launcher runs.
+    fn last_event(&self) -> Option<Timestamp> {
+        let Self { metadata, spec, status } = self;
+        let mut owners = metadata.owner_references.iter().flatten();
+        if spec.node_name.is_none() || owners.any(|owner| matches!(&*owner.kind, "DaemonSet" | "Node")) {
+            return None;
+        }
+        let has_finished = matches!(&*status.phase, "Succeeded" | "Failed");
+        let telling = |condition: &&PodCondition| has_finished || condition.type_ == "PodScheduled";
+        let changes =
+            status.conditions.iter().filter(telling).flat_map(|condition| &condition.last_transition_time);
+        // A deletion's timestamp is the end of its grace period.
+        let grace = SignedDuration::from_secs(metadata.deletion_grace_period_seconds.unwrap_or(0));
+        let deleted = metadata.deletion_timestamp.as_ref().and_then(|end| end.0.checked_sub(grace).ok());
+        changes.chain(&metadata.creation_timestamp).map(|time| time.0).chain(deleted).max()
+    }
 }
 
 impl From<SlimPod> for PodPlacement {
-    fn from(SlimPod { metadata, spec, status }: SlimPod) -> Self {
+    fn from(pod: SlimPod) -> Self {
+        let last_event = pod.last_event();
+        let SlimPod { metadata, spec, status } = pod;
         let owner = metadata.owner_references.into_iter().flatten().find(|owner| owner.kind == "DaemonSet");
         let bound_to = spec.node_name.filter(|name| !name.is_empty());
         Self {
@@ -59,6 +83,7 @@ impl From<SlimPod> for PodPlacement {
                 condition.type_ == "PodScheduled" && condition.reason.as_deref() == Some("Unschedulable")
             }),
             daemon_set: owner.map(|owner| owner.uid),
+            last_event,
         }
     }
 }
@@ -75,6 +100,25 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn a_pods_events_are_its_binding_its_end_and_the_start_of_its_deletion() {
+        let at = crate::fixtures::at;
+        let last_event = |metadata, phase| {
+            let conditions = [("PodScheduled", 10), ("Ready", 20)].map(
+                |(kind, second)| json!({"type": kind, "status": "True", "lastTransitionTime": at(second)}),
+            );
+            let status = json!({"phase": phase, "conditions": conditions});
+            let pod = json!({"metadata": metadata, "spec": {"nodeName": "n"}, "status": status});
+            serde_json::from_value::<SlimPod>(pod).unwrap().last_event()
+        };
+        assert_eq!(last_event(json!({}), "Running"), Some(at(10)));
+        assert_eq!(last_event(json!({}), "Succeeded"), Some(at(20)));
+        let deleted = json!({"deletionTimestamp": at(90), "deletionGracePeriodSeconds": 30});
+        assert_eq!(last_event(deleted, "Running"), Some(at(60)));
+        let owner = json!({"apiVersion": "apps/v1", "kind": "DaemonSet", "name": "logs", "uid": "d"});
+        assert_eq!(last_event(json!({"ownerReferences": [owner]}), "Running"), None);
+    }
 
     #[test]
     fn an_unbound_daemon_pod_belongs_to_the_node_it_was_made_for() {

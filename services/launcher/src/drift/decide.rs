@@ -1,0 +1,162 @@
+//! What a claim's `Drifted` condition and its hashes should be.
+
+use std::sync::Arc;
+
+use tenon_cluster::translate;
+use tenon_crds::conditions::DRIFTED;
+use tenon_crds::{HASH_VERSION, NodePool, annotations};
+use tenon_model::{Labels, Requirements};
+use tenon_provider::{Drift, Problem, StaticHash};
+
+use crate::records::Claim;
+
+const POOL_DRIFTED: &str = "NodePoolDrifted";
+const REQUIREMENTS_DRIFTED: &str = "RequirementsDrifted";
+
+/// What a pool's nodes should be.
+pub struct PoolStandard {
+    hash: StaticHash,
+    requirements: Requirements,
+}
+
+impl PoolStandard {
+    /// `None` for an invalid pool, which could replace no node.
+    pub fn of(pool: &NodePool) -> Option<Self> {
+        let requirements = translate::pool(pool, Arc::default()).ok()?.requirements;
+        let hash = StaticHash {
+            key: annotations::NODE_POOL_HASH,
+            value: pool.drift_hash(),
+            version_key: annotations::NODE_POOL_HASH_VERSION,
+            version: HASH_VERSION,
+        };
+        Some(Self { hash, requirements })
+    }
+
+    fn check(&self, claim: &Claim) -> Drift {
+        if self.hash.differs_from(&claim.annotations) {
+            return Drift::because(POOL_DRIFTED, "the NodePool's template has changed since the launch");
+        }
+        let label = |key: &str| claim.labels.get(key).map(String::as_str);
+        match self.requirements.iter().find(|(key, requirement)| !requirement.allows(label(key))) {
+            Some((key, _)) => {
+                let node = label(key)
+                    .map_or_else(|| format!("without {key}"), |value| format!("with {key}={value}"));
+                Drift::because(REQUIREMENTS_DRIFTED, format!("the NodePool allows no node {node}"))
+            }
+            None => Drift::Current,
+        }
+    }
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Edit {
+    /// Annotations to add.
+    Restamp(Labels),
+    Mark(Problem),
+    Clear,
+}
+
+/// The next write that the claim needs. `by_class` is the provider's verdict.
+pub fn edit(
+    claim: &Claim,
+    pool: &PoolStandard,
+    class_hash: Option<&StaticHash>,
+    by_class: Drift,
+) -> Option<Edit> {
+    let mark = claim.conditions.get(DRIFTED).filter(|mark| mark.status == "True");
+    let hashes = class_hash.into_iter().chain([&pool.hash]);
+    let stamps: Labels = hashes.flat_map(|hash| hash.restamp(&claim.annotations, mark.is_some())).collect();
+    if !stamps.is_empty() {
+        return Some(Edit::Restamp(stamps));
+    }
+    match (pool.check(claim).or_else(|| by_class), mark) {
+        (Drift::Drifted(found), Some(mark))
+            if mark.reason == found.reason && mark.message == found.message =>
+        {
+            None
+        }
+        (Drift::Drifted(found), _) => Some(Edit::Mark(found)),
+        (Drift::Current, Some(_)) => Some(Edit::Clear),
+        (Drift::Unknown, Some(mark)) if matches!(&*mark.reason, POOL_DRIFTED | REQUIREMENTS_DRIFTED) => {
+            Some(Edit::Clear)
+        }
+        (Drift::Current | Drift::Unknown, _) => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+    use tenon_crds::conditions::Finding;
+
+    use super::*;
+    use crate::fixtures::{at, claim};
+
+    fn standard(team: &str, architecture: &str) -> Option<PoolStandard> {
+        let template = json!({"metadata": {"labels": {"team": team}}, "spec": {
+            "nodeClassRef": {"name": "default"},
+            "requirements": [{"key": "beta.kubernetes.io/arch", "operator": "In", "values": [architecture]}],
+        }});
+        PoolStandard::of(&NodePool::new(
+            "default",
+            serde_json::from_value(json!({"template": template})).unwrap(),
+        ))
+    }
+
+    fn pool() -> PoolStandard {
+        standard("web", "arm64").unwrap()
+    }
+
+    /// A claim of [`pool`], marked for this reason.
+    fn member(reason: Option<&str>) -> Claim {
+        let mut claim = Claim { annotations: pool().hash.restamp(&Labels::new(), false), ..claim() };
+        claim.labels.insert("kubernetes.io/arch".into(), "arm64".into());
+        let mark = reason.map(|reason| Finding::yes(DRIFTED).because(reason, "why"));
+        claim.conditions = claim.conditions_with(mark, at(0));
+        claim
+    }
+
+    #[test]
+    fn the_first_reason_that_holds_is_given() {
+        let reason = |team, architecture| {
+            let pool = standard(team, architecture).unwrap();
+            match edit(&member(None), &pool, None, Drift::because("AMIDrift", "why")) {
+                Some(Edit::Mark(problem)) => problem.reason,
+                other => panic!("{other:?}"),
+            }
+        };
+        assert_eq!(reason("shop", "amd64"), POOL_DRIFTED);
+        assert_eq!(reason("web", "amd64"), REQUIREMENTS_DRIFTED);
+        assert_eq!(reason("web", "arm64"), "AMIDrift");
+    }
+
+    #[test]
+    fn a_mark_is_written_once_and_cleared_only_when_it_is_known_to_be_wrong() {
+        let next = |reason, by_class| edit(&member(reason), &pool(), None, by_class);
+        assert_eq!(next(None, Drift::Current), None);
+        assert_eq!(next(None, Drift::Unknown), None);
+        assert_eq!(next(Some("AMIDrift"), Drift::because("AMIDrift", "why")), None);
+        assert_eq!(next(Some("AMIDrift"), Drift::Unknown), None);
+        assert_eq!(next(Some("AMIDrift"), Drift::Current), Some(Edit::Clear));
+        assert_eq!(next(Some(POOL_DRIFTED), Drift::Unknown), Some(Edit::Clear));
+    }
+
+    #[test]
+    fn a_hash_of_another_version_is_restamped_and_changes_no_mark() {
+        for reason in [None, Some(POOL_DRIFTED)] {
+            let mut claim = member(reason);
+            claim.annotations.insert(annotations::NODE_POOL_HASH.into(), "12345".into());
+            claim.annotations.insert(annotations::NODE_POOL_HASH_VERSION.into(), "v3".into());
+            let Some(Edit::Restamp(stamps)) = edit(&claim, &pool(), None, Drift::Current) else { panic!() };
+            claim.annotations.extend(stamps);
+            let next = edit(&claim, &pool(), None, Drift::Current);
+            assert_eq!(matches!(next, Some(Edit::Mark(_))), reason.is_some());
+            assert_eq!(next.is_none(), reason.is_none());
+        }
+    }
+
+    #[test]
+    fn an_invalid_pool_sets_no_standard() {
+        assert!(standard("not a label value", "arm64").is_none());
+    }
+}
