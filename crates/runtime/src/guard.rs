@@ -5,7 +5,7 @@ use tokio::time::Instant;
 use crate::election::HOLDER_PREFIX;
 use crate::leases::{Leases, holder};
 
-/// False while another autoscaler leads in any namespace, and until it is known that none does.
+/// False in shadow mode, while another autoscaler leads in any namespace, and until it is known that none does.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct MayAct(pub bool);
 

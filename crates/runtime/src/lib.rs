@@ -30,6 +30,7 @@ mod peers;
 mod replica;
 mod runtime;
 mod settings;
+mod shadow;
 mod tasks;
 pub mod telemetry;
 

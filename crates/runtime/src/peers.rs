@@ -17,11 +17,13 @@ use tokio_util::sync::CancellationToken;
 use crate::election::{HOLDER_PREFIX, LEADER_LEASE};
 use crate::leases::{EXPIRY_CHECK, Leases, holder};
 use crate::tasks::{Tasks, publish};
-use crate::{MayAct, Member, Members, Readiness, Term, actor, grpc, guard};
+use crate::{MayAct, Member, Members, Readiness, Term, actor, grpc, guard, shadow};
 
 const REPLICA_LABEL: &str = "tenon.sh/replica";
 const SERVICES_ANNOTATION: &str = "tenon.sh/services";
 const ADDRESS_ANNOTATION: &str = "tenon.sh/address";
+/// No active replica, of any release, reads this one, so none takes a shadow replica for a member.
+const SHADOW_ADDRESS_ANNOTATION: &str = "tenon.sh/shadow-address";
 
 const REPLICA_TTL: Duration = Duration::from_secs(15);
 const RENEW_INTERVAL: Duration = Duration::from_secs(3);
@@ -70,7 +72,8 @@ struct Discovery {
 
 impl Discovery {
     async fn run(mut self, everywhere: Api<Lease>) {
-        let labelled = watcher::Config::default().labels(REPLICA_LABEL);
+        let selector = if is_shadow(&self.id) { &format!("{REPLICA_LABEL}=shadow") } else { REPLICA_LABEL };
+        let labelled = watcher::Config::default().labels(selector);
         let named = watcher::Config::default().fields(&format!("metadata.name={LEADER_LEASE}"));
         let mut replicas = pin!(actor::watch(self.api.clone(), labelled));
         let mut leaders = pin!(actor::watch(everywhere, named));
@@ -105,14 +108,17 @@ impl Discovery {
         }
         self.rival = rival;
         // A replica that misses its own renewals is cut off, and would take a live rival for a dead one.
-        publish(&self.may_act, MayAct(is_member && guard::may_act(&self.leaders, now).0));
+        publish(
+            &self.may_act,
+            MayAct(is_member && !is_shadow(&self.id) && guard::may_act(&self.leaders, now).0),
+        );
     }
 
     fn live_members(&self, now: Instant) -> Members {
         let known = self.members.borrow();
         let live = self.replicas.live(now).filter_map(|lease| {
             let id = lease.name_any();
-            known.live.iter().find(|member| member.id == id).cloned().or_else(|| member(lease))
+            known.live.iter().find(|member| member.id == id).cloned().or_else(|| member(lease, &self.id))
         });
         let lease =
             self.leaders.live(now).find(|lease| lease.metadata.namespace.as_ref() == Some(&self.namespace));
@@ -139,8 +145,17 @@ impl Discovery {
     }
 }
 
-fn member(lease: &Lease) -> Option<Member> {
-    let address = lease.annotations().get(ADDRESS_ANNOTATION)?.parse().ok()?;
+fn is_shadow(id: &str) -> bool {
+    id.starts_with(shadow::ID_PREFIX)
+}
+
+fn address_annotation(id: &str) -> &'static str {
+    if is_shadow(id) { SHADOW_ADDRESS_ANNOTATION } else { ADDRESS_ANNOTATION }
+}
+
+/// `None` unless the Lease is of a replica in the same mode as the one with this id.
+fn member(lease: &Lease, own_id: &str) -> Option<Member> {
+    let address = lease.annotations().get(address_annotation(own_id))?.parse().ok()?;
     let services = lease.annotations().get(SERVICES_ANNOTATION)?.split(',').map(str::to_owned).collect();
     Some(Member { id: lease.name_any(), services, address, channel: grpc::channel(address).ok()? })
 }
@@ -175,8 +190,8 @@ impl Announcement {
             "kind": "Lease",
             "metadata": {
                 "name": self.id,
-                "labels": {REPLICA_LABEL: "true"},
-                "annotations": {SERVICES_ANNOTATION: self.services.join(","), ADDRESS_ANNOTATION: self.address},
+                "labels": {REPLICA_LABEL: if is_shadow(&self.id) { "shadow" } else { "true" }},
+                "annotations": {SERVICES_ANNOTATION: self.services.join(","), address_annotation(&self.id): self.address},
             },
             "spec": {
                 "holderIdentity": format!("{HOLDER_PREFIX}{}", self.id),

@@ -15,7 +15,7 @@ use tonic::service::RoutesBuilder;
 use crate::health::Health;
 use crate::peers::{Announcement, Peers};
 use crate::tasks::Tasks;
-use crate::{Events, Runtime, Service, Settings, client, grpc, telemetry};
+use crate::{Events, Runtime, Service, Settings, client, grpc, shadow, telemetry};
 
 /// A collector that does not answer must not hold up a restart.
 const LAST_EXPORT_TIMEOUT: Duration = Duration::from_secs(1);
@@ -60,6 +60,11 @@ impl Replica {
         let namespace = settings.leader_election_namespace.as_deref().filter(|name| !name.is_empty());
         let namespace = namespace.unwrap_or(client.default_namespace()).to_owned();
         let id = format!("{name}-{:08x}", uuid::Uuid::new_v4().as_fields().0);
+        let (client, id) = if settings.shadow {
+            (shadow::confine(client, &namespace), format!("{}{id}", shadow::ID_PREFIX))
+        } else {
+            (client, id)
+        };
 
         let grpc = listen(&settings, "--grpc-port", settings.grpc_port).await?;
         let metrics = listen(&settings, "--metrics-port", settings.metrics_port).await?;

@@ -61,6 +61,11 @@ impl Runtime {
         self.shared.peers.may_act.clone()
     }
 
+    /// Whether this replica is set to change nothing. [`Self::may_act`] is then never true.
+    pub fn is_shadow(&self) -> bool {
+        self.shared.settings.shadow
+    }
+
     /// The live replicas, and which of them leads.
     pub fn members(&self) -> watch::Receiver<Members> {
         self.shared.peers.members.clone()

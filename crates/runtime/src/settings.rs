@@ -42,6 +42,10 @@ pub struct Settings {
     #[arg(long, env)]
     pub(crate) leader_election_namespace: Option<String>,
 
+    /// Watch and answer questions, but change nothing and never contend for the leader's Lease
+    #[arg(long, env)]
+    pub(crate) shadow: bool,
+
     /// One of debug, info, warn and error
     #[arg(long, env, default_value = "info")]
     pub(crate) log_level: LevelFilter,
@@ -58,11 +62,12 @@ pub struct FeatureGates {
     pub node_overlay: bool,
     pub capacity_buffer: bool,
     pub reserved_capacity: bool,
+    pub node_repair: bool,
 }
 
 impl Default for FeatureGates {
     fn default() -> Self {
-        Self { node_overlay: false, capacity_buffer: false, reserved_capacity: true }
+        Self { node_overlay: false, capacity_buffer: false, reserved_capacity: true, node_repair: false }
     }
 }
 
@@ -78,6 +83,7 @@ impl FromStr for FeatureGates {
             match name.trim() {
                 "NodeOverlay" => gates.node_overlay = enabled,
                 "CapacityBuffer" => gates.capacity_buffer = enabled,
+                "NodeRepair" => gates.node_repair = enabled,
                 "ReservedCapacity" => gates.reserved_capacity = enabled,
                 _ => {}
             }
