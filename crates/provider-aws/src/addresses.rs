@@ -25,6 +25,10 @@ impl AddressBudget {
         }
     }
 
+    pub fn is_full(&self, subnet_id: &str) -> bool {
+        self.free().get(subnet_id).is_some_and(|free| *free <= 0)
+    }
+
     /// By zone, and within a zone the one with the most room first.
     pub fn rank(&self, subnets: &mut [Subnet]) {
         let free = self.free();

@@ -6,8 +6,9 @@ use std::time::Duration;
 use tenon_provider::Error;
 use tokio::sync::{Semaphore, watch};
 use tokio::time::Instant;
+use tracing::Instrument;
 
-use crate::error::chain;
+use crate::error::{chain, unavailable};
 
 /// How long a failure stands before the next fetch.
 const RETRY_AFTER: Duration = Duration::from_secs(5);
@@ -37,8 +38,8 @@ impl<T> Cached<T> {
             (Err(_), None) => self.fetching.acquire().await.ok(),
             (Ok(turn), _) => Some(turn),
         };
-        if let Some(entry) = self.entry.borrow().as_ref().filter(|entry| Instant::now() < entry.expires) {
-            return entry.outcome.clone();
+        if let Some(outcome) = self.fresh() {
+            return outcome;
         }
         let (outcome, lifetime) = match (fetch.await, self.last_value()) {
             (Ok(value), _) => (Ok(Arc::new(value)), self.lifetime),
@@ -52,6 +53,31 @@ impl<T> Cached<T> {
         outcome
     }
 
+    /// Waits only if there is no value yet. An expired one is served once more, while a task fetches the next.
+    /// That task also outlives a caller that gives up.
+    pub async fn get_promptly(
+        self: &Arc<Self>,
+        fetch: impl Future<Output = Result<T, Error>> + Send + 'static,
+    ) -> Result<Arc<T>, Error>
+    where
+        T: Send + Sync + 'static,
+    {
+        if let Some(outcome) = self.fresh() {
+            return outcome;
+        }
+        let this = self.clone();
+        let task = tokio::spawn(async move { this.get(fetch).await }.in_current_span());
+        match self.last_value() {
+            Some(value) => Ok(value),
+            None => task.await.map_err(|error| unavailable("waiting for AWS", error.to_string()))?,
+        }
+    }
+
+    fn fresh(&self) -> Option<Result<Arc<T>, Error>> {
+        let entry = self.entry.borrow();
+        entry.as_ref().filter(|entry| Instant::now() < entry.expires).map(|entry| entry.outcome.clone())
+    }
+
     fn last_value(&self) -> Option<Arc<T>> {
         self.entry.borrow().as_ref()?.outcome.clone().ok()
     }
@@ -62,7 +88,6 @@ mod tests {
     use std::future::{pending, ready};
 
     use super::*;
-    use crate::error::unavailable;
 
     const LIFETIME: Duration = Duration::from_secs(600);
 

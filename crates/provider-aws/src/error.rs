@@ -20,6 +20,10 @@ const PASSING: &[&str] = &[
     "RequestTimeout",
 ];
 
+const DENIED: &[&str] = &["AccessDenied", "AccessDeniedException", "UnauthorizedOperation"];
+/// How EC2 passes a dry run.
+pub const WOULD_SUCCEED: &[&str] = &["DryRunOperation"];
+
 /// An error in AWS's own words.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("{code}: {message}")]
@@ -71,6 +75,11 @@ pub fn answer_of(error: &Error) -> Option<&AwsError> {
         | Error::Unavailable { source, .. } => source.downcast_ref(),
         _ => None,
     }
+}
+
+/// Whether a policy forbids the call.
+pub fn is_denial(error: &Error) -> bool {
+    answer_of(error).is_some_and(|answer| DENIED.contains(&answer.code.as_str()))
 }
 
 impl AwsError {

@@ -10,6 +10,7 @@ mod cache;
 mod catalog;
 mod class;
 mod cluster;
+mod diagnosis;
 mod digest;
 mod drift;
 mod error;
@@ -28,7 +29,8 @@ mod tags;
 mod zonal_shift;
 
 pub use account::ConnectError;
-pub use catalog::{CatalogError, OfflineTable, class_labels, offline_catalog};
+pub use catalog::{CatalogError, CatalogFile, CatalogFileError, OfflineTable, class_labels, offline_catalog};
+pub use market::{ExportError, ExportSettings};
 pub use notices::{AwsNotices, NoticeSettings};
 pub use provider::AwsProvider;
 pub use settings::Settings;

@@ -10,23 +10,24 @@ use kube::api::{ApiResource, DynamicObject};
 use tenon_crds::{EC2NodeClass, annotations, finalizers, labels};
 use tenon_model::{Labels, Resources};
 use tenon_provider::{
-    ClassKind, Drift, Error, Instance, LaunchOutcome, LaunchRequest, LaunchedClaim, NodeIdentity, Provider,
-    ResolvedClass, StaticHash, Termination,
+    ClassKind, Drift, Error, Finding, Instance, LaunchOutcome, LaunchRequest, LaunchedClaim, NodeIdentity,
+    Provider, ResolvedClass, StaticHash, Termination,
 };
 use tokio::sync::watch;
 
 use crate::account::{Account, ConnectError};
 use crate::cache::Cached;
 use crate::catalog::{Circumstances, NodeModel, Overheads, SeenMemory};
-use crate::class::Lookups;
+use crate::class::{Intent, Lookups};
 use crate::cluster::{Cluster, given};
 use crate::error::chain;
 use crate::instances::{Described, Instances, Network};
 use crate::launch::{Progress, Templates};
 use crate::market::Market;
 use crate::memo::Memo;
+use crate::notices::Queue;
 use crate::zonal_shift::ZonalShifts;
-use crate::{Settings, class, drift, launch};
+use crate::{NoticeSettings, Settings, class, diagnosis, drift, launch};
 
 /// EC2 promises no bound. It usually takes a second or two.
 pub const VISIBILITY_DELAY: Duration = Duration::from_secs(60);
@@ -50,6 +51,8 @@ pub struct AwsProvider {
     /// What instances are attached to, for drift.
     pub(crate) networks: Memo<Network>,
     pub(crate) settings: Settings,
+    /// Only for diagnoses.
+    pub(crate) queue: Option<Queue>,
     zonal_shifts: Option<ZonalShifts>,
     seen_memory: watch::Sender<SeenMemory>,
     kube: kube::Client,
@@ -82,6 +85,7 @@ impl AwsProvider {
             dry_runs: Memo::new(DRY_RUN_LIFETIME),
             networks: Memo::new(drift::NETWORK_LIFETIME),
             zonal_shifts: settings.enable_zonal_shift.then(|| ZonalShifts::new(account.zonal_shift.clone())),
+            queue: None,
             seen_memory: watch::Sender::default(),
             account,
             settings,
@@ -93,6 +97,11 @@ impl AwsProvider {
             },
             cluster: Cached::new(CLUSTER_LIFETIME),
         })
+    }
+
+    /// Has [`Provider::diagnose`] check the interruption queue.
+    pub fn diagnosing_queue(self, settings: &NoticeSettings) -> Self {
+        Self { queue: settings.queue(&self.account), ..self }
     }
 
     pub(crate) async fn cluster(&self) -> Result<Arc<Cluster>, Error> {
@@ -139,12 +148,22 @@ impl Provider for AwsProvider {
 
     async fn resolve_class(&self, class: &DynamicObject) -> Result<ResolvedClass, Error> {
         let name = class.name_any();
-        let (resolved, sweep) =
-            tokio::join!(Box::pin(class::resolve(self, class)), Box::pin(self.templates.delete_old(&name)));
+        let (resolved, sweep) = tokio::join!(
+            Box::pin(class::resolve(self, class, Intent::Apply)),
+            Box::pin(self.templates.delete_old(&name))
+        );
         if let Err(error) = sweep {
             tracing::warn!(class = name, error = chain(&error), "old launch templates were not deleted");
         }
         resolved
+    }
+
+    async fn preview_class(&self, class: &DynamicObject) -> Result<ResolvedClass, Error> {
+        Box::pin(class::resolve(self, class, Intent::Preview)).await
+    }
+
+    async fn diagnose(&self, classes: &[DynamicObject]) -> Vec<Finding> {
+        diagnosis::run(self, classes).await
     }
 
     async fn clean_up_class(&self, class: &DynamicObject) -> Result<(), Error> {

@@ -42,7 +42,7 @@ pub struct ClassCondition {
 }
 
 /// Why a condition is false.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Problem {
     /// One word in upper camel case.
     pub reason: String,

@@ -7,6 +7,7 @@
 mod class;
 mod drift;
 mod error;
+mod finding;
 mod instance;
 mod launch;
 mod notices;
@@ -19,6 +20,7 @@ use kube::api::DynamicObject;
 pub use class::{ClassCondition, ClassKind, Problem, ResolvedClass};
 pub use drift::{Drift, LaunchedClaim, StaticHash};
 pub use error::{Cause, Error};
+pub use finding::{Finding, Severity};
 pub use instance::{Instance, InstanceState, NodeIdentity, Termination};
 pub use launch::{CapacityError, LaunchOutcome, LaunchRequest, LaunchedInstance};
 pub use notices::{Message, Notice, NoticeKind, Notices};
@@ -39,6 +41,19 @@ pub trait Provider: Send + Sync {
     /// A fault of the class comes back as a failed condition. An error means that nothing was learned,
     /// so the last status and catalog still stand.
     async fn resolve_class(&self, class: &DynamicObject) -> Result<ResolvedClass, Error>;
+
+    /// What [`Self::resolve_class`] would give, but it creates and deletes nothing, and so leaves out the
+    /// checks that have to. The class need not exist in the cluster. By default there is no preview.
+    async fn preview_class(&self, _class: &DynamicObject) -> Result<ResolvedClass, Error> {
+        let cause = Box::<dyn std::error::Error + Send + Sync>::from("this provider has no previews");
+        Err(Error::Refused { operation: "previewing a node class", source: cause.into() })
+    }
+
+    /// Everything that would stop a launch from these classes, gravest first. It changes nothing, and
+    /// answers within nine seconds: what it could not check by then is a finding too.
+    async fn diagnose(&self, _classes: &[DynamicObject]) -> Vec<Finding> {
+        Vec::new()
+    }
 
     /// Removes what was created for the class. Call it once the class is deleted and has no claims left.
     async fn clean_up_class(&self, class: &DynamicObject) -> Result<(), Error>;

@@ -10,12 +10,13 @@ use serde_json::json;
 use tenon_crds::{NodeClaim, annotations};
 use tenon_proto::launcher::v1::launcher_service_server::LauncherService;
 use tenon_proto::launcher::v1::{
-    LaunchRequest, LaunchResponse, ReleaseSeatsRequest, ReleaseSeatsResponse, WatchOfferingsRequest,
-    WatchOfferingsResponse,
+    DiagnoseRequest, DiagnoseResponse, LaunchRequest, LaunchResponse, PreviewRequest, PreviewResponse,
+    ReleaseSeatsRequest, ReleaseSeatsResponse, WatchOfferingsRequest, WatchOfferingsResponse,
 };
 use tenon_runtime::Runtime;
 use tonic::{Request, Response, Status};
 
+use crate::advice;
 use crate::lifecycle::{Fetched, FindUnseen, Lifecycle, ReleaseSeats};
 use crate::offerings::{Offerings, Subscribe};
 use crate::world::{World, complete_all, is_outdated};
@@ -61,8 +62,18 @@ impl LauncherService for Door {
             self.lifecycle.send(ReleaseSeats(request.into_inner().claims)).await.map_err(stopping)?;
         let passed_on =
             complete_all(elsewhere.iter().map(|claim| unseat(&self.world, claim)).collect()).await;
-        passed_on.map_err(|error| Status::unavailable(format!("{error:#}")))?;
+        passed_on.map_err(unavailable)?;
         Ok(Response::new(ReleaseSeatsResponse {}))
+    }
+
+    async fn diagnose(&self, _: Request<DiagnoseRequest>) -> Result<Response<DiagnoseResponse>, Status> {
+        advice::diagnose(&self.world).await.map(Response::new).map_err(unavailable)
+    }
+
+    async fn preview(&self, request: Request<PreviewRequest>) -> Result<Response<PreviewResponse>, Status> {
+        let class = advice::read_class(&self.world, &request.into_inner().node_class)
+            .map_err(|error| Status::invalid_argument(format!("{error:#}")))?;
+        advice::preview(&self.world, &self.lifecycle, class).await.map(Response::new).map_err(unavailable)
     }
 }
 
@@ -90,6 +101,10 @@ async fn unseat(world: &World, claim: &str) -> anyhow::Result<()> {
         Err(error) if !is_outdated(&error) => Err(error),
         _ => Ok(()),
     }
+}
+
+fn unavailable(error: anyhow::Error) -> Status {
+    Status::unavailable(format!("{error:#}"))
 }
 
 fn stopping(_: MailboxError) -> Status {

@@ -6,6 +6,7 @@
 //! pure function what to do, makes one attempt, and is safe to repeat on any replica. The cloud is reached
 //! only through [`Provider`].
 
+mod advice;
 mod classes;
 mod drift;
 #[cfg(test)]

@@ -1,5 +1,6 @@
 //! The one binary: every service, and the command line.
 
+mod catalog;
 mod output;
 mod plan;
 mod serve;
@@ -14,6 +15,9 @@ use clap::Parser;
 enum Command {
     /// Show the nodes that some manifests would get, with no cluster and no credentials
     Plan(Box<plan::Args>),
+    /// Work with the instance types and prices of a cloud account
+    #[command(subcommand)]
+    Catalog(catalog::Command),
     /// Run a service against a cluster
     Serve(Box<serve::Args>),
 }
@@ -21,6 +25,7 @@ enum Command {
 fn main() -> ExitCode {
     match Command::parse() {
         Command::Plan(args) => plan::run(*args),
+        Command::Catalog(command) => catalog::run(command),
         Command::Serve(args) => serve::run(*args),
     }
 }

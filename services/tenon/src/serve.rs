@@ -110,7 +110,7 @@ async fn serve(args: Args) -> anyhow::Result<()> {
         let runtime = replica.host(Service::Launcher);
         let reserved_capacity = runtime.feature_gates().reserved_capacity;
         let aws = tenon_provider_aws::Settings { reserved_capacity, ..args.aws };
-        let provider = AwsProvider::connect(aws, runtime.client()).await?;
+        let provider = AwsProvider::connect(aws, runtime.client()).await?.diagnosing_queue(&args.aws_notices);
         tenon_launcher::start(&runtime, &mut routes, &args.launcher, Arc::new(provider)).await?;
     }
     replica.serve(routes).await

@@ -1,11 +1,17 @@
 //! The facts about an instance type that hold for every class.
 
-/// Filled from the built-in table or from `DescribeInstanceTypes`.
-#[derive(Debug, Clone, Default, PartialEq)]
+use serde::{Deserialize, Deserializer, Serialize, de};
+
+/// `amd64` or `arm64`.
+type Arch = &'static str;
+
+/// Filled from the built-in table or from `DescribeInstanceTypes`. Exported catalogs hold these fields by name.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
 pub struct Machine {
     pub name: String,
-    /// As Kubernetes spells it.
-    pub arch: &'static str,
+    #[serde(deserialize_with = "arch")]
+    pub arch: Arch,
     pub vcpus: i64,
     pub memory_mib: i64,
     pub sold_on_demand: bool,
@@ -39,7 +45,8 @@ pub struct Machine {
     pub neuron_cores_per_device: i64,
 }
 
-#[derive(Debug, Clone, Default, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
 pub struct Device {
     pub name: String,
     pub manufacturer: String,
@@ -56,6 +63,12 @@ impl Machine {
     pub fn type_name(&self) -> TypeName<'_> {
         TypeName::parse(&self.name)
     }
+}
+
+fn arch<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Arch, D::Error> {
+    let text = String::deserialize(deserializer)?;
+    let known = ["amd64", "arm64"].into_iter().find(|arch| *arch == text);
+    known.ok_or_else(|| de::Error::invalid_value(de::Unexpected::Str(&text), &"amd64 or arm64"))
 }
 
 pub fn count(devices: &[Device]) -> i64 {

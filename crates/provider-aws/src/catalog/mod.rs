@@ -2,6 +2,7 @@
 
 mod capacity;
 mod circumstances;
+mod file;
 mod interfaces;
 mod labels;
 pub mod machine;
@@ -22,6 +23,7 @@ use crate::family;
 use capacity::Sizing;
 pub use capacity::{EFA, volume_size};
 pub use circumstances::{Circumstances, PlacementGroup, ReservationKind, SeenMemory, reservation_labels};
+pub use file::{CatalogFile, CatalogFileError};
 pub use interfaces::EFA_ONLY;
 pub use labels::is_provider_label;
 use machine::Machine;

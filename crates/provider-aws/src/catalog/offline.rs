@@ -1,24 +1,31 @@
 //! A catalog for planning without an account.
 
+use std::fs::File;
+use std::path::Path;
+
 use tenon_crds::{Ami, AmiFamily, EC2NodeClass, EC2NodeClassSpec, Subnet};
 use tenon_model::Catalog;
 
 use super::table::{self, Table};
-use super::{CatalogError, Inventory, NodeModel, Overheads, Prices};
+use super::{CatalogError, CatalogFile, CatalogFileError, Inventory, NodeModel, Overheads, Prices};
 use crate::family::Variant;
 
 /// Names and ids. Every account pairs them in its own way.
 const ZONES: [(&str, &str); 3] =
     [("us-east-1a", "use1-az1"), ("us-east-1b", "use1-az2"), ("us-east-1c", "use1-az4")];
 
-/// The built-in table of instance types, read once for any number of classes.
+/// A table of instance types, built in or exported, read once for any number of classes.
 #[derive(Debug)]
 pub struct OfflineTable {
+    region: String,
+    /// One in each zone.
+    subnets: Vec<Subnet>,
     inventory: Inventory,
     prices: Prices,
 }
 
 impl OfflineTable {
+    /// The built-in table, with the zones us-east-1a, b and c.
     pub fn load() -> Result<Self, CatalogError> {
         let Table { machines, prices } = Table::load()?;
         let everywhere = || ZONES.iter().map(|&(zone, _)| zone.to_owned()).collect();
@@ -26,24 +33,47 @@ impl OfflineTable {
             zones: machines.iter().map(|machine| (machine.name.clone(), everywhere())).collect(),
             machines: machines.into_iter().map(|machine| (machine.name.clone(), machine)).collect(),
         };
-        Ok(Self { inventory, prices: Prices { on_demand: prices, spot: None } })
+        Ok(Self {
+            region: table::REGION.to_owned(),
+            subnets: ZONES.map(|(zone, id)| subnet_in(zone.to_owned(), Some(id.to_owned()))).into(),
+            inventory,
+            prices: Prices { on_demand: prices, spot: None },
+        })
     }
 
-    /// What the class could launch if it had subnets in us-east-1a, b and c. The table has no spot prices,
-    /// so spot costs what on-demand does. Without a class, nodes have AL2023's defaults.
+    /// Reads a file from `tenon catalog export`. An error does not name the file.
+    pub fn open(path: &Path) -> Result<Self, CatalogFileError> {
+        CatalogFile::read(File::open(path)?).map(Self::from)
+    }
+
+    /// If not, spot costs what on-demand does.
+    pub fn has_spot_prices(&self) -> bool {
+        self.prices.spot.is_some()
+    }
+
+    /// What the class could launch if it had a subnet in each of the table's zones. Without a class, nodes
+    /// have AL2023's defaults.
     pub fn catalog(&self, class: Option<&EC2NodeClass>) -> Result<Catalog, CatalogError> {
         let spec = match class {
             Some(class) => class.normalised().spec,
             None => EC2NodeClassSpec { ami_family: Some(AmiFamily::AL2023), ..EC2NodeClassSpec::default() },
         };
-        let subnets = ZONES.map(|(zone, id)| Subnet {
-            id: String::new(),
-            zone: zone.to_owned(),
-            zone_id: Some(id.to_owned()),
-        });
-        let model = NodeModel::new(&spec, table::REGION, Overheads::DEFAULT)?;
-        Ok(model.catalog(&self.inventory, &self.prices, &subnets, &assumed_images(&spec)))
+        let model = NodeModel::new(&spec, &self.region, Overheads::DEFAULT)?;
+        Ok(model.catalog(&self.inventory, &self.prices, &self.subnets, &assumed_images(&spec)))
     }
+}
+
+impl From<CatalogFile> for OfflineTable {
+    fn from(file: CatalogFile) -> Self {
+        let subnets = file.zones.clone().into_iter().map(|(zone, id)| subnet_in(zone, id)).collect();
+        let region = file.region.clone();
+        let (inventory, prices) = file.into_market();
+        Self { region, subnets, inventory, prices }
+    }
+}
+
+fn subnet_in(zone: String, zone_id: Option<String>) -> Subnet {
+    Subnet { id: String::new(), zone, zone_id }
 }
 
 /// [`OfflineTable::catalog`] in one step.

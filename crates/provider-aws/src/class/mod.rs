@@ -2,7 +2,7 @@
 
 mod images;
 mod lookups;
-mod network;
+pub mod network;
 mod placement;
 pub mod profile;
 pub mod reservations;
@@ -43,7 +43,18 @@ impl Class {
     }
 }
 
-pub async fn resolve(provider: &AwsProvider, class: &DynamicObject) -> Result<ResolvedClass, Error> {
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Intent {
+    Apply,
+    /// Creates nothing: no instance profile, and no template for a dry run.
+    Preview,
+}
+
+pub async fn resolve(
+    provider: &AwsProvider,
+    class: &DynamicObject,
+    intent: Intent,
+) -> Result<ResolvedClass, Error> {
     let Class { object: mut class, mut notices } = match Class::read(class) {
         Ok(class) => class,
         Err(problem) => return Ok(rejected(problem)),
@@ -63,7 +74,7 @@ pub async fn resolve(provider: &AwsProvider, class: &DynamicObject) -> Result<Re
         provider.lookups.subnets(spec),
         network::security_groups(&account.ec2, &spec.security_group_selector_terms),
         provider.lookups.images(spec, &cluster.version),
-        profile::ensure(account, &class),
+        profile::ensure(account, &class, intent),
         provider.lookups.placement_group(spec),
         Box::pin(reservations::find(&account.ec2, reservation_terms)),
     );
@@ -107,7 +118,7 @@ pub async fn resolve(provider: &AwsProvider, class: &DynamicObject) -> Result<Re
             reservations: reserved.unwrap_or_default(),
             ..provider.circumstances(&cluster).await
         };
-        let catalog = Box::pin(catalog(provider, &class, circumstances)).await;
+        let catalog = Box::pin(catalog(provider, &class, circumstances, intent)).await;
         validation =
             blame_refusal(catalog, "InstanceTypeResolutionFailed")?.map(|catalog| resolved.catalog = catalog);
     }
@@ -120,6 +131,7 @@ async fn catalog(
     provider: &AwsProvider,
     class: &EC2NodeClass,
     circumstances: Circumstances,
+    intent: Intent,
 ) -> Result<Lookup<Catalog>, Error> {
     let status = class.status.clone().unwrap_or_default();
     let (inventory, prices) = tokio::try_join!(provider.market.inventory(), provider.market.prices())?;
@@ -130,7 +142,7 @@ async fn catalog(
                        cpuOptions and placement group";
         return Ok(Err(Problem::new("NoCompatibleInstanceTypes", message)));
     }
-    if provider.settings.disable_dry_run {
+    if provider.settings.disable_dry_run || intent == Intent::Preview {
         return Ok(Ok(catalog));
     }
     let question = json!([class.name_any(), class.spec, status.instance_profile, status.amis]);

@@ -5,6 +5,7 @@ use kube::ResourceExt;
 use tenon_crds::{EC2NodeClass, labels};
 use tenon_provider::Error;
 
+use super::Intent;
 use crate::account::Account;
 use crate::digest::digest;
 use crate::error::{SdkResult, unavailable};
@@ -14,7 +15,7 @@ const CREATE: &str = "CreateInstanceProfile";
 const NO_SUCH_ENTITY: &[&str] = &["NoSuchEntity"];
 
 /// The name of the class's profile. Every replica derives the same one, so races and restarts make no second.
-pub async fn ensure(account: &Account, class: &EC2NodeClass) -> Result<String, Error> {
+pub async fn ensure(account: &Account, class: &EC2NodeClass, intent: Intent) -> Result<String, Error> {
     let Some(role) = &class.spec.role else {
         return Ok(class.spec.instance_profile.clone().unwrap_or_default());
     };
@@ -32,6 +33,9 @@ pub async fn ensure(account: &Account, class: &EC2NodeClass) -> Result<String, E
         && get(account, recorded).await?.is_some_and(|profile| profile.path() == path && holds_role(&profile))
     {
         return Ok(recorded.clone());
+    }
+    if intent == Intent::Preview {
+        return Ok(name);
     }
     match get(account, &name).await? {
         Some(profile) if holds_role(&profile) => return Ok(name),

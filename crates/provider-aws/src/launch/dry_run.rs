@@ -16,11 +16,10 @@ use super::{Launch, MISSING_TEMPLATE_RETRIES};
 use crate::AwsProvider;
 use crate::account::ec2_tags;
 use crate::class::Lookup;
-use crate::error::{SdkResult, answer_of, chain};
+use crate::error::{SdkResult, WOULD_SUCCEED, answer_of, chain, is_denial};
 
 /// Stands in for a NodePool in the tags that the IAM policy asks for. No pool can have this name.
-const POOL: &str = "tenon_dry_run";
-const WOULD_SUCCEED: &[&str] = &["DryRunOperation"];
+pub const POOL: &str = "tenon_dry_run";
 
 /// Only a denial is a problem. Any other refusal may be about the one instance type that is tried here.
 pub async fn check(provider: &AwsProvider, class: &EC2NodeClass) -> Result<Lookup<()>, Error> {
@@ -42,8 +41,11 @@ pub async fn check(provider: &AwsProvider, class: &EC2NodeClass) -> Result<Looku
     }
 }
 
-fn is_denial(error: &Error) -> bool {
-    answer_of(error).is_some_and(|answer| answer.code == "UnauthorizedOperation")
+/// Whether EC2 knows no such instance profile, or none with a role. It hears of a new one some seconds late.
+pub fn is_unknown_profile(error: &Error) -> bool {
+    answer_of(error).is_some_and(|answer| {
+        answer.code == "InvalidParameterValue" && answer.message.contains("iamInstanceProfile")
+    })
 }
 
 async fn rehearse(

@@ -1,5 +1,6 @@
 //! What the region sells, and for how much.
 
+mod export;
 mod inventory;
 mod prices;
 
@@ -13,6 +14,7 @@ use crate::cache::Cached;
 use crate::catalog::table::Table;
 use crate::catalog::{Inventory, Prices};
 use crate::error::{chain, unavailable};
+pub use export::{ExportError, ExportSettings};
 use prices::{OnDemandPrices, SpotPrices};
 
 const HALF_A_DAY: Duration = Duration::from_secs(12 * 3600);
@@ -20,37 +22,53 @@ const SPOT_LIFETIME: Duration = Duration::from_secs(3600);
 /// How often the two price lists are put together, and so how soon a missing one is tried again.
 const PRICES_LIFETIME: Duration = Duration::from_secs(300);
 
+/// Only the first call waits for AWS. Later ones get what is known, while it is refreshed behind them.
 pub struct Market {
+    lists: Arc<PriceLists>,
+    inventory: Arc<Cached<Inventory>>,
+    prices: Arc<Cached<Prices>>,
+}
+
+struct PriceLists {
     account: Account,
     has_price_list: bool,
-    inventory: Cached<Inventory>,
     on_demand: Cached<OnDemandPrices>,
     spot: Cached<SpotPrices>,
-    prices: Cached<Prices>,
 }
 
 impl Market {
     pub fn new(account: Account, isolated: bool) -> Self {
-        Self {
+        let lists = PriceLists {
             has_price_list: !isolated && !account.region.starts_with("us-gov-"),
             account,
-            inventory: Cached::new(HALF_A_DAY),
             on_demand: Cached::new(HALF_A_DAY),
             spot: Cached::new(SPOT_LIFETIME),
-            prices: Cached::new(PRICES_LIFETIME),
+        };
+        Self {
+            lists: Arc::new(lists),
+            inventory: Arc::new(Cached::new(HALF_A_DAY)),
+            prices: Arc::new(Cached::new(PRICES_LIFETIME)),
         }
     }
 
+    pub fn has_price_list(&self) -> bool {
+        self.lists.has_price_list
+    }
+
     pub async fn inventory(&self) -> Result<Arc<Inventory>, Error> {
-        self.inventory.get(Box::pin(async { inventory::fetch(&self.account.ec2, &table()?).await })).await
+        let ec2 = self.lists.account.ec2.clone();
+        self.inventory.get_promptly(Box::pin(async move { inventory::fetch(&ec2, &table()?).await })).await
     }
 
     /// Built-in prices stand in for a list that cannot be had.
     pub async fn prices(&self) -> Result<Arc<Prices>, Error> {
-        self.prices.get(Box::pin(self.combine_prices())).await
+        let lists = self.lists.clone();
+        self.prices.get_promptly(Box::pin(async move { lists.combine().await })).await
     }
+}
 
-    async fn combine_prices(&self) -> Result<Prices, Error> {
+impl PriceLists {
+    async fn combine(&self) -> Result<Prices, Error> {
         let listed = async {
             if !self.has_price_list {
                 return None;

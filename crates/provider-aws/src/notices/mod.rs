@@ -11,8 +11,9 @@ use jiff::Timestamp;
 use tenon_provider::{Error, Message, Notice, Notices};
 
 use self::ownership::Ownership;
-use self::queue::Queue;
+pub use self::queue::Queue;
 use crate::AwsProvider;
+use crate::account::Account;
 use crate::cluster::given;
 use crate::error::chain;
 use crate::instances::Instances;
@@ -24,6 +25,12 @@ pub struct NoticeSettings {
     /// The name of the SQS queue that EventBridge fills. Without it, only status checks are read.
     #[arg(long, env)]
     interruption_queue: Option<String>,
+}
+
+impl NoticeSettings {
+    pub(crate) fn queue(&self, account: &Account) -> Option<Queue> {
+        given(&self.interruption_queue).map(|name| Queue::new(account.sqs.clone(), name))
+    }
 }
 
 /// What AWS says of the instances in one account and region.
@@ -38,7 +45,7 @@ impl AwsNotices {
     /// Uses the provider's account and cluster.
     pub fn new(provider: &AwsProvider, settings: &NoticeSettings) -> Self {
         let account = &provider.account;
-        let queue = given(&settings.interruption_queue).map(|name| Queue::new(account.sqs.clone(), name));
+        let queue = settings.queue(account);
         if queue.is_none() {
             tracing::warn!("without --interruption-queue, spot instances are reclaimed unannounced");
         }

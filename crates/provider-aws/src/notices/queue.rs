@@ -46,11 +46,31 @@ impl Queue {
         request.send().await.during("DeleteMessage").map(drop)
     }
 
-    async fn url(&self) -> Result<&String, Error> {
-        let look_up = || async {
-            let found = self.sqs.get_queue_url().queue_name(&self.name).send().await.during(GET_URL)?;
-            found.queue_url.ok_or_else(|| unavailable(GET_URL, format!("the queue {} has no URL", self.name)))
+    pub fn subject(&self) -> String {
+        format!("interruption queue {}", self.name)
+    }
+
+    /// Tries each action, and returns those that fail. No message is deleted, or hidden from its consumers.
+    pub async fn probe(&self) -> Vec<(&'static str, Error)> {
+        let url = match self.look_up().await {
+            Ok(url) => url,
+            Err(error) => return vec![("sqs:GetQueueUrl", error)],
         };
-        self.url.get_or_try_init(look_up).await
+        let peek = self.sqs.receive_message().queue_url(&url).wait_time_seconds(0).visibility_timeout(0);
+        let received = peek.send().await.during("ReceiveMessage");
+        let deleted = self.sqs.delete_message().queue_url(&url).receipt_handle("none").send().await;
+        let deleted =
+            deleted.tolerating("DeleteMessage", &["ReceiptHandleIsInvalid", "InvalidParameterValue"]);
+        let errors = [("sqs:ReceiveMessage", received.err()), ("sqs:DeleteMessage", deleted.err())];
+        errors.into_iter().filter_map(|(action, error)| Some((action, error?))).collect()
+    }
+
+    async fn url(&self) -> Result<&String, Error> {
+        self.url.get_or_try_init(|| self.look_up()).await
+    }
+
+    async fn look_up(&self) -> Result<String, Error> {
+        let found = self.sqs.get_queue_url().queue_name(&self.name).send().await.during(GET_URL)?;
+        found.queue_url.ok_or_else(|| unavailable(GET_URL, format!("the queue {} has no URL", self.name)))
     }
 }

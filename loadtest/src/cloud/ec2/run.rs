@@ -12,7 +12,13 @@ use crate::cloud::params::{Params, missing};
 pub(super) fn dry_run(account: &Account, input: &Params) -> ApiResult<Value> {
     let most: u32 = input.parse("MaxCount")?.ok_or_else(|| missing("MaxCount"))?;
     input.within("MinCount", 1..=most)?.ok_or_else(|| missing("MinCount"))?;
-    let template = templates::find(account, input.at("LaunchTemplate"))?;
+    let template = &match input
+        .text("LaunchTemplate.LaunchTemplateName")
+        .or(input.text("LaunchTemplate.LaunchTemplateId"))
+    {
+        Some(_) => templates::find(account, input.at("LaunchTemplate"))?.clone(),
+        None => templates::parse_data(input)?,
+    };
     let request_tags = tag_specifications(input.at("TagSpecification"), &LAUNCHED_TYPES)?;
     Source::authorize(account, template, &request_tags, template.market_type == Some("spot"))?;
 

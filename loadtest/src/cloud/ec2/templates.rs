@@ -58,17 +58,40 @@ pub(super) fn create(account: &mut Account, input: &Params, now: Timestamp) -> A
         let message = format!("The launch template name '{name}' is invalid.");
         return Err(ApiError::new("InvalidLaunchTemplateName.MalformedException", message));
     }
-    let data = input.at("LaunchTemplateData");
-    check_metadata_options(data.at("MetadataOptions"))?;
     let own_tags = tag_specifications(input.at("TagSpecification"), &["launch-template"])?;
-    let reservation = data.at("CapacityReservationSpecification");
-    let markets = ["spot", "capacity-block", "interruptible-capacity-reservation"];
-    let profile = data.text("IamInstanceProfile.Name").or(data.text("IamInstanceProfile.Arn"));
     let template = LaunchTemplate {
         id: account.new_id("lt"),
         name: name.to_owned(),
         create_time: now,
         tags: own_tags.into_values().next().unwrap_or_default(),
+        ..parse_data(input.at("LaunchTemplateData"))?
+    };
+    policy::create_resource("launch-template", &template.tags)?;
+    stop_if_dry_run(input)?;
+    if account.templates.contains_key(name) {
+        let message = format!("The launch template name '{name}' is already in use.");
+        return Err(ApiError::new("InvalidLaunchTemplateName.AlreadyExistsException", message));
+    }
+    if account.templates.len() >= MAX_TEMPLATES {
+        let message = format!("A region can have at most {MAX_TEMPLATES} launch templates.");
+        return Err(ApiError::new("LaunchTemplateLimitExceeded", message));
+    }
+    let reply = json!({ "launchTemplate": render(&template) });
+    account.templates.insert(name.to_owned(), template);
+    Ok(reply)
+}
+
+/// A template with no name. `RunInstances` takes the same fields.
+pub(super) fn parse_data(data: &Params) -> ApiResult<LaunchTemplate> {
+    check_metadata_options(data.at("MetadataOptions"))?;
+    let reservation = data.at("CapacityReservationSpecification");
+    let markets = ["spot", "capacity-block", "interruptible-capacity-reservation"];
+    let profile = data.text("IamInstanceProfile.Name").or(data.text("IamInstanceProfile.Arn"));
+    let template = LaunchTemplate {
+        id: String::new(),
+        name: String::new(),
+        create_time: Timestamp::UNIX_EPOCH,
+        tags: Tags::new(),
         launch_tags: tag_specifications(data.at("TagSpecification"), &LAUNCHED_TYPES)?,
         image_id: data.parse("ImageId")?,
         instance_profile: profile.map(str::to_owned),
@@ -86,19 +109,7 @@ pub(super) fn create(account: &mut Account, input: &Params, now: Timestamp) -> A
     if template.reservation_id.is_some() && matches!(template.reservation_preference, Some("open" | "none")) {
         return Err(ApiError::invalid_combination("This preference cannot go with a target reservation."));
     }
-    policy::create_resource("launch-template", &template.tags)?;
-    stop_if_dry_run(input)?;
-    if account.templates.contains_key(name) {
-        let message = format!("The launch template name '{name}' is already in use.");
-        return Err(ApiError::new("InvalidLaunchTemplateName.AlreadyExistsException", message));
-    }
-    if account.templates.len() >= MAX_TEMPLATES {
-        let message = format!("A region can have at most {MAX_TEMPLATES} launch templates.");
-        return Err(ApiError::new("LaunchTemplateLimitExceeded", message));
-    }
-    let reply = json!({ "launchTemplate": render(&template) });
-    account.templates.insert(name.to_owned(), template);
-    Ok(reply)
+    Ok(template)
 }
 
 pub(super) fn describe(account: &Account, input: &Params) -> ApiResult<Value> {

@@ -1,0 +1,199 @@
+//! What each class selects, and whether EC2 would allow its launches.
+
+use aws_sdk_ec2::types::{
+    BlockDeviceMapping, DefaultTargetCapacityType, EbsBlockDevice, FleetLaunchTemplateConfigRequest,
+    FleetLaunchTemplateOverridesRequest, FleetLaunchTemplateSpecificationRequest, FleetType,
+    IamInstanceProfileSpecification, InstanceMetadataOptionsRequest, InstanceType, RequestLaunchTemplateData,
+    ResourceType, TagSpecification, TargetCapacitySpecificationRequest,
+};
+use kube::ResourceExt;
+use kube::api::DynamicObject;
+use tenon_crds::conditions::INSTANCE_PROFILE_READY;
+use tenon_crds::{EC2NodeClass, EC2NodeClassSpec, EC2NodeClassStatus, Subnet, labels};
+use tenon_provider::Severity::{Blocker, Warning};
+use tenon_provider::{Error, Finding, Problem};
+
+use super::{Check, check, failed};
+use crate::account::ec2_tags;
+use crate::class::{self, Class, Intent, network};
+use crate::error::{SdkResult, chain, is_denial};
+use crate::launch::dry_run::{POOL, is_unknown_profile};
+use crate::{AwsProvider, family, tags};
+
+/// The name of no template. EC2 checks the caller's permission before it looks for one.
+const TEMPLATE: &str = "karpenter.k8s.aws/diagnosis";
+
+pub fn checks<'a>(provider: &'a AwsProvider, classes: &'a [DynamicObject]) -> Vec<Check<'a>> {
+    let mut checks = Vec::new();
+    for object in classes {
+        let subject = format!("EC2NodeClass/{}", object.name_any());
+        checks.push(check(&subject, conditions(provider, object, subject.clone())));
+        if let Ok(Class { object: class, .. }) = Class::read(object) {
+            checks.push(check(&subject, networking(provider, class.spec.clone(), subject.clone())));
+            checks.push(check(&subject, launching(provider, class, subject.clone())));
+        }
+    }
+    if classes.is_empty() {
+        let class = EC2NodeClass::new("default", EC2NodeClassSpec::default());
+        checks.push(check("ec2:CreateFleet", launching(provider, class, String::new())));
+    }
+    checks
+}
+
+async fn conditions(provider: &AwsProvider, class: &DynamicObject, subject: String) -> Vec<Finding> {
+    match class::resolve(provider, class, Intent::Preview).await {
+        Ok(resolved) => {
+            resolved.conditions.iter().filter_map(|one| Finding::of_condition(&subject, one)).collect()
+        }
+        Err(error) => vec![Finding::new(Blocker, subject, "ResolutionFailed", chain(&error))],
+    }
+}
+
+/// Asks EC2 afresh, also where a fault keeps the class from being resolved this far.
+async fn networking(provider: &AwsProvider, spec: EC2NodeClassSpec, subject: String) -> Vec<Finding> {
+    let (ec2, addresses) = (&provider.account.ec2, &provider.lookups.addresses);
+    let (subnets, groups) = tokio::join!(
+        Box::pin(network::subnets(ec2, &spec.subnet_selector_terms, addresses)),
+        Box::pin(network::security_groups(ec2, &spec.security_group_selector_terms)),
+    );
+    let blocker = |problem: Problem| Finding { severity: Blocker, subject: subject.clone(), problem };
+    let mut findings = Vec::from_iter(groups.ok().and_then(Result::err).map(blocker));
+    match subnets {
+        Ok(Ok(subnets)) => {
+            let is_full = |subnet: &&Subnet| addresses.is_full(&subnet.id);
+            findings.extend(subnets.iter().filter(is_full).map(|Subnet { id, zone, .. }| {
+                let zone_is_full = subnets.iter().all(|other| other.zone != *zone || is_full(&other));
+                let message = format!("the subnet {id} in {zone} has no free addresses");
+                Finding::new(if zone_is_full { Blocker } else { Warning }, &subject, "SubnetFull", message)
+            }));
+        }
+        Ok(Err(problem)) => findings.push(blocker(problem)),
+        Err(_) => {}
+    }
+    findings
+}
+
+/// Any refusal but a denial may come from what these requests leave out.
+async fn launching(provider: &AwsProvider, class: EC2NodeClass, subject: String) -> Vec<Finding> {
+    let rehearsal = Rehearsal::new(provider, &class);
+    let (template, fleet, instance) = tokio::join!(
+        Box::pin(rehearsal.create_template()),
+        Box::pin(rehearsal.create_fleet()),
+        Box::pin(rehearsal.run_instance()),
+    );
+    let mut findings = Vec::new();
+    for (action, outcome) in
+        [("ec2:CreateLaunchTemplate", template), ("ec2:CreateFleet", fleet), ("ec2:RunInstances", instance)]
+    {
+        match outcome {
+            Err(error) if is_denial(&error) => findings.push(failed(Blocker, action, &error)),
+            Err(error) if is_unknown_profile(&error) => {
+                findings.push(Finding::new(Blocker, &subject, "InstanceProfileNotFound", chain(&error)));
+            }
+            _ => {}
+        }
+    }
+    // IAM has no dry runs, so the last real attempt has to tell.
+    let profile = rehearsal.status.conditions.get(INSTANCE_PROFILE_READY);
+    let refused = profile.filter(|_| rehearsal.status.conditions.is_false(INSTANCE_PROFILE_READY));
+    findings
+        .extend(refused.map(|refused| Finding::new(Blocker, &subject, &refused.reason, &refused.message)));
+    findings
+}
+
+/// Dry runs with as much of the class as policies commonly have conditions on. They need no template.
+struct Rehearsal<'a> {
+    provider: &'a AwsProvider,
+    spec: &'a EC2NodeClassSpec,
+    status: EC2NodeClassStatus,
+    tags: tags::Tags,
+}
+
+impl<'a> Rehearsal<'a> {
+    fn new(provider: &'a AwsProvider, class: &'a EC2NodeClass) -> Self {
+        let (cluster, pool) = (&provider.account.cluster_name, (tags::NODE_POOL, POOL));
+        let tags = tags::for_resource(&class.spec.tags, cluster, &class.name_any(), pool);
+        Self { provider, spec: &class.spec, status: class.status.clone().unwrap_or_default(), tags }
+    }
+
+    async fn create_template(&self) -> Result<(), Error> {
+        let request = self.provider.account.ec2.create_launch_template().dry_run(true);
+        let request = request
+            .launch_template_name(TEMPLATE)
+            .launch_template_data(
+                RequestLaunchTemplateData::builder().instance_type(self.instance_type()).build(),
+            )
+            .set_tag_specifications(self.tagged([ResourceType::LaunchTemplate]));
+        request.send().await.during("CreateLaunchTemplate").map(drop)
+    }
+
+    async fn create_fleet(&self) -> Result<(), Error> {
+        let template = FleetLaunchTemplateSpecificationRequest::builder().launch_template_name(TEMPLATE);
+        let pool = FleetLaunchTemplateOverridesRequest::builder().instance_type(self.instance_type());
+        let config = FleetLaunchTemplateConfigRequest::builder()
+            .launch_template_specification(template.version("$Latest").build())
+            .overrides(pool.set_subnet_id(self.subnet_id()).build());
+        let target = TargetCapacitySpecificationRequest::builder()
+            .total_target_capacity(1)
+            .default_target_capacity_type(DefaultTargetCapacityType::OnDemand);
+        let request = self.provider.account.ec2.create_fleet().dry_run(true);
+        let request = request
+            .r#type(FleetType::Instant)
+            .launch_template_configs(config.build())
+            .target_capacity_specification(target.build())
+            .set_tag_specifications(self.tagged([
+                ResourceType::Instance,
+                ResourceType::Volume,
+                ResourceType::Fleet,
+            ]));
+        request.send().await.during("CreateFleet").map(drop)
+    }
+
+    async fn run_instance(&self) -> Result<(), Error> {
+        let metadata = InstanceMetadataOptionsRequest::builder()
+            .http_tokens(self.spec.metadata_options.http_tokens.as_str().into())
+            .http_put_response_hop_limit(self.spec.metadata_options.http_put_response_hop_limit);
+        let disk = |disk: tenon_crds::BlockDeviceMapping| {
+            let ebs = disk.ebs?;
+            let volume =
+                EbsBlockDevice::builder().set_encrypted(ebs.encrypted).set_kms_key_id(ebs.kms_key_id);
+            Some(BlockDeviceMapping::builder().set_device_name(disk.device_name).ebs(volume.build()).build())
+        };
+        let profile = self.spec.instance_profile.as_ref().or(self.status.instance_profile.as_ref());
+        let groups = self.status.security_groups.iter().map(|group| group.id.clone());
+        let created = [ResourceType::Instance, ResourceType::Volume, ResourceType::NetworkInterface];
+        let request = self.provider.account.ec2.run_instances().dry_run(true).min_count(1).max_count(1);
+        let request = request
+            .instance_type(self.instance_type())
+            .set_image_id(self.status.amis.first().map(|image| image.id.clone()))
+            .set_subnet_id(self.subnet_id())
+            .set_security_group_ids(Some(groups.collect()))
+            .set_iam_instance_profile(
+                profile.map(|name| IamInstanceProfileSpecification::builder().name(name).build()),
+            )
+            .metadata_options(metadata.build())
+            .set_block_device_mappings(Some(
+                family::disks(self.spec).into_iter().take(1).filter_map(disk).collect(),
+            ))
+            .set_tag_specifications(self.tagged(created));
+        request.send().await.during("RunInstances").map(drop)
+    }
+
+    /// One that runs the first image.
+    fn instance_type(&self) -> InstanceType {
+        let mut requirements = self.status.amis.first().into_iter().flat_map(|image| &image.requirements);
+        let is_arm =
+            requirements.any(|one| one.key == labels::ARCH && one.values.iter().any(|arch| arch == "arm64"));
+        InstanceType::from(if is_arm { "m6g.large" } else { "m5.large" })
+    }
+
+    fn subnet_id(&self) -> Option<String> {
+        self.status.subnets.first().map(|subnet| subnet.id.clone())
+    }
+
+    fn tagged(&self, kinds: impl IntoIterator<Item = ResourceType>) -> Option<Vec<TagSpecification>> {
+        let tagged =
+            |kind| TagSpecification::builder().resource_type(kind).set_tags(Some(ec2_tags(&self.tags)));
+        Some(kinds.into_iter().map(|kind| tagged(kind).build()).collect())
+    }
+}

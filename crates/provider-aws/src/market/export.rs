@@ -1,0 +1,75 @@
+//! Reading an account's catalog, for planning without the account.
+
+use std::collections::BTreeMap;
+
+use aws_config::ConfigLoader;
+use jiff::Timestamp;
+use tenon_provider::Error;
+
+use super::{inventory, prices, table};
+use crate::account::{Account, ConnectError};
+use crate::catalog::{CatalogFile, Prices};
+use crate::error::SdkResult;
+
+#[derive(Debug, clap::Args)]
+#[group(id = "aws-export")]
+pub struct ExportSettings {
+    /// The AWS region. By default, that of AWS_REGION or of the profile
+    #[arg(long)]
+    pub region: Option<String>,
+
+    /// Only these zones. By default, all in which the account has a subnet
+    #[arg(long, value_name = "ZONE", value_delimiter = ',')]
+    pub zones: Vec<String>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum ExportError {
+    #[error(transparent)]
+    Connect(#[from] ConnectError),
+    #[error(transparent)]
+    Aws(#[from] Error),
+    #[error("the account has no subnet in {0}")]
+    NoSubnet(String),
+}
+
+impl CatalogFile {
+    /// Takes credentials and endpoints from the environment. Nothing is estimated: a list that AWS does not
+    /// give fails the export.
+    pub async fn export(settings: &ExportSettings) -> Result<Self, ExportError> {
+        Self::export_with(aws_config::from_env(), settings).await
+    }
+
+    /// Like [`Self::export`], with what `loader` overrides.
+    pub async fn export_with(
+        mut loader: ConfigLoader,
+        settings: &ExportSettings,
+    ) -> Result<Self, ExportError> {
+        if let Some(region) = &settings.region {
+            loader = loader.region(aws_config::Region::new(region.clone()));
+        }
+        let account = Account::connect(loader, String::new(), 1.0).await?;
+        let mut zones = zones_with_subnets(&account.ec2).await?;
+        let missing = settings.zones.iter().find(|zone| !zones.contains_key(*zone));
+        if let Some(place) = missing.or(zones.is_empty().then_some(&account.region)) {
+            return Err(ExportError::NoSubnet(place.clone()));
+        }
+        zones.retain(|zone, _| settings.zones.is_empty() || settings.zones.contains(zone));
+
+        let table = table()?;
+        let (inventory, on_demand, spot) = tokio::try_join!(
+            Box::pin(inventory::fetch(&account.ec2, &table)),
+            Box::pin(prices::on_demand(&account)),
+            Box::pin(prices::spot(&account.ec2)),
+        )?;
+        let prices = Prices { on_demand, spot: Some(spot) };
+        Ok(Self::new(&account.region, zones, inventory, &prices, Timestamp::now()))
+    }
+}
+
+/// With their ids. The controller's policy has no permission to list zones as such.
+async fn zones_with_subnets(ec2: &aws_sdk_ec2::Client) -> Result<BTreeMap<String, Option<String>>, Error> {
+    let subnets = ec2.describe_subnets().into_paginator().page_size(500).items().send().try_collect().await;
+    let subnets = subnets.during("DescribeSubnets")?.into_iter();
+    Ok(subnets.filter_map(|subnet| Some((subnet.availability_zone?, subnet.availability_zone_id))).collect())
+}

@@ -1,0 +1,86 @@
+//! Answers for administrators: what would stop a launch, and what a class would do. Nothing here writes.
+
+use actix::Addr;
+use anyhow::{Context, Result, ensure};
+use kube::ResourceExt;
+use kube::api::{DynamicObject, ListParams};
+use tenon_proto::launcher::v1 as wire;
+use tenon_provider::{Drift, Finding, ResolvedClass, Severity};
+
+use crate::lifecycle::{Lifecycle, TakeCensus};
+use crate::records::Claim;
+use crate::world::World;
+
+pub async fn diagnose(world: &World) -> Result<wire::DiagnoseResponse> {
+    let classes = world.classes().list(&ListParams::default()).await.context("cannot list node classes")?;
+    let findings = world.provider.diagnose(&classes.items).await;
+    Ok(wire::DiagnoseResponse { findings: findings.into_iter().map(to_wire).collect() })
+}
+
+pub fn read_class(world: &World, json: &[u8]) -> Result<DynamicObject> {
+    let class: DynamicObject = serde_json::from_slice(json).context("the node class is not a JSON object")?;
+    let served = &world.provider.class_kind().resource.kind;
+    let kind = class.types.as_ref().map_or("", |types| &types.kind);
+    ensure!(kind == served, "the node class has the kind {kind:?}, and this launcher serves {served}");
+    ensure!(class.metadata.name.is_some(), "the node class has no name");
+    Ok(class)
+}
+
+pub async fn preview(
+    world: &World,
+    lifecycle: &Addr<Lifecycle>,
+    mut class: DynamicObject,
+) -> Result<wire::PreviewResponse> {
+    let name = class.name_any();
+    let applied =
+        world.classes().get_opt(&name).await.with_context(|| format!("cannot read node class {name}"))?;
+    // An update keeps these, and the provider may find what it has made for the class by them.
+    if let Some(mut applied) = applied.filter(|applied| applied.data.get("status").is_some()) {
+        class.metadata.uid = applied.metadata.uid;
+        class.data["status"] = applied.data["status"].take();
+    }
+    let resolved = world.provider.preview_class(&class).await?;
+    let subject = format!("{}/{name}", world.provider.class_kind().resource.kind);
+    let problems =
+        resolved.conditions.iter().filter_map(|condition| Finding::of_condition(&subject, condition));
+    Ok(wire::PreviewResponse {
+        catalog: serde_json::to_vec(&resolved.catalog)?,
+        problems: problems.map(to_wire).collect(),
+        drifted: drifted(world, lifecycle, &class, &resolved).await?,
+        notices: resolved.notices,
+    })
+}
+
+async fn drifted(
+    world: &World,
+    lifecycle: &Addr<Lifecycle>,
+    class: &DynamicObject,
+    resolved: &ResolvedClass,
+) -> Result<Vec<wire::DriftedClaim>> {
+    let census = lifecycle.send(TakeCensus).await?.context("the launcher has not listed the claims yet")?;
+    let is_of_class =
+        |claim: &Claim| world.serves(claim) && class.metadata.name.as_ref() == Some(&claim.class.name);
+    let staying = census.claims.iter().filter(|claim| is_of_class(claim) && claim.meta.deleted.is_none());
+    let (names, launched): (Vec<_>, Vec<_>) = staying
+        .filter(|claim| claim.is_launched())
+        .map(|claim| (&claim.meta.name, claim.as_launched()))
+        .unzip();
+    let verdicts = world.provider.drift(class, resolved, &launched).await?;
+    let drifted = names.into_iter().zip(verdicts).filter_map(|(name, verdict)| match verdict {
+        Drift::Drifted(problem) => {
+            Some(wire::DriftedClaim { name: name.clone(), reason: problem.reason, message: problem.message })
+        }
+        Drift::Current | Drift::Unknown => None,
+    });
+    let mut drifted: Vec<_> = drifted.collect();
+    drifted.sort_by(|left, right| left.name.cmp(&right.name));
+    Ok(drifted)
+}
+
+fn to_wire(Finding { severity, subject, problem }: Finding) -> wire::Finding {
+    let severity = match severity {
+        Severity::Blocker => wire::Severity::Blocker,
+        Severity::Warning => wire::Severity::Warning,
+    };
+    wire::Finding { severity: severity.into(), subject, reason: problem.reason, message: problem.message }
+}
