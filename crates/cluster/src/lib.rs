@@ -1,11 +1,15 @@
 //! Kubernetes objects, translated into the model and folded into a compact index that yields snapshots.
 //!
-//! Only [`watch`] and [`Volumes::watch`] do I/O. Everything else is synchronous and reads no clock.
+//! Only the functions named `watch` do I/O. Everything else is synchronous and reads no clock.
 
+mod budgets;
+mod demands;
 mod error;
 mod index;
 mod interruptions;
 pub mod moves;
+mod pause;
+mod pending;
 pub mod pods;
 mod policy;
 pub mod seats;
@@ -14,11 +18,15 @@ mod store;
 pub mod translate;
 mod volumes;
 mod watch;
+mod workload;
 
 pub use error::{FieldError, SetAside, Unplannable};
-pub use index::{Changed, DisplacedPod, Index, Usage};
+pub use index::{BoundPod, Changed, DisplacedPod, Index, Usage};
 pub use interruptions::Interruptions;
+pub use pause::Paused;
+pub use pending::PendingPods;
 pub use policy::PolicyArgs;
 pub use shapes::Shapes;
 pub use volumes::{VolumeEvent, Volumes};
 pub use watch::{Event, WatchError, watch};
+pub use workload::Workload;

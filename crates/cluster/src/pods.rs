@@ -5,6 +5,8 @@ use k8s_openapi::api::core::v1::{Pod, PodCondition};
 use kube::ResourceExt;
 use tenon_crds::annotations::DO_NOT_DISRUPT;
 
+const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
+
 /// The node that the pod is bound to.
 pub fn node_name(pod: &Pod) -> Option<&str> {
     pod.spec.as_ref()?.node_name.as_deref().filter(|name| !name.is_empty())
@@ -70,6 +72,36 @@ pub fn is_protected(pod: &Pod, now: Timestamp) -> bool {
     protected_until(pod).is_some_and(|until| now < until)
 }
 
+/// When the pod last did what restarts its node's `consolidateAfter`: it was bound, began to terminate or finished.
+pub(crate) fn last_event(pod: &Pod) -> Option<Timestamp> {
+    let bound = condition(pod, "PodScheduled").and_then(|bound| bound.last_transition_time.as_ref());
+    let bound = bound.or(pod.metadata.creation_timestamp.as_ref()).map(|time| time.0);
+    // The deletion timestamp is when the grace period ends.
+    let grace = SignedDuration::from_secs(pod.metadata.deletion_grace_period_seconds.unwrap_or(0));
+    let deleted = pod.metadata.deletion_timestamp.as_ref().and_then(|end| end.0.checked_sub(grace).ok());
+    bound.max(deleted).max(finished_at(pod))
+}
+
+fn finished_at(pod: &Pod) -> Option<Timestamp> {
+    let status = pod.status.as_ref().filter(|_| is_finished(pod))?;
+    let containers = status.container_statuses.iter().flatten();
+    let ends = containers.filter_map(|each| each.state.as_ref()?.terminated.as_ref()?.finished_at.as_ref());
+    let unready = condition(pod, "Ready").and_then(|ready| ready.last_transition_time.as_ref());
+    ends.chain(unready).map(|time| time.0).max()
+}
+
+pub(crate) fn is_unready(pod: &Pod) -> bool {
+    condition(pod, "Ready").is_some_and(|ready| ready.status == "False")
+}
+
+/// What it weighs to evict the pod, from 0 to 10. Each term can move an ordinary pod's 1 well past either end.
+pub(crate) fn eviction_cost(pod: &Pod) -> f64 {
+    let deletion_cost = pod.annotations().get(DELETION_COST).and_then(|text| text.parse::<i32>().ok());
+    let priority = pod.spec.as_ref().and_then(|spec| spec.priority);
+    let share = |number: Option<i32>, unit: i32| f64::from(number.unwrap_or(0)) / f64::from(unit);
+    (1.0 + share(deletion_cost, 1 << 27) + share(priority, 1 << 25)).clamp(0.0, 10.0)
+}
+
 /// The names of the PersistentVolumeClaims that the pod mounts, those of ephemeral volumes included.
 pub fn volume_claims(pod: &Pod) -> Vec<String> {
     let volumes = pod.spec.iter().flat_map(|spec| spec.volumes.iter().flatten());
@@ -81,9 +113,11 @@ pub fn volume_claims(pod: &Pod) -> Vec<String> {
 }
 
 pub(crate) fn has_condition(pod: &Pod, kind: &str, reason: &str) -> bool {
-    let matches =
-        |condition: &PodCondition| condition.type_ == kind && condition.reason.as_deref() == Some(reason);
-    pod.status.iter().flat_map(|status| status.conditions.iter().flatten()).any(matches)
+    condition(pod, kind).is_some_and(|condition| condition.reason.as_deref() == Some(reason))
+}
+
+fn condition<'a>(pod: &'a Pod, kind: &str) -> Option<&'a PodCondition> {
+    pod.status.as_ref()?.conditions.as_ref()?.iter().find(|condition| condition.type_ == kind)
 }
 
 fn is_tied_to_node(pod: &Pod) -> bool {

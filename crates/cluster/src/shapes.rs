@@ -1,3 +1,4 @@
+use std::hash::Hash;
 use std::sync::Arc;
 
 use rustc_hash::FxHashSet;
@@ -8,24 +9,39 @@ const FIRST_SWEEP: usize = 1024;
 
 /// Hands out one `Arc` for all shapes that are equal, and forgets those that nobody holds any more.
 #[derive(Debug, Default)]
-pub struct Shapes {
-    known: FxHashSet<Arc<Shape>>,
-    size_after_sweep: usize,
-}
+pub struct Shapes(Interner<Shape>);
 
 impl Shapes {
     pub fn intern(&mut self, shape: Shape) -> Arc<Shape> {
-        if let Some(known) = self.known.get(&shape) {
+        self.0.intern(shape)
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Interner<T> {
+    known: FxHashSet<Arc<T>>,
+    size_after_sweep: usize,
+}
+
+impl<T> Default for Interner<T> {
+    fn default() -> Self {
+        Self { known: FxHashSet::default(), size_after_sweep: 0 }
+    }
+}
+
+impl<T: Hash + Eq> Interner<T> {
+    pub fn intern(&mut self, value: T) -> Arc<T> {
+        if let Some(known) = self.known.get(&value) {
             return known.clone();
         }
-        // Sweeping only when the set has doubled keeps the cost per shape constant.
+        // Sweeping only when the set has doubled keeps the cost per value constant.
         if self.known.len() >= FIRST_SWEEP.max(2 * self.size_after_sweep) {
-            self.known.retain(|shape| Arc::strong_count(shape) > 1);
+            self.known.retain(|value| Arc::strong_count(value) > 1);
             self.size_after_sweep = self.known.len();
         }
-        let shape = Arc::new(shape);
-        self.known.insert(shape.clone());
-        shape
+        let value = Arc::new(value);
+        self.known.insert(value.clone());
+        value
     }
 }
 
@@ -41,6 +57,6 @@ mod tests {
             shapes.intern(Shape { priority, ..Shape::default() });
         }
         assert!(Arc::ptr_eq(&held, &shapes.intern(Shape::default())));
-        assert!(shapes.known.len() <= FIRST_SWEEP);
+        assert!(shapes.0.known.len() <= FIRST_SWEEP);
     }
 }

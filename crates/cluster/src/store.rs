@@ -1,6 +1,7 @@
 //! What is kept of the objects of one kind, as their watch reports them.
 
 use std::collections::BTreeMap;
+use std::ops::Bound;
 use std::sync::Arc;
 
 use kube::runtime::watcher::Event;
@@ -117,9 +118,25 @@ impl<V: PartialEq> Store<V> {
         self.current.entries.get(key)
     }
 
+    pub fn entry(&self, key: &str) -> Option<(&Key, &V)> {
+        self.current.entries.get_key_value(key)
+    }
+
     /// In the order of their keys.
     pub fn iter(&self) -> impl Iterator<Item = (&Key, &V)> {
         self.current.entries.iter()
+    }
+
+    /// For a store that keeps objects under their [`qualified_name`].
+    pub fn in_namespace(&self, namespace: &str) -> impl Iterator<Item = (&Key, &V)> + use<'_, V> {
+        // `0` is the character after `/`.
+        let (first, end) = (format!("{namespace}/"), format!("{namespace}0"));
+        self.current.entries.range::<str, _>((Bound::Included(&*first), Bound::Excluded(&*end)))
+    }
+
+    /// Whether a change touches what `same` compares. An entry that comes or goes always does.
+    pub fn differs(&self, change: &Change<V>, same: impl Fn(&V, &V) -> bool) -> bool {
+        !change.old.as_ref().zip(self.get(&change.key)).is_some_and(|(old, new)| same(old, new))
     }
 
     pub fn values(&self) -> impl Iterator<Item = &V> {

@@ -1,6 +1,7 @@
 //! Where a pod's volumes can be reached, and which CSI drivers attach them.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use futures::stream::{self, Stream, StreamExt};
 use k8s_openapi::api::core::v1::{PersistentVolume, PersistentVolumeClaim, Pod, TopologySelectorTerm};
@@ -121,6 +122,15 @@ impl Volumes {
         shape.volume_terms = terms;
         shape.volumes = self.count(keys.iter().map(String::as_str));
         Ok(())
+    }
+
+    /// Like [`Self::attach`], for a shared shape. One without claims stays the same `Arc`.
+    pub(crate) fn attached(&self, shape: &Arc<Shape>, claims: &[String]) -> Result<Arc<Shape>, Unplannable> {
+        let mut shape = shape.clone();
+        if !claims.is_empty() {
+            self.attach(Arc::make_mut(&mut shape), claims)?;
+        }
+        Ok(shape)
     }
 
     /// Counts distinct claims by driver. One whose driver cannot be told counts for none.

@@ -72,13 +72,14 @@ pub struct Budget {
 
 #[derive(Debug, thiserror::Error)]
 #[error("{schedule:?} is not a cron schedule: {cause}")]
-pub(crate) struct InvalidSchedule {
+pub struct InvalidSchedule {
     schedule: String,
     cause: String,
 }
 
 impl Budget {
-    pub(crate) fn cron(&self) -> Result<Option<Cron>, InvalidSchedule> {
+    /// `None` for a budget that is always active.
+    pub fn cron(&self) -> Result<Option<Cron>, InvalidSchedule> {
         let parse = |schedule: &String| {
             parse_cron(schedule).map_err(|cause| InvalidSchedule { schedule: schedule.clone(), cause })
         };

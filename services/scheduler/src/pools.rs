@@ -50,6 +50,8 @@ impl Pool {
             Some("is being deleted".to_owned())
         } else if self.object.spec.replicas.is_some() {
             Some("is static, so pods do not grow it".to_owned())
+        } else if tenon_cluster::Paused::of(&self.object).provisioning {
+            Some(format!("is paused by its annotation {}", annotations::PAUSED))
         } else {
             class.as_ref().err().map(|unready| unready.message.clone())
         }

@@ -11,16 +11,18 @@ use kube::runtime::watcher;
 use rustc_hash::FxHashMap;
 use tenon_model::Shape;
 
-use super::Changed;
-use super::records::{PodRecord, Role};
-use crate::store::{Key, Store, qualified_name};
-use crate::{SetAside, Shapes};
+use super::pod_record::{Interners, PodRecord, Role};
+use super::rollouts::Rollouts;
+use crate::SetAside;
+use crate::store::{Change, Key, Store, qualified_name};
 
 #[derive(Debug, Default)]
 pub(super) struct BoundPods {
     /// By UID.
     records: Store<PodRecord>,
-    shapes: Shapes,
+    interners: Interners,
+    /// The nodes of the pods that are set aside, by `namespace/name`.
+    unreadable: FxHashMap<String, String>,
     lookups: Lookups,
 }
 
@@ -28,25 +30,32 @@ pub(super) struct BoundPods {
 struct Lookups {
     by_node: Groups<Box<str>, Key>,
     by_volume_claim: Groups<Box<str>, Key>,
-    by_daemon_set: Groups<Key, (Option<Timestamp>, Key)>,
+    by_daemon_set: Groups<Key, (Timestamp, Key)>,
+    rollouts: Rollouts,
 }
 
 type Groups<K, Member> = FxHashMap<K, BTreeSet<Member>>;
 
 impl BoundPods {
-    /// Calls `touch` with the name of each node whose pods changed.
-    pub fn fold(&mut self, event: watcher::Event<Pod>, mut touch: impl FnMut(&str)) -> Changed {
+    pub fn fold(&mut self, event: watcher::Event<Pod>) -> Vec<Change<PodRecord>> {
+        if let watcher::Event::Delete(pod) = &event {
+            self.unreadable.remove(&qualified_name(pod));
+        }
         let key = |pod: &Pod| pod.uid().unwrap_or_else(|| qualified_name(pod));
-        let changes = self.records.fold_by(event, key, |pod| PodRecord::read(pod, &mut self.shapes));
+        let changes = self.records.fold_by(event, key, |pod| {
+            PodRecord::read(pod, &mut self.interners).inspect_err(|_| {
+                self.unreadable
+                    .extend(crate::pods::node_name(pod).map(|node| (qualified_name(pod), node.into())));
+            })
+        });
         for change in &changes {
             for (record, present) in [(change.old.as_ref(), false), (self.records.get(&change.key), true)] {
                 if let Some(record) = record {
                     self.lookups.set(&change.key, record, present);
-                    touch(&record.node);
                 }
             }
         }
-        Changed::Nodes.when(!changes.is_empty())
+        changes
     }
 
     pub fn get(&self, uid: &str) -> Option<&PodRecord> {
@@ -55,10 +64,20 @@ impl BoundPods {
 
     /// The unfinished pods of a node, with their UIDs and shapes.
     pub fn on_node(&self, node: &str) -> impl Iterator<Item = (&Key, &PodRecord, &Arc<Shape>)> + use<'_> {
-        self.lookups.by_node.get(node).into_iter().flatten().filter_map(|uid| {
-            let record = self.get(uid)?;
-            Some((uid, record, record.shape.as_ref()?))
-        })
+        self.all_on_node(node).filter_map(|(uid, record)| Some((uid, record, record.shape.as_ref()?)))
+    }
+
+    pub fn all_on_node(&self, node: &str) -> impl Iterator<Item = (&Key, &PodRecord)> + use<'_> {
+        self.lookups.by_node.get(node).into_iter().flatten().filter_map(|uid| Some((uid, self.get(uid)?)))
+    }
+
+    /// The pods that are set aside, each with its node.
+    pub fn unreadable(&self) -> impl Iterator<Item = (&str, &SetAside)> {
+        self.set_aside().filter_map(|pod| Some((self.unreadable.get(&pod.name)?.as_str(), pod)))
+    }
+
+    pub fn rollouts(&self) -> &Rollouts {
+        &self.lookups.rollouts
     }
 
     pub fn nodes_mounting(&self, claim: &str) -> impl Iterator<Item = &str> + use<'_> {
@@ -83,11 +102,12 @@ impl BoundPods {
 impl Lookups {
     fn set(&mut self, uid: &Key, record: &PodRecord, present: bool) {
         set_member(&mut self.by_node, record.node.clone(), uid.clone(), present);
+        self.rollouts.set(record, present);
         for claim in record.claim_keys() {
             set_member(&mut self.by_volume_claim, claim.into(), uid.clone(), present);
         }
-        if let Role::Daemon { set, created } = &record.role {
-            set_member(&mut self.by_daemon_set, set.clone(), (*created, uid.clone()), present);
+        if let Role::Daemon { set } = &record.role {
+            set_member(&mut self.by_daemon_set, set.clone(), (record.standing.created, uid.clone()), present);
         }
     }
 }

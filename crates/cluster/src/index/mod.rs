@@ -1,23 +1,34 @@
 //! The state of a cluster, folded from watch events by a single owner.
 
 mod bound;
+mod departures;
+mod fleet;
 mod machine;
 mod nodes;
+mod pod_record;
 mod records;
+mod rollouts;
+mod tenancy;
+mod terms;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
+use kube::runtime::watcher;
 use rustc_hash::FxHashMap;
 use tenon_model::{
     Catalog, Labels, Node, NodePhase, Overlay, Pool, Resources, Shape, Snapshot, VolumeCounts,
 };
 
 use self::bound::BoundPods;
+use self::departures::Departures;
 use self::nodes::MachineId;
+pub use self::pod_record::BoundPod;
 use self::records::{BudgetRecord, ClaimRecord, NodeRecord, PoolRecord, unguard};
+use self::tenancy::Tenancies;
 use crate::store::{Change, Key, Store};
 use crate::{Event, SetAside, Volumes, translate};
 
@@ -78,62 +89,113 @@ pub struct Index {
     stale: BTreeSet<MachineId>,
     /// The pods that move off each leaving node. Time alone can change these, so they never count as fresh.
     leaving: BTreeMap<MachineId, Vec<DisplacedPod>>,
+
+    tenancies: Tenancies,
+    departures: Departures,
+    revision: u64,
+    fleet_expiry: Option<Timestamp>,
 }
 
 impl Index {
+    /// Returns what the event changes for provisioning. [`Self::revision`] also follows all that disruption reads.
     pub fn apply(&mut self, event: Event) -> Changed {
         match event {
-            Event::Pod(event) => self.pods.fold(*event, |node| {
-                self.stale.insert(MachineId::Node(node.into()));
-            }),
+            Event::Pod(event) => self.apply_pod(*event),
             Event::Node(event) => {
-                let changes = self.nodes.fold(*event, NodeRecord::read);
+                let mut changes = self.nodes.fold(*event, NodeRecord::read);
+                self.revise(&changes);
+                changes.retain(|change| self.nodes.differs(change, NodeRecord::plans_like));
                 self.relink_nodes(&changes);
                 Changed::Nodes.when(!changes.is_empty())
             }
             Event::NodeClaim(event) => {
-                let changes = self.claims.fold(*event, |claim| ClaimRecord::read(unguard(claim)?));
+                let mut changes = self.claims.fold(*event, |claim| ClaimRecord::read(unguard(claim)?));
+                self.revise(&changes);
+                changes.retain(|change| self.claims.differs(change, ClaimRecord::plans_like));
                 self.relink_claims(&changes);
                 Changed::Nodes.when(!changes.is_empty())
             }
             Event::NodePool(event) => {
                 let changes = self.pools.fold(*event, |pool| PoolRecord::read(unguard(pool)?));
-                if changes.iter().any(|change| self.has_another_class(change)) {
+                self.revise(&changes);
+                if changes.iter().any(|change| self.pools.differs(change, |old, new| old.class == new.class))
+                {
                     self.mark_all_stale();
                 }
-                Changed::Offer.when(!changes.is_empty())
+                Changed::Offer
+                    .when(changes.iter().any(|change| self.pools.differs(change, PoolRecord::plans_like)))
             }
             Event::NodeOverlay(event) => {
                 let changes = self.overlays.fold(*event, |overlay| translate::overlay(unguard(overlay)?));
-                Changed::Offer.when(!changes.is_empty())
+                Changed::Offer.when(self.revise(&changes))
             }
             Event::DaemonSet(event) => {
                 let changes =
                     self.daemon_templates.fold(*event, |set| translate::daemon_shape(set).map(Arc::new));
-                Changed::Offer.when(!changes.is_empty())
+                Changed::Offer.when(self.revise(&changes))
             }
             Event::Namespace(event) => {
                 let changes = self.namespaces.fold(*event, |namespace| Ok(namespace.labels().clone()));
                 changes.iter().for_each(|change| self.update_namespace(&change.key));
-                Changed::Nodes.when(!changes.is_empty())
+                Changed::Nodes.when(self.revise(&changes))
             }
             Event::CsiNode(event) => {
                 let changes = self.volume_limits.fold(*event, |node| Ok(records::volume_limits(node)));
                 self.stale.extend(changes.iter().map(|change| MachineId::Node(change.key.clone())));
-                Changed::Nodes.when(!changes.is_empty())
+                Changed::Nodes.when(self.revise(&changes))
             }
             Event::DisruptionBudget(event) => {
-                let changes = self.budgets.fold(*event, BudgetRecord::read);
+                let mut changes = self.budgets.fold(*event, BudgetRecord::read);
+                self.revise(&changes);
+                changes.retain(|change| self.budgets.differs(change, BudgetRecord::plans_like));
+                for change in &changes {
+                    let versions = change.old.iter().chain(self.budgets.get(&change.key));
+                    versions.for_each(|budget| self.tenancies.forget_covered(budget));
+                }
                 Changed::Nodes.when(!changes.is_empty())
             }
             Event::Volume(event) => {
                 let claims = self.volumes.apply(event);
-                let mut nodes = claims.iter().flat_map(|claim| self.pods.nodes_mounting(claim)).peekable();
-                let changed = Changed::Nodes.when(nodes.peek().is_some());
-                self.stale.extend(nodes.map(|node| MachineId::Node(node.into())));
+                let nodes = claims.iter().flat_map(|claim| self.pods.nodes_mounting(claim));
+                let nodes: Vec<Key> = nodes.map(Key::from).collect();
+                nodes.iter().for_each(|node| self.tenancies.forget(node));
+                let changed = Changed::Nodes.when(self.revise(&nodes));
+                self.stale.extend(nodes.into_iter().map(MachineId::Node));
                 changed
             }
         }
+    }
+
+    fn apply_pod(&mut self, event: watcher::Event<Pod>) -> Changed {
+        let changes = self.pods.fold(event);
+        self.revise(&changes);
+        let mut changed = Changed::Nothing;
+        for Change { key, old } in &changes {
+            let (old, new) = (old.as_ref(), self.pods.get(key));
+            let plans_alike = old.zip(new).is_some_and(|(old, new)| old.plans_like(new));
+            for pod in old.into_iter().chain(new) {
+                self.tenancies.forget(&pod.node);
+                if !plans_alike {
+                    self.stale.insert(MachineId::Node(Key::from(&*pod.node)));
+                    changed = Changed::Nodes;
+                }
+            }
+            if let Some(gone) = old.filter(|old| new.is_none() && self.nodes.get(&old.node).is_some()) {
+                self.departures.note(gone);
+            }
+        }
+        changed
+    }
+
+    /// Returns whether there were any changes.
+    fn revise<T>(&mut self, changes: &[T]) -> bool {
+        self.revision += changes.len() as u64;
+        !changes.is_empty()
+    }
+
+    /// Grows whenever an event or a catalog changes anything that [`Self::fleet`] reads.
+    pub fn revision(&self) -> u64 {
+        self.revision
     }
 
     /// Sets what the node class of this name can launch. Without a catalog, its pools launch nothing.
@@ -146,6 +208,7 @@ impl Index {
             None => self.catalogs.remove(class),
         };
         self.mark_all_stale();
+        self.revision += 1;
         Changed::Offer
     }
 
@@ -165,7 +228,7 @@ impl Index {
 
     /// The cluster as it stands. Demands, unavailable offerings and the policy are the caller's to add.
     ///
-    /// Its pools are those that are valid, not static, not being deleted, and whose class has a catalog.
+    /// Its pools are those that are valid, not static, paused or being deleted, and whose class has a catalog.
     pub fn snapshot(&mut self, now: Timestamp) -> Snapshot {
         self.refresh(now);
         let launchable = |record: &PoolRecord| {
@@ -204,6 +267,11 @@ impl Index {
     /// The node that the pod with this UID is bound to, also if the pod has finished since.
     pub fn bound_to(&self, uid: &str) -> Option<&str> {
         Some(&self.pods.get(uid)?.node)
+    }
+
+    /// The unfinished pods of a node.
+    pub fn pods_on(&self, node: &str) -> impl Iterator<Item = BoundPod<'_>> + use<'_> {
+        self.pods.on_node(node).map(|(uid, pod, shape)| pod.view(uid, shape))
     }
 
     pub fn has_claim(&self, claim: &str) -> bool {
@@ -251,10 +319,6 @@ impl Index {
             Some(pod) => Arc::new(Shape { node_terms: template.node_terms.clone(), ..Shape::clone(pod) }),
             None => template.clone(),
         }
-    }
-
-    fn has_another_class(&self, change: &Change<PoolRecord>) -> bool {
-        change.old.as_ref().map(|old| &old.class) != self.pools.get(&change.key).map(|new| &new.class)
     }
 
     fn update_namespace(&mut self, name: &str) {

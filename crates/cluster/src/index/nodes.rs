@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use rustc_hash::FxHashMap;
-use tenon_model::{Node, NodePhase, Resident, Shape, labels};
+use tenon_model::{Node, NodePhase, Overlay, PriceChange, Resident, Shape, labels};
 
-use super::records::{ClaimRecord, NodeRecord, PodRecord, Role};
+use super::pod_record::{PodRecord, Role};
+use super::records::{BudgetRecord, ClaimRecord, NodeRecord};
 use super::{DisplacedPod, Index, machine};
 use crate::store::{Change, Key};
 
@@ -27,6 +28,10 @@ impl Index {
             let claims = before.into_iter().chain(after).filter_map(|id| self.claim_by_provider_id.get(id));
             self.stale.extend(claims.cloned().map(MachineId::Claim));
             self.stale.insert(MachineId::Node(key.clone()));
+            if self.nodes.get(key).is_none() {
+                self.tenancies.forget(key);
+                self.departures.forget(key);
+            }
         }
     }
 
@@ -65,7 +70,7 @@ impl Index {
     }
 
     /// `None` for what is gone, and for a claim that its Node now stands for.
-    fn describe(&self, id: &MachineId) -> Option<Node> {
+    pub(super) fn describe(&self, id: &MachineId) -> Option<Node> {
         let (name, node, claim) = match id {
             MachineId::Node(name) => {
                 let node = self.nodes.get(name)?;
@@ -82,13 +87,22 @@ impl Index {
         Some(model)
     }
 
+    /// A price of 0 stands for one that is not known, unless an overlay sets it.
+    pub(super) fn is_priced(&self, node: &Node) -> bool {
+        let sets_price = |overlay: &Overlay| {
+            matches!(overlay.price, Some(PriceChange::Set(_)))
+                && overlay.requirements.matches_with(|key| node.label(key))
+        };
+        node.price > 0.0 || self.overlays.values().any(sets_price)
+    }
+
     /// Counts a node's pods, and returns those that move off it.
-    fn add_pods(&self, node: &mut Node, name: &Key, now: Timestamp) -> Vec<DisplacedPod> {
+    pub(super) fn add_pods(&self, node: &mut Node, name: &Key, now: Timestamp) -> Vec<DisplacedPod> {
         let mut displaced = Vec::new();
         let mut claims = BTreeSet::new();
         for (uid, pod, shape) in self.pods.on_node(name) {
             node.requested += &shape.requests;
-            if matches!(pod.role, Role::Daemon { .. }) {
+            if pod.is_daemon() {
                 node.daemon_requested += &shape.requests;
             }
             claims.extend(pod.claim_keys());
@@ -105,25 +119,26 @@ impl Index {
 
     /// `None` for a pod that no drain will move, or that could not start anywhere else.
     fn shape_to_move(&self, pod: &PodRecord, shape: &Arc<Shape>, now: Timestamp) -> Option<Arc<Shape>> {
-        let Role::Reschedulable { protected_until } = pod.role else { return None };
-        let is_protected = protected_until.is_some_and(|until| now < until);
+        if pod.role != Role::Reschedulable {
+            return None;
+        }
+        let is_protected = pod.protected_until.is_some_and(|until| now < until);
         let stays = is_protected || (!pod.terminating && self.budgets_forbid_eviction(shape));
         // No protection keeps a pod on an instance that the cloud takes back.
         if stays && !self.nodes.get(&pod.node).is_some_and(|node| node.interrupted) {
             return None;
         }
-        if pod.volume_claims.is_empty() {
-            return Some(shape.clone());
-        }
-        let mut shape = Shape::clone(shape);
-        self.volumes.attach(&mut shape, &pod.volume_claims).ok()?;
-        Some(Arc::new(shape))
+        self.volumes.attached(shape, &pod.volume_claims).ok()
     }
 
     /// The Eviction API also refuses every pod that more than one budget covers.
     fn budgets_forbid_eviction(&self, pod: &Shape) -> bool {
-        let mut budgets = self.budgets.values().filter(|budget| budget.covers(pod));
-        budgets.next().is_some_and(|budget| budget.forbids_all) || budgets.next().is_some()
+        let mut budgets = self.budgets_covering(pod);
+        budgets.next().is_some_and(|(_, budget)| budget.forbids_all) || budgets.next().is_some()
+    }
+
+    pub(super) fn budgets_covering(&self, pod: &Shape) -> impl Iterator<Item = (&Key, &BudgetRecord)> {
+        self.budgets.in_namespace(&pod.namespace).filter(move |(_, budget)| budget.covers(pod))
     }
 }
 

@@ -1,108 +1,56 @@
-//! What the index keeps of each object. A record leaves out all that planning does not need, so that a
-//! heartbeat or a status update compares equal and changes nothing.
+//! What the index keeps of each object. A record leaves out all that no decision needs, so that a heartbeat
+//! compares equal and changes nothing. What only disruption needs is left out of `plans_like`, so that it
+//! wakes no provisioning.
 
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::{Node, Pod};
+use k8s_openapi::api::core::v1::Node;
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use k8s_openapi::api::storage::v1::CSINode;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kube::ResourceExt;
 use kube::core::DeserializeGuard;
-use tenon_crds::{NodeClaim, NodePool, annotations};
-use tenon_model::labels::canonical_key;
-use tenon_model::{Labels, Pool, Requirements, Resources, Shape, Taint, TaintEffect, VolumeCounts};
+use tenon_crds::{NodeClaim, NodePool, annotations, conditions, taints};
+use tenon_model::labels::{INITIALIZED, canonical_key};
+use tenon_model::{
+    Labels, Motive, Outdated, Pool, Requirements, Resources, Shape, Taint, TaintEffect, VolumeCounts,
+};
 
+use super::terms::PoolRules;
 use crate::error::read_each;
-use crate::store::Key;
-use crate::volumes::claim_key;
-use crate::{FieldError, Shapes, pods, seats, translate};
+use crate::moves::MoveRecord;
+use crate::{FieldError, Paused, seats, translate};
 
-const CORDON_TAINT: &str = "node.kubernetes.io/unschedulable";
+pub(super) const CORDON_TAINT: &str = "node.kubernetes.io/unschedulable";
+/// Cluster Autoscaler puts this on a node of its own just before it drains it.
+const TO_BE_DELETED_TAINT: &str = "ToBeDeletedByClusterAutoscaler";
 
 pub(super) fn unguard<K>(guard: &DeserializeGuard<K>) -> Result<&K, FieldError> {
     guard.0.as_ref().map_err(|invalid| FieldError::new("", invalid))
-}
-
-/// A bound pod. There is one for every pod of the cluster, so it stays small.
-#[derive(Debug, PartialEq)]
-pub(super) struct PodRecord {
-    pub node: Box<str>,
-    /// `None` once the pod has finished.
-    pub shape: Option<Arc<Shape>>,
-    /// Distinct names, in the pod's namespace.
-    pub volume_claims: Box<[String]>,
-    pub terminating: bool,
-    pub role: Role,
-}
-
-#[derive(Debug, PartialEq)]
-pub(super) enum Role {
-    /// `set` is the DaemonSet's `namespace/name`.
-    Daemon {
-        set: Key,
-        created: Option<Timestamp>,
-    },
-    Reschedulable {
-        protected_until: Option<Timestamp>,
-    },
-    /// It ends with its node, and Tenon finds it no other.
-    Other,
-}
-
-impl PodRecord {
-    pub fn read(pod: &Pod, shapes: &mut Shapes) -> Result<Option<Self>, FieldError> {
-        let Some(node) = pods::node_name(pod) else { return Ok(None) };
-        let mut record = Self {
-            node: node.into(),
-            shape: None,
-            volume_claims: Box::default(),
-            terminating: pods::is_terminating(pod),
-            role: Role::Other,
-        };
-        if pods::is_finished(pod) {
-            return Ok(Some(record));
-        }
-
-        let plannable = translate::pod_shape(pod).ok();
-        if plannable.is_some() && pods::is_reschedulable(pod) {
-            record.role = Role::Reschedulable { protected_until: pods::protected_until(pod) };
-        }
-        let mut shape = plannable.map_or_else(|| translate::footprint(pod), Ok)?;
-        if let Some(name) = pods::daemon_set(pod) {
-            // Each of these pods is pinned to its node by name, which would give each a shape of its own.
-            shape.node_terms.clear();
-            let created = pod.creation_timestamp().map(|time| time.0);
-            record.role = Role::Daemon { set: format!("{}/{name}", shape.namespace).into(), created };
-        }
-        let mut claims = pods::volume_claims(pod);
-        claims.sort_unstable();
-        claims.dedup();
-        record.volume_claims = claims.into();
-        record.shape = Some(shapes.intern(shape));
-        Ok(Some(record))
-    }
-
-    /// Its claims as `namespace/name`.
-    pub fn claim_keys(&self) -> impl Iterator<Item = String> {
-        let namespace = self.shape.as_ref().map_or("", |shape| &shape.namespace);
-        self.volume_claims.iter().map(move |name| claim_key(namespace, name))
-    }
 }
 
 #[derive(Debug, PartialEq)]
 pub(super) struct NodeRecord {
     pub provider_id: Option<String>,
     pub labels: Labels,
-    /// Without the seat taint and Tenon's own cordon.
+    /// Without the seat taint, the next-to-go taint and Tenon's own cordon.
     pub taints: Vec<Taint>,
     pub capacity: Resources,
     pub allocatable: Resources,
     pub held: bool,
     /// The cloud is about to reclaim it.
     pub interrupted: bool,
+    /// Also when it is Cluster Autoscaler that is about to delete it.
     pub deleting: bool,
+    pub standing: NodeStanding,
+}
+
+#[derive(Debug, PartialEq)]
+pub(super) struct NodeStanding {
+    pub ready: bool,
+    pub do_not_disrupt: bool,
+    pub is_next: bool,
 }
 
 impl NodeRecord {
@@ -110,8 +58,18 @@ impl NodeRecord {
         let (spec, status) = (node.spec.as_ref(), node.status.as_ref());
         let mut taints =
             read_each("spec.taints", spec.and_then(|spec| spec.taints.as_ref()), translate::taint)?;
+        let has_taint = |key: &str| taints.iter().any(|taint| taint.key == key);
+        let deleting = node.metadata.deletion_timestamp.is_some() || has_taint(TO_BE_DELETED_TAINT);
+        let mut conditions = status.into_iter().flat_map(|status| status.conditions.iter().flatten());
+        let standing = NodeStanding {
+            ready: conditions.any(|each| each.type_ == conditions::READY && each.status == "True"),
+            do_not_disrupt: node.annotations().get(annotations::DO_NOT_DISRUPT).is_some_and(|v| v == "true"),
+            is_next: has_taint(taints::NEXT_TO_GO),
+        };
         // The cordon's taint trails `spec.unschedulable`, both when it comes and when it goes.
-        taints.retain(|taint| taint.key != seats::TAINT_KEY && taint.key != CORDON_TAINT);
+        taints.retain(|taint| {
+            ![seats::TAINT_KEY, taints::NEXT_TO_GO, CORDON_TAINT].contains(&taint.key.as_str())
+        });
         if spec.is_some_and(|spec| spec.unschedulable == Some(true)) && !seats::has_own_cordon(node) {
             taints.push(Taint {
                 key: CORDON_TAINT.into(),
@@ -129,8 +87,34 @@ impl NodeRecord {
             capacity: translate::resources("status.capacity", capacity.or(allocatable))?,
             held: seats::is_held(node),
             interrupted: node.annotations().contains_key(annotations::INTERRUPTED_AT),
-            deleting: node.metadata.deletion_timestamp.is_some(),
+            deleting,
+            standing,
         })
+    }
+
+    pub fn plans_like(&self, other: &Self) -> bool {
+        let Self {
+            provider_id,
+            labels,
+            taints,
+            capacity,
+            allocatable,
+            held,
+            interrupted,
+            deleting,
+            standing: _,
+        } = self;
+        (provider_id, labels, taints) == (&other.provider_id, &other.labels, &other.taints)
+            && (capacity, allocatable) == (&other.capacity, &other.allocatable)
+            && (*held, *interrupted, *deleting) == (other.held, other.interrupted, other.deleting)
+    }
+
+    pub fn is_initialised(&self) -> bool {
+        self.labels.get(INITIALIZED).is_some_and(|value| value == "true")
+    }
+
+    pub fn has_taint(&self, key: &str) -> bool {
+        self.taints.iter().any(|taint| taint.key == key)
     }
 }
 
@@ -156,6 +140,48 @@ pub(super) struct ClaimRecord {
     pub capacity: Resources,
     pub allocatable: Resources,
     pub deleting: bool,
+    pub standing: ClaimStanding,
+}
+
+#[derive(Debug, PartialEq)]
+pub(super) struct ClaimStanding {
+    /// It has drifted, or a user has asked for its replacement.
+    pub outdated: Option<Outdated>,
+    pub expires_at: Option<Timestamp>,
+    pub has_grace_period: bool,
+    /// The last pod event that its status records, or else when it was initialised.
+    pub quiet_since: Option<Timestamp>,
+    pub instance_terminating: bool,
+    /// The id and the motive of the move that is taking it away.
+    pub move_: Option<(String, Motive)>,
+    /// The id of the move that it was launched for.
+    pub replaces: Option<String>,
+}
+
+impl ClaimStanding {
+    fn read(claim: &NodeClaim) -> Self {
+        let status = claim.status.as_ref();
+        let holding = |kind| status?.conditions.get(kind).filter(|condition| condition.status == "True");
+        let created = claim.creation_timestamp().map(|time| time.0);
+        let outdated =
+            |cause: &str, since: Timestamp| Outdated { cause: cause.to_owned(), since: since.as_second() };
+        let requested = claim.annotations().get(annotations::REPLACE);
+        let requested = requested.map(|_| outdated("Requested", created.unwrap_or_default()));
+        let drifted = holding(conditions::DRIFTED).map(|it| outdated(&it.reason, it.last_transition_time.0));
+        let lifetime = claim.spec.expire_after.duration();
+        let initialised = holding(conditions::INITIALIZED).map(|it| it.last_transition_time.0);
+        Self {
+            outdated: requested.or(drifted),
+            expires_at: created.zip(lifetime).and_then(|(start, span)| start.checked_add(span).ok()),
+            has_grace_period: claim.spec.termination_grace_period.is_some(),
+            quiet_since: status
+                .and_then(|status| Some(status.last_pod_event_time.as_ref()?.0))
+                .max(initialised),
+            instance_terminating: holding(conditions::INSTANCE_TERMINATING).is_some(),
+            move_: MoveRecord::of(claim).map(|record| (record.id, record.motive)),
+            replaces: claim.annotations().get(annotations::REPLACES).cloned(),
+        }
+    }
 }
 
 impl ClaimRecord {
@@ -177,7 +203,29 @@ impl ClaimRecord {
                 status.map(|status| &status.allocatable),
             )?,
             deleting: claim.metadata.deletion_timestamp.is_some(),
+            standing: ClaimStanding::read(claim),
         })
+    }
+
+    pub fn plans_like(&self, other: &Self) -> bool {
+        let Self {
+            provider_id,
+            class,
+            labels,
+            taints,
+            startup_taints,
+            requirements,
+            requests,
+            capacity,
+            allocatable,
+            deleting,
+            standing: _,
+        } = self;
+        (provider_id, class, labels, *deleting)
+            == (&other.provider_id, &other.class, &other.labels, other.deleting)
+            && (taints, startup_taints, requirements)
+                == (&other.taints, &other.startup_taints, &other.requirements)
+            && (requests, capacity, allocatable) == (&other.requests, &other.capacity, &other.allocatable)
     }
 }
 
@@ -186,17 +234,25 @@ pub(super) struct PoolRecord {
     /// With an empty catalog, which a snapshot replaces.
     pub pool: Pool,
     pub class: String,
-    /// Neither static nor being deleted.
+    /// Neither static, paused nor being deleted.
     pub grows: bool,
+    /// `None` for a pool that is being deleted.
+    pub rules: Option<PoolRules>,
 }
 
 impl PoolRecord {
     pub fn read(pool: &NodePool) -> Result<Self, FieldError> {
+        let stays = pool.metadata.deletion_timestamp.is_none();
         Ok(Self {
             pool: translate::pool(pool, Arc::default())?,
             class: pool.normalised().spec.template.spec.node_class_ref.name,
-            grows: pool.spec.replicas.is_none() && pool.metadata.deletion_timestamp.is_none(),
+            grows: stays && pool.spec.replicas.is_none() && !Paused::of(pool).provisioning,
+            rules: stays.then(|| PoolRules::read(pool)),
         })
+    }
+
+    pub fn plans_like(&self, other: &Self) -> bool {
+        (&self.pool, &self.class, self.grows) == (&other.pool, &other.class, other.grows)
     }
 }
 
@@ -207,6 +263,10 @@ pub(super) struct BudgetRecord {
     pub selector: Option<Requirements>,
     /// No state of its pods would let one of them be evicted.
     pub forbids_all: bool,
+    /// Its `unhealthyPodEvictionPolicy` is `AlwaysAllow`.
+    pub spares_unready: bool,
+    /// It allows no eviction now.
+    pub exhausted: bool,
 }
 
 impl BudgetRecord {
@@ -219,7 +279,13 @@ impl BudgetRecord {
             selector: selector.map_err(|error| error.within("spec.selector"))?,
             forbids_all: [Some(IntOrString::Int(0)), percent("0%")].contains(&spec.max_unavailable)
                 || spec.min_available == percent("100%"),
+            spares_unready: spec.unhealthy_pod_eviction_policy.as_deref() == Some("AlwaysAllow"),
+            exhausted: budget.status.as_ref().and_then(|status| status.disruptions_allowed).unwrap_or(0) <= 0,
         })
+    }
+
+    pub fn plans_like(&self, other: &Self) -> bool {
+        self.selector == other.selector && self.forbids_all == other.forbids_all
     }
 
     pub fn covers(&self, pod: &Shape) -> bool {

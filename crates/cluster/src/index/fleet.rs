@@ -1,0 +1,232 @@
+//! The input of a disruption pass. All that depends on the time is judged here.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use rustc_hash::{FxHashMap, FxHashSet};
+use tenon_crds::taints;
+use tenon_model::{Block, Candidate, Fleet, Motive, Node, NodePhase, Outdated, Shape};
+
+use super::Index;
+use super::nodes::MachineId;
+use super::records::{CORDON_TAINT, ClaimRecord, ClaimStanding, NodeRecord};
+use super::tenancy::Tenancy;
+use super::terms::{Headcount, PoolRules};
+use crate::demands::demands;
+use crate::moves::JustMoved;
+use crate::{SetAside, Workload};
+
+/// The present, and the first later moment at which something judged by it would come out differently.
+#[derive(Debug)]
+pub(super) struct Clock {
+    now: Timestamp,
+    next_change: Option<Timestamp>,
+}
+
+impl Clock {
+    pub fn now(&self) -> Timestamp {
+        self.now
+    }
+
+    pub fn expect_change(&mut self, at: Option<Timestamp>) {
+        let ahead = at.filter(|at| self.now < *at && *at < Timestamp::MAX);
+        self.next_change = self.next_change.into_iter().chain(ahead).min();
+    }
+
+    fn is_before(&mut self, moment: Timestamp) -> bool {
+        self.expect_change(Some(moment));
+        self.now < moment
+    }
+}
+
+impl Index {
+    /// The cluster with what may be taken away from it.
+    ///
+    /// Its demands are the pods of leaving nodes. The caller adds those of [`crate::PendingPods`] and of buffers,
+    /// and sets the unavailable offerings, the policy, `spot_to_spot` and `turn`. Prices are the catalog's: the
+    /// planner applies overlays and the per-node price.
+    pub fn fleet(&mut self, now: Timestamp) -> Fleet {
+        let mut fleet = Fleet { snapshot: self.snapshot(now), ..Fleet::default() };
+        self.refresh_tenancies();
+        self.departures.stamp(now);
+        let mut survey = Survey::new(self, now);
+        for (at, (id, node)) in self.built.keys().zip(&mut fleet.snapshot.nodes).enumerate() {
+            fleet.candidates.extend(survey.visit(at, id, node));
+        }
+        let Survey { mut clock, headcounts, displaced, .. } = survey;
+        for (name, pool) in self.pools.iter() {
+            let count = headcounts.get(&**name).copied().unwrap_or_default();
+            let terms = pool.rules.as_ref().map(|rules| rules.terms(name, count, &mut clock));
+            fleet.pools.extend(terms.map(|terms| (name.to_string(), terms)));
+        }
+        fleet.snapshot.demands = demands(self.displaced_pods().map(|pod| pod.shape.clone()).chain(displaced));
+        self.fleet_expiry = clock.next_change;
+        fleet
+    }
+
+    /// When time alone may first make a fleet differ from the last one.
+    pub fn fleet_expiry(&self) -> Option<Timestamp> {
+        self.fleet_expiry
+    }
+}
+
+/// One walk over the nodes.
+struct Survey<'a> {
+    index: &'a Index,
+    clock: Clock,
+    rolling_out: FxHashSet<&'a Workload>,
+    just_moved: JustMoved<'a>,
+    moves_under_way: FxHashSet<&'a str>,
+    /// By node.
+    unreadable_pods: FxHashMap<&'a str, &'a SetAside>,
+    headcounts: BTreeMap<&'a str, Headcount>,
+    /// The pods of the nodes that only a fleet counts as leaving.
+    displaced: Vec<Arc<Shape>>,
+}
+
+impl<'a> Survey<'a> {
+    fn new(index: &'a Index, now: Timestamp) -> Self {
+        let mut clock = Clock { now, next_change: None };
+        let rolling_out = index.pods.rollouts().deadlines().filter(|(_, until)| clock.is_before(*until));
+        let states = index.pools.values().filter_map(|pool| Some(&pool.rules.as_ref()?.state));
+        let moves = index.claims.values().filter_map(|claim| claim.standing.move_.as_ref());
+        Self {
+            index,
+            rolling_out: rolling_out.map(|(workload, _)| workload).collect(),
+            clock,
+            just_moved: JustMoved::new(states, now),
+            moves_under_way: moves.map(|(id, _)| id.as_str()).collect(),
+            unreadable_pods: index.pods.unreadable().collect(),
+            headcounts: BTreeMap::new(),
+            displaced: Vec::new(),
+        }
+    }
+
+    /// Counts the node, turns it into what a disruption pass should see, and tells whether it is a candidate.
+    fn visit(&mut self, at: usize, id: &MachineId, node: &mut Arc<Node>) -> Option<Candidate> {
+        let index = self.index;
+        let record = matches!(id, MachineId::Node(_)).then(|| index.nodes.get(&node.name)).flatten();
+        let claim = index.claim_of_node(&node.name).and_then(|name| index.claims.get(name));
+        let is_taken = claim.is_some_and(|claim| claim.standing.move_.is_some())
+            || record.is_some_and(|record| record.has_taint(taints::DISRUPTED));
+        if is_taken && node.phase != NodePhase::Leaving {
+            *node = self.as_leaving(id).map_or_else(|| node.clone(), Arc::new);
+        } else if record.is_some_and(|record| record.has_taint(CORDON_TAINT)) {
+            // Some pods tolerate a cordon, but whoever set it wants none moved there.
+            let node = Arc::make_mut(node);
+            node.allocatable.pods = node.allocatable.pods.min(node.requested.pods);
+        }
+
+        let claim = claim?;
+        self.count(node, record, claim);
+        (node.phase != NodePhase::Leaving).then(|| self.candidate(at, node, record, &claim.standing))
+    }
+
+    fn as_leaving(&mut self, id: &MachineId) -> Option<Node> {
+        let mut node = Node { phase: NodePhase::Leaving, ..self.index.describe(id)? };
+        if let MachineId::Node(name) = id {
+            let displaced = self.index.add_pods(&mut node, name, self.clock.now);
+            self.displaced.extend(displaced.into_iter().map(|pod| pod.shape));
+        }
+        Some(node)
+    }
+
+    fn count(&mut self, node: &Node, record: Option<&NodeRecord>, claim: &ClaimRecord) {
+        let Some((pool, _)) = node.pool().and_then(|name| self.index.pools.entry(name)) else { return };
+        let count = self.headcounts.entry(pool).or_default();
+        if let Some((_, motive)) = claim.standing.move_ {
+            count.moving += 1;
+            count.drifting += u32::from(motive == Motive::Drifted);
+        }
+        if let Some(record) = record.filter(|it| it.is_initialised() && !claim.standing.instance_terminating)
+        {
+            count.nodes += 1;
+            count.disrupted += u32::from(node.phase == NodePhase::Leaving || !record.standing.ready);
+        }
+    }
+
+    fn candidate(
+        &mut self,
+        at: usize,
+        node: &Node,
+        record: Option<&NodeRecord>,
+        claim: &ClaimStanding,
+    ) -> Candidate {
+        let index = self.index;
+        let rules = node.pool().and_then(|name| index.pools.get(name)?.rules.as_ref());
+        let tenancy = index.tenancies.get(&node.name);
+        // A replacement waits for the pods of its move, and would look empty until they come.
+        let is_awaited = claim.replaces.as_deref().is_some_and(|id| self.moves_under_way.contains(id));
+        let is_starting = node.phase != NodePhase::Running || record.is_none_or(|record| record.held);
+
+        let mut blocks = Vec::new();
+        blocks.extend((is_starting || is_awaited).then_some(Block::Starting));
+        blocks.extend(record.is_some_and(|it| it.standing.do_not_disrupt).then_some(Block::DoNotDisrupt));
+        if let Some(tenancy) = tenancy {
+            blocks.extend(self.pod_blocks(node, tenancy));
+            let is_unsettled = rules.is_some_and(|rules| self.is_unsettled(node, tenancy, claim, rules));
+            blocks.extend(is_unsettled.then_some(Block::Unsettled));
+            blocks.extend(self.workload_blocks(tenancy));
+        }
+        blocks.extend((!index.is_priced(node)).then_some(Block::Unpriced));
+        // What will not pass by itself is the better reason to give.
+        blocks.sort_by_key(Block::is_passing);
+        Candidate {
+            node: at,
+            tenants: tenancy.map(|tenancy| tenancy.tenants.clone()).unwrap_or_default(),
+            outdated: claim.outdated.clone().or_else(|| self.expired(claim, rules?)),
+            blocks,
+            has_grace_period: claim.has_grace_period,
+            is_next: record.is_some_and(|record| record.standing.is_next),
+        }
+    }
+
+    fn pod_blocks(&mut self, node: &Node, tenancy: &Tenancy) -> impl Iterator<Item = Block> + use<> {
+        let protected = tenancy.protected.as_ref().filter(|(until, _)| self.clock.is_before(*until));
+        let unreadable = self.unreadable_pods.get(node.name.as_str());
+        let exhausted = tenancy.budgets.iter().find(|(name, all_unready)| {
+            let budget = self.index.budgets.get(name);
+            budget.is_some_and(|budget| budget.exhausted && !(budget.spares_unready && **all_unready))
+        });
+        let blocks = [
+            protected.map(|(_, pod)| Block::ProtectedPod { pod: pod.clone() }),
+            tenancy.under_several_budgets.clone(),
+            tenancy.unplannable.clone(),
+            unreadable
+                .map(|pod| Block::UnplannablePod { pod: pod.name.clone(), cause: pod.error.to_string() }),
+            exhausted.map(|(name, _)| Block::PodBudget { budget: name.to_string() }),
+        ];
+        blocks.into_iter().flatten()
+    }
+
+    fn is_unsettled(
+        &mut self,
+        node: &Node,
+        tenancy: &Tenancy,
+        claim: &ClaimStanding,
+        rules: &PoolRules,
+    ) -> bool {
+        let last_event =
+            tenancy.last_event.max(claim.quiet_since).max(self.index.departures.latest(&node.name));
+        // Without a wait, an event that another machine's clock puts in the future must not matter.
+        let last_event = last_event.filter(|_| !rules.consolidate_after.is_zero());
+        let settles =
+            last_event.map(|time| time.checked_add(rules.consolidate_after).unwrap_or(Timestamp::MAX));
+        settles.is_some_and(|time| self.clock.is_before(time))
+    }
+
+    fn workload_blocks(&self, tenancy: &Tenancy) -> impl Iterator<Item = Block> + use<> {
+        let rolling = tenancy.workloads.iter().find(|workload| self.rolling_out.contains(&***workload));
+        let rolling = rolling.map(|workload| Block::RollingOut { workload: workload.to_string() });
+        let mut controllers = tenancy.controllers.iter();
+        let moved = controllers.find_map(|(name, youngest)| self.just_moved.block(name, *youngest));
+        rolling.into_iter().chain(moved)
+    }
+
+    fn expired(&mut self, claim: &ClaimStanding, rules: &PoolRules) -> Option<Outdated> {
+        let expiry =
+            claim.expires_at.filter(|at| rules.expires_within_budgets && !self.clock.is_before(*at))?;
+        Some(Outdated { cause: "Expired".to_owned(), since: expiry.as_second() })
+    }
+}

@@ -1,0 +1,154 @@
+//! What the index keeps of a bound pod. There is one for every pod of the cluster, so it stays small.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Pod;
+use kube::ResourceExt;
+use tenon_model::Shape;
+
+use crate::shapes::Interner;
+use crate::store::Key;
+use crate::volumes::claim_key;
+use crate::{FieldError, Shapes, Workload, moves, pods, translate};
+
+/// A pod on a node.
+#[derive(Debug, Clone, Copy)]
+#[non_exhaustive]
+pub struct BoundPod<'a> {
+    pub uid: &'a str,
+    pub name: &'a str,
+    /// Has its namespace, labels and requests, and not its volumes.
+    pub shape: &'a Arc<Shape>,
+    pub workload: Option<&'a Workload>,
+    pub is_daemon: bool,
+    pub is_terminating: bool,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Interners {
+    shapes: Shapes,
+    workloads: Interner<Workload>,
+    controllers: Interner<String>,
+}
+
+#[derive(Debug, PartialEq)]
+pub(super) struct PodRecord {
+    pub node: Box<str>,
+    /// `None` once the pod has finished.
+    pub shape: Option<Arc<Shape>>,
+    /// Distinct names, in the pod's namespace.
+    pub volume_claims: Box<[String]>,
+    pub terminating: bool,
+    pub protected_until: Option<Timestamp>,
+    pub role: Role,
+    pub standing: PodStanding,
+}
+
+/// What provisioning does not need.
+#[derive(Debug, PartialEq)]
+pub(super) struct PodStanding {
+    pub name: Box<str>,
+    pub workload: Option<Arc<Workload>>,
+    /// As moves record it. For a pod of a Deployment, it is the ReplicaSet.
+    pub controller: Option<Arc<String>>,
+    pub created: Timestamp,
+    pub eviction_cost: f64,
+    pub unready: bool,
+    /// `None` for the pod of a DaemonSet, whose events do not count.
+    pub last_event: Option<Timestamp>,
+}
+
+#[derive(Debug, PartialEq)]
+pub(super) enum Role {
+    /// `set` is the DaemonSet's `namespace/name`.
+    Daemon {
+        set: Key,
+    },
+    Reschedulable,
+    /// It would need another node, and Tenon cannot tell which would do.
+    Unplannable {
+        cause: Box<str>,
+    },
+    /// The mirror of a static pod, which cannot be evicted.
+    Static,
+    /// It is on its way out, or has finished.
+    Ending,
+}
+
+impl PodRecord {
+    pub fn read(pod: &Pod, interners: &mut Interners) -> Result<Option<Self>, FieldError> {
+        let Some(node) = pods::node_name(pod) else { return Ok(None) };
+        let mut record = Self {
+            node: node.into(),
+            shape: None,
+            volume_claims: Box::default(),
+            terminating: pods::is_terminating(pod),
+            protected_until: pods::protected_until(pod),
+            role: Role::Ending,
+            standing: PodStanding {
+                name: pod.name_any().into(),
+                workload: Workload::of(pod).map(|workload| interners.workloads.intern(workload)),
+                controller: moves::workload_of(pod).map(|name| interners.controllers.intern(name)),
+                created: pod.creation_timestamp().map_or(Timestamp::MIN, |time| time.0),
+                eviction_cost: pods::eviction_cost(pod),
+                unready: pods::is_unready(pod),
+                last_event: pods::last_event(pod).filter(|_| !pods::is_daemon(pod)),
+            },
+        };
+        if pods::is_finished(pod) {
+            return Ok(Some(record));
+        }
+
+        let plannable = translate::pod_shape(pod);
+        record.role = match &plannable {
+            _ if pods::is_static(pod) => Role::Static,
+            _ if !pods::is_reschedulable(pod) => Role::Ending,
+            Ok(_) => Role::Reschedulable,
+            Err(cause) => Role::Unplannable { cause: cause.to_string().into() },
+        };
+        let mut shape = plannable.or_else(|_| translate::footprint(pod))?;
+        if let Some(name) = pods::daemon_set(pod) {
+            // Each of these pods is pinned to its node by name, which would give each a shape of its own.
+            shape.node_terms.clear();
+            record.role = Role::Daemon { set: format!("{}/{name}", shape.namespace).into() };
+        }
+        let mut claims = pods::volume_claims(pod);
+        claims.sort_unstable();
+        claims.dedup();
+        record.volume_claims = claims.into();
+        record.shape = Some(interners.shapes.intern(shape));
+        Ok(Some(record))
+    }
+
+    pub fn plans_like(&self, other: &Self) -> bool {
+        let Self { node, shape, volume_claims, terminating, protected_until, role, standing: _ } = self;
+        (node, shape, volume_claims, role) == (&other.node, &other.shape, &other.volume_claims, &other.role)
+            && (*terminating, *protected_until) == (other.terminating, other.protected_until)
+    }
+
+    pub fn is_active(&self) -> bool {
+        self.shape.is_some() && !self.terminating
+    }
+
+    pub fn is_daemon(&self) -> bool {
+        matches!(self.role, Role::Daemon { .. })
+    }
+
+    /// Its claims as `namespace/name`.
+    pub fn claim_keys(&self) -> impl Iterator<Item = String> {
+        let namespace = self.shape.as_ref().map_or("", |shape| &shape.namespace);
+        self.volume_claims.iter().map(move |name| claim_key(namespace, name))
+    }
+
+    pub fn view<'a>(&'a self, uid: &'a str, shape: &'a Arc<Shape>) -> BoundPod<'a> {
+        BoundPod {
+            uid,
+            name: &self.standing.name,
+            shape,
+            workload: self.standing.workload.as_deref(),
+            is_daemon: self.is_daemon(),
+            is_terminating: self.terminating,
+        }
+    }
+}

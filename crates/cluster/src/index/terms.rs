@@ -1,0 +1,109 @@
+//! What a pool permits: its policy, and its budgets less the nodes that use them up.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use kube::ResourceExt;
+use tenon_crds::{ConsolidationPolicy, NodePool, annotations};
+use tenon_model::{Allowance, Consolidation, Motive, PoolTerms};
+
+use super::fleet::Clock;
+use crate::budgets::Budget;
+use crate::moves::PoolState;
+use crate::{FieldError, Paused};
+
+/// What a NodePool says of disruption.
+#[derive(Debug, PartialEq)]
+pub(super) struct PoolRules {
+    pub consolidate_after: Duration,
+    pub expires_within_budgets: bool,
+    pub state: PoolState,
+    consolidation: Consolidation,
+    budgets: Result<Vec<Budget>, FieldError>,
+    is_paused: bool,
+    is_static: bool,
+}
+
+/// The nodes of one pool, as budgets count them.
+#[derive(Debug, Clone, Copy, Default)]
+pub(super) struct Headcount {
+    /// Those that are initialised, and whose instance is not being terminated yet.
+    pub nodes: u32,
+    /// Those of `nodes` that are leaving or not ready.
+    pub disrupted: u32,
+    pub moving: u32,
+    pub drifting: u32,
+}
+
+impl PoolRules {
+    pub fn read(pool: &NodePool) -> Self {
+        let disruption = pool.normalised().spec.disruption;
+        let wait = disruption.consolidate_after.map_or(Some(Duration::ZERO), |after| after.duration());
+        let is_static = pool.spec.replicas.is_some();
+        let expiry = pool.annotations().get(annotations::EXPIRE_WITHIN_BUDGETS);
+        Self {
+            consolidate_after: wait.unwrap_or_default(),
+            expires_within_budgets: expiry.is_some_and(|value| value.eq_ignore_ascii_case("true")),
+            state: PoolState::of(pool),
+            consolidation: match disruption.consolidation_policy {
+                _ if is_static || wait.is_none() => Consolidation::Never,
+                ConsolidationPolicy::WhenEmpty => Consolidation::WhenEmpty,
+                ConsolidationPolicy::Balanced => Consolidation::Balanced,
+                ConsolidationPolicy::WhenEmptyOrUnderutilized | ConsolidationPolicy::WhenUnderutilized => {
+                    Consolidation::WhenEmptyOrUnderutilized
+                }
+            },
+            budgets: Budget::read_all(pool),
+            is_paused: Paused::of(pool).disruption,
+            is_static,
+        }
+    }
+
+    pub fn terms(&self, pool: &str, count: Headcount, clock: &mut Clock) -> PoolTerms {
+        let nothing = |why: String| {
+            let allowance = Allowance { nodes: 0, limited_by: format!("NodePool {pool} {why}").into() };
+            Motive::ALL.into_iter().map(|motive| (motive, allowance.clone())).collect()
+        };
+        let mut allowances = match &self.budgets {
+            _ if self.is_paused => nothing(format!("is paused by its annotation {}", annotations::PAUSED)),
+            _ if self.is_static => nothing("is static, and Tenon launches no node for a static pool".into()),
+            Err(error) => nothing(format!("has a budget that cannot be read: {error}")),
+            Ok(budgets) => allowances(pool, budgets, count, clock),
+        };
+        self.state.restrict(pool, count.drifting, &mut allowances, clock.now());
+        clock.expect_change(self.state.next_change(clock.now()));
+        PoolTerms { consolidation: self.consolidation, allowances, is_moving: count.moving > 0 }
+    }
+}
+
+fn allowances(
+    pool: &str,
+    budgets: &[Budget],
+    count: Headcount,
+    clock: &mut Clock,
+) -> BTreeMap<Motive, Allowance> {
+    let is_active = |(_, budget): &(usize, &Budget)| {
+        let (active, until) = budget.activity(clock.now());
+        clock.expect_change(until);
+        active
+    };
+    let active: Vec<_> = (1..).zip(budgets).filter(is_active).collect();
+    let strictest = |motive| {
+        let applying = active.iter().filter(|(_, budget)| budget.applies_to(motive));
+        let (size, number) = applying.map(|(number, budget)| (budget.nodes_of(count.nodes), number)).min()?;
+        let allows = match size {
+            0 => "no node now".to_owned(),
+            1 => "1 node at a time".to_owned(),
+            _ => format!("{size} nodes at a time"),
+        };
+        let used = match count.disrupted {
+            _ if size == 0 => String::new(),
+            0 => String::new(),
+            1 => ", and 1 is leaving or not ready".to_owned(),
+            many => format!(", and {many} are leaving or not ready"),
+        };
+        let limited_by = format!("budget {number} of NodePool {pool} allows {allows}{used}").into();
+        Some((motive, Allowance { nodes: size.saturating_sub(count.disrupted), limited_by }))
+    };
+    Motive::ALL.into_iter().filter_map(strictest).collect()
+}
