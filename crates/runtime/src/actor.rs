@@ -3,18 +3,25 @@
 use std::fmt::Debug;
 use std::panic::AssertUnwindSafe;
 use std::pin::pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::Duration;
 
 use actix::dev::channel;
-use actix::{Actor, Addr, Arbiter, Context, Message, Recipient};
+use actix::{Actor, Addr, Arbiter, AsyncContext, Context, Message, Recipient};
 use futures::{FutureExt, Stream, StreamExt, future};
 use kube::runtime::{WatchStreamExt, watcher};
 use kube::{Api, Resource};
 use serde::de::DeserializeOwned;
 
-use crate::tasks::Tasks;
+use crate::Runtime;
+use crate::health::Severity;
 
 /// Senders wait for their answers, so this only has to cover the number of senders.
 const MAILBOX_CAPACITY: usize = 256;
+const BEAT: Duration = Duration::from_secs(1);
+const UNHEALTHY_AFTER_BEATS: u32 = 30;
+const FATAL_AFTER_BEATS: u32 = 90;
 
 /// One event of a Kubernetes watch.
 ///
@@ -49,7 +56,7 @@ where
 }
 
 pub(crate) fn supervise<A>(
-    tasks: &Tasks,
+    runtime: &Runtime,
     name: &'static str,
     build: impl FnOnce(&mut Context<A>) -> A + Send + 'static,
 ) -> Addr<A>
@@ -57,20 +64,53 @@ where
     A: Actor<Context = Context<A>>,
 {
     let (sender, mailbox) = channel::channel(MAILBOX_CAPACITY);
-    let tasks = tasks.clone();
+    let pulse = Pulse::default();
+    runtime.health.check(Severity::Dead, {
+        let pulse = pulse.clone();
+        move || pulse.is_faint().then(|| format!("the actor `{name}`, which is stuck"))
+    });
+    // A thread cannot be ended from outside, and a stuck leader must not go on renewing its Lease.
+    let (replica, flatline) = (runtime.shared.tasks.clone(), pulse.clone().flatline());
+    runtime.spawn("pulse", flatline.map(move |()| replica.fail(format!("the actor `{name}` is stuck"))));
+
+    let tasks = runtime.tasks.clone();
     Arbiter::new().spawn_fn(move || {
         let life = async move {
             let mut context = Context::with_receiver(mailbox);
             let actor = build(&mut context);
+            context.run_interval(BEAT, move |_, _| pulse.beat());
             context.into_future(actor).await;
         };
         actix::spawn(async move {
-            let ending =
-                if AssertUnwindSafe(life).catch_unwind().await.is_ok() { "stopped" } else { "panicked" };
-            tasks.fail(format!("the actor `{name}` {ending}"));
+            match tasks.stopping.run_until_cancelled(AssertUnwindSafe(life).catch_unwind()).await {
+                Some(Ok(())) => tasks.fail(format!("the actor `{name}` stopped")),
+                Some(Err(_)) => tasks.fail(format!("the actor `{name}` panicked")),
+                None => {}
+            }
+            Arbiter::current().stop();
         });
     });
     Addr::new(sender)
+}
+
+/// The beats that an actor has missed in a row. They are counted, not timed, so a frozen process misses none.
+#[derive(Clone, Default)]
+struct Pulse(Arc<AtomicU32>);
+
+impl Pulse {
+    fn beat(&self) {
+        self.0.store(0, Ordering::Relaxed);
+    }
+
+    fn is_faint(&self) -> bool {
+        self.0.load(Ordering::Relaxed) >= UNHEALTHY_AFTER_BEATS
+    }
+
+    async fn flatline(self) {
+        while self.0.fetch_add(1, Ordering::Relaxed) < FATAL_AFTER_BEATS {
+            tokio::time::sleep(BEAT).await;
+        }
+    }
 }
 
 pub(crate) async fn forward<M>(messages: impl Stream<Item = M>, actor: Recipient<M>)
@@ -87,33 +127,23 @@ where
 
 #[cfg(test)]
 mod tests {
-    use actix::Handler;
+    use tokio::time::sleep;
 
     use super::*;
 
-    struct Divider;
+    #[tokio::test(start_paused = true)]
+    async fn a_silent_actor_is_first_unhealthy_and_then_given_up() {
+        let pulse = Pulse::default();
+        let flatline = tokio::spawn(pulse.clone().flatline());
+        sleep(BEAT * (UNHEALTHY_AFTER_BEATS - 2)).await;
+        assert!(!pulse.is_faint());
+        sleep(BEAT * 3).await;
+        assert!(pulse.is_faint());
 
-    impl Actor for Divider {
-        type Context = Context<Self>;
-    }
-
-    impl Handler<Changed<u32>> for Divider {
-        type Result = ();
-
-        fn handle(&mut self, Changed(divisor): Changed<u32>, _: &mut Context<Self>) {
-            assert_ne!(divisor, 0);
-        }
-    }
-
-    #[actix::test]
-    async fn a_panicking_actor_stops_the_replica_and_is_named() {
-        let tasks = Tasks::new();
-        let divider = supervise(&tasks, "divider", |_| Divider);
-        divider.send(Changed(1)).await.unwrap();
-        assert!(!tasks.stopping.is_cancelled());
-
-        divider.send(Changed(0)).await.unwrap_err();
-        tasks.stopping.cancelled().await;
-        assert_eq!(tasks.finish().await.unwrap_err().to_string(), "the actor `divider` panicked");
+        pulse.beat();
+        sleep(BEAT * (FATAL_AFTER_BEATS - 2)).await;
+        assert!(!flatline.is_finished());
+        sleep(BEAT * 4).await;
+        assert!(flatline.is_finished());
     }
 }

@@ -7,7 +7,12 @@ use std::time::Duration;
 use anyhow::Context;
 use governor::{Quota, RateLimiter};
 use kube::{Client, Config};
+use tokio::sync::watch;
+use tokio::time::Instant;
 use tower::{BoxError, service_fn};
+
+use crate::health::{Health, Severity};
+use crate::outages::Outages;
 
 /// The API server gives up on a request after a minute, so a longer silence is a dead connection.
 const RESPONSE_TIMEOUT: Duration = Duration::from_secs(65);
@@ -34,6 +39,28 @@ pub(crate) fn limited(client: Client, per_second: NonZeroU32, burst: NonZeroU32)
             limiter.until_ready().await;
             drop(my_turn);
             Ok::<_, BoxError>(tokio::time::timeout(RESPONSE_TIMEOUT, client.send(request)).await??)
+        }
+    });
+    Client::new(service, namespace)
+}
+
+/// A client that holds readiness back while one of its watches keeps failing.
+pub(crate) fn monitored(client: Client, health: &Health) -> Client {
+    let namespace = client.default_namespace().to_owned();
+    let (outages, view) = watch::channel(Outages::default());
+    health.check(Severity::Unready, move || {
+        view.borrow().lasting(Instant::now()).map(|path| format!("the watch of {path}, which keeps failing"))
+    });
+    let service = service_fn(move |request: http::Request<_>| {
+        let (client, outages) = (client.clone(), outages.clone());
+        async move {
+            let watched = Outages::concern(request.uri()).then(|| request.uri().path().to_owned());
+            let response = client.send(request).await;
+            if let Some(path) = watched {
+                let answer = response.as_ref().ok().map(http::Response::status);
+                outages.send_modify(|outages| outages.record(&path, answer, Instant::now()));
+            }
+            response
         }
     });
     Client::new(service, namespace)

@@ -4,13 +4,15 @@ use std::time::Duration;
 
 use kube::Client;
 use kube_leader_election::{Error, LeaseLock, LeaseLockParams, LeaseLockResult};
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
-use crate::MayAct;
 use crate::compare_and_swap::compare_and_swap;
-use crate::replica::Shared;
+use crate::health::set_forever;
 use crate::tasks::publish;
+use crate::{MayAct, Runtime};
 
 /// Karpenter's own Lease, so that the two can never lead together.
 pub(crate) const LEADER_LEASE: &str = "karpenter-leader-election";
@@ -20,8 +22,8 @@ const TTL: Duration = Duration::from_secs(15);
 /// How long a renewal lets the leader act. The rest of the TTL is for writes in flight and for clock skew.
 const TENURE: Duration = Duration::from_secs(10);
 const RENEW_INTERVAL: Duration = Duration::from_secs(2);
-/// A released Lease is free after a second, so at this pace a standby takes over within two.
-const RETRY_INTERVAL: Duration = Duration::from_millis(500);
+/// A released Lease is free after a second, so at this pace a standby has it well within two.
+const RETRY_INTERVAL: Duration = Duration::from_millis(250);
 /// Leaves time for another attempt within the tenure.
 const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -93,12 +95,17 @@ impl Leadership {
     }
 }
 
-pub(crate) fn stand(replica: &Shared, lease: &str) -> Leadership {
+pub(crate) fn stand(runtime: &Runtime, lease: &str) -> Leadership {
+    let Runtime { shared: replica, tasks, .. } = runtime;
     let mut candidate = Candidate::new(replica.client.clone(), &replica.namespace, lease, &replica.id);
     let (tenure, leadership, announcer) = leadership();
-    let (stopping, may_act) = (replica.tasks.stopping.clone(), replica.peers.may_act.clone());
-    replica.tasks.spawn_graceful("terms", announcer);
-    replica.tasks.spawn_graceful("election", async move {
+    let (stopping, may_act) = (tasks.stopping.clone(), runtime.may_act());
+    let leads = Family::<_, Gauge>::default();
+    runtime.register_metric("tenon_leader", "1 while this replica leads the service", leads.clone());
+    let leads = leads.get_or_create_owned(&[("service_name", runtime.service.name())]);
+    runtime.spawn("leader metric", set_forever(leads, leadership.terms(), Option::is_some));
+    tasks.spawn_graceful("terms", announcer);
+    tasks.spawn_graceful("election", async move {
         stopping.run_until_cancelled(campaign(&mut candidate, may_act, &tenure)).await;
         tenure.send_replace(None);
         candidate.step_down().await;

@@ -15,7 +15,7 @@ use tokio::sync::{mpsc, watch};
 use tokio::time::Instant;
 use tokio_stream::wrappers::ReceiverStream;
 
-use crate::{MayAct, client};
+use crate::{MayAct, client, telemetry};
 
 /// Users' alerts and queries select on Karpenter's name.
 const SOURCE: &str = "karpenter";
@@ -28,7 +28,8 @@ const MAX_MESSAGE_BYTES: usize = 4096;
 
 /// Publishes events without ever making its caller wait.
 ///
-/// Warnings go first. An event is dropped if the queue is full, or if it was published in the last five minutes.
+/// Each is stamped with the id of the trace that its caller is in. Warnings go first.
+/// An event is dropped if the queue is full, or if it was published in the last five minutes.
 #[derive(Clone)]
 pub struct Events {
     normal: mpsc::Sender<Notice>,
@@ -38,11 +39,11 @@ pub struct Events {
 impl Events {
     /// Get `object` from `kube::Resource::object_ref`.
     pub fn normal(&self, object: ObjectReference, reason: &'static str, message: impl Into<String>) {
-        enqueue(&self.normal, Notice { object, severity: "Normal", reason, message: message.into() });
+        enqueue(&self.normal, Notice::new(object, "Normal", reason, message.into()));
     }
 
     pub fn warning(&self, object: ObjectReference, reason: &'static str, message: impl Into<String>) {
-        enqueue(&self.warnings, Notice { object, severity: "Warning", reason, message: message.into() });
+        enqueue(&self.warnings, Notice::new(object, "Warning", reason, message.into()));
     }
 
     /// Returns the handle, and the task that writes what it is given.
@@ -67,6 +68,13 @@ struct Notice {
     severity: &'static str,
     reason: &'static str,
     message: String,
+    trace_id: Option<String>,
+}
+
+impl Notice {
+    fn new(object: ObjectReference, severity: &'static str, reason: &'static str, message: String) -> Self {
+        Self { object, severity, reason, message, trace_id: telemetry::trace_id() }
+    }
 }
 
 fn enqueue(queue: &mpsc::Sender<Notice>, mut notice: Notice) {
@@ -81,13 +89,17 @@ async fn write(client: Client, mut may_act: watch::Receiver<MayAct>, notice: Not
     if may_act.wait_for(|may_act| may_act.0).await.is_err() {
         return;
     }
-    let Notice { object, severity, reason, message } = notice;
+    let Notice { object, severity, reason, message, trace_id } = notice;
     let events = Api::namespaced(client, object.namespace.as_deref().unwrap_or("default"));
     let name = object.name.clone().unwrap_or_default();
     let now = Time(jiff::Timestamp::now());
     let event = Event {
         // An object's own name may leave no room for a suffix.
-        metadata: ObjectMeta { name: Some(format!("tenon.{}", uuid::Uuid::new_v4())), ..Default::default() },
+        metadata: ObjectMeta {
+            name: Some(format!("tenon.{}", uuid::Uuid::new_v4())),
+            annotations: trace_id.map(|id| [(telemetry::TRACE_ID_ANNOTATION.to_owned(), id)].into()),
+            ..Default::default()
+        },
         involved_object: object,
         type_: Some(severity.to_owned()),
         reason: Some(reason.to_owned()),
@@ -133,7 +145,7 @@ mod tests {
 
     fn notice(pod: &str, message: &str) -> Notice {
         let object = ObjectReference { name: Some(pod.into()), ..Default::default() };
-        Notice { object, severity: "Warning", reason: "FailedScheduling", message: message.into() }
+        Notice::new(object, "Warning", "FailedScheduling", message.into())
     }
 
     #[test]

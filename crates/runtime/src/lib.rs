@@ -1,7 +1,8 @@
 //! What every Tenon service stands on: supervision, leases and shards, gRPC plumbing and telemetry.
 //!
 //! The binary starts one [`Replica`] and hands each service a [`Runtime`]. A service starts its actors,
-//! adds its gRPC routes and returns; the replica then serves until it is told to stop.
+//! adds its gRPC routes and returns; the replica then serves until it is told to stop. If the service
+//! crashes, [`Replica::supervise`] starts it again.
 //!
 //! ```text
 //! pub async fn start(runtime: Runtime, routes: &mut RoutesBuilder, settings: Settings) -> anyhow::Result<()> {
@@ -25,14 +26,18 @@ pub mod grpc;
 mod guard;
 mod health;
 mod leases;
+mod logs;
 mod members;
+mod outages;
 mod peers;
 mod replica;
 mod runtime;
 mod settings;
 mod shadow;
+mod supervisor;
 mod tasks;
 pub mod telemetry;
+mod tls;
 
 pub use actor::{Changed, Watched, watch};
 pub use election::{Candidate, Leadership, Term};
@@ -43,4 +48,5 @@ pub use members::{Member, Members, Service, Shard};
 pub use replica::Replica;
 pub use runtime::Runtime;
 pub use settings::{FeatureGates, Settings};
+pub use tls::{Certificates, SERVER_NAME};
 pub use tonic::service::RoutesBuilder;

@@ -1,5 +1,6 @@
 //! Announces this replica in a Lease, and finds the others through theirs.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::SocketAddr;
 use std::pin::pin;
 use std::time::Duration;
@@ -11,13 +12,14 @@ use kube::runtime::watcher;
 use kube::{Api, Client, ResourceExt};
 use serde_json::json;
 use tokio::sync::watch;
-use tokio::time::{Instant, MissedTickBehavior, interval, sleep, timeout};
+use tokio::time::{Instant, MissedTickBehavior, interval, timeout};
 use tokio_util::sync::CancellationToken;
 
-use crate::election::{HOLDER_PREFIX, LEADER_LEASE};
+use crate::election::HOLDER_PREFIX;
 use crate::leases::{EXPIRY_CHECK, Leases, holder};
 use crate::tasks::{Tasks, publish};
-use crate::{MayAct, Member, Members, Readiness, Term, actor, grpc, guard, shadow};
+use crate::tls::Tls;
+use crate::{MayAct, Member, Members, Readiness, Service, Term, actor, grpc, guard, shadow};
 
 const REPLICA_LABEL: &str = "tenon.sh/replica";
 const SERVICES_ANNOTATION: &str = "tenon.sh/services";
@@ -38,12 +40,22 @@ pub(crate) struct Peers {
 
 impl Peers {
     /// `ready` is set while the replica `id` finds itself among the members.
-    pub fn discover(tasks: &Tasks, client: &Client, namespace: &str, id: &str, ready: Readiness) -> Self {
+    pub fn discover(
+        tasks: &Tasks,
+        client: &Client,
+        namespace: &str,
+        id: &str,
+        leader_lease: &str,
+        tls: Tls,
+        ready: Readiness,
+    ) -> Self {
         let discovery = Discovery {
             tasks: tasks.clone(),
             api: Api::namespaced(client.clone(), namespace),
             namespace: namespace.to_owned(),
             id: id.to_owned(),
+            leader_lease: leader_lease.to_owned(),
+            tls,
             ready,
             replicas: Leases::default(),
             leaders: Leases::default(),
@@ -62,6 +74,8 @@ struct Discovery {
     api: Api<Lease>,
     namespace: String,
     id: String,
+    leader_lease: String,
+    tls: Tls,
     ready: Readiness,
     replicas: Leases,
     leaders: Leases,
@@ -74,7 +88,7 @@ impl Discovery {
     async fn run(mut self, everywhere: Api<Lease>) {
         let selector = if is_shadow(&self.id) { &format!("{REPLICA_LABEL}=shadow") } else { REPLICA_LABEL };
         let labelled = watcher::Config::default().labels(selector);
-        let named = watcher::Config::default().fields(&format!("metadata.name={LEADER_LEASE}"));
+        let named = watcher::Config::default().fields(&format!("metadata.name={}", self.leader_lease));
         let mut replicas = pin!(actor::watch(self.api.clone(), labelled));
         let mut leaders = pin!(actor::watch(everywhere, named));
         let mut expiry = interval(EXPIRY_CHECK);
@@ -103,7 +117,8 @@ impl Discovery {
         if rival.is_some() && rival != self.rival {
             tracing::warn!(
                 holder = rival,
-                "another autoscaler holds {LEADER_LEASE}, so Tenon changes nothing"
+                "another autoscaler holds {}, so Tenon changes nothing",
+                self.leader_lease
             );
         }
         self.rival = rival;
@@ -116,10 +131,7 @@ impl Discovery {
 
     fn live_members(&self, now: Instant) -> Members {
         let known = self.members.borrow();
-        let live = self.replicas.live(now).filter_map(|lease| {
-            let id = lease.name_any();
-            known.live.iter().find(|member| member.id == id).cloned().or_else(|| member(lease, &self.id))
-        });
+        let live = self.replicas.live(now).filter_map(|lease| member(lease, &self.id, &known, &self.tls));
         let lease =
             self.leaders.live(now).find(|lease| lease.metadata.namespace.as_ref() == Some(&self.namespace));
         let leader = lease.and_then(|lease| holder(lease)?.strip_prefix(HOLDER_PREFIX));
@@ -154,44 +166,70 @@ fn address_annotation(id: &str) -> &'static str {
 }
 
 /// `None` unless the Lease is of a replica in the same mode as the one with this id.
-fn member(lease: &Lease, own_id: &str) -> Option<Member> {
+fn member(lease: &Lease, own_id: &str, known: &Members, tls: &Tls) -> Option<Member> {
+    let id = lease.name_any();
     let address = lease.annotations().get(address_annotation(own_id))?.parse().ok()?;
     let services = lease.annotations().get(SERVICES_ANNOTATION)?.split(',').map(str::to_owned).collect();
-    Some(Member { id: lease.name_any(), services, address, channel: grpc::channel(address).ok()? })
+    let channel = match known.live.iter().find(|member| member.id == id) {
+        Some(member) => member.channel(),
+        None => grpc::channel(address, tls).ok()?,
+    };
+    Some(Member { id, services, address, channel })
 }
 
 /// What a replica says of itself.
+#[derive(Clone)]
 pub(crate) struct Announcement {
-    pub id: String,
-    pub services: Vec<&'static str>,
-    pub address: SocketAddr,
+    id: String,
+    address: SocketAddr,
+    services: BTreeSet<&'static str>,
+    pub annotations: BTreeMap<String, String>,
 }
 
 impl Announcement {
+    pub fn new(id: String, address: SocketAddr) -> Self {
+        Self { id, address, services: BTreeSet::new(), annotations: BTreeMap::new() }
+    }
+
+    pub fn offer(&mut self, service: Service) {
+        self.services.insert(service.name());
+    }
+
+    /// Hands the service's shard to the other replicas.
+    pub fn withdraw(&mut self, service: Service) {
+        self.services.remove(service.name());
+    }
+
     /// Keeps the Lease fresh until the replica stops, then deletes it, which hands its shards over.
-    pub async fn keep(self, api: Api<Lease>, stopping: CancellationToken) {
+    pub async fn keep(mut latest: watch::Receiver<Self>, api: Api<Lease>, stopping: CancellationToken) {
+        let id = latest.borrow().id.clone();
         let renewals = async {
             loop {
-                if let Err(error) = self.renew(&api).await {
-                    tracing::warn!(lease = self.id, %error, "cannot renew this replica's Lease");
+                let announcement = latest.borrow_and_update().clone();
+                if let Err(error) = announcement.renew(&api).await {
+                    tracing::warn!(lease = id, %error, "cannot renew this replica's Lease");
                 }
-                sleep(RENEW_INTERVAL).await;
+                let _changed_or_due = timeout(RENEW_INTERVAL, latest.changed()).await;
             }
         };
         stopping.run_until_cancelled(renewals).await;
-        if let Err(error) = api.delete(&self.id, &DeleteParams::default()).await {
-            tracing::warn!(lease = self.id, %error, "cannot delete this replica's Lease");
+        if let Err(error) = api.delete(&id, &DeleteParams::default()).await {
+            tracing::warn!(lease = id, %error, "cannot delete this replica's Lease");
         }
     }
 
     async fn renew(&self, api: &Api<Lease>) -> anyhow::Result<()> {
+        let mut annotations = self.annotations.clone();
+        annotations
+            .insert(SERVICES_ANNOTATION.to_owned(), Vec::from_iter(self.services.iter().copied()).join(","));
+        annotations.insert(address_annotation(&self.id).to_owned(), self.address.to_string());
         let lease = Patch::Apply(json!({
             "apiVersion": "coordination.k8s.io/v1",
             "kind": "Lease",
             "metadata": {
                 "name": self.id,
                 "labels": {REPLICA_LABEL: if is_shadow(&self.id) { "shadow" } else { "true" }},
-                "annotations": {SERVICES_ANNOTATION: self.services.join(","), address_annotation(&self.id): self.address},
+                "annotations": annotations,
             },
             "spec": {
                 "holderIdentity": format!("{HOLDER_PREFIX}{}", self.id),

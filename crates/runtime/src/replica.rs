@@ -8,17 +8,26 @@ use std::time::Duration;
 use anyhow::{Context, ensure};
 use kube::{Api, Client};
 use opentelemetry_sdk::trace::SdkTracerProvider;
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::watch;
 use tonic::service::RoutesBuilder;
 
-use crate::health::Health;
+use crate::grpc::Audience;
+use crate::health::{Report, set_forever};
 use crate::peers::{Announcement, Peers};
+use crate::supervisor::{Supervisor, Switchboard};
 use crate::tasks::Tasks;
+use crate::tls::{Reloader, Tls};
 use crate::{Events, Runtime, Service, Settings, client, grpc, shadow, telemetry};
 
 /// A collector that does not answer must not hold up a restart.
-const LAST_EXPORT_TIMEOUT: Duration = Duration::from_secs(1);
+const LAST_EXPORT_TIMEOUT: Duration = Duration::from_millis(500);
+/// The name under which the replica's own checks, metrics and routes stand beside those of its services.
+const OWN_PART: &str = "replica";
 
 /// What the services of a replica have in common.
 pub(crate) struct Shared {
@@ -27,8 +36,11 @@ pub(crate) struct Shared {
     pub settings: Settings,
     /// Has no rate limit, so that a busy service cannot cost the replica its leases.
     pub client: Client,
+    pub tls: Tls,
     pub tasks: Tasks,
-    pub health: Health,
+    pub report: Report,
+    pub routes: Switchboard,
+    pub announcement: watch::Sender<Announcement>,
     pub peers: Peers,
     pub events: Events,
 }
@@ -36,8 +48,8 @@ pub(crate) struct Shared {
 /// A process that runs one or more services.
 pub struct Replica {
     shared: Arc<Shared>,
-    announcement: Announcement,
     grpc: TcpListener,
+    restarts: Family<[(&'static str, &'static str); 1], Counter>,
     traces: Option<SdkTracerProvider>,
 }
 
@@ -50,13 +62,18 @@ impl Replica {
 
     /// Sets up telemetry, binds the ports and starts to look for peers. Call it once per process.
     pub async fn start(name: &str, settings: Settings) -> anyhow::Result<Self> {
-        let advertised = settings.advertise_address.unwrap_or(settings.bind_address);
+        let advertised = settings.advertised();
         ensure!(
             !advertised.is_unspecified(),
             "no replica can be reached at {advertised}: set --advertise-address"
         );
-        let traces = telemetry::install(name, settings.log_level)?;
-        let client = client::connect().await?;
+        let traces = telemetry::install(name, &settings)?;
+        let replica = Self::on(client::connect().await?, name, settings).await?;
+        stop_on_signal(&replica.shared.tasks)?;
+        Ok(Self { traces: Some(traces), ..replica })
+    }
+
+    async fn on(client: Client, name: &str, settings: Settings) -> anyhow::Result<Self> {
         let namespace = settings.leader_election_namespace.as_deref().filter(|name| !name.is_empty());
         let namespace = namespace.unwrap_or(client.default_namespace()).to_owned();
         let id = format!("{name}-{:08x}", uuid::Uuid::new_v4().as_fields().0);
@@ -65,43 +82,94 @@ impl Replica {
         } else {
             (client, id)
         };
+        let (tasks, report) = (Tasks::new(), Report::default());
+        let health = report.reset(OWN_PART);
+
+        let mut tls = None;
+        if let Some(dir) = &settings.tls_dir {
+            let reloader = Reloader::open(dir).await?;
+            tls = Some(reloader.subscribe());
+            tasks.spawn("certificates", reloader.run(health.clone()));
+        }
 
         let grpc = listen(&settings, "--grpc-port", settings.grpc_port).await?;
         let metrics = listen(&settings, "--metrics-port", settings.metrics_port).await?;
         let probes = listen(&settings, "--health-probe-port", settings.health_probe_port).await?;
-        let address = SocketAddr::new(advertised, grpc.local_addr()?.port());
+        let address = SocketAddr::new(settings.advertised(), grpc.local_addr()?.port());
         tracing::info!(
             replica = id, grpc = %address, metrics = %metrics.local_addr()?, health = %probes.local_addr()?,
-            "listening"
+            tls = tls.is_some(), "listening"
         );
 
-        let (tasks, health) = (Tasks::new(), Health::default());
-        stop_on_signal(&tasks)?;
-        let peers = Peers::discover(&tasks, &client, &namespace, &id, health.readiness("leases"));
+        let (watcher, ready) = (client::monitored(client.clone(), &health), health.readiness("leases"));
+        let leader_lease = &settings.leader_election_name;
+        let peers = Peers::discover(&tasks, &watcher, &namespace, &id, leader_lease, tls.clone(), ready);
         let (events, writer) = Events::new(client.clone(), peers.may_act.clone());
         tasks.spawn("events", writer);
-        spawn_server(&tasks, "metrics", axum::serve(metrics, health.metrics()).into_future());
-        spawn_server(&tasks, "health", axum::serve(probes, health.probes()).into_future());
+        spawn_server(&tasks, "metrics", axum::serve(metrics, report.metrics()).into_future());
+        spawn_server(&tasks, "health", axum::serve(probes, report.probes()).into_future());
 
-        let announcement = Announcement { id: id.clone(), services: Vec::new(), address };
-        let shared = Arc::new(Shared { id, namespace, settings, client, tasks, health, peers, events });
-        Ok(Self { shared, announcement, grpc, traces })
+        let (restarts, may_act) = (Family::default(), Gauge::default());
+        health.register_metric("tenon_service_restarts", "Restarts after a crash", restarts.clone());
+        health.register_metric("tenon_may_act", "1 while this replica may change things", may_act.clone());
+        tasks.spawn("may act", set_forever(may_act, peers.may_act.clone(), |may_act| may_act.0));
+
+        let announcement = watch::Sender::new(Announcement::new(id.clone(), address));
+        let routes = Switchboard::default();
+        let shared = Shared {
+            id,
+            namespace,
+            settings,
+            client,
+            tls,
+            tasks,
+            report,
+            routes,
+            announcement,
+            peers,
+            events,
+        };
+        Ok(Self { shared: Arc::new(shared), grpc, restarts, traces: None })
     }
 
-    /// Adds a service to those that this replica announces, and returns its handle.
+    /// Hosts a service, which `start` starts now and again after each crash. Only an error of the first start is
+    /// returned.
+    ///
+    /// A crash ends all the service's actors and tasks, and gives up its leadership and its shard. The replica is
+    /// not ready until the service is. The pause before a restart doubles from 2 s, and the fifth crash within ten
+    /// minutes stops the replica with an error.
+    pub async fn supervise(
+        &mut self,
+        service: Service,
+        start: impl AsyncFn(&Runtime, &mut RoutesBuilder) -> anyhow::Result<()> + 'static,
+    ) -> anyhow::Result<()> {
+        let restarts = self.restarts.get_or_create_owned(&[("service_name", service.name())]);
+        let supervisor = Supervisor { replica: self.shared.clone(), service, start, restarts };
+        let first_life = supervisor.begin().await;
+        if first_life.tasks.stopping.is_cancelled() {
+            return first_life.tasks.finish().await;
+        }
+        self.shared.tasks.spawn_local(supervisor.keep_alive(first_life));
+        Ok(())
+    }
+
+    /// Hosts a service that cannot be restarted, and returns its handle. Its crash stops the replica.
     pub fn host(&mut self, service: Service) -> Runtime {
-        self.announcement.services.push(service.name());
-        let Settings { kube_client_qps, kube_client_burst, .. } = self.shared.settings;
-        let client = client::limited(self.shared.client.clone(), kube_client_qps, kube_client_burst);
-        Runtime { service, client, shared: self.shared.clone() }
+        self.shared.announcement.send_modify(|own| own.offer(service));
+        Runtime::new(&self.shared, service, self.shared.tasks.clone())
     }
 
-    /// Joins the other replicas and serves, until SIGTERM, SIGINT or a crash. Then hands its leases over.
+    /// Joins the other replicas and serves, until SIGTERM, SIGINT or a failure. Then hands its leases over.
+    ///
+    /// `routes` are those of the services that were given to [`host`](Self::host).
     pub async fn serve(self, routes: RoutesBuilder) -> anyhow::Result<()> {
-        let Shared { tasks, client, namespace, .. } = &*self.shared;
-        spawn_server(tasks, "gRPC", grpc::serve(self.grpc, routes.routes()));
+        let Shared { tasks, client, namespace, tls, routes: switchboard, announcement, .. } = &*self.shared;
+        switchboard.set(OWN_PART, routes.routes());
+        let server = grpc::serve(self.grpc, Audience::Replicas, tls.clone(), switchboard.merged.subscribe());
+        spawn_server(tasks, "gRPC", server);
         let leases = Api::namespaced(client.clone(), namespace);
-        tasks.spawn_graceful("announcement", self.announcement.keep(leases, tasks.stopping.clone()));
+        let renewals = Announcement::keep(announcement.subscribe(), leases, tasks.stopping.clone());
+        tasks.spawn_graceful("announcement", renewals);
 
         tasks.stopping.cancelled().await;
         let outcome = tasks.finish().await;
@@ -113,12 +181,12 @@ impl Replica {
     }
 }
 
-async fn listen(settings: &Settings, flag: &str, port: u16) -> anyhow::Result<TcpListener> {
+pub(crate) async fn listen(settings: &Settings, flag: &str, port: u16) -> anyhow::Result<TcpListener> {
     let address = SocketAddr::new(settings.bind_address, port);
     TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address} ({flag})"))
 }
 
-fn spawn_server<E: Display>(
+pub(crate) fn spawn_server<E: Display>(
     tasks: &Tasks,
     name: &'static str,
     server: impl Future<Output = Result<(), E>> + Send + 'static,
@@ -143,3 +211,6 @@ fn stop_on_signal(tasks: &Tasks) -> anyhow::Result<()> {
     }
     Ok(())
 }
+
+#[cfg(test)]
+mod tests;

@@ -1,6 +1,7 @@
 //! A service's handle on its replica.
 
 use std::fmt::Debug;
+use std::net::SocketAddr;
 use std::sync::Arc;
 
 use actix::{Actor, Addr, Context, Handler, Message};
@@ -12,22 +13,36 @@ use serde::de::DeserializeOwned;
 use tokio::sync::watch;
 use tokio_stream::wrappers::WatchStream;
 use tokio_util::sync::CancellationToken;
+use tonic::service::RoutesBuilder;
 
-use crate::replica::Shared;
+use crate::grpc::Audience;
+use crate::health::Health;
+use crate::replica::{Shared, listen, spawn_server};
+use crate::tasks::Tasks;
 use crate::{
-    Changed, Events, FeatureGates, Leadership, MayAct, Members, Readiness, Service, Shard, Watched, actor,
-    election,
+    Certificates, Changed, Events, FeatureGates, Leadership, MayAct, Members, Readiness, Service, Settings,
+    Shard, Watched, actor, client, election, grpc,
 };
 
 /// All that a service needs from its process. Cheap to clone, and usable from any thread.
 #[derive(Clone)]
 pub struct Runtime {
     pub(crate) service: Service,
-    pub(crate) client: Client,
+    client: Client,
     pub(crate) shared: Arc<Shared>,
+    /// These two last for one life of the service.
+    pub(crate) tasks: Tasks,
+    pub(crate) health: Health,
 }
 
 impl Runtime {
+    pub(crate) fn new(shared: &Arc<Shared>, service: Service, tasks: Tasks) -> Self {
+        let health = shared.report.reset(service.name());
+        let Settings { kube_client_qps, kube_client_burst, .. } = shared.settings;
+        let client = client::limited(shared.client.clone(), kube_client_qps, kube_client_burst);
+        Self { service, client: client::monitored(client, &health), shared: shared.clone(), tasks, health }
+    }
+
     /// A client with this service's own rate limit. It retries nothing.
     pub fn client(&self) -> Client {
         self.client.clone()
@@ -43,17 +58,59 @@ impl Runtime {
 
     /// Adds a metric to `/metrics`. A counter gets the suffix `_total` by itself.
     pub fn register_metric(&self, name: &str, help: &str, metric: impl Metric) {
-        self.shared.health.register_metric(name, help, metric);
+        self.health.register_metric(name, help, metric);
     }
 
     /// Holds `/readyz` back until the returned handle is set.
     pub fn readiness(&self, name: &'static str) -> Readiness {
-        self.shared.health.readiness(name)
+        self.health.readiness(name)
     }
 
-    /// Cancelled when the replica starts to stop.
+    /// Cancelled when the service starts to stop, with its replica or to be restarted.
     pub fn stopping(&self) -> CancellationToken {
-        self.shared.tasks.stopping.child_token()
+        self.tasks.stopping.child_token()
+    }
+
+    /// The namespace of the Leases.
+    pub fn namespace(&self) -> &str {
+        &self.shared.namespace
+    }
+
+    /// The name of the leading scheduler's Lease.
+    pub fn leader_lease(&self) -> &str {
+        &self.shared.settings.leader_election_name
+    }
+
+    /// Puts an annotation on this replica's Lease, at once and with every renewal.
+    pub fn annotate_lease(&self, key: &str, value: String) {
+        self.shared.announcement.send_modify(|own| drop(own.annotations.insert(key.to_owned(), value)));
+    }
+
+    /// The certificates in use, which change when they are rotated. `None` without `--tls-dir`.
+    pub fn certificates(&self) -> Option<watch::Receiver<Arc<Certificates>>> {
+        self.shared.tls.clone()
+    }
+
+    /// Serves routes on a port of their own until the service stops, and returns the advertised address.
+    ///
+    /// With `--tls-dir` it presents the replica's certificate. It asks callers for none, so the routes have to
+    /// authenticate them. `flag` names the port's setting in errors.
+    pub async fn serve_public(
+        &self,
+        flag: &str,
+        port: u16,
+        routes: RoutesBuilder,
+    ) -> anyhow::Result<SocketAddr> {
+        let settings = &self.shared.settings;
+        let listener = listen(settings, flag, port).await?;
+        let address = SocketAddr::new(settings.advertised(), listener.local_addr()?.port());
+        let (_, routes) = watch::channel(routes.routes().into_axum_router());
+        spawn_server(
+            &self.tasks,
+            "public",
+            grpc::serve(listener, Audience::Public, self.certificates(), routes),
+        );
+        Ok(address)
     }
 
     /// Whether Tenon may change anything at all. Check it before every write.
@@ -84,25 +141,26 @@ impl Runtime {
         receiver
     }
 
-    /// Stands for election as the leading scheduler, until the replica stops. Call it once.
+    /// Stands for election as the leading scheduler, until the service stops. Call it once.
     pub fn elect(&self) -> Leadership {
-        election::stand(&self.shared, election::LEADER_LEASE)
+        self.elect_on(self.leader_lease())
     }
 
-    /// Stands for election on a Lease of the service's own, until the replica stops. Call it once for each Lease.
+    /// Stands for election on a Lease of the service's own, until the service stops. Call it once.
     pub fn elect_on(&self, lease: &str) -> Leadership {
-        election::stand(&self.shared, lease)
+        election::stand(self, lease)
     }
 
-    /// Runs a task on the shared thread pool until it ends or the replica stops. A panic stops the replica.
+    /// Runs a task on the shared thread pool until it ends or the service stops. A panic is a crash of the service.
     pub fn spawn(&self, name: &'static str, task: impl Future<Output = ()> + Send + 'static) {
-        self.shared.tasks.spawn(name, task);
+        self.tasks.spawn(name, task);
     }
 
     /// Starts an actor on a thread of its own, with a bounded mailbox.
     ///
-    /// An actor that panics or stops has lost state that only fresh watches can rebuild. So the replica then
-    /// hands over its leases and exits with an error, to be started again.
+    /// An actor that panics or stops has lost state that only fresh watches can rebuild. So that is a crash
+    /// of its service: see [`Replica::supervise`](crate::Replica::supervise). One that handles nothing for 30 s
+    /// fails both probes, and after 90 s the replica exits.
     pub fn supervise<A>(
         &self,
         name: &'static str,
@@ -111,7 +169,7 @@ impl Runtime {
     where
         A: Actor<Context = Context<A>>,
     {
-        actor::supervise(&self.shared.tasks, name, build)
+        actor::supervise(self, name, build)
     }
 
     /// Sends a stream's items to an actor, each after the last was handled, so a busy actor slows the stream.

@@ -2,9 +2,12 @@
 
 use std::net::{IpAddr, Ipv4Addr};
 use std::num::NonZeroU32;
+use std::path::PathBuf;
 use std::str::FromStr;
 
 use tracing::level_filters::LevelFilter;
+
+use crate::election::LEADER_LEASE;
 
 #[derive(Clone, Debug, clap::Args)]
 #[group(id = "runtime")]
@@ -21,6 +24,10 @@ pub struct Settings {
     /// The port for calls between services; 0 picks a free one
     #[arg(long, env, default_value_t = 8082)]
     pub(crate) grpc_port: u16,
+
+    /// A folder with ca.crt, tls.crt and tls.key, for mutual TLS between services [default: plain text]
+    #[arg(long, env)]
+    pub(crate) tls_dir: Option<PathBuf>,
 
     /// The port of /metrics; 0 picks a free one
     #[arg(long, env, default_value_t = 8080)]
@@ -46,6 +53,14 @@ pub struct Settings {
     #[arg(long, env)]
     pub(crate) shadow: bool,
 
+    /// The name of the leading scheduler's Lease, which must be the name of Karpenter's
+    #[arg(long, env, default_value = LEADER_LEASE)]
+    pub(crate) leader_election_name: String,
+
+    /// Where logs go: stdout, stderr or files, with commas
+    #[arg(long, env, default_value = "stdout", value_delimiter = ',')]
+    pub(crate) log_output_paths: Vec<String>,
+
     /// One of debug, info, warn and error
     #[arg(long, env, default_value = "info")]
     pub(crate) log_level: LevelFilter,
@@ -53,6 +68,12 @@ pub struct Settings {
     /// Optional features, as in NodeOverlay=true,CapacityBuffer=true; unknown names are ignored
     #[arg(long, env, default_value = "", hide_default_value = true)]
     pub(crate) feature_gates: FeatureGates,
+}
+
+impl Settings {
+    pub(crate) fn advertised(&self) -> IpAddr {
+        self.advertise_address.unwrap_or(self.bind_address)
+    }
 }
 
 /// The features that can be turned on and off, under Karpenter's names.

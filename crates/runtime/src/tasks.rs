@@ -1,4 +1,4 @@
-//! The replica's background tasks, and how they end.
+//! The background tasks of a replica or of one of its services, and how they end.
 
 use std::panic::AssertUnwindSafe;
 use std::sync::{Arc, OnceLock};
@@ -31,7 +31,12 @@ impl Tasks {
         }
     }
 
-    /// Runs a task that is dropped when the replica stops.
+    /// A group that stops with this one, and that can fail without it.
+    pub fn child(&self) -> Self {
+        Self { stopping: self.stopping.child_token(), pool: self.pool.clone(), ..Self::new() }
+    }
+
+    /// Runs a task that is dropped when the group stops.
     pub fn spawn(&self, name: &'static str, task: impl Future<Output = ()> + Send + 'static) {
         self.spawn_graceful(name, self.stopping.clone().run_until_cancelled_owned(task).map(drop));
     }
@@ -47,7 +52,12 @@ impl Tasks {
         self.tracker.spawn_on(guarded, &self.pool);
     }
 
-    /// Stops the replica with an error, unless it is stopping already.
+    /// Like [`spawn_graceful`](Self::spawn_graceful), on this thread of the actor system.
+    pub fn spawn_local(&self, task: impl Future<Output = ()> + 'static) {
+        actix::spawn(self.tracker.track_future(task));
+    }
+
+    /// Stops the group with an error, unless it is stopping already.
     pub fn fail(&self, cause: String) {
         if !self.stopping.is_cancelled() {
             self.failure.get_or_init(|| cause);
@@ -55,7 +65,7 @@ impl Tasks {
         }
     }
 
-    /// Stops every task, and returns the failure that made the replica stop, if one did.
+    /// Stops every task, and returns the failure that made the group stop, if one did.
     pub async fn finish(&self) -> anyhow::Result<()> {
         self.stopping.cancel();
         self.tracker.close();

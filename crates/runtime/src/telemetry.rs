@@ -1,10 +1,10 @@
-//! JSON logs, and traces that cross processes and restarts as W3C `traceparent` text.
+//! Traces that cross processes and restarts as W3C `traceparent` text.
 
 use std::collections::HashMap;
 
 use anyhow::Context;
 use opentelemetry::propagation::TextMapPropagator;
-use opentelemetry::trace::TracerProvider;
+use opentelemetry::trace::{TraceContextExt, TracerProvider};
 use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::propagation::TraceContextPropagator;
 use opentelemetry_sdk::trace::SdkTracerProvider;
@@ -14,37 +14,48 @@ use tracing_opentelemetry::OpenTelemetrySpanExt;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
+use crate::{Settings, logs};
+
 /// The annotation in which a NodeClaim keeps its [`traceparent`].
 pub const TRACE_ANNOTATION: &str = "tenon.sh/traceparent";
 
+/// The annotation in which an Event keeps its [`trace_id`].
+pub const TRACE_ID_ANNOTATION: &str = "tenon.sh/trace-id";
+
 const TRACEPARENT: &str = "traceparent";
 
-/// A span's place in its trace, for a message or an annotation. `None` when traces are not exported.
+/// A span's place in its trace, for a message or an annotation. `None` for a disabled span.
 pub fn traceparent(span: &Span) -> Option<String> {
     let mut carrier = HashMap::new();
     TraceContextPropagator::new().inject_context(&span.context(), &mut carrier);
     carrier.remove(TRACEPARENT)
 }
 
+/// The id of the trace that the caller is in.
+pub fn trace_id() -> Option<String> {
+    let context = opentelemetry::Context::current();
+    context.span().span_context().is_valid().then(|| context.span().span_context().trace_id().to_string())
+}
+
 /// Makes a span that has not been entered yet the child of a [`traceparent`]. Other text is ignored.
 pub fn continue_trace(span: &Span, traceparent: &str) {
     let carrier = HashMap::from([(TRACEPARENT.to_owned(), traceparent.to_owned())]);
-    // This fails when traces are not exported, and then there is nothing to continue.
+    // This fails for a disabled span, and then there is nothing to continue.
     let _ = span.set_parent(TraceContextPropagator::new().extract(&carrier));
 }
 
 /// Installs the process's subscriber. The provider that is returned has to be shut down, to flush it.
-pub(crate) fn install(service: &str, level: LevelFilter) -> anyhow::Result<Option<SdkTracerProvider>> {
-    let provider = exports_traces().then(|| tracer_provider(service)).transpose()?;
-    let traces = provider.as_ref().map(|provider| {
-        tracing_opentelemetry::layer()
-            .with_tracer(provider.tracer("tenon"))
-            .with_filter(Targets::new().with_target("tenon", LevelFilter::INFO))
-    });
-    let logs =
-        tracing_subscriber::fmt::layer().json().flatten_event(true).with_span_list(false).with_filter(
-            Targets::new().with_default(level.min(LevelFilter::WARN)).with_target("tenon", level),
-        );
+///
+/// Spans get ids even when they are not exported, since those tie logs and events together.
+pub(crate) fn install(service: &str, settings: &Settings) -> anyhow::Result<SdkTracerProvider> {
+    let provider = tracer_provider(service)?;
+    let traces = tracing_opentelemetry::layer()
+        .with_tracer(provider.tracer("tenon"))
+        .with_location(false)
+        .with_threads(false)
+        .with_tracked_inactivity(false)
+        .with_filter(Targets::new().with_target("tenon", LevelFilter::INFO));
+    let logs = logs::layer(logs::open(&settings.log_output_paths)?, settings.log_level);
     tracing_subscriber::registry().with(logs).with(traces).try_init()?;
     Ok(provider)
 }
@@ -57,13 +68,15 @@ fn exports_traces() -> bool {
 }
 
 fn tracer_provider(service: &str) -> anyhow::Result<SdkTracerProvider> {
-    let exporter = opentelemetry_otlp::SpanExporter::builder()
-        .with_tonic()
-        .build()
-        .context("cannot set up OTLP export")?;
     let name = variable("OTEL_SERVICE_NAME").unwrap_or_else(|| service.to_owned());
-    let resource = Resource::builder().with_service_name(name).build();
-    Ok(SdkTracerProvider::builder().with_batch_exporter(exporter).with_resource(resource).build())
+    let mut provider =
+        SdkTracerProvider::builder().with_resource(Resource::builder().with_service_name(name).build());
+    if exports_traces() {
+        let exporter = opentelemetry_otlp::SpanExporter::builder().with_tonic().build();
+        // It exports from a thread of its own, and drops spans when its queue is full.
+        provider = provider.with_batch_exporter(exporter.context("cannot set up OTLP export")?);
+    }
+    Ok(provider.build())
 }
 
 fn variable(name: &str) -> Option<String> {
@@ -80,7 +93,7 @@ mod tests {
         let _guard = tracing_subscriber::registry()
             .with(tracing_opentelemetry::layer().with_tracer(tracer))
             .set_default();
-        let trace_id = |span: &Span| traceparent(span).unwrap().split('-').nth(1).unwrap().to_owned();
+        let trace_id = |span: &Span| span.in_scope(trace_id).unwrap();
 
         let batch = tracing::info_span!("batch");
         let (plan, stray) = (tracing::info_span!("plan"), tracing::info_span!("stray"));

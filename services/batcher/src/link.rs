@@ -57,7 +57,7 @@ async fn converse(leader: &Member, batcher: &Addr<Batcher>) -> anyhow::Result<()
     let mut scheduler =
         SchedulerServiceClient::new(leader.channel()).max_decoding_message_size(grpc::MAX_MESSAGE_BYTES);
     let parts = ReceiverStream::new(batches).flat_map(stream::iter);
-    let mut responses = scheduler.schedule(parts).await?.into_inner();
+    let mut responses = scheduler.schedule(grpc::request(parts)).await?.into_inner();
     tracing::info!(scheduler = leader.id(), "connected to the scheduler");
     batcher.send(Connected(link)).await?;
     while let Some(response) = responses.message().await? {

@@ -1,12 +1,13 @@
 //! `tenon serve`: hosts one service, or all of them, in this process.
 
 use std::process::ExitCode;
+use std::rc::Rc;
 use std::sync::Arc;
 
 use kube::api::ApiResource;
 use tenon_crds::EC2NodeClass;
 use tenon_provider_aws::{AwsNotices, AwsProvider};
-use tenon_runtime::{Replica, RoutesBuilder, Service};
+use tenon_runtime::{Replica, RoutesBuilder, Runtime, Service};
 
 /// Every service accepts every setting, so that one environment can configure them all.
 #[derive(clap::Args)]
@@ -56,6 +57,14 @@ enum Selection {
     All,
 }
 
+const SERVICES: [(Selection, Service); 5] = [
+    (Selection::Batcher, Service::Batcher),
+    (Selection::Scheduler, Service::Scheduler),
+    (Selection::Disruption, Service::Disruption),
+    (Selection::Interruption, Service::Interruption),
+    (Selection::Launcher, Service::Launcher),
+];
+
 impl Selection {
     fn includes(self, service: Self) -> bool {
         self == service || self == Self::All
@@ -84,36 +93,46 @@ pub fn run(args: Args) -> ExitCode {
 }
 
 async fn serve(args: Args) -> anyhow::Result<()> {
-    let mut replica = Replica::start(args.service.replica_name(), args.runtime).await?;
-    let mut routes = RoutesBuilder::default();
-    if args.service.includes(Selection::Batcher) {
-        tenon_batcher::start(&replica.host(Service::Batcher), &args.batcher);
+    let mut replica = Replica::start(args.service.replica_name(), args.runtime.clone()).await?;
+    let args = Rc::new(args);
+    for (selection, service) in SERVICES {
+        if args.service.includes(selection) {
+            let args = args.clone();
+            replica
+                .supervise(service, async move |runtime, routes| start(service, &args, runtime, routes).await)
+                .await?;
+        }
     }
-    if args.service.includes(Selection::Scheduler) {
-        let class_kind = ApiResource::erase::<EC2NodeClass>(&());
-        tenon_scheduler::start(&replica.host(Service::Scheduler), &mut routes, &args.scheduler, &class_kind);
+    replica.serve(RoutesBuilder::default()).await
+}
+
+/// Runs at the start, and again after each crash of the service.
+async fn start(
+    service: Service,
+    args: &Args,
+    runtime: &Runtime,
+    routes: &mut RoutesBuilder,
+) -> anyhow::Result<()> {
+    let reserved_capacity = runtime.feature_gates().reserved_capacity;
+    let aws = tenon_provider_aws::Settings { reserved_capacity, ..args.aws.clone() };
+    let class_kind = ApiResource::erase::<EC2NodeClass>(&());
+    match service {
+        Service::Batcher => tenon_batcher::start(runtime, &args.batcher),
+        Service::Scheduler => tenon_scheduler::start(runtime, routes, &args.scheduler, &class_kind),
+        Service::Disruption => tenon_disruption::start(runtime, &args.disruption, args.scheduler.policy()),
+        Service::Interruption => {
+            let provider = AwsProvider::connect(aws, runtime.client()).await?;
+            let notices = AwsNotices::new(&provider, &args.aws_notices);
+            tenon_interruption::start(runtime, &args.interruption, Arc::new(notices));
+        }
+        Service::Launcher => {
+            let provider =
+                AwsProvider::connect(aws, runtime.client()).await?.diagnosing_queue(&args.aws_notices);
+            tenon_launcher::start(runtime, routes, &args.launcher, Arc::new(provider)).await?;
+        }
+        _ => anyhow::bail!("this binary has no {service:?} service"),
     }
-    if args.service.includes(Selection::Disruption) {
-        tenon_disruption::start(
-            &replica.host(Service::Disruption),
-            &args.disruption,
-            args.scheduler.policy(),
-        );
-    }
-    if args.service.includes(Selection::Interruption) {
-        let runtime = replica.host(Service::Interruption);
-        let provider = AwsProvider::connect(args.aws.clone(), runtime.client()).await?;
-        let notices = AwsNotices::new(&provider, &args.aws_notices);
-        tenon_interruption::start(&runtime, &args.interruption, Arc::new(notices));
-    }
-    if args.service.includes(Selection::Launcher) {
-        let runtime = replica.host(Service::Launcher);
-        let reserved_capacity = runtime.feature_gates().reserved_capacity;
-        let aws = tenon_provider_aws::Settings { reserved_capacity, ..args.aws };
-        let provider = AwsProvider::connect(aws, runtime.client()).await?.diagnosing_queue(&args.aws_notices);
-        tenon_launcher::start(&runtime, &mut routes, &args.launcher, Arc::new(provider)).await?;
-    }
-    replica.serve(routes).await
+    Ok(())
 }
 
 #[cfg(test)]

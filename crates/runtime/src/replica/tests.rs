@@ -1,0 +1,126 @@
+use actix::{Actor, Addr, Handler};
+use clap::{Args, Command, FromArgMatches};
+use http::StatusCode;
+use tokio::sync::mpsc;
+use tonic_health::pb::HealthCheckRequest;
+use tonic_health::pb::health_client::HealthClient;
+
+use super::*;
+use crate::Changed;
+use crate::health::Severity;
+
+struct Divider;
+
+impl Actor for Divider {
+    type Context = actix::Context<Self>;
+}
+
+impl Handler<Changed<u32>> for Divider {
+    type Result = ();
+
+    fn handle(&mut self, Changed(divisor): Changed<u32>, _: &mut Self::Context) {
+        assert_ne!(divisor, 0);
+    }
+}
+
+/// A replica whose API server is down.
+async fn replica() -> Replica {
+    let flags = ["test", "--grpc-port=0", "--metrics-port=0", "--health-probe-port=0"];
+    let settings =
+        Settings::from_arg_matches(&Settings::augment_args(Command::new("test")).get_matches_from(flags));
+    let down = tower::service_fn(async |_| {
+        Err::<http::Response<kube::client::Body>, _>(std::io::Error::other("down"))
+    });
+    Replica::on(Client::new(down, "default"), "test", settings.unwrap()).await.unwrap()
+}
+
+/// Returns the actors of each life of the service: one to crash, and its neighbour.
+async fn supervise(replica: &mut Replica, service: Service) -> mpsc::Receiver<[Addr<Divider>; 2]> {
+    let (report, lives) = mpsc::channel(1);
+    let start = async move |runtime: &Runtime, routes: &mut RoutesBuilder| {
+        if service == Service::Scheduler {
+            routes.add_service(tonic_health::server::health_reporter().1);
+        }
+        Ok(report.send(["divider", "neighbour"].map(|name| runtime.supervise(name, |_| Divider))).await?)
+    };
+    replica.supervise(service, start).await.unwrap();
+    lives
+}
+
+#[actix::test]
+async fn a_crashed_actor_is_restarted_with_its_service_and_no_other() {
+    let mut replica = replica().await;
+    let mut lives = supervise(&mut replica, Service::Scheduler).await;
+    let [bystander, _] = supervise(&mut replica, Service::Batcher).await.recv().await.unwrap();
+    let (shared, address) = (replica.shared.clone(), replica.grpc.local_addr().unwrap());
+    let mut announcement = shared.announcement.subscribe();
+    actix::spawn(replica.serve(RoutesBuilder::default()));
+
+    let [divider, neighbour] = lives.recv().await.unwrap();
+    divider.send(Changed(0)).await.unwrap_err();
+    announcement.changed().await.unwrap();
+    assert!(shared.report.verdict(Severity::Unready).1.contains("the scheduler to restart"));
+    assert_eq!(shared.report.verdict(Severity::Dead).0, StatusCode::OK);
+
+    let [divider, _] = lives.recv().await.unwrap();
+    divider.send(Changed(1)).await.unwrap();
+    bystander.send(Changed(1)).await.unwrap();
+    neighbour.send(Changed(1)).await.unwrap_err();
+    HealthClient::new(grpc::channel(address, &None).unwrap())
+        .check(HealthCheckRequest::default())
+        .await
+        .unwrap();
+    assert!(!shared.report.verdict(Severity::Unready).1.contains("scheduler"));
+    let metrics = shared.report.exposition().unwrap();
+    assert!(metrics.contains(r#"tenon_service_restarts_total{service_name="scheduler"} 1"#), "{metrics}");
+}
+
+#[actix::test]
+async fn a_service_that_keeps_crashing_stops_the_replica_and_is_named() {
+    tokio::time::pause();
+    let mut replica = replica().await;
+    let start = async |runtime: &Runtime, _: &mut RoutesBuilder| {
+        runtime.spawn("doomed", async { panic!("on purpose") });
+        Ok(())
+    };
+    replica.supervise(Service::Launcher, start).await.unwrap();
+    let error = replica.serve(RoutesBuilder::default()).await.unwrap_err();
+    assert_eq!(error.to_string(), "the launcher keeps crashing: the task `doomed` panicked");
+}
+
+#[actix::test]
+async fn a_first_start_that_fails_is_not_repeated() {
+    let start = async |_: &Runtime, _: &mut RoutesBuilder| anyhow::bail!("no region");
+    let error = replica().await.supervise(Service::Launcher, start).await.unwrap_err();
+    assert_eq!(error.to_string(), "no region");
+}
+
+#[actix::test]
+async fn the_crash_of_a_service_without_a_supervisor_stops_the_replica() {
+    let mut replica = replica().await;
+    let divider = replica.host(Service::Batcher).supervise("divider", |_| Divider);
+    divider.send(Changed(0)).await.unwrap_err();
+    let error = replica.serve(RoutesBuilder::default()).await.unwrap_err();
+    assert_eq!(error.to_string(), "the actor `divider` panicked");
+}
+
+#[actix::test]
+async fn calls_past_the_limit_are_refused_at_once() {
+    let (arrivals, mut arrived) = mpsc::unbounded_channel();
+    let never = axum::Router::new().fallback(async move || {
+        arrivals.send(()).unwrap();
+        std::future::pending::<()>().await;
+    });
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let client = HealthClient::new(grpc::channel(listener.local_addr().unwrap(), &None).unwrap());
+    tokio::spawn(grpc::serve(listener, Audience::Public, None, watch::channel(never).1));
+    let call = || {
+        let mut client = client.clone();
+        async move { client.check(HealthCheckRequest::default()).await }
+    };
+    for _ in 0..Audience::Public.max_calls() {
+        tokio::spawn(call());
+        arrived.recv().await.unwrap();
+    }
+    assert_eq!(call().await.unwrap_err().code(), tonic::Code::ResourceExhausted);
+}
