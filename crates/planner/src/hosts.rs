@@ -1,5 +1,9 @@
 //! The room on nodes that exist or are on their way.
 
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::rc::Rc;
+
 use tenon_model::{Node, NodePhase, Resources, Snapshot, VolumeCounts};
 
 use crate::amounts::Amounts;
@@ -8,16 +12,29 @@ use crate::rules::{Domains, Role, RuleKind, Tally, runs_on};
 use crate::stance::Stance;
 
 #[derive(Clone)]
-struct Host {
-    node: usize,
-    room: Amounts,
+pub struct Host {
+    pub node: usize,
+    pub room: Amounts,
+    /// The room of the node without any pod.
+    pub whole: Amounts,
     /// Worked out when a pod first gets this far, together with the room that daemons still need.
-    tally: Option<Tally>,
+    tally: Option<Rc<Tally>>,
 }
 
-/// The nodes with room for the smallest pending pod, running ones first.
 #[derive(Clone)]
-pub struct Hosts(Vec<Host>);
+pub struct Hosts {
+    pub all: Vec<Host>,
+    pub fit: Fit,
+}
+
+/// Which of the hosts that suit a pod gets it.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Fit {
+    /// Packs tightly, which takes seats to come true.
+    First,
+    /// What kube-scheduler's default scoring comes to: the host whose fullest resource stays emptiest.
+    Emptiest,
+}
 
 /// A host that suits a pod, but for its wide rules.
 pub struct Vacancy<'a> {
@@ -34,25 +51,26 @@ pub struct Search<'a> {
 }
 
 impl Hosts {
+    /// The nodes with room for the smallest pending pod, running ones first.
     pub fn new(problem: &Problem) -> Self {
         let Problem { snapshot, axes, sizes, .. } = *problem;
         let mut smallest = sizes.first().cloned().unwrap_or_else(|| axes.zero());
         sizes.iter().for_each(|size| smallest.lower_to(size));
 
-        let mut hosts = Vec::new();
+        let mut all = Vec::new();
         for phase in [NodePhase::Running, NodePhase::Starting] {
             for (index, node) in snapshot.nodes.iter().enumerate().filter(|(_, node)| node.phase == phase) {
-                let mut room = axes.room(&node.allocatable, &node.volume_limits);
-                room.take(&axes.size(&node.requested, &node.volumes), 1);
+                let whole = axes.room(&node.allocatable, &node.volume_limits);
+                let room = whole.minus(&axes.size(&node.requested, &node.volumes));
                 if smallest.fits_in(&room) {
-                    hosts.push(Host { node: index, room, tally: None });
+                    all.push(Host { node: index, room, whole, tally: None });
                 }
             }
         }
-        Self(hosts)
+        Self { all, fit: Fit::First }
     }
 
-    /// The first host that takes the pod now, with how many such pods it takes.
+    /// The host that takes the pod now, with how many such pods it takes.
     pub fn find<'a, 's>(
         &mut self,
         problem: &Problem<'a>,
@@ -60,63 +78,101 @@ impl Hosts {
         (size, stance): (&Amounts, &Stance<'a>),
         search: &'s mut Search<'a>,
     ) -> Option<(&'s Vacancy<'a>, u32)> {
-        search.found.retain(|vacancy| size.fits_in(&self.0[vacancy.host].room));
+        if self.fit == Fit::Emptiest {
+            search.found = vec![self.emptiest(problem, domains, (size, stance))?];
+            return search.found.first().map(|vacancy| (vacancy, 1));
+        }
+        search.found.retain(|vacancy| size.fits_in(&self.all[vacancy.host].room));
         for index in 0.. {
             if index == search.found.len() {
-                let vacancy = self.next_vacancy(problem, (size, stance), &mut search.next_host)?;
-                search.found.push(vacancy);
+                let mut unseen = search.next_host..self.all.len();
+                let vacancy = unseen.find_map(|host| self.vacancy(problem, host, (size, stance)));
+                search.next_host = unseen.start;
+                search.found.push(vacancy?);
             }
-            let vacancy = &search.found[index];
-            if stance.wide_roles().zip(&vacancy.domains).all(|(role, &domain)| domains.admits(role, domain)) {
-                let count = self.0[vacancy.host].headroom(size, &stance.roles, domains);
-                if count > 0 {
-                    return Some((&search.found[index], count));
-                }
+            let count = self.headroom(&search.found[index], domains, (size, stance));
+            if count > 0 {
+                return Some((&search.found[index], count));
             }
         }
         None
     }
 
-    fn next_vacancy<'a>(
+    fn emptiest<'a>(
         &mut self,
         problem: &Problem<'a>,
+        domains: &Domains<'a>,
         (size, stance): (&Amounts, &Stance<'a>),
-        next_host: &mut usize,
     ) -> Option<Vacancy<'a>> {
-        while let Some(host) = self.0.get_mut(*next_host) {
-            *next_host += 1;
-            if !size.fits_in(&host.room) {
-                continue;
-            }
-            let node = &*problem.snapshot.nodes[host.node];
-            if !stance.accepts_taints(&node.taints) || !stance.accepts_labels(|key| node.label(key)) {
-                continue;
-            }
-            host.inspect(problem, node);
-            // Only an affinity can come true later.
-            let barred = |role: &Role| role.on_host && !role.follows() && host.headroom_for(role) == 0;
-            if !stance.roles.iter().any(barred) {
-                let domain = |role: &Role| {
-                    problem.rules[role.rule].scope.domain_of(|key| node.label(key), &node.taints)
-                };
-                return Some(Vacancy {
-                    host: *next_host - 1,
-                    node: host.node,
-                    domains: stance.wide_roles().map(domain).collect(),
-                });
+        let fitting = self.all.iter().enumerate().filter(|(_, host)| size.fits_in(&host.room));
+        // The bits of a share that is not negative sort as the share does.
+        let mut ranked: BinaryHeap<_> =
+            fitting.map(|(index, host)| (host.free_share(size).to_bits(), Reverse(index))).collect();
+        while let Some((_, Reverse(host))) = ranked.pop() {
+            let vacancy = self.vacancy(problem, host, (size, stance));
+            if vacancy.as_ref().is_some_and(|vacancy| self.headroom(vacancy, domains, (size, stance)) > 0) {
+                return vacancy;
             }
         }
         None
+    }
+
+    fn headroom(&self, vacancy: &Vacancy, domains: &Domains, (size, stance): (&Amounts, &Stance)) -> u32 {
+        let admitted =
+            stance.wide_roles().zip(&vacancy.domains).all(|(role, &domain)| domains.admits(role, domain));
+        if admitted { self.all[vacancy.host].headroom(size, &stance.roles, domains) } else { 0 }
+    }
+
+    fn vacancy<'a>(
+        &mut self,
+        problem: &Problem<'a>,
+        index: usize,
+        (size, stance): (&Amounts, &Stance<'a>),
+    ) -> Option<Vacancy<'a>> {
+        let host = &mut self.all[index];
+        if !size.fits_in(&host.room) {
+            return None;
+        }
+        let node = &*problem.snapshot.nodes[host.node];
+        if !stance.accepts_node(node) {
+            return None;
+        }
+        host.inspect(problem, node);
+        // Only an affinity can come true later.
+        let barred = |role: &Role| role.on_host && !role.follows() && host.headroom_for(role) == 0;
+        if stance.roles.iter().any(barred) {
+            return None;
+        }
+        let domain =
+            |role: &Role| problem.rules[role.rule].scope.domain_of(|key| node.label(key), &node.taints);
+        Some(Vacancy { host: index, node: host.node, domains: stance.wide_roles().map(domain).collect() })
     }
 
     pub fn occupy(&mut self, vacancy: &Vacancy, size: &Amounts, roles: &[Role], count: u32) {
-        let host = &mut self.0[vacancy.host];
+        let host = &mut self.all[vacancy.host];
         host.room.take(size, count);
-        host.tally.get_or_insert_default().add(roles, count);
+        if roles.iter().any(|role| role.on_host) {
+            Rc::make_mut(host.tally.get_or_insert_default()).add(roles, count);
+        }
     }
 }
 
 impl Host {
+    /// The smallest share that is free of any resource that the node has.
+    pub fn emptiness(&self) -> f32 {
+        let axes = self.room.iter().zip(self.whole.iter()).filter(|&(_, &whole)| whole > 0);
+        axes.map(|(&room, &whole)| room as f32 / whole as f32).fold(1.0, f32::min)
+    }
+
+    /// The smallest share that would be left of any resource that the pod uses.
+    fn free_share(&self, size: &Amounts) -> f32 {
+        let axes = size.iter().zip(self.room.iter().zip(self.whole.iter()));
+        let shares = axes
+            .filter(|&(&need, _)| need > 0)
+            .map(|(need, (room, &whole))| (room - need) as f32 / whole as f32);
+        shares.fold(1.0, f32::min)
+    }
+
     fn headroom_for(&self, role: &Role) -> u32 {
         self.tally.as_ref().map_or(0, |tally| tally.headroom_for(role))
     }
@@ -126,7 +182,7 @@ impl Host {
         binding.map(|role| self.headroom_for(role)).fold(size.times_in(&self.room), u32::min)
     }
 
-    fn inspect<'a>(&mut self, problem: &Problem<'a>, node: &'a Node) {
+    pub fn inspect<'a>(&mut self, problem: &Problem<'a>, node: &'a Node) {
         if self.tally.is_some() {
             return;
         }
@@ -153,7 +209,7 @@ impl Host {
         for held_back in [awaited, unstated_requests(snapshot, node)] {
             self.room.take(&axes.size(&held_back, &VolumeCounts::new()), 1);
         }
-        self.tally = Some(tally);
+        self.tally = Some(Rc::new(tally));
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
-use tenon_model::{NodePhase, Requirement, Requirements, labels};
+use tenon_model::{NodePhase, Requirement, Requirements, Snapshot, labels};
 
 use crate::ledger::{Charges, Ledger};
 use crate::offers::{OfferId, Offers};
@@ -21,29 +21,41 @@ pub struct Settled {
     pub offer: OfferId,
 }
 
+pub type NodesByZone<'a> = FxHashMap<&'a str, u32>;
+
+pub fn nodes_by_zone(snapshot: &Snapshot) -> NodesByZone<'_> {
+    let mut counts = NodesByZone::default();
+    let staying = snapshot.nodes.iter().filter(|node| node.phase != NodePhase::Leaving);
+    for zone in staying.filter_map(|node| node.label(labels::ZONE)) {
+        *counts.entry(zone).or_default() += 1;
+    }
+    counts
+}
+
 /// The ledger has been charged for every draft. Fallbacks get only what is left of it.
 pub fn settle<'a>(problem: &Problem<'a>, ledger: Ledger<'a>, drafts: Vec<Draft>) -> Vec<Settled> {
     if drafts.is_empty() {
         return Vec::new();
     }
-    let mut nodes_by_zone = FxHashMap::default();
-    let staying = problem.snapshot.nodes.iter().filter(|node| node.phase != NodePhase::Leaving);
-    for zone in staying.filter_map(|node| node.label(labels::ZONE)) {
-        *nodes_by_zone.entry(zone).or_default() += 1;
-    }
-    let mut settler = Settler { problem, ledger, nodes_by_zone, launches: FxHashMap::default() };
+    let mut settler = Settler::new(problem, ledger, nodes_by_zone(problem.snapshot));
     drafts.into_iter().map(|draft| settler.settle(draft)).collect()
 }
 
-struct Settler<'a, 's> {
+pub struct Settler<'a, 's> {
     problem: &'s Problem<'a>,
-    ledger: Ledger<'a>,
-    nodes_by_zone: FxHashMap<&'a str, u32>,
+    pub ledger: Ledger<'a>,
+    pub nodes_by_zone: NodesByZone<'a>,
+    /// How many times the price of the first choice a fallback may cost.
+    pub markup: Option<f64>,
     launches: FxHashMap<Vec<OfferId>, Arc<Launch>>,
 }
 
-impl Settler<'_, '_> {
-    fn settle(&mut self, draft: Draft) -> Settled {
+impl<'a, 's> Settler<'a, 's> {
+    pub fn new(problem: &'s Problem<'a>, ledger: Ledger<'a>, nodes_by_zone: NodesByZone<'a>) -> Self {
+        Self { problem, ledger, nodes_by_zone, markup: None, launches: FxHashMap::default() }
+    }
+
+    pub fn settle(&mut self, draft: Draft) -> Settled {
         let Problem { offers, snapshot, .. } = *self.problem;
         self.ledger.refund(&draft.choice.charges);
         let (listed, charges) = self.list(&draft);
@@ -94,7 +106,8 @@ impl Settler<'_, '_> {
                     break;
                 }
                 let own = self.ledger.charges(&all[offer]);
-                if self.ledger.affords(&own) && !listed.contains(&offer) {
+                let too_dear = self.markup.is_some_and(|markup| all[offer].price > all[first].price * markup);
+                if self.ledger.affords(&own) && !too_dear && !listed.contains(&offer) {
                     charges.raise_to(&own);
                     listed.push(offer);
                 }

@@ -4,10 +4,10 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
-use tenon_model::{Limits, NodePhase, Resources, Snapshot};
+use tenon_model::{Limits, Node, NodePhase, Resources, Snapshot};
 
 use crate::Ceiling;
-use crate::offers::{Offer, Offers, effect_on, in_force};
+use crate::offers::{Offer, Offers, Tariff};
 
 /// Prices are counted in millionths, so that refunds restore a balance exactly.
 const PRICE_UNITS: f64 = 1e6;
@@ -37,8 +37,11 @@ impl Charges {
 
 struct Accounts<'a> {
     ceilings: Vec<Ceiling>,
+    /// The cluster's cap.
+    shared: Vec<usize>,
     /// By pool: its own limits and the cluster's cap.
     of_pool: Vec<Vec<usize>>,
+    pools: FxHashMap<&'a str, usize>,
     of_reservation: FxHashMap<&'a str, usize>,
 }
 
@@ -80,32 +83,42 @@ impl<'a> Ledger<'a> {
         }
 
         let balances = ceilings.iter().map(opening_balance).collect();
-        let mut ledger = Self { accounts: Rc::new(Accounts { ceilings, of_pool, of_reservation }), balances };
+        let pools = offers.pools.iter().map(|pool| pool.name.as_str()).zip(0..).collect();
+        let accounts = Rc::new(Accounts { ceilings, shared, of_pool, pools, of_reservation });
+        let mut ledger = Self { accounts, balances };
         if !ledger.balances.is_empty() {
-            ledger.charge_existing(snapshot, offers, &shared);
+            let tariff = Tariff::new(snapshot);
+            for node in snapshot.nodes.iter().filter(|node| node.phase != NodePhase::Leaving) {
+                ledger.charge(&ledger.charges_of(node, &tariff));
+            }
         }
         ledger
     }
 
-    fn charge_existing(&mut self, snapshot: &Snapshot, offers: &Offers, shared: &[usize]) {
-        let (accounts, overlays) = (self.accounts.clone(), in_force(snapshot));
-        let by_name: FxHashMap<_, _> =
-            offers.pools.iter().map(|pool| pool.name.as_str()).zip(&accounts.of_pool).collect();
-        for node in snapshot.nodes.iter().filter(|node| node.phase != NodePhase::Leaving) {
-            let Some(pool) = node.pool() else { continue };
-            let own = by_name.get(pool).map_or(shared, |accounts| accounts.as_slice());
-            let reservation =
-                node.pending_reservation.as_deref().and_then(|id| accounts.of_reservation.get(id));
+    /// What a node that exists draws.
+    pub fn charges_of(&self, node: &Node, tariff: &Tariff) -> Charges {
+        let Some(pool) = node.pool().filter(|_| !self.balances.is_empty()) else { return Charges::default() };
+        let Accounts { ceilings, shared, of_pool, pools, of_reservation } = &*self.accounts;
+        let own = pools.get(pool).map_or(shared, |&pool| &of_pool[pool]);
+        let reservation = node.pending_reservation.as_deref().and_then(|id| of_reservation.get(id));
+        let (price, added) = tariff.appraise(node);
+        let capacity = |name: &str| node.capacity.get(name).max(added.get(name));
+        let accounts = own.iter().chain(reservation);
+        Charges(accounts.map(|&account| (account, draw(&ceilings[account], capacity, price))).collect())
+    }
 
-            let effect = effect_on(&overlays, |key| node.label(key));
-            let overlaid = effect.price.map_or(node.price, |change| change.apply(node.price));
-            // The price of a claim that was just planned has its overlay in it already.
-            let price = if node.phase == NodePhase::Launching { overlaid.max(node.price) } else { overlaid };
-            let capacity = |name: &str| node.capacity.get(name).max(effect.capacity.get(name));
-            for &account in own.iter().chain(reservation) {
-                let amount = draw(&accounts.ceilings[account], capacity, price + snapshot.policy.node_price);
-                self.balances[account] = self.balances[account].saturating_sub(amount);
-            }
+    /// The same accounts, as if every node had been refunded.
+    pub fn refunded(&self) -> Self {
+        Self {
+            accounts: self.accounts.clone(),
+            balances: self.accounts.ceilings.iter().map(opening_balance).collect(),
+        }
+    }
+
+    /// Gives up whatever is here beyond the balances of `other`.
+    pub fn lower_to(&mut self, other: &Self) {
+        for (own, &other) in self.balances.iter_mut().zip(&other.balances) {
+            *own = other.min(*own);
         }
     }
 
@@ -151,13 +164,13 @@ impl<'a> Ledger<'a> {
 
     pub fn charge(&mut self, charges: &Charges) {
         for &(account, amount) in &charges.0 {
-            self.balances[account] -= amount;
+            self.balances[account] = self.balances[account].saturating_sub(amount);
         }
     }
 
     pub fn refund(&mut self, charges: &Charges) {
         for &(account, amount) in &charges.0 {
-            self.balances[account] += amount;
+            self.balances[account] = self.balances[account].saturating_add(amount);
         }
     }
 }

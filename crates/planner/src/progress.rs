@@ -38,7 +38,18 @@ pub struct Progress<'a> {
     pub unserved: BTreeMap<usize, u32>,
 }
 
-impl Progress<'_> {
+impl<'a> Progress<'a> {
+    pub fn new(hosts: Hosts, domains: Domains<'a>, ledger: Ledger<'a>) -> Self {
+        Self {
+            hosts,
+            domains,
+            ledger,
+            drafts: Vec::new(),
+            placed: IndexMap::new(),
+            unserved: BTreeMap::new(),
+        }
+    }
+
     pub fn leave_out(&mut self, demand: usize, count: u32) {
         *self.unserved.entry(demand).or_default() += count;
     }

@@ -1,11 +1,8 @@
 //! The steps of a plan.
 
-use std::collections::BTreeMap;
+use tenon_model::{Shape, Snapshot, TaintEffect};
 
-use indexmap::IndexMap;
-use tenon_model::{Resources, Snapshot, TaintEffect};
-
-use crate::amounts::Axes;
+use crate::amounts::{Amounts, Axes};
 use crate::explain::explain;
 use crate::hosts::Hosts;
 use crate::launch::{Settled, settle};
@@ -24,25 +21,14 @@ pub fn plan(snapshot: &Snapshot) -> Plan {
     if snapshot.demands.is_empty() {
         return Plan::default();
     }
-    let shapes = || snapshot.demands.iter().map(|demand| &*demand.shape);
-    let requests: Vec<_> = shapes().map(|shape| planned_requests(&shape.requests, snapshot)).collect();
-    let pods = || requests.iter().zip(shapes().map(|shape| &shape.volumes));
-    let axes = Axes::of(pods());
-    let sizes: Vec<_> = pods().map(|(requests, volumes)| axes.size(requests, volumes)).collect();
+    let (axes, sizes) = measure(snapshot);
     let offers = Offers::new(snapshot, &axes);
     let rules = Rules::new(snapshot);
     let ledger = Ledger::new(snapshot, &offers);
     let problem = &mut Problem::new(snapshot, &axes, &offers, &rules, &sizes, &ledger);
 
-    let requests = initial_requests(problem);
-    let mut start = Progress {
-        hosts: Hosts::new(problem),
-        domains: Domains::new(snapshot, &rules),
-        ledger,
-        drafts: Vec::new(),
-        placed: IndexMap::new(),
-        unserved: BTreeMap::new(),
-    };
+    let requests = serving_order(problem, initial_requests(problem));
+    let mut start = Progress::new(Hosts::new(problem), Domains::new(snapshot, &rules), ledger);
     let spreads = introduce_domains(problem, &requests, &mut start.domains);
 
     loop {
@@ -81,12 +67,20 @@ fn refusals<'a>(
     refusals
 }
 
-fn planned_requests(requests: &Resources, snapshot: &Snapshot) -> Resources {
-    let defaults = snapshot.policy.default_requests.iter();
-    defaults.chain(requests.iter()).collect()
+/// The axes that the demands use, and the size of one pod of each demand.
+pub fn measure(snapshot: &Snapshot) -> (Axes<'_>, Vec<Amounts>) {
+    let shapes = || snapshot.demands.iter().map(|demand| &*demand.shape);
+    let axes = Axes::of(shapes().map(|shape| (&shape.requests, &shape.volumes)));
+    let size = |shape: &Shape| {
+        let defaults = snapshot.policy.default_requests.iter();
+        axes.size(&defaults.chain(shape.requests.iter()).collect(), &shape.volumes)
+    };
+    let sizes = shapes().map(size).collect();
+    (axes, sizes)
 }
 
-fn initial_requests<'a>(problem: &mut Problem<'a>) -> Vec<Request<'a>> {
+/// A request for each demand that has pods, in the order of the demands.
+pub fn initial_requests<'a>(problem: &Problem<'a>) -> Vec<Request<'a>> {
     let Problem { snapshot, rules, .. } = *problem;
     let mut taints = snapshot.pools.iter().flat_map(|pool| &pool.taints);
     let soft_taints = taints.any(|taint| taint.effect == TaintEffect::PreferNoSchedule);
@@ -101,13 +95,13 @@ fn initial_requests<'a>(problem: &mut Problem<'a>) -> Vec<Request<'a>> {
             );
             Request { demand: index, count: demand.count, stance }
         });
-    serving_order(problem, requests.collect())
+    requests.collect()
 }
 
 /// Tells each wide rule where its owners could get nodes, and returns the required spreads.
 ///
 /// A zone in which they cannot is no domain: kube-scheduler knows only the zones that have nodes.
-fn introduce_domains<'a>(
+pub fn introduce_domains<'a>(
     problem: &mut Problem<'a>,
     requests: &[Request<'a>],
     domains: &mut Domains<'a>,

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use itertools::Itertools;
-use tenon_model::{AffinityTerm, PreferencePolicy, Requirements, Shape, Taint, TaintEffect};
+use tenon_model::{AffinityTerm, Node, PreferencePolicy, Requirements, Shape, Taint, TaintEffect};
 
 use crate::rules::{Role, Roles, Rule, RuleId, Rules};
 
@@ -95,10 +95,13 @@ impl<'a> Stance<'a> {
         taints.iter().all(|taint| waived(taint) || self.shape.tolerates(taint))
     }
 
-    pub fn accepts_labels<'n>(&self, label: impl Fn(&str) -> Option<&'n str>) -> bool {
-        self.shape.selects_node(&label)
-            && self.shape.reaches_volumes(&label)
-            && self.node_preference().is_none_or(|term| term.matches_with(&label))
+    /// Whether the node's taints and labels suit the pod.
+    pub fn accepts_node(&self, node: &Node) -> bool {
+        let label = |key: &str| node.label(key);
+        self.accepts_taints(&node.taints)
+            && self.shape.selects_node(label)
+            && self.shape.reaches_volumes(label)
+            && self.node_preference().is_none_or(|term| term.matches_with(label))
     }
 
     /// The roles in rules whose domains are wider than a host.

@@ -15,7 +15,7 @@ use tenon_model::{
 };
 
 pub use self::classes::{ClassId, Classes};
-pub use self::overlays::{conflicting_overlays, effect_on, in_force};
+pub use self::overlays::{Tariff, conflicting_overlays};
 use crate::amounts::{Amounts, Axes};
 use crate::rules::{Domain, Scope};
 

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use tenon_model::{Overlay, PriceChange, Resources, Snapshot};
+use tenon_model::{Node, NodePhase, Overlay, PriceChange, Resources, Snapshot};
 
 use super::{NewNode, allowed_offerings, variants};
 
@@ -17,7 +17,7 @@ pub(super) fn effect(overlays: &[&Overlay], node: NewNode) -> Effect {
 }
 
 /// The first overlay to set the price, or a resource, has the last word on it.
-pub fn effect_on<'n>(overlays: &[&Overlay], label: impl Fn(&str) -> Option<&'n str>) -> Effect {
+fn effect_on<'n>(overlays: &[&Overlay], label: impl Fn(&str) -> Option<&'n str>) -> Effect {
     let mut effect = Effect::default();
     for overlay in overlays.iter().rev().filter(|overlay| overlay.requirements.matches_with(&label)) {
         effect.price = overlay.price.or(effect.price);
@@ -28,8 +28,29 @@ pub fn effect_on<'n>(overlays: &[&Overlay], label: impl Fn(&str) -> Option<&'n s
     effect
 }
 
+/// Prices nodes that exist as offers are priced.
+pub struct Tariff<'a> {
+    overlays: Vec<&'a Overlay>,
+    node_price: f64,
+}
+
+impl<'a> Tariff<'a> {
+    pub fn new(snapshot: &'a Snapshot) -> Self {
+        Self { overlays: in_force(snapshot), node_price: snapshot.policy.node_price }
+    }
+
+    /// The node's price per hour, and what overlays add to its capacity.
+    pub fn appraise(&self, node: &Node) -> (f64, Resources) {
+        let effect = effect_on(&self.overlays, |key| node.label(key));
+        let overlaid = effect.price.map_or(node.price, |change| change.apply(node.price));
+        // The price of a claim that was just planned has its overlay in it already.
+        let price = if node.phase == NodePhase::Launching { overlaid.max(node.price) } else { overlaid };
+        (price + self.node_price, effect.capacity)
+    }
+}
+
 /// The overlays that hold, strongest first.
-pub fn in_force(snapshot: &Snapshot) -> Vec<&Overlay> {
+pub(super) fn in_force(snapshot: &Snapshot) -> Vec<&Overlay> {
     let mut overlays: Vec<_> = snapshot.overlays.iter().collect();
     overlays.sort_by_key(|overlay| Reverse((overlay.weight, &overlay.name)));
     let mut accepted: Vec<&Overlay> = Vec::new();

@@ -12,6 +12,7 @@ mod gangs;
 mod improve;
 mod menus;
 mod stock;
+mod values;
 
 use std::collections::VecDeque;
 use std::rc::Rc;
@@ -22,6 +23,7 @@ use rustc_hash::FxBuildHasher;
 
 use self::menus::Menu;
 pub use self::menus::{Choice, Menus};
+pub use self::values::values;
 use crate::Pods;
 use crate::amounts::Amounts;
 use crate::offers::ClassId;

@@ -1,6 +1,7 @@
 //! The rules whose domains are wider than a host: zones, mostly.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
@@ -23,7 +24,8 @@ struct Occupancy {
 struct RuleState<'a> {
     /// For a spread, exactly the domains that kube-scheduler will weigh.
     domains: BTreeMap<&'a str, Occupancy>,
-    has_members: bool,
+    /// Only whether there are any matters, and a count lets them leave again.
+    members: u32,
     /// One of several affinity terms. A member in a domain of any of them lets no pod be the first.
     is_joint: bool,
 }
@@ -31,7 +33,8 @@ struct RuleState<'a> {
 /// Where each rule's owners and members are.
 #[derive(Debug, Clone)]
 pub struct Domains<'a> {
-    rules: Vec<RuleState<'a>>,
+    /// Shared until written, since a disruption pass copies them for every trial.
+    rules: Vec<Rc<RuleState<'a>>>,
     /// Pods sent to each domain by this plan, under any rule.
     assigned: FxHashMap<&'a str, u32>,
 }
@@ -39,7 +42,7 @@ pub struct Domains<'a> {
 impl<'a> Domains<'a> {
     /// Counts the pods that already have a place.
     pub fn new(snapshot: &'a Snapshot, rules: &Rules<'a>) -> Self {
-        let state = |rule| RuleState { is_joint: rules[rule].is_joint(), ..RuleState::default() };
+        let state = |rule| Rc::new(RuleState { is_joint: rules[rule].is_joint(), ..RuleState::default() });
         let mut domains =
             Self { rules: (0..rules.len()).map(state).collect(), assigned: FxHashMap::default() };
         let pending = || rules.pending.iter().flatten();
@@ -92,7 +95,7 @@ impl<'a> Domains<'a> {
     /// Counts a daemon in a domain of an anti-affinity, and tells whether it is the first there.
     pub fn expect_daemon(&mut self, role: &Role, domain: Domain<'a>) -> bool {
         let Some(domain) = domain else { return false };
-        let counts = &mut self.rules[role.rule].domains.entry(domain).or_default().counts;
+        let counts = &mut self.state(role.rule).domains.entry(domain).or_default().counts;
         let is_new = (role.member && counts.members == 0) || (role.owner && counts.owners == 0);
         counts.add(role, 1);
         is_new
@@ -100,19 +103,19 @@ impl<'a> Domains<'a> {
 
     /// Makes a domain known to the rule, and tells whether it was new.
     pub fn include(&mut self, rule: RuleId, domain: &'a str) -> bool {
-        let domains = &mut self.rules[rule].domains;
+        let domains = &mut self.state(rule).domains;
         let known = domains.len();
         domains.entry(domain).or_default();
         domains.len() > known
     }
 
     pub fn add_suitor(&mut self, rule: RuleId, domain: &'a str) {
-        self.rules[rule].domains.entry(domain).or_default().suitors += 1;
+        self.state(rule).domains.entry(domain).or_default().suitors += 1;
     }
 
     /// Whether the pod may be the first of its affinity, which it may if it is a member and there is none.
     pub fn may_seed(&self, role: &Role) -> bool {
-        role.member && !self.rules[role.rule].has_members
+        role.member && self.rules[role.rule].members == 0
     }
 
     pub fn admits(&self, role: &Role, domain: Domain) -> bool {
@@ -159,14 +162,31 @@ impl<'a> Domains<'a> {
 
     /// Records that pods with these roles have a host.
     pub fn note_hosted(&mut self, roles: &[Role]) {
-        for role in roles.iter().filter(|role| role.on_host) {
-            self.rules[role.rule].has_members |= role.member;
+        for role in roles.iter().filter(|role| role.on_host && role.member) {
+            self.state(role.rule).members += 1;
         }
     }
 
-    fn count(&mut self, role: &Role, domain: Domain<'a>, count: u32) {
-        let state = &mut self.rules[role.rule];
-        state.has_members |= role.member && (domain.is_some() || state.is_joint);
+    /// Takes back a [`Self::count`].
+    pub fn discount(&mut self, role: &Role, domain: Domain<'a>, count: u32) {
+        let state = self.state(role.rule);
+        if role.member && (domain.is_some() || state.is_joint) {
+            state.members = state.members.saturating_sub(count);
+        }
+        if let Some(occupancy) = domain.and_then(|domain| state.domains.get_mut(domain)) {
+            occupancy.counts.remove(role, count);
+        }
+    }
+
+    fn state(&mut self, rule: RuleId) -> &mut RuleState<'a> {
+        Rc::make_mut(&mut self.rules[rule])
+    }
+
+    pub fn count(&mut self, role: &Role, domain: Domain<'a>, count: u32) {
+        let state = self.state(role.rule);
+        if role.member && (domain.is_some() || state.is_joint) {
+            state.members += count;
+        }
         if let Some(domain) = domain.filter(|_| !role.on_host) {
             state.domains.entry(domain).or_default().counts.add(role, count);
         }

@@ -14,6 +14,11 @@ impl Counts {
         self.members += u32::from(role.member) * count;
     }
 
+    pub fn remove(&mut self, role: &Role, count: u32) {
+        self.owners = self.owners.saturating_sub(u32::from(role.owner) * count);
+        self.members = self.members.saturating_sub(u32::from(role.member) * count);
+    }
+
     /// Anti-affinity holds in both directions, but another pod's preference binds nobody.
     pub fn repels(self, role: &Role) -> bool {
         (role.owner && self.members > 0) || (role.member && role.required && self.owners > 0)
@@ -55,9 +60,7 @@ impl Tally {
 
     pub fn remove(&mut self, roles: &[Role], count: u32) {
         for role in roles.iter().filter(|role| role.on_host) {
-            let counts = self.entry(role.rule);
-            counts.owners -= u32::from(role.owner) * count;
-            counts.members -= u32::from(role.member) * count;
+            self.entry(role.rule).remove(role, count);
         }
     }
 

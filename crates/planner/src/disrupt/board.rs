@@ -1,0 +1,296 @@
+//! The cluster as the moves so far would leave it, and trials of further moves.
+
+use std::cmp::Reverse;
+
+use fixedbitset::FixedBitSet;
+use itertools::Itertools;
+use rustc_hash::FxHashMap;
+use tenon_model::{Node, NodePhase};
+
+use super::prospect::Prospect;
+use super::{MovedPods, Replacement, Why};
+use crate::assign::assign;
+use crate::explain::explain;
+use crate::hosts::{Fit, Host, Hosts};
+use crate::launch::{NodesByZone, Settler, nodes_by_zone};
+use crate::ledger::Ledger;
+use crate::offers::Tariff;
+use crate::order::serving_order;
+use crate::problem::Problem;
+use crate::progress::{Progress, Request};
+use crate::provision::{initial_requests, introduce_domains};
+use crate::rules::{Domains, Role, Roles, RuleKind};
+use crate::serve::serve;
+use crate::stance::Stance;
+use crate::{Pods, pack};
+
+pub struct Board<'a, 'p> {
+    problem: &'p mut Problem<'a>,
+    tariff: Tariff<'a>,
+    /// By demand, for the candidates' pods.
+    tenants: FxHashMap<usize, Tenant<'a>>,
+    /// By node, for those that have room.
+    hosts: Vec<Option<Host>>,
+    /// The nodes that are expected to go, and so take no pods.
+    closed: FixedBitSet,
+    /// The nodes on which pods are expected.
+    needed: FixedBitSet,
+    domains: Domains<'a>,
+    ledger: Ledger<'a>,
+    nodes_by_zone: NodesByZone<'a>,
+    /// By demand. Finding a reason is slow, and it seldom differs between pods of one shape.
+    reasons: FxHashMap<usize, String>,
+}
+
+struct Tenant<'a> {
+    stance: Stance<'a>,
+    /// Where it runs now.
+    bound_roles: Roles,
+    value: f64,
+}
+
+/// Where the pods of some nodes would go.
+pub struct Trial<'a> {
+    progress: Progress<'a>,
+    nodes_by_zone: NodesByZone<'a>,
+    pub replacements: Vec<Replacement>,
+    pub saving: f64,
+}
+
+impl<'a, 'p> Board<'a, 'p> {
+    /// The first `waiting` demands of the problem are pods without a place. They get theirs here, before any
+    /// move is tried, and on the nodes that are `next` to go only if nothing else takes them.
+    pub fn new(problem: &'p mut Problem<'a>, ledger: Ledger<'a>, waiting: usize, next: &[bool]) -> Self {
+        let Problem { snapshot, rules, .. } = *problem;
+        let mut requests = initial_requests(problem);
+        let mut domains = Domains::new(snapshot, rules);
+        introduce_domains(problem, &requests, &mut domains);
+        let bound = requests.split_off(requests.partition_point(|request| request.demand < waiting));
+
+        let mut hosts = Hosts::new(problem);
+        // What was launched for waiting pods is still starting, or else emptier than the rest.
+        hosts.all.sort_by_cached_key(|host| {
+            let is_running = snapshot.nodes[host.node].phase == NodePhase::Running;
+            (next[host.node], is_running, Reverse(host.emptiness().to_bits()))
+        });
+        let requests = serving_order(problem, requests);
+        let served = serve(problem, &Progress::new(hosts, domains, ledger), &requests);
+
+        let values = pack::values(problem, &served.ledger.refunded(), &bound);
+        let tenant = |Request { demand, stance, .. }: Request<'a>| {
+            let bound_roles = rules.bound_roles(stance.shape, false);
+            (demand, Tenant { stance, bound_roles, value: values[demand] })
+        };
+        let mut board = Self {
+            problem,
+            tariff: Tariff::new(snapshot),
+            tenants: bound.into_iter().map(tenant).collect(),
+            hosts: vec![None; snapshot.nodes.len()],
+            closed: FixedBitSet::with_capacity(snapshot.nodes.len()),
+            needed: FixedBitSet::with_capacity(snapshot.nodes.len()),
+            domains: served.domains.clone(),
+            ledger: served.ledger.clone(),
+            nodes_by_zone: nodes_by_zone(snapshot),
+            reasons: FxHashMap::default(),
+        };
+        board.keep_placements(served);
+        board
+    }
+
+    pub fn problem(&self) -> &Problem<'a> {
+        self.problem
+    }
+
+    /// What these pods would cost on nodes that were bought for them.
+    pub fn value(&self, pods: Pods) -> f64 {
+        self.tenants[&pods.demand].value * f64::from(pods.count)
+    }
+
+    pub fn accepts(&self, demand: usize, node: &Node) -> bool {
+        self.tenants[&demand].stance.accepts_node(node)
+    }
+
+    /// The node's room, if evicted pods may count on it.
+    pub fn host(&self, node: usize) -> Option<&Host> {
+        self.hosts[node].as_ref().filter(|_| !self.closed[node])
+    }
+
+    pub fn is_needed(&self, node: usize) -> bool {
+        self.needed[node]
+    }
+
+    pub fn is_closed(&self, node: usize) -> bool {
+        self.closed[node]
+    }
+
+    pub fn close(&mut self, node: usize) {
+        self.closed.insert(node);
+    }
+
+    pub fn reopen(&mut self, node: usize) {
+        self.closed.remove(node);
+    }
+
+    /// Succeeds if every pod of the group finds room on the receivers.
+    pub fn try_deleting(&mut self, group: &[&Prospect<'a>], receivers: &[usize]) -> Option<Trial<'a>> {
+        let (mut progress, requests) = self.vacate(group, receivers);
+        let homeless = assign(self.problem, &mut progress, requests);
+        (homeless.is_empty() && progress.unserved.is_empty()).then(|| Trial {
+            progress,
+            nodes_by_zone: self.nodes_by_zone.clone(),
+            replacements: Vec::new(),
+            saving: group.iter().map(|prospect| prospect.price).sum(),
+        })
+    }
+
+    /// Launches nodes for the pods that find no room on the receivers. With a `hurdle`, the move has to save that
+    /// much, also if the cloud takes its dearest fallbacks.
+    pub fn try_replacing(
+        &mut self,
+        group: &[&Prospect<'a>],
+        receivers: &[usize],
+        hurdle: Option<f64>,
+    ) -> Result<Trial<'a>, Why> {
+        let (start, requests) = self.vacate(group, receivers);
+        let mut progress = serve(self.problem, &start, &requests);
+        if let Some(request) = requests.iter().find(|request| progress.unserved.contains_key(&request.demand))
+        {
+            return Err(Why::NoPlace { reason: self.reason(&progress, request) });
+        }
+
+        let drafts = std::mem::take(&mut progress.drafts);
+        let price: f64 = group.iter().map(|prospect| prospect.price).sum();
+        let drafted: f64 = drafts.iter().map(|draft| self.problem.offers.all[draft.choice.offer].price).sum();
+        let mut settler = Settler::new(self.problem, progress.ledger.clone(), self.nodes_by_zone.clone());
+        if let Some(hurdle) = hurdle {
+            if price - drafted < hurdle {
+                return Err(too_little(price - drafted, group));
+            }
+            settler.markup = Some((price - hurdle) / drafted).filter(|markup| markup.is_finite());
+        }
+
+        let replacement = |draft| {
+            let node = settler.settle(draft).node;
+            let pods = node.pods.iter().map(|&pods| self.moved(pods)).collect();
+            Replacement { launch: node.launch, pods, requests: node.requests }
+        };
+        let replacements = drafts.into_iter().map(replacement).collect_vec();
+        // `minValues` can force fallbacks that are dearer than the markup allows.
+        let dearest: f64 = replacements.iter().map(|replacement| replacement.launch.highest_price).sum();
+        if hurdle.is_some() && dearest >= price {
+            return Err(Why::NoSaving);
+        }
+        let saving = replacements.iter().fold(price, |left, replacement| left - replacement.launch.price);
+        progress.ledger = settler.ledger;
+        Ok(Trial { progress, nodes_by_zone: settler.nodes_by_zone, replacements, saving })
+    }
+
+    /// Lets later trials reckon with this one, and returns the pods that it puts on nodes which stay.
+    ///
+    /// Any move may be put off or undone, so later ones get nothing of what this one frees.
+    pub fn commit(&mut self, group: &[&Prospect<'a>], trial: Trial<'a>) -> Vec<(usize, MovedPods)> {
+        let Trial { progress, nodes_by_zone, .. } = trial;
+        let mut domains = progress.domains.clone();
+        self.for_each_role(group, |role, domain, count| {
+            if role.kind == RuleKind::Apart {
+                domains.count(role, domain, count);
+            }
+        });
+        self.domains = domains;
+        self.ledger.lower_to(&progress.ledger);
+        self.nodes_by_zone = nodes_by_zone;
+        group.iter().for_each(|prospect| self.close(prospect.id()));
+
+        let placed = progress.placed.iter();
+        let placed =
+            placed.map(|(&(node, demand), &count)| (node, self.moved(Pods { demand, count }))).collect();
+        self.keep_placements(progress);
+        placed
+    }
+
+    fn keep_placements(&mut self, progress: Progress) {
+        for &(node, _) in progress.placed.keys() {
+            self.needed.insert(node);
+        }
+        let nodes = &self.problem.snapshot.nodes;
+        // A node that is not initialised may never be.
+        for host in progress.hosts.all.into_iter().filter(|host| nodes[host.node].phase == NodePhase::Running)
+        {
+            let node = host.node;
+            self.hosts[node] = Some(host);
+        }
+    }
+
+    /// The cluster without the group, and the group's pods in the order that makes a fit least likely.
+    ///
+    /// kube-scheduler takes the successors as they come. If the large ones still fit after the small ones have
+    /// been spread over the emptiest nodes, then they fit in nearly any order.
+    fn vacate(&mut self, group: &[&Prospect<'a>], receivers: &[usize]) -> (Progress<'a>, Vec<Request<'a>>) {
+        let Problem { snapshot, sizes, .. } = *self.problem;
+        let pods = group.iter().flat_map(|prospect| &prospect.pods);
+        let requests = pods
+            .sorted_by_key(|pods| (&sizes[pods.demand], pods.demand))
+            .copied()
+            .coalesce(|a, b| {
+                if a.demand == b.demand { Ok(Pods { count: a.count + b.count, ..a }) } else { Err((a, b)) }
+            })
+            .map(|Pods { demand, count }| Request {
+                demand,
+                count,
+                stance: self.tenants[&demand].stance.clone(),
+            })
+            .collect_vec();
+
+        let mut hosts = Hosts { all: Vec::new(), fit: Fit::Emptiest };
+        let stays = |node: usize| group.iter().all(|prospect| prospect.id() != node);
+        for &node in receivers.iter().filter(|&&node| !self.closed[node] && stays(node)) {
+            let is_of_use =
+                |host: &&mut Host| requests.iter().any(|request| sizes[request.demand].fits_in(&host.room));
+            if let Some(host) = self.hosts[node].as_mut().filter(is_of_use) {
+                host.inspect(self.problem, &snapshot.nodes[node]);
+                hosts.all.push(host.clone());
+            }
+        }
+
+        let mut progress = Progress::new(hosts, self.domains.clone(), self.ledger.clone());
+        self.for_each_role(group, |role, domain, count| progress.domains.discount(role, domain, count));
+        for prospect in group {
+            progress.ledger.refund(&self.ledger.charges_of(prospect.node, &self.tariff));
+        }
+        (progress, requests)
+    }
+
+    /// Visits what the group's pods add to the counts of the rules where they run now.
+    fn for_each_role(&self, group: &[&Prospect<'a>], mut visit: impl FnMut(&Role, Option<&'a str>, u32)) {
+        for &&Prospect { node, ref pods, .. } in group {
+            for pods in pods {
+                let roles = self.tenants[&pods.demand].bound_roles.iter();
+                for role in roles.filter(|role| !role.on_host || role.kind == RuleKind::Together) {
+                    let scope = &self.problem.rules[role.rule].scope;
+                    visit(role, scope.domain_of(|key| node.label(key), &node.taints), pods.count);
+                }
+            }
+        }
+    }
+
+    fn reason(&mut self, progress: &Progress<'a>, request: &Request<'a>) -> String {
+        let reason = self.reasons.entry(request.demand).or_insert_with(|| {
+            let affordable = self.problem.affordable(&progress.ledger);
+            explain(self.problem, progress, &request.resigned(1), affordable).to_string()
+        });
+        reason.clone()
+    }
+
+    fn moved(&self, pods: Pods) -> MovedPods {
+        MovedPods { shape: self.problem.snapshot.demands[pods.demand].shape.clone(), count: pods.count }
+    }
+}
+
+/// Why a saving below the hurdle keeps the group.
+pub fn too_little(saving: f64, group: &[&Prospect]) -> Why {
+    // Prices that are equal on paper may differ in their last bits.
+    if saving < 1e-9 {
+        return Why::NoSaving;
+    }
+    Why::SmallSaving { saving, evictions: group.iter().map(|prospect| prospect.evictions()).sum() }
+}

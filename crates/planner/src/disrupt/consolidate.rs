@@ -1,0 +1,169 @@
+//! Deletes, merges, splits and repacks the nodes of one pool, where that repays the evictions.
+
+use itertools::Itertools;
+use tenon_model::{CapacityType, Fleet, Motive, NodePhase, labels};
+
+use super::Why;
+use super::board::{Board, Trial, too_little};
+use super::docket::Docket;
+use super::estimate::{least_replacement_price, rank, value};
+use super::hurdle::Hurdle;
+use super::neighbourhood::Neighbourhood;
+use super::prospect::Prospect;
+
+/// Larger groups pack a little better, but one replacement that fails undoes its whole move.
+const GROUP: usize = 8;
+
+/// With fewer types to choose from, each spot node would be replaced by the next cheaper and scarcer one.
+const SPOT_CHOICES: usize = 15;
+
+const MOTIVE: Motive = Motive::Underutilized;
+
+pub struct Round<'s, 'a> {
+    hurdle: Hurdle,
+    spot_to_spot: bool,
+    /// How many of the pool's nodes are on their way out, and will hand their part of the budget back.
+    leaving: usize,
+    /// By neighbourhood: the nodes that may go, the most rewarding first, and how many of them are expected to.
+    rankings: Vec<(Vec<&'s Prospect<'a>>, usize)>,
+}
+
+impl<'s, 'a> Round<'s, 'a> {
+    pub fn prepare(
+        board: &mut Board<'a, '_>,
+        fleet: &Fleet,
+        pool: &str,
+        hurdle: Hurdle,
+        neighbourhoods: &[Neighbourhood<'s, 'a>],
+    ) -> Self {
+        let rankings = neighbourhoods.iter().map(|each| rank(board, each, hurdle)).collect_vec();
+        for (ranked, expected) in &rankings {
+            ranked[..*expected].iter().for_each(|prospect| board.close(prospect.id()));
+        }
+        let nodes = fleet.snapshot.nodes.iter();
+        let leaving =
+            nodes.filter(|node| node.phase == NodePhase::Leaving && node.pool() == Some(pool)).count();
+        Self { hurdle, spot_to_spot: fleet.spot_to_spot, leaving, rankings }
+    }
+
+    /// Tries the nodes that are expected to go, and then all the others that have not been given pods by then.
+    pub fn run(
+        &self,
+        board: &mut Board<'a, '_>,
+        docket: &mut Docket,
+        neighbourhoods: &[Neighbourhood<'s, 'a>],
+    ) {
+        for (neighbourhood, (ranked, expected)) in neighbourhoods.iter().zip(&self.rankings) {
+            let receivers = &neighbourhood.receivers;
+            let mut turn = Turn { round: self, board, docket, receivers, has_backlog: false };
+            turn.attempt(&ranked[..*expected]);
+            for prospect in ranked[..*expected].iter().filter(|prospect| !turn.docket.has_taken(prospect)) {
+                if prospect.candidate.outdated.is_none() && !prospect.is_empty() {
+                    turn.board.reopen(prospect.id());
+                }
+            }
+            turn.attempt(ranked);
+        }
+    }
+}
+
+/// One neighbourhood's part of a round.
+struct Turn<'t, 's, 'a, 'p, 'd> {
+    round: &'t Round<'s, 'a>,
+    board: &'t mut Board<'a, 'p>,
+    docket: &'t mut Docket<'d>,
+    receivers: &'t [usize],
+    /// Whether deletions are waiting. Until they are done, the room that is left for other moves is a guess.
+    has_backlog: bool,
+}
+
+impl<'s, 'a> Turn<'_, 's, 'a, '_, '_> {
+    fn attempt(&mut self, ranked: &[&'s Prospect<'a>]) {
+        let undeletable =
+            ranked.iter().copied().filter(|prospect| self.is_worth_replacing(prospect)).collect_vec();
+        let (free, blocked): (Vec<_>, Vec<_>) =
+            undeletable.into_iter().partition(|prospect| prospect.block(MOTIVE).is_none());
+
+        // A node that is priced fairly gains only from room elsewhere, and would be a passenger in a group.
+        let is_wasteful = |prospect: &&Prospect| {
+            prospect.price - value(self.board, prospect) >= self.round.hurdle.of(&[prospect])
+        };
+        let wasteful = free.iter().copied().filter(is_wasteful).collect_vec();
+        let size = self.docket.allowance(MOTIVE).saturating_add(self.round.leaving).clamp(1, GROUP);
+        for group in wasteful.chunks(size) {
+            let group = group.iter().copied().filter(|prospect| self.is_undecided(prospect)).collect_vec();
+            if group.len() > 1 {
+                self.replace(&group);
+            }
+        }
+        for prospect in free.into_iter().chain(blocked) {
+            if self.is_undecided(prospect) {
+                self.replace(&[prospect]);
+            }
+        }
+    }
+
+    fn is_undecided(&self, prospect: &Prospect) -> bool {
+        !self.docket.has_taken(prospect) && !self.board.is_needed(prospect.id())
+    }
+
+    /// Deletes the node if its pods fit elsewhere. Otherwise tells whether new nodes might make a move of it.
+    fn is_worth_replacing(&mut self, prospect: &Prospect<'a>) -> bool {
+        if !self.is_undecided(prospect) {
+            return false;
+        }
+        let least_price = least_replacement_price(self.board, prospect, self.receivers);
+        if prospect.price - least_price < self.round.hurdle.of(&[prospect]) {
+            if least_price == 0.0 && prospect.block(MOTIVE).is_none() {
+                self.docket.keep(prospect, too_little(prospect.price, &[prospect]));
+            }
+            return false;
+        }
+        let deletion = (least_price == 0.0).then(|| self.board.try_deleting(&[prospect], self.receivers));
+        let Some(trial) = deletion.flatten() else { return true };
+        let has_started = self.docket.adopt(self.board, (MOTIVE, &[prospect]), trial);
+        self.has_backlog |= !has_started && self.docket.is_moving();
+        false
+    }
+
+    fn replace(&mut self, group: &[&Prospect<'a>]) {
+        let hurdle = self.round.hurdle.of(group);
+        // Packing is the slow part of a pass, so a busy pool only guesses at the moves that cannot start yet.
+        let obstacle = self.docket.obstacle(MOTIVE, group).or(self.has_backlog.then_some(Why::Queued));
+        if let Some(why) = obstacle.filter(|_| self.docket.is_moving()) {
+            let waste: f64 = group.iter().map(|prospect| prospect.price - value(self.board, prospect)).sum();
+            let is_closed = |prospect: &&Prospect| self.board.is_closed(prospect.id());
+            if waste >= hurdle && group.iter().all(is_closed) {
+                group.iter().for_each(|prospect| self.docket.put_off(prospect, why.clone()));
+            } else if let [prospect] = group {
+                self.docket.keep(prospect, why);
+            }
+            return;
+        }
+
+        let trial = self.board.try_replacing(group, self.receivers, Some(hurdle));
+        match trial.and_then(|trial| self.check_spot(group, trial)) {
+            Ok(trial) => {
+                self.docket.adopt(self.board, (MOTIVE, group), trial);
+            }
+            Err(why) => {
+                if let [prospect] = group {
+                    self.docket.keep(prospect, prospect.block(MOTIVE).cloned().map_or(why, Why::Blocked));
+                }
+            }
+        }
+    }
+
+    fn check_spot(&self, group: &[&Prospect], trial: Trial<'a>) -> Result<Trial<'a>, Why> {
+        let is_spot = |prospect: &&Prospect| {
+            prospect.node.label(labels::CAPACITY_TYPE) == Some(CapacityType::Spot.as_str())
+        };
+        let launches = trial.replacements.iter().map(|replacement| &replacement.launch);
+        let mut spot = launches.filter(|launch| launch.capacity_type == CapacityType::Spot);
+        let is_allowed = !group.iter().all(is_spot)
+            || spot.all(|launch| {
+                self.round.spot_to_spot && (group.len() > 1 || launch.alternatives.len() + 1 >= SPOT_CHOICES)
+            });
+        if is_allowed { Ok(trial) } else { Err(Why::SpotToSpot) }
+    }
+}

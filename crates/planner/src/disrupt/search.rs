@@ -1,0 +1,131 @@
+//! The search of one pool, and its two simple motives: emptiness and drift.
+
+use itertools::Itertools;
+use tenon_model::{Consolidation, Fleet, Motive, PoolTerms};
+
+use super::board::Board;
+use super::consolidate::Round;
+use super::docket::Docket;
+use super::hurdle::Hurdle;
+use super::neighbourhood::{Neighbourhood, deal};
+use super::prospect::Prospect;
+use super::{Proposal, Why};
+
+pub struct Search<'s, 'a> {
+    docket: Docket<'a>,
+    neighbourhoods: Vec<Neighbourhood<'s, 'a>>,
+    /// `None` if the pool consolidates no node that has pods.
+    round: Option<Round<'s, 'a>>,
+}
+
+impl<'s, 'a> Search<'s, 'a> {
+    /// Closes the nodes that are expected to go, so that no pool sends its pods there.
+    pub fn prepare(
+        board: &mut Board<'a, '_>,
+        fleet: &Fleet,
+        (name, terms): (&'a str, &'a PoolTerms),
+        (pool, roomiest): (&[&'s Prospect<'a>], &[usize]),
+    ) -> Self {
+        let neighbourhoods = deal(board, pool, roomiest);
+        let mut search = Self { docket: Docket::new(name, terms), neighbourhoods, round: None };
+        for motive in [Motive::Empty, Motive::Drifted] {
+            for (prospect, _) in search.due(motive) {
+                board.close(prospect.id());
+            }
+        }
+        if matches!(terms.consolidation, Consolidation::Balanced | Consolidation::WhenEmptyOrUnderutilized) {
+            let hurdle = Hurdle::new(terms.consolidation, pool);
+            search.round = Some(Round::prepare(board, fleet, name, hurdle, &search.neighbourhoods));
+        }
+        search
+    }
+
+    pub fn run(&mut self, board: &mut Board<'a, '_>, motive: Motive) {
+        match (motive, &self.round) {
+            (Motive::Underutilized, Some(round)) => round.run(board, &mut self.docket, &self.neighbourhoods),
+            (Motive::Underutilized, None) => {}
+            (Motive::Empty, _) => self.delete_empty_nodes(board),
+            (Motive::Drifted, _) => self.replace_outdated_nodes(board),
+        }
+    }
+
+    /// Gives a reason for each node that has none yet.
+    pub fn finish(mut self, board: &Board, proposal: &mut Proposal) {
+        for prospect in self.neighbourhoods.iter().flat_map(|neighbourhood| &neighbourhood.members) {
+            let (motive, is_allowed) = match prospect.candidate.outdated {
+                Some(_) => (Motive::Drifted, true),
+                None if prospect.is_empty() => {
+                    (Motive::Empty, self.docket.terms.consolidation != Consolidation::Never)
+                }
+                None => (Motive::Underutilized, self.round.is_some()),
+            };
+            let why = match self.docket.obstacle(motive, &[prospect]) {
+                _ if !is_allowed => Why::Policy,
+                Some(why @ Why::Blocked(_)) => why,
+                Some(why) if motive == Motive::Drifted => why,
+                _ if board.is_needed(prospect.id()) => Why::Needed,
+                _ => Why::NoSaving,
+            };
+            self.docket.keep(prospect, why);
+        }
+        self.docket.close(proposal);
+    }
+
+    /// The nodes that should go for this motive, in their order, each with the index of its neighbourhood.
+    fn due(&self, motive: Motive) -> Vec<(&'s Prospect<'a>, usize)> {
+        let terms = self.docket.terms;
+        let has_allowance = terms.allowances.get(&motive).is_none_or(|allowance| allowance.nodes > 0);
+        let is_due = |prospect: &Prospect| match motive {
+            // While no roll-out is allowed, outdated nodes are as good as any.
+            Motive::Drifted => {
+                let is_rolling = has_allowance || (terms.is_moving && prospect.candidate.is_next);
+                prospect.candidate.outdated.is_some() && is_rolling
+            }
+            _ => prospect.is_empty() && terms.consolidation != Consolidation::Never,
+        };
+        let all = self.neighbourhoods.iter().enumerate();
+        let all = all.flat_map(|(index, each)| each.members.iter().map(move |&member| (member, index)));
+        all.filter(|(prospect, _)| {
+            is_due(prospect) && prospect.may_go(motive) && !self.docket.has_taken(prospect)
+        })
+        .sorted_by_key(|(prospect, _)| {
+            let since = prospect.candidate.outdated.as_ref().map_or(i64::MAX, |outdated| outdated.since);
+            (!prospect.pods.is_empty(), since, prospect.id())
+        })
+        .collect()
+    }
+
+    /// Pods that cost nothing to evict leave a node empty. They still have to fit elsewhere, or their node
+    /// would be launched again at once.
+    fn delete_empty_nodes(&mut self, board: &mut Board<'a, '_>) {
+        for (prospect, neighbourhood) in self.due(Motive::Empty) {
+            let receivers = &self.neighbourhoods[neighbourhood].receivers;
+            let is_spare = !board.is_needed(prospect.id());
+            match is_spare.then(|| board.try_deleting(&[prospect], receivers)).flatten() {
+                Some(trial) => {
+                    self.docket.adopt(board, (Motive::Empty, &[prospect]), trial);
+                }
+                None => board.reopen(prospect.id()),
+            }
+        }
+    }
+
+    /// One node to a move, so that a replacement that fails holds back no other.
+    fn replace_outdated_nodes(&mut self, board: &mut Board<'a, '_>) {
+        for (prospect, neighbourhood) in self.due(Motive::Drifted) {
+            if let Some(why) = self.docket.obstacle(Motive::Drifted, &[prospect]) {
+                self.docket.put_off(prospect, why);
+                continue;
+            }
+            match board.try_replacing(&[prospect], &self.neighbourhoods[neighbourhood].receivers, None) {
+                Ok(trial) => {
+                    self.docket.adopt(board, (Motive::Drifted, &[prospect]), trial);
+                }
+                Err(why) => {
+                    self.docket.keep(prospect, why);
+                    board.reopen(prospect.id());
+                }
+            }
+        }
+    }
+}
