@@ -1,5 +1,7 @@
 //! Takes nodes away: emptiness, consolidation, drift, expiry and repair.
 
+mod forceful;
+
 use tenon_model::Policy;
 use tenon_runtime::Runtime;
 
@@ -20,5 +22,12 @@ pub struct Settings {
 
 /// Starts the service, which runs until its replica stops. `policy` has to be the scheduler's.
 pub fn start(runtime: &Runtime, _settings: &Settings, _policy: Policy) {
-    let _leadership = runtime.elect_on(LEASE);
+    let leadership = runtime.elect_on(LEASE);
+    let disrupted = forceful::DisruptedClaims::default();
+    runtime.register_metric(
+        "karpenter_nodeclaims_disrupted",
+        "NodeClaims that were taken away",
+        disrupted.clone(),
+    );
+    forceful::start(runtime, leadership, disrupted);
 }

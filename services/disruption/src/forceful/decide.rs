@@ -1,0 +1,152 @@
+//! Which claims have to go, whatever the budgets say.
+
+use std::collections::{BTreeSet, HashMap};
+use std::fmt;
+
+use jiff::{SignedDuration, Timestamp};
+use k8s_openapi::api::core::v1::Node;
+use kube::ResourceExt;
+use tenon_crds::{NodeClaim, PeriodOrNever, annotations, labels};
+
+/// A condition, the status at which it is a symptom, and for how many minutes that is tolerated.
+const SYMPTOMS: [(&str, &str, i64); 7] = [
+    ("Ready", "False", 30),
+    ("Ready", "Unknown", 30),
+    ("StorageReady", "False", 30),
+    ("NetworkingReady", "False", 30),
+    ("KernelReady", "False", 30),
+    ("ContainerRuntimeReady", "False", 30),
+    ("AcceleratedHardwareReady", "False", 10),
+];
+/// When more nodes than this are unhealthy, the cause is likely one that new nodes would share.
+const MAX_UNHEALTHY_PERCENT: usize = 20;
+
+/// The cluster, as the watches show it.
+#[derive(Default)]
+pub struct Scene<'a> {
+    pub claims: Vec<&'a NodeClaim>,
+    pub nodes: Vec<&'a Node>,
+    /// The pools that leave expiry to voluntary disruption.
+    pub expiring_within_budgets: BTreeSet<String>,
+    /// The feature gate NodeRepair.
+    pub repairs: bool,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Decision<'a> {
+    pub claim: &'a NodeClaim,
+    pub node: Option<&'a Node>,
+    pub verdict: Verdict,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Verdict {
+    /// Delete the claim, for an ordinary drain.
+    Expire(PeriodOrNever),
+    /// Delete the claim, and let no pod hold up its drain.
+    Repair(Symptom),
+    HoldRepair(Symptom, Health),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Symptom {
+    condition: &'static str,
+    status: &'static str,
+    tolerated_minutes: i64,
+    /// `None` if the condition does not say.
+    since: Option<Timestamp>,
+}
+
+impl fmt::Display for Symptom {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} has been {} for over {} minutes", self.condition, self.status, self.tolerated_minutes)
+    }
+}
+
+/// Of a pool's nodes, or the cluster's.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Health {
+    pub nodes: usize,
+    pub unhealthy: usize,
+}
+
+impl Health {
+    fn allows_repair(self) -> bool {
+        self.unhealthy <= (self.nodes * MAX_UNHEALTHY_PERCENT).div_ceil(100)
+    }
+}
+
+pub fn decide<'a>(scene: &Scene<'a>, now: Timestamp) -> Vec<Decision<'a>> {
+    let provider_id = |node: &'a Node| node.spec.as_ref()?.provider_id.as_ref();
+    let nodes: HashMap<_, _> =
+        scene.nodes.iter().filter_map(|&node| Some((provider_id(node)?, node))).collect();
+    let health = health_by_pool(&scene.nodes);
+    let mut decisions = Vec::new();
+    for &claim in &scene.claims {
+        let node = claim.status.as_ref().and_then(|status| nodes.get(status.provider_id.as_ref()?)).copied();
+        let pool = claim.labels().get(labels::NODE_POOL);
+        let symptom = node.filter(|_| scene.repairs).and_then(|node| overdue_symptom(node, now));
+        let repair = symptom.filter(|_| !is_past_its_deadline(claim, now)).map(|symptom| {
+            let health = health.get(&pool).copied().unwrap_or_default();
+            if health.allows_repair() {
+                Verdict::Repair(symptom)
+            } else {
+                Verdict::HoldRepair(symptom, health)
+            }
+        });
+        let expires =
+            has_expired(claim, now) && pool.is_none_or(|pool| !scene.expiring_within_budgets.contains(pool));
+        let verdict = match repair {
+            Some(Verdict::HoldRepair(..)) | None if expires => Some(Verdict::Expire(claim.spec.expire_after)),
+            repair => repair,
+        };
+        decisions.extend(verdict.map(|verdict| Decision { claim, node, verdict }));
+    }
+    decisions
+}
+
+/// A symptom that has lasted longer than is tolerated.
+pub fn overdue_symptom(node: &Node, now: Timestamp) -> Option<Symptom> {
+    symptoms(node).find(|symptom| {
+        let tolerated = SignedDuration::from_mins(symptom.tolerated_minutes);
+        symptom.since.is_some_and(|since| now.duration_since(since) >= tolerated)
+    })
+}
+
+fn symptoms(node: &Node) -> impl Iterator<Item = Symptom> {
+    let conditions = node.status.iter().flat_map(|status| status.conditions.iter().flatten());
+    conditions.filter_map(|shown| {
+        let (condition, status, tolerated_minutes) = SYMPTOMS
+            .into_iter()
+            .find(|(condition, status, _)| shown.type_ == *condition && shown.status == *status)?;
+        let since = shown.last_transition_time.as_ref().map(|time| time.0);
+        Some(Symptom { condition, status, tolerated_minutes, since })
+    })
+}
+
+/// The whole cluster is under `None`. A symptom counts however young it is, since outages spread.
+fn health_by_pool<'a>(nodes: &[&'a Node]) -> HashMap<Option<&'a String>, Health> {
+    let mut by_pool = HashMap::<_, Health>::new();
+    for &node in nodes {
+        let is_unhealthy = symptoms(node).next().is_some();
+        for group in node.labels().get(labels::NODE_POOL).map(Some).into_iter().chain([None]) {
+            let health = by_pool.entry(group).or_default();
+            health.nodes += 1;
+            health.unhealthy += usize::from(is_unhealthy);
+        }
+    }
+    by_pool
+}
+
+fn has_expired(claim: &NodeClaim, now: Timestamp) -> bool {
+    let life = claim.creation_timestamp().zip(claim.spec.expire_after.duration());
+    let end = life.and_then(|(created, span)| created.0.checked_add(span).ok());
+    claim.metadata.deletion_timestamp.is_none() && end.is_some_and(|end| end <= now)
+}
+
+/// A claim that is draining already still needs a repair, as its pods may never end on a broken node.
+fn is_past_its_deadline(claim: &NodeClaim, now: Timestamp) -> bool {
+    let deadline = claim.annotations().get(annotations::TERMINATION_TIMESTAMP);
+    let deadline = deadline.and_then(|text| text.parse::<Timestamp>().ok());
+    claim.metadata.deletion_timestamp.is_some() && deadline.is_some_and(|deadline| deadline <= now)
+}

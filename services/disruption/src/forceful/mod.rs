@@ -1,0 +1,121 @@
+//! Expiry and repair, which delete a claim with no budget and no replacement launched first.
+//!
+//! They have watches of their own, so that no search for moves delays them. Only the leader acts.
+
+mod decide;
+mod enforce;
+#[cfg(test)]
+mod tests;
+
+use std::fmt::Debug;
+use std::time::{Duration, Instant};
+
+use futures::{StreamExt, stream};
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Node;
+use kube::core::DeserializeGuard;
+use kube::runtime::reflector::{self, Store};
+use kube::runtime::watcher::Config;
+use kube::{Api, Resource, ResourceExt};
+use serde::de::DeserializeOwned;
+use tenon_crds::{NodeClaim, NodePool, annotations};
+use tenon_runtime::{Leadership, Runtime};
+
+use self::decide::{Scene, Verdict};
+pub use self::enforce::DisruptedClaims;
+use self::enforce::Enforcer;
+
+const INTERVAL: Duration = Duration::from_secs(1);
+const INTERVAL_AFTER_FAILURE: Duration = Duration::from_secs(10);
+/// A hold concerns much of a pool, and lasts.
+const HOLD_REMINDER_INTERVAL: Duration = Duration::from_secs(60);
+const CONCURRENT_WRITES: usize = 16;
+
+pub fn start(runtime: &Runtime, leadership: Leadership, disrupted: DisruptedClaims) {
+    let watched = Watched {
+        pools: mirror(runtime, |_| {}),
+        claims: mirror(runtime, |claim: &mut DeserializeGuard<NodeClaim>| {
+            if let Ok(claim) = &mut claim.0 {
+                claim.spec.requirements = Vec::new();
+            }
+        }),
+        nodes: mirror(runtime, |node: &mut Node| {
+            if let Some(status) = &mut node.status {
+                status.images = None;
+            }
+        }),
+    };
+    runtime.spawn(
+        "expiry and repair",
+        watched.enforce(Enforcer { runtime: runtime.clone(), leadership, disrupted }),
+    );
+}
+
+/// `trim` drops the bulk of an object, which no decision reads.
+fn mirror<K>(runtime: &Runtime, trim: fn(&mut K)) -> Store<K>
+where
+    K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + Sync + 'static,
+{
+    let (store, mut writer) = reflector::store();
+    let events = tenon_runtime::watch(Api::<K>::all(runtime.client()), Config::default());
+    let mirroring = events.for_each(move |event| {
+        writer.apply_watcher_event(&event.modify(trim));
+        std::future::ready(())
+    });
+    runtime.spawn("watch for expiry and repair", mirroring);
+    store
+}
+
+struct Watched {
+    pools: Store<DeserializeGuard<NodePool>>,
+    claims: Store<DeserializeGuard<NodeClaim>>,
+    nodes: Store<Node>,
+}
+
+impl Watched {
+    async fn enforce(self, enforcer: Enforcer) {
+        let listed = tokio::try_join!(
+            self.pools.wait_until_ready(),
+            self.claims.wait_until_ready(),
+            self.nodes.wait_until_ready()
+        );
+        if listed.is_err() {
+            return;
+        }
+        let mut next_reminder = Instant::now();
+        loop {
+            let mut pause = INTERVAL;
+            if enforcer.leadership.term().is_some()
+                && let Err(error) = self.round(&enforcer, &mut next_reminder).await
+            {
+                tracing::warn!(error = format!("{error:#}"), "will try again");
+                pause = INTERVAL_AFTER_FAILURE;
+            }
+            tokio::time::sleep(pause).await;
+        }
+    }
+
+    /// Carries out every decision, even if some fail, and returns one of the errors.
+    async fn round(&self, enforcer: &Enforcer, next_reminder: &mut Instant) -> anyhow::Result<()> {
+        let (claims, nodes) = (self.claims.state(), self.nodes.state());
+        let opting = self.pools.state_filter(|pool| {
+            pool.annotations().get(annotations::EXPIRE_WITHIN_BUDGETS).is_some_and(|value| value == "true")
+        });
+        let scene = Scene {
+            claims: claims.iter().filter_map(|claim| claim.0.as_ref().ok()).collect(),
+            nodes: nodes.iter().map(AsRef::as_ref).collect(),
+            expiring_within_budgets: opting.iter().map(|pool| pool.name_any()).collect(),
+            repairs: enforcer.runtime.feature_gates().node_repair,
+        };
+        let mut decisions = decide::decide(&scene, Timestamp::now());
+        let is_hold = |verdict: &Verdict| matches!(verdict, Verdict::HoldRepair(..));
+        if Instant::now() < *next_reminder {
+            decisions.retain(|decision| !is_hold(&decision.verdict));
+        } else if decisions.iter().any(|decision| is_hold(&decision.verdict)) {
+            *next_reminder = Instant::now() + HOLD_REMINDER_INTERVAL;
+        }
+        let writes: Vec<_> = decisions.iter().map(|decision| enforcer.carry_out(decision)).collect();
+        let results: Vec<_> = stream::iter(writes).buffer_unordered(CONCURRENT_WRITES).collect().await;
+        results.into_iter().collect()
+    }
+}
