@@ -89,6 +89,7 @@ pub async fn start(
                 client: runtime.client(),
                 provider,
                 may_act: runtime.may_act(),
+                is_shadow: runtime.is_shadow(),
                 events: runtime.events(),
                 metrics: Metrics::register(&runtime),
                 resolutions: Resolutions::default(),

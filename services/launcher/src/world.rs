@@ -35,6 +35,8 @@ pub struct World {
     pub client: Client,
     pub provider: Arc<dyn Provider>,
     pub may_act: watch::Receiver<MayAct>,
+    /// Classes are then resolved although Tenon may not act, and nothing is created for them.
+    pub is_shadow: bool,
     pub events: Events,
     pub metrics: Metrics,
     pub resolutions: Resolutions,

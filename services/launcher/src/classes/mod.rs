@@ -50,7 +50,7 @@ impl Classes {
     }
 
     fn dispatch(&mut self, context: &mut Context<Self>) {
-        while self.world.permit().is_ok()
+        while (self.world.is_shadow || self.world.permit().is_ok())
             && let Some(name) = self.queue.start(Instant::now())
         {
             let (world, lifecycle, actor) = (self.world.clone(), self.lifecycle.clone(), context.address());

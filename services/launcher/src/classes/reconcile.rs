@@ -5,11 +5,12 @@ use std::time::Duration;
 use actix::Addr;
 use anyhow::{Context, Result};
 use jiff::Timestamp;
-use kube::Resource;
 use kube::api::DynamicObject;
+use kube::{Resource, ResourceExt};
 use serde_json::json;
 use tenon_crds::Notice;
 use tenon_proto::launcher::v1::{ClassOfferings, NodeClassRef};
+use tenon_provider::ResolvedClass;
 
 use super::status::{annotations_patch, status_patch};
 use crate::lifecycle::{CountClaims, Lifecycle};
@@ -27,17 +28,27 @@ pub async fn run(world: &World, lifecycle: &Addr<Lifecycle>, name: &str) -> Resu
     let class =
         world.classes().get_opt(name).await.with_context(|| format!("cannot read node class {name}"))?;
     match class {
-        Some(class) if class.metadata.deletion_timestamp.is_none() => resolve(world, class).await,
+        Some(class) if class.metadata.deletion_timestamp.is_none() => {
+            let (class, resolved) = if world.is_shadow {
+                let resolved = world.provider.preview_class(&class).await?;
+                (class, resolved)
+            } else {
+                resolve(world, class).await?
+            };
+            // Only now, because a launch goes by the status.
+            publish(world, &class, resolved).await
+        }
         gone => {
             world.resolutions.forget(name);
             world.offerings.send(Publish::Withdraw(to_wire(world, name))).await?;
-            let Some(class) = gone else { return Ok(None) };
+            let Some(class) = gone.filter(|_| !world.is_shadow) else { return Ok(None) };
             finalise(world, lifecycle, &class).await
         }
     }
 }
 
-async fn resolve(world: &World, mut class: DynamicObject) -> Result<Revisit> {
+/// Records on the class what it resolves to.
+async fn resolve(world: &World, mut class: DynamicObject) -> Result<(DynamicObject, ResolvedClass)> {
     let (api, kind, meta) = (world.classes(), world.provider.class_kind(), Meta::from(&class.metadata));
     // Resolving creates things in the cloud, which only the finalizer gets cleaned up.
     if !meta.has_finalizer(&kind.finalizer) {
@@ -58,11 +69,14 @@ async fn resolve(world: &World, mut class: DynamicObject) -> Result<Revisit> {
     if let Some(status) = status_patch(&class, &resolved, Timestamp::now()) {
         world.patch_status(&api, &Meta::from(&class.metadata), status).await?;
     }
+    Ok((class, resolved))
+}
 
-    // Only now, because a launch goes by the status.
-    let node_class = to_wire(world, &meta.name);
+async fn publish(world: &World, class: &DynamicObject, resolved: ResolvedClass) -> Result<Revisit> {
+    let name = class.name_any();
+    let node_class = to_wire(world, &name);
     if !resolved.is_ready() {
-        world.resolutions.forget(&meta.name);
+        world.resolutions.forget(&name);
         world.offerings.send(Publish::Withdraw(node_class)).await?;
         return Ok(Some(RECHECK_UNREADY));
     }
@@ -72,7 +86,7 @@ async fn resolve(world: &World, mut class: DynamicObject) -> Result<Revisit> {
         catalog: serde_json::to_vec(&resolved.catalog)?,
     };
     world.offerings.send(Publish::Class(offerings)).await?;
-    world.resolutions.record(&class, resolved);
+    world.resolutions.record(class, resolved);
     Ok(Some(REFRESH))
 }
 
