@@ -1,6 +1,8 @@
 //! The one binary: every service, and the command line.
 
 mod catalog;
+mod handback;
+mod kubeconfig;
 mod output;
 mod plan;
 mod serve;
@@ -18,6 +20,8 @@ enum Command {
     /// Work with the instance types and prices of a cloud account
     #[command(subcommand)]
     Catalog(catalog::Command),
+    /// Prepare a cluster for Karpenter to take over again, and list what it would refuse
+    Handback(handback::Args),
     /// Run a service against a cluster
     Serve(Box<serve::Args>),
 }
@@ -26,6 +30,7 @@ fn main() -> ExitCode {
     match Command::parse() {
         Command::Plan(args) => plan::run(*args),
         Command::Catalog(command) => catalog::run(command),
+        Command::Handback(args) => handback::run(&args),
         Command::Serve(args) => serve::run(*args),
     }
 }
