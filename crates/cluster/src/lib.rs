@@ -1,8 +1,9 @@
 //! Kubernetes objects, translated into the model and folded into a compact index that yields snapshots.
 //!
-//! Only the functions named `watch` do I/O. Everything else is synchronous and reads no clock.
+//! Only [`buffers`] and the functions named `watch` do I/O. Everything else is synchronous and reads no clock.
 
 mod budgets;
+pub mod buffers;
 mod demands;
 mod error;
 mod index;

@@ -28,7 +28,7 @@ mod serve;
 mod stance;
 
 pub use disrupt::{Move, MovedPods, Proposal, Replacement, Stay, Why, disrupt};
-pub use offers::conflicting_overlays;
+pub use offers::{Tariff, conflicting_overlays};
 pub use plan::{Launch, Placement, Plan, PlannedNode, Pods, Unschedulable};
 pub use provision::plan;
 pub use reason::{Ceiling, Obstacle, Reason};

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use rustc_hash::{FxHashMap, FxHashSet};
 use tenon_crds::taints;
-use tenon_model::{Block, Candidate, Fleet, Motive, Node, NodePhase, Outdated, Shape};
+use tenon_model::{Allowance, Block, Candidate, Fleet, Motive, Node, NodePhase, Outdated, Shape};
 
 use super::Index;
 use super::nodes::MachineId;
@@ -43,7 +43,7 @@ impl Clock {
 impl Index {
     /// The cluster with what may be taken away from it.
     ///
-    /// Its demands are the pods of leaving nodes. The caller adds those of [`crate::PendingPods`] and of buffers,
+    /// Its demands are the pods of leaving nodes. The caller adds those of [`crate::PendingPods`] and of [`crate::buffers::demands`],
     /// and sets the unavailable offerings, the policy, `spot_to_spot` and `turn`. Prices are the catalog's: the
     /// planner applies overlays and the per-node price.
     pub fn fleet(&mut self, now: Timestamp) -> Fleet {
@@ -55,14 +55,24 @@ impl Index {
             fleet.candidates.extend(survey.visit(at, id, node));
         }
         let Survey { mut clock, headcounts, displaced, .. } = survey;
+        let mut budget_allowances = BTreeMap::new();
         for (name, pool) in self.pools.iter() {
+            let Some(rules) = &pool.rules else { continue };
             let count = headcounts.get(&**name).copied().unwrap_or_default();
-            let terms = pool.rules.as_ref().map(|rules| rules.terms(name, count, &mut clock));
-            fleet.pools.extend(terms.map(|terms| (name.to_string(), terms)));
+            let allowances = rules.budget_allowances(name, count, &mut clock);
+            fleet.pools.insert(name.to_string(), rules.terms(name, count, allowances.clone(), &mut clock));
+            budget_allowances.insert(name.clone(), allowances);
         }
         fleet.snapshot.demands = demands(self.displaced_pods().map(|pod| pod.shape.clone()).chain(displaced));
+        self.budget_allowances = budget_allowances;
         self.fleet_expiry = clock.next_change;
         fleet
+    }
+
+    /// What each pool's budgets alone allow, as of the last fleet. That fleet's allowances are lower while the
+    /// pool backs off, or tries its first drifted node.
+    pub fn budget_allowances(&self, pool: &str) -> Option<&BTreeMap<Motive, Allowance>> {
+        self.budget_allowances.get(pool)
     }
 
     /// When time alone may first make a fleet differ from the last one.

@@ -20,7 +20,8 @@ use kube::ResourceExt;
 use kube::runtime::watcher;
 use rustc_hash::FxHashMap;
 use tenon_model::{
-    Catalog, Labels, Node, NodePhase, Overlay, Pool, Resources, Shape, Snapshot, VolumeCounts,
+    Allowance, Catalog, Labels, Motive, Node, NodePhase, Overlay, Pool, Resources, Shape, Snapshot,
+    VolumeCounts,
 };
 
 use self::bound::BoundPods;
@@ -93,6 +94,7 @@ pub struct Index {
     tenancies: Tenancies,
     departures: Departures,
     revision: u64,
+    budget_allowances: BTreeMap<Key, BTreeMap<Motive, Allowance>>,
     fleet_expiry: Option<Timestamp>,
 }
 

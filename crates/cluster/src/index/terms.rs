@@ -59,17 +59,31 @@ impl PoolRules {
         }
     }
 
-    pub fn terms(&self, pool: &str, count: Headcount, clock: &mut Clock) -> PoolTerms {
+    pub fn budget_allowances(
+        &self,
+        pool: &str,
+        count: Headcount,
+        clock: &mut Clock,
+    ) -> BTreeMap<Motive, Allowance> {
         let nothing = |why: String| {
             let allowance = Allowance { nodes: 0, limited_by: format!("NodePool {pool} {why}").into() };
             Motive::ALL.into_iter().map(|motive| (motive, allowance.clone())).collect()
         };
-        let mut allowances = match &self.budgets {
+        match &self.budgets {
             _ if self.is_paused => nothing(format!("is paused by its annotation {}", annotations::PAUSED)),
             _ if self.is_static => nothing("is static, and Tenon launches no node for a static pool".into()),
             Err(error) => nothing(format!("has a budget that cannot be read: {error}")),
             Ok(budgets) => allowances(pool, budgets, count, clock),
-        };
+        }
+    }
+
+    pub fn terms(
+        &self,
+        pool: &str,
+        count: Headcount,
+        mut allowances: BTreeMap<Motive, Allowance>,
+        clock: &mut Clock,
+    ) -> PoolTerms {
         self.state.restrict(pool, count.drifting, &mut allowances, clock.now());
         clock.expect_change(self.state.next_change(clock.now()));
         PoolTerms { consolidation: self.consolidation, allowances, is_moving: count.moving > 0 }

@@ -16,6 +16,16 @@ use crate::FieldError;
 use crate::error::read_each;
 use crate::policy::MAX_PRICE;
 
+/// The labels by which pods pin themselves to a node group that something else scales.
+const NODE_GROUP_LABELS: [&str; 6] = [
+    "eks.amazonaws.com/nodegroup",
+    "alpha.eksctl.io/nodegroup-name",
+    "kops.k8s.io/instancegroup",
+    "kubernetes.azure.com/agentpool",
+    "agentpool",
+    "cloud.google.com/gke-nodepool",
+];
+
 /// Validates and normalises a NodePool. `catalog` is that of its node class.
 pub fn pool(pool: &NodePool, catalog: Arc<Catalog>) -> Result<Pool, FieldError> {
     pool.validate()?;
@@ -25,15 +35,24 @@ pub fn pool(pool: &NodePool, catalog: Arc<Catalog>) -> Result<Pool, FieldError> 
     let mut labels = spec.template.metadata.labels;
     labels.insert(format!("{}/{}", class.group, class.kind.to_lowercase()), class.name);
     let limits = amounts("spec.limits", [&spec.limits])?;
+    let required = requirements(&template.requirements).map_err(|e| e.within("spec.template.spec"))?;
     Ok(Pool {
         name: pool.name_any(),
         weight: spec.weight.unwrap_or(0),
-        requirements: requirements(&template.requirements).map_err(|e| e.within("spec.template.spec"))?,
+        requirements: without_open_node_groups(&required),
         labels,
         taints: read_each("spec.template.spec.taints", [&template.taints], taint)?,
         limits: Limits(limits.into_iter().map(|(name, amount)| (name.to_owned(), amount)).collect()),
         catalog,
     })
+}
+
+/// A key that a pool leaves open takes any value that a pod asks for, so a new node would pose as a member of
+/// that pod's node group. A pool that lists the values means it.
+fn without_open_node_groups(required: &Requirements) -> Requirements {
+    let kept =
+        required.iter().filter(|(key, it)| !NODE_GROUP_LABELS.contains(key) || it.listed_values().is_some());
+    kept.map(|(key, requirement)| (key, requirement.clone())).collect()
 }
 
 /// Reads the `requirements` of a NodePool, a NodeClaim or a NodeOverlay.
