@@ -32,6 +32,7 @@ pub struct Manifests {
     pub daemon_sets: Vec<DaemonSet>,
     pub buffers: Vec<CapacityBuffer>,
     pub pod_templates: Vec<PodTemplate>,
+    pub pod_budgets: Vec<PodDisruptionBudget>,
     pub nodes: Vec<Node>,
     pub volume_claims: Vec<PersistentVolumeClaim>,
     pub volumes: Vec<PersistentVolume>,
@@ -105,9 +106,7 @@ impl Manifests {
             ("apps", "DaemonSet") => self.daemon_sets.push(object.typed(remarks)?),
             ("batch", "Job") => self.workloads.push(Workload::job(object.typed(remarks)?)?),
             ("batch", "CronJob") => self.workloads.push(Workload::cron_job(object.typed(remarks)?)?),
-            ("policy", "PodDisruptionBudget") => {
-                self.events.push(object.typed::<PodDisruptionBudget>(remarks)?.into());
-            }
+            ("policy", "PodDisruptionBudget") => self.pod_budgets.push(object.typed(remarks)?),
             ("node.k8s.io", "RuntimeClass") => self.admission.add_runtime_class(object.typed(remarks)?)?,
             ("scheduling.k8s.io", "PriorityClass") => {
                 self.admission.add_priority_class(object.typed(remarks)?)

@@ -8,6 +8,7 @@ use tenon_manifests::PodGroup;
 use tenon_model::{CapacityType, Labels};
 
 use super::outcome::{NewNode, Outcome};
+use super::warnings::Warning;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -17,6 +18,7 @@ struct Report<'a> {
     unschedulable: Vec<Unschedulable<'a>>,
     price_per_hour: f64,
     solve_seconds: f64,
+    warnings: &'a [Warning],
 }
 
 #[derive(Serialize)]
@@ -47,7 +49,7 @@ struct Unschedulable<'a> {
     reason: &'a str,
 }
 
-pub fn write(outcome: &Outcome, out: &mut impl Write) -> io::Result<()> {
+pub fn write(outcome: &Outcome, warnings: &[Warning], out: &mut impl Write) -> io::Result<()> {
     let placed = outcome.placed.iter().flat_map(|(node, pods)| {
         pods.iter().flat_map(PodGroup::pod_names).map(move |pod| Placed { pod, node })
     });
@@ -60,6 +62,7 @@ pub fn write(outcome: &Outcome, out: &mut impl Write) -> io::Result<()> {
         unschedulable: unschedulable.collect(),
         price_per_hour: tidy(outcome.price_per_hour),
         solve_seconds: outcome.solve_time.as_secs_f64(),
+        warnings,
     };
     serde_json::to_writer_pretty(&mut *out, &report)?;
     writeln!(out)
@@ -83,6 +86,6 @@ fn node(node: &NewNode) -> Node<'_> {
 }
 
 /// Drops the noise that adding binary fractions leaves in the last digits.
-fn tidy(price: f64) -> f64 {
+pub fn tidy(price: f64) -> f64 {
     (price * 1e9).round() / 1e9
 }

@@ -1,23 +1,28 @@
 //! `tenon plan`: the planner on manifests, with no cluster and no credentials.
 
+mod census;
+mod consolidate;
 mod json;
 mod outcome;
 mod problem;
 mod table;
+mod warnings;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Instant;
 
 use anyhow::Context;
+use jiff::Timestamp;
 use tenon_cluster::PolicyArgs;
-use tenon_manifests::{Manifests, Notes, input};
+use tenon_manifests::{Manifests, Notes, admit_pods, input};
 use tenon_model::{CapacityType, Snapshot};
-use tenon_planner::Plan;
 use tenon_provider_aws::OfflineTable;
 
+use self::census::Census;
 use self::outcome::Outcome;
-use self::problem::Problem;
+use self::problem::{Cluster, Problem};
+use self::warnings::Warning;
 use crate::output::{self, Format, tell};
 
 const SOME_UNSCHEDULABLE: u8 = 1;
@@ -34,19 +39,39 @@ pub struct Args {
     #[arg(short, long, value_enum, default_value_t, value_name = "FORMAT")]
     output: Format,
 
+    /// Show the nodes that Tenon would take away from a dumped cluster, the saving, and why the others stay
+    #[arg(long)]
+    consolidate: bool,
+
+    /// Let cheaper spot nodes replace spot nodes, as the SpotToSpotConsolidation gate does
+    #[arg(long, requires = "consolidate")]
+    spot_to_spot: bool,
+
+    /// Your own zones and prices, from `tenon catalog export`
+    #[arg(long, value_name = "FILE")]
+    catalog: Option<PathBuf>,
+
+    /// The time by which to judge schedules and waits, such as 2026-01-31T12:00:00Z. By default, the present
+    #[arg(long, value_name = "TIME")]
+    now: Option<Timestamp>,
+
     #[command(flatten)]
     policy: PolicyArgs,
 }
 
 pub fn run(args: Args) -> ExitCode {
-    let mut notes = Notes::new();
-    let outcome = solve(&args, &mut notes);
-    for note in &notes {
+    let mut remarks = Remarks::default();
+    let answer = solve(&args, &mut remarks);
+    for note in &remarks.notes {
         tell("note", note);
     }
-    match outcome.and_then(|outcome| print(&outcome, args.output).map(|()| outcome)) {
-        Ok(outcome) if outcome.unschedulable.is_empty() => ExitCode::SUCCESS,
-        Ok(_) => ExitCode::from(SOME_UNSCHEDULABLE),
+    let printed = answer.and_then(|answer| {
+        remarks.warnings.iter().for_each(|warning| tell("warning", &warning.to_string()));
+        print(&answer, &remarks.warnings, args.output).map(|()| answer)
+    });
+    match printed {
+        Ok(Answer::Plan(outcome)) if !outcome.unschedulable.is_empty() => ExitCode::from(SOME_UNSCHEDULABLE),
+        Ok(_) => ExitCode::SUCCESS,
         Err(error) => {
             tell("error", &format!("{error:#}"));
             ExitCode::from(BAD_INPUT)
@@ -54,34 +79,66 @@ pub fn run(args: Args) -> ExitCode {
     }
 }
 
-fn solve(args: &Args, notes: &mut Notes) -> anyhow::Result<Outcome> {
+enum Answer {
+    Plan(Outcome),
+    Consolidation(consolidate::Report),
+}
+
+#[derive(Default)]
+struct Remarks {
+    notes: Notes,
+    warnings: Vec<Warning>,
+}
+
+fn solve(args: &Args, Remarks { notes, warnings }: &mut Remarks) -> anyhow::Result<Answer> {
     let mut manifests = Manifests::parse(input::read(&args.filename)?, notes)?;
-    let instance_types = OfflineTable::load()?;
+    let table = match &args.catalog {
+        Some(path) => OfflineTable::open(path).with_context(|| path.display().to_string())?,
+        None => OfflineTable::load()?,
+    };
+    let (now, policy) = (args.now.unwrap_or_else(Timestamp::now), args.policy.policy());
 
     let started = Instant::now();
-    let problem = Problem::pose(&mut manifests, &instance_types, args.policy.policy(), notes)?;
+    admit_pods(&mut manifests, notes);
+    let census = Census::take(&manifests);
+    *warnings = warnings::about(&census, &manifests.pod_budgets);
+    if args.consolidate {
+        census.fill_in_statuses(&mut manifests.pod_budgets);
+        let settings = consolidate::Settings { now, policy, spot_to_spot: args.spot_to_spot, started };
+        let report = consolidate::solve(&mut manifests, &table, settings, notes)?;
+        note_spot_prices(report.involves_spot(), &table, args, notes);
+        return Ok(Answer::Consolidation(report));
+    }
+
+    let problem = Problem::pose(Cluster::load(&mut manifests, &table, notes)?, policy, now)?;
     let plan = tenon_planner::plan(&problem.snapshot);
     let solve_time = started.elapsed();
 
-    add_caveats(&problem.snapshot, &plan, notes);
-    Ok(Outcome::new(problem, plan, solve_time))
+    let launches_spot = plan.nodes.iter().any(|node| node.launch.capacity_type == CapacityType::Spot);
+    note_spot_prices(launches_spot, &table, args, notes);
+    note_void_overlays(&problem.snapshot, notes);
+    Ok(Answer::Plan(Outcome::new(problem, plan, solve_time)))
 }
 
-fn add_caveats(snapshot: &Snapshot, plan: &Plan, notes: &mut Notes) {
-    if plan.nodes.iter().any(|node| node.launch.capacity_type == CapacityType::Spot) {
-        notes.insert(
-            "spot nodes are shown at on-demand prices: the built-in catalog has no spot prices".into(),
-        );
+fn note_spot_prices(involves_spot: bool, table: &OfflineTable, args: &Args, notes: &mut Notes) {
+    if involves_spot && !table.has_spot_prices() {
+        let catalog = if args.catalog.is_some() { "the catalog" } else { "the built-in catalog" };
+        notes.insert(format!("spot nodes are shown at on-demand prices: {catalog} has no spot prices"));
     }
+}
+
+fn note_void_overlays(snapshot: &Snapshot, notes: &mut Notes) {
     for name in tenon_planner::conflicting_overlays(snapshot) {
         notes.insert(format!("NodeOverlay {name} is ignored: it clashes with another of the same weight"));
     }
 }
 
-fn print(outcome: &Outcome, format: Format) -> anyhow::Result<()> {
-    let written = output::print(|out| match format {
-        Format::Table => table::write(outcome, out),
-        Format::Json => json::write(outcome, out),
+fn print(answer: &Answer, warnings: &[Warning], format: Format) -> anyhow::Result<()> {
+    let written = output::print(|out| match (answer, format) {
+        (Answer::Plan(outcome), Format::Table) => table::write(outcome, out),
+        (Answer::Plan(outcome), Format::Json) => json::write(outcome, warnings, out),
+        (Answer::Consolidation(report), Format::Table) => report.write_table(out),
+        (Answer::Consolidation(report), Format::Json) => report.write_json(warnings, out),
     });
     written.map(drop).context("cannot write the plan")
 }

@@ -8,9 +8,9 @@ use anyhow::{anyhow, bail};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
-use tenon_cluster::{Index, pods};
+use tenon_cluster::{Index, Paused, pods};
 use tenon_crds::{EC2NodeClass, NodeClassRef};
-use tenon_manifests::{Manifests, Notes, PodGroup, admit_pods, gather_demands};
+use tenon_manifests::{Demands, Manifests, Notes, PodGroup, gather_demands};
 use tenon_model::{Policy, Snapshot};
 use tenon_provider_aws::OfflineTable;
 
@@ -22,20 +22,21 @@ pub struct Problem {
     pub refused: Vec<(PodGroup, String)>,
 }
 
-impl Problem {
-    pub fn pose(
-        manifests: &mut Manifests,
-        table: &OfflineTable,
-        policy: Policy,
-        notes: &mut Notes,
-    ) -> anyhow::Result<Self> {
+/// The input, in an index.
+pub struct Cluster {
+    pub index: Index,
+    /// The pods that have no node, and buffers' units.
+    pub demands: Demands,
+}
+
+impl Cluster {
+    pub fn load(manifests: &mut Manifests, table: &OfflineTable, notes: &mut Notes) -> anyhow::Result<Self> {
         let mut index = Index::default();
-        admit_pods(manifests, notes);
         add_pools(manifests, table, &mut index, notes)?;
 
         let node_names: BTreeSet<_> = manifests.nodes.iter().map(ResourceExt::name_any).collect();
         let is_bound = |pod: &Pod| pods::node_name(pod).is_some_and(|node| node_names.contains(node));
-        let mut demands = gather_demands(manifests, is_bound, &mut index, notes)?;
+        let demands = gather_demands(manifests, is_bound, &mut index, notes)?;
 
         for mut pod in
             take(&mut manifests.pods).into_iter().filter(|pod| is_bound(pod) || pods::is_daemon(pod))
@@ -46,14 +47,24 @@ impl Problem {
         }
         let nodes = take(&mut manifests.nodes).into_iter().map(Into::into);
         let daemon_sets = take(&mut manifests.daemon_sets).into_iter().map(Into::into);
-        for event in nodes.chain(daemon_sets).chain(take(&mut manifests.events)) {
+        let pod_budgets = take(&mut manifests.pod_budgets).into_iter().map(Into::into);
+        for event in nodes.chain(daemon_sets).chain(pod_budgets).chain(take(&mut manifests.events)) {
             index.apply(event);
         }
         if let Some(object) = index.set_aside().next() {
             bail!(manifests.origins.about(&object.kind, &object.name, &object.error));
         }
+        Ok(Self { index, demands })
+    }
+}
 
-        let cluster = index.snapshot(Timestamp::now());
+impl Problem {
+    pub fn pose(
+        Cluster { mut index, mut demands }: Cluster,
+        policy: Policy,
+        now: Timestamp,
+    ) -> anyhow::Result<Self> {
+        let cluster = index.snapshot(now);
         for pod in index.displaced_pods() {
             demands.add(Ok(pod.shape.clone()), PodGroup::one(pod.uid.clone()))?;
         }
@@ -81,6 +92,9 @@ fn add_pools(
         }
         if pool.spec.replicas.is_some() {
             notes.insert(about("is static, so pods add no nodes to it"));
+        }
+        if Paused::of(&pool).provisioning {
+            notes.insert(about("is paused, so it launches no nodes"));
         }
         class_names.insert(class.name);
         index.apply(pool.into());

@@ -52,7 +52,7 @@ fn total<'a>(pods: impl IntoIterator<Item = &'a PodGroup>) -> u32 {
 }
 
 /// As in `web ×3, jobs/report, and 2 more`. The default namespace goes without saying.
-fn list<'a>(pods: impl IntoIterator<Item = &'a PodGroup>) -> String {
+pub fn list<'a>(pods: impl IntoIterator<Item = &'a PodGroup>) -> String {
     let mut counts = IndexMap::<&str, u32>::new();
     for group in pods {
         *counts.entry(group.name.strip_prefix("default/").unwrap_or(&group.name)).or_default() +=

@@ -69,6 +69,11 @@ fn stderr(output: &Output) -> String {
     String::from_utf8(output.stderr.clone()).unwrap()
 }
 
+/// Nearly every small example has a workload without a PodDisruptionBudget.
+fn without_warnings(output: &Output) -> String {
+    stderr(output).split_inclusive('\n').filter(|line| !line.starts_with("warning: ")).collect()
+}
+
 /// The printed plan, without the one field that differs from run to run.
 fn report(output: &Output) -> Value {
     let mut report: Value = serde_json::from_slice(&output.stdout).map_err(|_| stderr(output)).unwrap();

@@ -5,7 +5,7 @@ use std::io::Write;
 
 use serde_json::{Value, json};
 
-use crate::{POOL, WEB, documents, plan, plan_command, report, stderr};
+use crate::{POOL, WEB, documents, plan, plan_command, report, stderr, without_warnings};
 
 fn clean() -> String {
     documents(&[POOL, WEB])
@@ -19,7 +19,10 @@ fn parsed(yaml: &str) -> Value {
 fn the_json_report_describes_each_new_node() {
     let output = plan(clean());
     assert_eq!(output.status.code(), Some(0));
-    assert_eq!(stderr(&output), "note: EC2NodeClass default is not in the input: assuming AL2023 defaults\n");
+    assert_eq!(
+        without_warnings(&output),
+        "note: EC2NodeClass default is not in the input: assuming AL2023 defaults\n"
+    );
 
     let mut report = report(&output);
     let node = report["nodes"][0].as_object_mut().unwrap();

@@ -1,12 +1,12 @@
 //! Each `scenarios/NAME.yaml` must print `scenarios/NAME.out`.
 //!
 //! A first line such as `# flags: --max-nodes 2` adds flags. With `UPDATE_SCENARIOS=1` the outputs are
-//! written instead of compared; review them as a diff.
+//! written instead of compared; review them as a diff. Warnings are kept only where NAME starts with `warn`.
 
 use std::fs;
 use std::path::Path;
 
-use crate::{plan_command, stderr};
+use crate::{plan_command, stderr, without_warnings};
 
 fn transcript(scenario: &Path) -> String {
     let text = fs::read_to_string(scenario).unwrap();
@@ -14,7 +14,9 @@ fn transcript(scenario: &Path) -> String {
     let mut command = plan_command();
     command.current_dir(scenario.parent().unwrap()).arg("-f").arg(scenario.file_name().unwrap());
     let output = command.args(flags.split_whitespace()).output().unwrap();
-    format!("{}{}{}\n", stderr(&output), String::from_utf8_lossy(&output.stdout), output.status)
+    let is_about_warnings = scenario.file_name().unwrap().to_string_lossy().starts_with("warn");
+    let remarks = if is_about_warnings { stderr(&output) } else { without_warnings(&output) };
+    format!("{remarks}{}{}\n", String::from_utf8_lossy(&output.stdout), output.status)
 }
 
 #[test]

@@ -1,0 +1,69 @@
+//! `tenon plan --consolidate`: the disruption service's search, on a dump.
+
+mod claims;
+mod report;
+mod table;
+
+use std::time::Instant;
+
+use jiff::Timestamp;
+use tenon_manifests::{Manifests, Notes};
+use tenon_model::{Fleet, Policy};
+use tenon_provider_aws::OfflineTable;
+
+pub use self::report::Report;
+use super::problem::Cluster;
+
+pub struct Settings {
+    pub now: Timestamp,
+    pub policy: Policy,
+    pub spot_to_spot: bool,
+    /// When the work that `solveSeconds` covers began.
+    pub started: Instant,
+}
+
+pub fn solve(
+    manifests: &mut Manifests,
+    table: &OfflineTable,
+    settings: Settings,
+    notes: &mut Notes,
+) -> anyhow::Result<Report> {
+    let stand_ins = claims::stand_ins(manifests);
+    let Cluster { mut index, mut demands } = Cluster::load(manifests, table, notes)?;
+    claims::add_missing(stand_ins, &mut index, notes);
+
+    let mut fleet = Fleet { spot_to_spot: settings.spot_to_spot, ..index.fleet(settings.now) };
+    fleet.snapshot.policy = settings.policy;
+    let (waiting, _) = demands.take();
+    if waiting.iter().any(|demand| !demand.is_buffer) {
+        notes.insert("pods without a node get room first; leave out --consolidate to see their nodes".into());
+    }
+    fleet.snapshot.demands.extend(waiting);
+    super::note_void_overlays(&fleet.snapshot, notes);
+
+    let first_wave = tenon_planner::disrupt(&fleet);
+    lift_allowances(&mut fleet);
+    let all = tenon_planner::disrupt(&fleet);
+    let report = Report::new(&index, &fleet, &all, &first_wave, settings.started.elapsed());
+    if fleet.candidates.is_empty() {
+        notes.insert("the input has no Node of a NodePool that could be taken away".into());
+    }
+    if !report.unpriced.is_empty() {
+        notes.insert(
+            "the catalog lacks some nodes' type or zone: `tenon catalog export` makes one for --catalog"
+                .into(),
+        );
+    }
+    Ok(report)
+}
+
+/// Budgets decide when a saving comes, and not whether there is one. A pool that launches nothing keeps its
+/// allowances, since the search would only move its pods to other pools.
+fn lift_allowances(fleet: &mut Fleet) {
+    for pool in &fleet.snapshot.pools {
+        if let Some(terms) = fleet.pools.get_mut(&pool.name) {
+            terms.allowances.clear();
+            terms.is_moving = false;
+        }
+    }
+}
