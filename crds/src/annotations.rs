@@ -57,3 +57,5 @@ pub const REPLACE: &str = "tenon.sh/replace";
 pub const BUDGET_TIME_ZONE: &str = "tenon.sh/budget-time-zone";
 /// Set by users on a NodePool: `true` has its expired nodes replaced as if they had drifted, within budgets.
 pub const EXPIRE_WITHIN_BUDGETS: &str = "tenon.sh/expire-within-budgets";
+/// On a NodeClaim: why it was launched, as a clause for users.
+pub const LAUNCHED_FOR: &str = "tenon.sh/launched-for";

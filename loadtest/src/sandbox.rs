@@ -25,11 +25,12 @@ pub enum Service {
     Launcher,
     Interruption,
     Disruption,
+    Admin,
 }
 
 impl Service {
     pub const ALL: &[Self] =
-        &[Self::Batcher, Self::Scheduler, Self::Launcher, Self::Interruption, Self::Disruption];
+        &[Self::Batcher, Self::Scheduler, Self::Launcher, Self::Interruption, Self::Disruption, Self::Admin];
 
     /// The argument of `tenon serve`, and the stem of the log file.
     pub fn name(self) -> &'static str {
@@ -39,6 +40,7 @@ impl Service {
             Self::Launcher => "launcher",
             Self::Interruption => "interruption",
             Self::Disruption => "disruption",
+            Self::Admin => "admin",
         }
     }
 }
@@ -214,6 +216,7 @@ impl Sandbox {
             ("LEADER_ELECTION_NAMESPACE", LEASE_NAMESPACE),
             ("BIND_ADDRESS", "127.0.0.1"),
             ("GRPC_PORT", "0"),
+            ("ADMIN_PORT", "0"),
             ("METRICS_PORT", "0"),
             ("HEALTH_PROBE_PORT", "0"),
         ]

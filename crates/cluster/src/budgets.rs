@@ -12,7 +12,7 @@ use tenon_model::Motive;
 
 use crate::FieldError;
 
-#[derive(Debug, PartialEq)]
+#[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Budget {
     size: Size,
     /// Empty for all.
@@ -20,13 +20,13 @@ pub(crate) struct Budget {
     window: Option<Window>,
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Debug, Clone, PartialEq)]
 enum Size {
     Nodes(u32),
     Percent(u32),
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Debug, Clone, PartialEq)]
 struct Window {
     opens: Cron,
     length: Duration,

@@ -8,7 +8,7 @@ use tenon_model::Shape;
 const FIRST_SWEEP: usize = 1024;
 
 /// Hands out one `Arc` for all shapes that are equal, and forgets those that nobody holds any more.
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub struct Shapes(Interner<Shape>);
 
 impl Shapes {
@@ -17,7 +17,7 @@ impl Shapes {
     }
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(crate) struct Interner<T> {
     known: FxHashSet<Arc<T>>,
     size_after_sweep: usize,

@@ -17,7 +17,7 @@ pub(crate) struct Change<V> {
     pub old: Option<V>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(crate) struct Store<V> {
     current: Contents<V>,
     /// A list in progress. It replaces `current` when it ends, because the watch may have missed deletions.
@@ -25,7 +25,7 @@ pub(crate) struct Store<V> {
     synced: bool,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 struct Contents<V> {
     entries: BTreeMap<Key, V>,
     set_aside: BTreeMap<Key, SetAside>,

@@ -32,14 +32,14 @@ pub enum VolumeEvent {
 }
 
 /// The PersistentVolumeClaims, PersistentVolumes and StorageClasses of a cluster.
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub struct Volumes {
     claims: Store<Claim>,
     volumes: Store<Volume>,
     classes: Store<Class>,
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Debug, Clone, PartialEq)]
 struct Claim {
     volume: Option<String>,
     class: Option<String>,
@@ -48,7 +48,7 @@ struct Claim {
     problem: Option<&'static str>,
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Debug, Clone, PartialEq)]
 struct Volume {
     claim: Option<Key>,
     driver: Option<String>,
@@ -56,7 +56,7 @@ struct Volume {
     deleting: bool,
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Debug, Clone, PartialEq)]
 struct Class {
     driver: String,
     terms: Vec<Requirements>,

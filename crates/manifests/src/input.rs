@@ -30,16 +30,35 @@ pub struct Document {
 }
 
 pub fn read(paths: &[PathBuf]) -> anyhow::Result<Vec<Document>> {
-    let mut documents = Vec::new();
-    let mut bytes_left = MAX_MEBIBYTES << 20;
+    parse_texts(read_texts(paths, MAX_MEBIBYTES)?)
+}
+
+/// The name and the text of each file, which may come to `max_mebibytes` together.
+pub fn read_texts(paths: &[PathBuf], max_mebibytes: usize) -> anyhow::Result<Vec<(String, String)>> {
+    let mut texts = Vec::new();
+    let mut bytes_left = max_mebibytes << 20;
     for path in paths {
         for path in files_under(path)? {
-            let file: Arc<str> =
-                if is_stdin(&path) { "standard input".into() } else { path.to_string_lossy().into() };
-            let objects = read_text(&path, &mut bytes_left).and_then(|text| parse(&text));
-            let numbered = objects.with_context(|| file.clone())?.into_iter().zip(1..);
-            documents.extend(numbered.map(|(value, number)| Document { file: file.clone(), number, value }));
+            let file =
+                if is_stdin(&path) { "standard input".into() } else { path.to_string_lossy().into_owned() };
+            let bytes = read_decoded(&path, bytes_left + 1).with_context(|| file.clone())?;
+            let left = bytes_left.checked_sub(bytes.len());
+            bytes_left =
+                left.with_context(|| format!("{file}: the input is larger than {max_mebibytes} MiB"))?;
+            texts.push((file, String::from_utf8_lossy(&bytes).into_owned()));
         }
+    }
+    Ok(texts)
+}
+
+/// Takes the name and the text of each file.
+pub fn parse_texts(files: impl IntoIterator<Item = (String, String)>) -> anyhow::Result<Vec<Document>> {
+    let mut documents = Vec::new();
+    for (file, text) in files {
+        let file = Arc::<str>::from(file);
+        let numbered =
+            parse(text.trim_start_matches('\u{feff}')).with_context(|| file.clone())?.into_iter().zip(1..);
+        documents.extend(numbered.map(|(value, number)| Document { file: file.clone(), number, value }));
     }
     ensure!(!documents.is_empty(), "the input holds no Kubernetes objects");
     Ok(documents)
@@ -67,15 +86,13 @@ fn files_under(path: &Path) -> anyhow::Result<Vec<PathBuf>> {
     Ok(files)
 }
 
-fn read_text(path: &Path, bytes_left: &mut usize) -> anyhow::Result<String> {
+fn read_decoded(path: &Path, most_bytes: usize) -> anyhow::Result<Vec<u8>> {
     let source: Box<dyn Read> =
         if is_stdin(path) { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
     let decoded = DecodeReaderBytesBuilder::new().strip_bom(true).build(source);
     let mut bytes = Vec::new();
-    decoded.take(*bytes_left as u64 + 1).read_to_end(&mut bytes)?;
-    let left = bytes_left.checked_sub(bytes.len());
-    *bytes_left = left.with_context(|| format!("the input is larger than {MAX_MEBIBYTES} MiB"))?;
-    Ok(String::from_utf8_lossy(&bytes).into_owned())
+    decoded.take(most_bytes as u64).read_to_end(&mut bytes)?;
+    Ok(bytes)
 }
 
 fn parse(text: &str) -> anyhow::Result<Vec<Value>> {

@@ -15,6 +15,8 @@ pub struct Workload {
     pub metadata: ObjectMeta,
     /// How many pods it wants to have running at once.
     pub replicas: u32,
+    /// Without `spec.replicas`, applying it leaves the number as it is, as an autoscaler may have set it.
+    pub sets_replicas: bool,
     pub template: PodTemplateSpec,
     pub template_field: &'static str,
     /// For a StatefulSet, whose pods each have an identity.
@@ -33,10 +35,12 @@ impl Workload {
         replicas: Option<i32>,
         template: Option<PodTemplateSpec>,
     ) -> Result<Self, FieldError> {
+        let sets_replicas = replicas.is_some();
         let replicas = count("spec.replicas", replicas.unwrap_or(1))?;
         Ok(Self {
             kind,
             replicas: if metadata.deletion_timestamp.is_some() { 0 } else { replicas },
+            sets_replicas,
             metadata,
             template: template.unwrap_or_default(),
             template_field: "spec.template",

@@ -84,11 +84,18 @@ pub struct FeatureGates {
     pub capacity_buffer: bool,
     pub reserved_capacity: bool,
     pub node_repair: bool,
+    pub spot_to_spot_consolidation: bool,
 }
 
 impl Default for FeatureGates {
     fn default() -> Self {
-        Self { node_overlay: false, capacity_buffer: false, reserved_capacity: true, node_repair: false }
+        Self {
+            node_overlay: false,
+            capacity_buffer: false,
+            reserved_capacity: true,
+            node_repair: false,
+            spot_to_spot_consolidation: false,
+        }
     }
 }
 
@@ -106,6 +113,7 @@ impl FromStr for FeatureGates {
                 "CapacityBuffer" => gates.capacity_buffer = enabled,
                 "NodeRepair" => gates.node_repair = enabled,
                 "ReservedCapacity" => gates.reserved_capacity = enabled,
+                "SpotToSpotConsolidation" => gates.spot_to_spot_consolidation = enabled,
                 _ => {}
             }
         }

@@ -1,5 +1,6 @@
 //! The one binary: every service, and the command line.
 
+mod admin;
 mod catalog;
 mod handback;
 mod kubeconfig;
@@ -7,9 +8,10 @@ mod output;
 mod plan;
 mod serve;
 
+use std::io::Write;
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 
 /// A Kubernetes node autoscaler that reads Karpenter's manifests
 #[derive(Parser)]
@@ -17,6 +19,8 @@ use clap::Parser;
 enum Command {
     /// Show the nodes that some manifests would get, with no cluster and no credentials
     Plan(Box<plan::Args>),
+    #[command(flatten)]
+    Admin(admin::Command),
     /// Work with the instance types and prices of a cloud account
     #[command(subcommand)]
     Catalog(catalog::Command),
@@ -24,13 +28,24 @@ enum Command {
     Handback(handback::Args),
     /// Run a service against a cluster
     Serve(Box<serve::Args>),
+    /// Print the script that makes a shell complete these commands
+    Completion { shell: clap_complete::Shell },
 }
 
 fn main() -> ExitCode {
     match Command::parse() {
         Command::Plan(args) => plan::run(*args),
+        Command::Admin(command) => admin::run(command),
         Command::Catalog(command) => catalog::run(command),
         Command::Handback(args) => handback::run(&args),
         Command::Serve(args) => serve::run(*args),
+        Command::Completion { shell } => print_completion(shell),
     }
+}
+
+fn print_completion(shell: clap_complete::Shell) -> ExitCode {
+    // `generate` panics if it cannot write, as when the reader has gone.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Command::command(), "tenon", &mut script);
+    output::print(|out| out.write_all(&script)).map_or(ExitCode::FAILURE, |_| ExitCode::SUCCESS)
 }

@@ -35,6 +35,9 @@ pub struct Args {
     disruption: tenon_disruption::Settings,
 
     #[command(flatten)]
+    admin: tenon_admin::Settings,
+
+    #[command(flatten)]
     aws: tenon_provider_aws::Settings,
 
     #[command(flatten)]
@@ -53,16 +56,19 @@ enum Selection {
     Interruption,
     /// Takes away nodes that are empty, too dear, drifted, expired or broken
     Disruption,
+    /// Serves the admin API
+    Admin,
     /// Every service in one process
     All,
 }
 
-const SERVICES: [(Selection, Service); 5] = [
+const SERVICES: [(Selection, Service); 6] = [
     (Selection::Batcher, Service::Batcher),
     (Selection::Scheduler, Service::Scheduler),
     (Selection::Disruption, Service::Disruption),
     (Selection::Interruption, Service::Interruption),
     (Selection::Launcher, Service::Launcher),
+    (Selection::Admin, Service::Admin),
 ];
 
 impl Selection {
@@ -77,6 +83,7 @@ impl Selection {
             Self::Launcher => "tenon-launcher",
             Self::Interruption => "tenon-interruption",
             Self::Disruption => "tenon-disruption",
+            Self::Admin => "tenon-admin",
             Self::All => "tenon",
         }
     }
@@ -129,6 +136,9 @@ async fn start(
             let provider =
                 AwsProvider::connect(aws, runtime.client()).await?.diagnosing_queue(&args.aws_notices);
             tenon_launcher::start(runtime, routes, &args.launcher, Arc::new(provider)).await?;
+        }
+        Service::Admin => {
+            tenon_admin::start(runtime, &args.admin, args.scheduler.policy(), &class_kind).await?
         }
         _ => anyhow::bail!("this binary has no {service:?} service"),
     }

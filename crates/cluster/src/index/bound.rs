@@ -16,7 +16,7 @@ use super::rollouts::Rollouts;
 use crate::SetAside;
 use crate::store::{Change, Key, Store, qualified_name};
 
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub(super) struct BoundPods {
     /// By UID.
     records: Store<PodRecord>,
@@ -26,7 +26,7 @@ pub(super) struct BoundPods {
     lookups: Lookups,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 struct Lookups {
     by_node: Groups<Box<str>, Key>,
     by_volume_claim: Groups<Box<str>, Key>,

@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::pod_record::PodRecord;
 
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub(super) struct Departures {
     by_node: FxHashMap<Box<str>, Moment>,
 }

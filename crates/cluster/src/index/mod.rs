@@ -69,7 +69,7 @@ pub struct Usage {
 /// Holds interned shapes and pod ids, and no API objects.
 ///
 /// Events only mark nodes as stale. [`Self::snapshot`] rebuilds those, so its cost follows what changed.
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub struct Index {
     pods: BoundPods,
     nodes: Store<NodeRecord>,

@@ -25,14 +25,14 @@ pub struct BoundPod<'a> {
     pub is_terminating: bool,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub(super) struct Interners {
     shapes: Shapes,
     workloads: Interner<Workload>,
     controllers: Interner<String>,
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Debug, Clone, PartialEq)]
 pub(super) struct PodRecord {
     pub node: Box<str>,
     /// `None` once the pod has finished.
@@ -46,7 +46,7 @@ pub(super) struct PodRecord {
 }
 
 /// What provisioning does not need.
-#[derive(Debug, PartialEq)]
+#[derive(Debug, Clone, PartialEq)]
 pub(super) struct PodStanding {
     pub name: Box<str>,
     pub workload: Option<Arc<Workload>>,
@@ -59,7 +59,7 @@ pub(super) struct PodStanding {
     pub last_event: Option<Timestamp>,
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Debug, Clone, PartialEq)]
 pub(super) enum Role {
     /// `set` is the DaemonSet's `namespace/name`.
     Daemon {

@@ -30,7 +30,7 @@ pub(super) fn unguard<K>(guard: &DeserializeGuard<K>) -> Result<&K, FieldError> 
     guard.0.as_ref().map_err(|invalid| FieldError::new("", invalid))
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Debug, Clone, PartialEq)]
 pub(super) struct NodeRecord {
     pub provider_id: Option<String>,
     pub labels: Labels,
@@ -46,7 +46,7 @@ pub(super) struct NodeRecord {
     pub standing: NodeStanding,
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Debug, Clone, PartialEq)]
 pub(super) struct NodeStanding {
     pub ready: bool,
     pub do_not_disrupt: bool,
@@ -127,7 +127,7 @@ fn with_stable_keys(labels: &Labels) -> Labels {
     all
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Debug, Clone, PartialEq)]
 pub(super) struct ClaimRecord {
     pub provider_id: Option<String>,
     pub class: String,
@@ -143,7 +143,7 @@ pub(super) struct ClaimRecord {
     pub standing: ClaimStanding,
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Debug, Clone, PartialEq)]
 pub(super) struct ClaimStanding {
     /// It has drifted, or a user has asked for its replacement.
     pub outdated: Option<Outdated>,
@@ -229,7 +229,7 @@ impl ClaimRecord {
     }
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Debug, Clone, PartialEq)]
 pub(super) struct PoolRecord {
     /// With an empty catalog, which a snapshot replaces.
     pub pool: Pool,
@@ -256,7 +256,7 @@ impl PoolRecord {
     }
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Debug, Clone, PartialEq)]
 pub(super) struct BudgetRecord {
     pub namespace: String,
     /// `None` selects no pod.

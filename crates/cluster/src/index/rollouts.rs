@@ -14,11 +14,11 @@ const STALLED_AFTER: SignedDuration = SignedDuration::from_mins(10);
 /// Scaling binds pods too, so a canary that stays for days would otherwise look like progress.
 const LONGEST: SignedDuration = SignedDuration::from_hours(1);
 
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub(super) struct Rollouts(FxHashMap<Arc<Workload>, Vec<Revision>>);
 
 /// The active pods of one template.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 struct Revision {
     hash: String,
     pods: u32,

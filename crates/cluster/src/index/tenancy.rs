@@ -15,7 +15,7 @@ use super::records::BudgetRecord;
 use crate::store::Key;
 use crate::{Shapes, Workload};
 
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub(super) struct Tenancy {
     pub tenants: Arc<[Tenant]>,
     /// Of the tenants.
@@ -48,7 +48,7 @@ impl Tenancy {
 }
 
 /// By the name of the Node. Only a fleet fills it, so provisioning pays nothing for it.
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub(super) struct Tenancies {
     by_node: FxHashMap<Key, Tenancy>,
     shapes_with_volumes: Shapes,

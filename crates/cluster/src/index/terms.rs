@@ -13,7 +13,7 @@ use crate::moves::PoolState;
 use crate::{FieldError, Paused};
 
 /// What a NodePool says of disruption.
-#[derive(Debug, PartialEq)]
+#[derive(Debug, Clone, PartialEq)]
 pub(super) struct PoolRules {
     pub consolidate_after: Duration,
     pub expires_within_budgets: bool,

@@ -1,0 +1,124 @@
+//! Who the bill is for.
+
+use std::collections::BTreeMap;
+
+use tenon_model::{Node, Resources};
+use tenon_proto::admin::v1::{GetCostResponse, NamespaceCost, PoolCost};
+
+use crate::wire;
+
+#[derive(Default)]
+pub struct Bill {
+    pools: BTreeMap<String, Account>,
+    namespaces: BTreeMap<String, Account>,
+    unpriced_nodes: u32,
+}
+
+#[derive(Default)]
+struct Account {
+    nodes: u32,
+    price: f64,
+    idle: f64,
+    allocatable: Resources,
+    requested: Resources,
+}
+
+impl Bill {
+    /// Adds a node, given the namespace and the requests of each of its pods.
+    pub fn add<'a>(&mut self, node: &Node, price: f64, pods: impl Iterator<Item = (&'a str, &'a Resources)>) {
+        let mut idle = price;
+        for (namespace, requests) in pods {
+            let used = price * share(node, requests);
+            idle -= used;
+            let account = self.namespaces.entry(namespace.to_owned()).or_default();
+            account.price += used;
+            account.requested += requests;
+        }
+        let pool = self.pools.entry(node.pool().unwrap_or_default().to_owned()).or_default();
+        pool.nodes += 1;
+        pool.price += price;
+        pool.idle += idle.max(0.0);
+        pool.allocatable += &node.allocatable;
+        pool.requested += &node.requested;
+        self.unpriced_nodes += u32::from(node.price == 0.0);
+    }
+
+    pub fn finish(self) -> GetCostResponse {
+        let pools = dearest_first(self.pools).map(|(pool, account)| PoolCost {
+            pool,
+            nodes: account.nodes,
+            price_per_hour: account.price,
+            idle_per_hour: account.idle,
+            allocatable: Some(wire::resources(&account.allocatable)),
+            requested: Some(wire::resources(&account.requested)),
+        });
+        let namespaces = dearest_first(self.namespaces).map(|(namespace, account)| NamespaceCost {
+            namespace,
+            price_per_hour: account.price,
+            requested: Some(wire::resources(&account.requested)),
+        });
+        let pools: Vec<_> = pools.collect();
+        GetCostResponse {
+            price_per_hour: total(pools.iter().map(|pool| pool.price_per_hour)),
+            idle_per_hour: total(pools.iter().map(|pool| pool.idle_per_hour)),
+            pools,
+            namespaces: namespaces.collect(),
+            unpriced_nodes: self.unpriced_nodes,
+        }
+    }
+}
+
+/// Unlike `sum`, gives 0 and not -0 for no prices.
+pub fn total(prices: impl IntoIterator<Item = f64>) -> f64 {
+    prices.into_iter().fold(0.0, |total, price| total + price)
+}
+
+fn dearest_first(accounts: BTreeMap<String, Account>) -> impl Iterator<Item = (String, Account)> {
+    let mut accounts = Vec::from_iter(accounts);
+    accounts.sort_by(|(_, a), (_, b)| b.price.total_cmp(&a.price));
+    accounts.into_iter()
+}
+
+/// The mean of a pod's shares of the node's CPU, memory and GPUs.
+fn share(node: &Node, requests: &Resources) -> f64 {
+    let is_paid_for =
+        |name: &str| matches!(name, Resources::CPU | Resources::MEMORY) || name.ends_with("/gpu");
+    let paid_for = || node.allocatable.iter().filter(|(name, _)| is_paid_for(name));
+    // Pods that were bound without kube-scheduler may request more than there is.
+    let shares =
+        paid_for().map(|(name, room)| requests.get(name) as f64 / room.max(node.requested.get(name)) as f64);
+    total(shares) / paid_for().count().max(1) as f64
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn bill(allocatable: &[(&str, i64)], pods: &[(&str, &[(&str, i64)])]) -> (Vec<f64>, f64) {
+        let pods: Vec<(&str, Resources)> = pods
+            .iter()
+            .map(|(namespace, requests)| (*namespace, requests.iter().copied().collect()))
+            .collect();
+        let mut node = Node { allocatable: allocatable.iter().copied().collect(), ..Node::default() };
+        pods.iter().for_each(|(_, requests)| node.requested += requests);
+        let mut bill = Bill::default();
+        bill.add(&node, 12.0, pods.iter().map(|(namespace, requests)| (*namespace, requests)));
+        let cost = bill.finish();
+        (cost.namespaces.iter().map(|namespace| namespace.price_per_hour).collect(), cost.idle_per_hour)
+    }
+
+    #[test]
+    fn pods_pay_for_their_shares_and_the_rest_is_idle() {
+        let plain = [("cpu", 4000), ("memory", 8), ("pods", 100)];
+        let pods: [(&str, &[_]); 2] = [("a", &[("cpu", 1000)]), ("b", &[("cpu", 2000), ("memory", 4)])];
+        assert_eq!(bill(&plain, &pods), (vec![6.0, 1.5], 4.5));
+        let accelerated = [("cpu", 4000), ("memory", 8), ("nvidia.com/gpu", 1)];
+        assert_eq!(bill(&accelerated, &[("a", &[("nvidia.com/gpu", 1)])]), (vec![4.0], 8.0));
+    }
+
+    #[test]
+    fn an_overfull_node_and_one_of_unknown_size_cost_only_their_price() {
+        assert_eq!(bill(&[("cpu", 1000)], &[("a", &[("cpu", 3000)])]), (vec![12.0], 0.0));
+        assert_eq!(bill(&[], &[("a", &[("cpu", 3000)])]), (vec![0.0], 12.0));
+    }
+}

@@ -1,0 +1,175 @@
+//! Decisions, read from the Events that the services publish.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use futures::stream::{self, BoxStream};
+use futures::{StreamExt, TryStreamExt, future};
+use k8s_openapi::api::core::v1::Event;
+use kube::api::ListParams;
+use kube::runtime::watcher;
+use kube::{Api, Client, ResourceExt};
+use tenon_proto::admin::v1::{Decision, WatchDecisionsResponse};
+use tenon_runtime::telemetry::TRACE_ID_ANNOTATION;
+use tonic::Status;
+
+use crate::{errors, wire};
+
+/// Tenon's Events name Karpenter as their source, so only their names tell them from Karpenter's own.
+const OWN_NAME_PREFIX: &str = "tenon.";
+const SOURCE: &str = "source=karpenter";
+/// Where the Events of objects without a namespace go.
+const CLUSTER_EVENTS_NAMESPACE: &str = "default";
+/// These repeat for every node that stays, and would bury the rest. They are shown when an object is asked for.
+const ROUTINE: [&str; 2] = ["DisruptionBlocked", "Unconsolidatable"];
+
+const DEFAULT_LIMIT: u32 = 100;
+const MAX_LIMIT: u32 = 5000;
+const PAGE_SIZE: u32 = 1000;
+/// The caller's rights are checked only as a stream opens.
+const STREAM_LIFE: Duration = Duration::from_secs(600);
+
+/// The latest of the decisions that it is offered.
+pub struct Recent {
+    /// With none, any object will do.
+    objects: Vec<String>,
+    limit: usize,
+    kept: Vec<Decision>,
+}
+
+impl Recent {
+    pub fn new(objects: impl IntoIterator<Item = String>, limit: u32) -> Self {
+        let limit = if limit == 0 { DEFAULT_LIMIT } else { limit.min(MAX_LIMIT) };
+        let objects = objects.into_iter().filter(|name| !name.is_empty()).collect();
+        Self { objects, limit: limit as usize, kept: Vec::new() }
+    }
+
+    pub async fn list(self, client: &Client) -> tonic::Result<Vec<Decision>> {
+        self.list_from(Api::namespaced(client.clone(), CLUSTER_EVENTS_NAMESPACE), &not_about_pods()).await
+    }
+
+    pub async fn of_pod(client: &Client, namespace: &str, uid: &str) -> tonic::Result<Vec<Decision>> {
+        let fields = format!("{SOURCE},involvedObject.uid={uid}");
+        Self::new([], 0).list_from(Api::namespaced(client.clone(), namespace), &fields).await
+    }
+
+    async fn list_from(mut self, events: Api<Event>, fields: &str) -> tonic::Result<Vec<Decision>> {
+        let mut params = ListParams::default().fields(fields).limit(PAGE_SIZE);
+        loop {
+            let page = events.list(&params).await.map_err(errors::cannot("list Events"))?;
+            params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+            page.items.into_iter().for_each(|event| self.offer(event));
+            if params.continue_token.is_none() {
+                return Ok(self.take());
+            }
+        }
+    }
+
+    /// The past decisions in one response, and then each new one in its own.
+    pub fn watch(mut self, client: &Client) -> BoxStream<'static, tonic::Result<WatchDecisionsResponse>> {
+        let events = Api::<Event>::namespaced(client.clone(), CLUSTER_EVENTS_NAMESPACE);
+        let mut sent = HashSet::new();
+        let respond = move |change| {
+            let is_end_of_list = matches!(change, watcher::Event::InitDone);
+            let is_due = is_end_of_list || matches!(change, watcher::Event::Apply(_));
+            if let watcher::Event::InitApply(event) | watcher::Event::Apply(event) = change {
+                self.offer(event);
+            }
+            let mut decisions = if is_due { self.take() } else { Vec::new() };
+            // A watch that has fallen behind lists everything again.
+            decisions.retain(|decision| sent.insert(decision.id.clone()));
+            let is_worth_sending = is_end_of_list || !decisions.is_empty();
+            stream::iter(is_worth_sending.then_some(Ok(WatchDecisionsResponse { decisions })))
+        };
+        watcher(events, watcher::Config::default().fields(&not_about_pods()))
+            .filter(|change| future::ready(!change.as_ref().is_err_and(is_resumable)))
+            .map_err(|error| Status::unavailable(format!("cannot watch Events: {error}")))
+            .map_ok(respond)
+            .try_flatten()
+            .take_until(tokio::time::sleep(STREAM_LIFE))
+            .boxed()
+    }
+
+    fn offer(&mut self, event: Event) {
+        let decision = decision(event).filter(|decision| self.wants(decision));
+        self.kept.extend(decision);
+        if self.kept.len() >= 2 * self.limit {
+            self.kept = self.take();
+        }
+    }
+
+    fn wants(&self, decision: &Decision) -> bool {
+        if self.objects.is_empty() {
+            return !ROUTINE.contains(&decision.action.as_str());
+        }
+        let words = decision.message.split(|c: char| !c.is_ascii_alphanumeric() && c != '-' && c != '.');
+        let mut names = words.map(|word| word.trim_end_matches('.')).chain([decision.name.as_str()]);
+        names.any(|name| self.objects.iter().any(|object| object == name))
+    }
+
+    /// Oldest first.
+    fn take(&mut self) -> Vec<Decision> {
+        let mut kept = std::mem::take(&mut self.kept);
+        kept.sort_by_key(|decision| decision.time.map(|time| (time.seconds, time.nanos)));
+        kept.split_off(kept.len().saturating_sub(self.limit))
+    }
+}
+
+fn not_about_pods() -> String {
+    format!("{SOURCE},involvedObject.kind!=Pod")
+}
+
+/// The API server ends a watch that is too far behind, and the watcher then starts over by itself.
+fn is_resumable(error: &watcher::Error) -> bool {
+    matches!(error, watcher::Error::WatchError(status) if status.code == 410)
+}
+
+fn decision(event: Event) -> Option<Decision> {
+    event.name_any().starts_with(OWN_NAME_PREFIX).then(|| Decision {
+        id: event.uid().unwrap_or_default(),
+        time: event.last_timestamp.clone().or(event.creation_timestamp()).map(wire::time),
+        trace_id: event.annotations().get(TRACE_ID_ANNOTATION).cloned().unwrap_or_default(),
+        warning: event.type_.as_deref() == Some("Warning"),
+        action: event.reason.unwrap_or_default(),
+        kind: event.involved_object.kind.unwrap_or_default(),
+        name: event.involved_object.name.unwrap_or_default(),
+        message: event.message.unwrap_or_default(),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn kept(objects: &[&str], limit: u32) -> Vec<String> {
+        let mut recent = Recent::new(objects.iter().map(|name| name.to_string()), limit);
+        for (name, second, reason, object, message) in [
+            ("tenon.d", 4, "Terminated", "web-a", "node ip-1.internal."),
+            ("tenon.a", 1, "Launching", "web-a", ""),
+            ("web-a.17", 9, "Launched", "web-a", "from Karpenter"),
+            ("tenon.c", 3, "Unconsolidatable", "ip-1.internal", ""),
+            ("tenon.b", 2, "Launching", "web-ab", "replaces web-abc"),
+        ] {
+            let event = json!({
+                "metadata": {"name": name, "uid": name}, "involvedObject": {"name": object},
+                "reason": reason, "message": message, "lastTimestamp": format!("2030-01-01T00:00:0{second}Z"),
+            });
+            recent.offer(serde_json::from_value(event).unwrap());
+        }
+        recent.take().into_iter().map(|decision| decision.id).collect()
+    }
+
+    #[test]
+    fn the_latest_of_tenons_own_are_kept_oldest_first() {
+        assert_eq!(kept(&[], 0), ["tenon.a", "tenon.b", "tenon.d"]);
+        assert_eq!(kept(&[""], 1), ["tenon.d"]);
+    }
+
+    #[test]
+    fn an_object_is_matched_by_its_whole_name_also_within_messages() {
+        assert_eq!(kept(&["web-a"], 0), ["tenon.a", "tenon.d"]);
+        assert_eq!(kept(&["ip-1.internal"], 0), ["tenon.c", "tenon.d"]);
+    }
+}

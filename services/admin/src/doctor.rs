@@ -1,0 +1,204 @@
+//! The checks behind `tenon doctor`. Each gives its findings, or the reason why it could not be made.
+
+use jiff::{SignedDuration, Timestamp};
+use k8s_openapi::api::coordination::v1::Lease;
+use kube::api::{ApiResource, DynamicObject, ListParams};
+use kube::{Api, ResourceExt};
+use tenon_cluster::{Index, Paused};
+use tenon_crds::conditions::READY;
+use tenon_crds::{Conditions, NodePool};
+use tenon_proto::admin::v1::{Finding, Mode, Replica, Role, Severity};
+use tenon_proto::launcher::v1 as launcher;
+use tenon_runtime::{Runtime, Service};
+
+use crate::replicas::{self, HOLDER_PREFIX, SERVICES};
+use crate::{errors, pools};
+
+/// cert-manager renews with a third of a certificate's life left, which by default is 30 days.
+const RENEWAL_OVERDUE: SignedDuration = SignedDuration::from_hours(21 * 24);
+const EXPIRY_IMMINENT: SignedDuration = SignedDuration::from_hours(1);
+const MAX_SET_ASIDE: usize = 100;
+
+type Check = tonic::Result<Vec<Finding>>;
+
+fn finding(severity: Severity, subject: impl Into<String>, message: impl Into<String>) -> Finding {
+    Finding { severity: severity.into(), subject: subject.into(), message: message.into() }
+}
+
+/// `objects` gives [`unreadable_objects`]. The gravest findings come first.
+pub async fn examine(
+    runtime: &Runtime,
+    class_kind: &ApiResource,
+    objects: impl Future<Output = Check>,
+) -> Vec<Finding> {
+    let mode = replicas::mode(runtime);
+    let services = async { Ok(staffing(&replicas::list(runtime).await?, mode)) };
+    let node_pools = async { Ok(node_pools(&pools::list(&runtime.client()).await?)) };
+    let (services, rivals, node_pools, classes, cloud, objects) = tokio::join!(
+        services,
+        rivals(runtime, mode),
+        node_pools,
+        classes(runtime, class_kind),
+        cloud(runtime),
+        objects
+    );
+    let expiry = runtime.certificates().map(|certificates| certificates.borrow().expires());
+
+    let mut findings = vec![certificate(expiry, Timestamp::now())];
+    for (subject, check) in [
+        ("replicas", services),
+        ("other autoscalers", rivals),
+        ("NodePools", node_pools),
+        ("node classes", classes),
+        ("cloud", cloud),
+        ("objects", objects),
+    ] {
+        let unchecked = |status: tonic::Status| format!("could not be checked: {}", status.message());
+        findings.extend(
+            check.unwrap_or_else(|status| vec![finding(Severity::Error, subject, unchecked(status))]),
+        );
+    }
+    findings.sort_by_key(|finding| std::cmp::Reverse(finding.severity));
+    findings
+}
+
+fn certificate(expiry: Option<Timestamp>, now: Timestamp) -> Finding {
+    let (severity, message) = match expiry.map(|expiry| (expiry, expiry.duration_since(now))) {
+        None => (Severity::Warning, "there is none, so calls between services are plain text".to_owned()),
+        Some((expiry, left)) if left < EXPIRY_IMMINENT => {
+            (Severity::Error, format!("services cannot call each other from {expiry} on: renew it"))
+        }
+        Some((expiry, left)) if left < RENEWAL_OVERDUE => {
+            (Severity::Warning, format!("expires soon, at {expiry}"))
+        }
+        Some((expiry, _)) => (Severity::Ok, format!("is valid until {expiry}")),
+    };
+    finding(severity, "TLS certificate", message)
+}
+
+fn staffing(replicas: &[Replica], mode: Mode) -> Vec<Finding> {
+    let check = |(service, name, role): (Service, &str, Role)| {
+        let own = || replicas.iter().filter(|replica| replica.service == name);
+        let lacks_leader = role == Role::Standby && !own().any(|replica| replica.role() == Role::Leader);
+        let (severity, message) = match own().count() {
+            // Nodes still come and go without it.
+            0 if service == Service::Interruption => (Severity::Warning, "has no live replica".to_owned()),
+            0 => (Severity::Error, "has no live replica".to_owned()),
+            _ if lacks_leader && mode == Mode::Active => (Severity::Error, "has no leader".to_owned()),
+            1 => (Severity::Ok, "has 1 live replica".to_owned()),
+            count => (Severity::Ok, format!("has {count} live replicas")),
+        };
+        finding(severity, format!("service {name}"), message)
+    };
+    SERVICES.map(check).into()
+}
+
+async fn rivals(runtime: &Runtime, mode: Mode) -> Check {
+    let named = ListParams::default().fields(&format!("metadata.name={}", runtime.leader_lease()));
+    let leases =
+        Api::<Lease>::all(runtime.client()).list(&named).await.map_err(errors::cannot("list Leases"))?;
+    let holders = leases.iter().filter_map(|lease| {
+        let holder = lease.spec.as_ref()?.holder_identity.as_ref()?;
+        let is_rival = !holder.is_empty() && !holder.starts_with(HOLDER_PREFIX);
+        is_rival.then(|| {
+            format!("{holder} holds the Lease {}/{}", lease.namespace().unwrap_or_default(), lease.name_any())
+        })
+    });
+    let holders = holders.collect::<Vec<_>>().join(", ");
+    let (severity, message) = match (mode, holders.is_empty()) {
+        (Mode::Shadow, true) => {
+            (Severity::Warning, "Tenon is in shadow mode, and none leads either".to_owned())
+        }
+        (Mode::Shadow, false) => (Severity::Ok, format!("{holders}, and Tenon is in shadow mode")),
+        (Mode::StandingBy, true) => {
+            (Severity::Error, "Tenon cannot rule one out, so it changes nothing".to_owned())
+        }
+        (Mode::StandingBy, false) => (Severity::Error, format!("{holders}, so Tenon changes nothing")),
+        // A holder that is named here has let its Lease run out.
+        (Mode::Active | Mode::Unspecified, _) => (Severity::Ok, "none leads".to_owned()),
+    };
+    Ok(vec![finding(severity, "other autoscalers", message)])
+}
+
+fn node_pools(all: &[NodePool]) -> Vec<Finding> {
+    if all.is_empty() {
+        return vec![finding(Severity::Error, "NodePools", "there is none, so nothing can be launched")];
+    }
+    let check = |pool: &NodePool| {
+        let (severity, message) = match (pools::fault(pool), pools::restraint(pool)) {
+            (Some(fault), _) => (Severity::Error, fault),
+            (None, Some(restraint)) => (Severity::Warning, restraint.to_owned()),
+            _ if !pools::is_ready(pool) => (Severity::Warning, "has not been found ready yet".to_owned()),
+            _ if Paused::of(pool).disruption => (Severity::Warning, "has its disruption paused".to_owned()),
+            _ => (Severity::Ok, "is ready".to_owned()),
+        };
+        finding(severity, format!("NodePool/{}", pool.name_any()), message)
+    };
+    all.iter().map(check).collect()
+}
+
+async fn classes(runtime: &Runtime, kind: &ApiResource) -> Check {
+    let listed = Api::<DynamicObject>::all_with(runtime.client(), kind).list(&ListParams::default()).await;
+    let check = |class: DynamicObject| {
+        let conditions: Conditions =
+            serde_json::from_value(class.data["status"]["conditions"].clone()).unwrap_or_default();
+        let ready =
+            conditions.get(READY).filter(|ready| ready.observed_generation == class.metadata.generation);
+        let (severity, message) = match ready {
+            Some(ready) if ready.status == "True" => (Severity::Ok, "is ready".to_owned()),
+            Some(ready) if ready.status == "False" => {
+                (Severity::Error, format!("is not ready ({})", ready.message))
+            }
+            _ => (Severity::Warning, "has not been resolved yet".to_owned()),
+        };
+        finding(severity, format!("{}/{}", kind.kind, class.name_any()), message)
+    };
+    Ok(listed.map_err(errors::cannot("list them"))?.into_iter().map(check).collect())
+}
+
+async fn cloud(runtime: &Runtime) -> Check {
+    let diagnosis =
+        replicas::ask_launcher(runtime, launcher::DiagnoseRequest {}, |mut client, request| async move {
+            client.diagnose(request).await
+        });
+    let diagnosis = diagnosis.await?;
+    if diagnosis.findings.is_empty() {
+        return Ok(vec![finding(Severity::Ok, "cloud", "the launcher finds nothing amiss")]);
+    }
+    let translate = |found: launcher::Finding| {
+        let is_blocker = found.severity() == launcher::Severity::Blocker;
+        finding(if is_blocker { Severity::Error } else { Severity::Warning }, found.subject, found.message)
+    };
+    Ok(diagnosis.findings.into_iter().map(translate).collect())
+}
+
+pub fn unreadable_objects(index: &Index) -> Vec<Finding> {
+    let report = |object: &tenon_cluster::SetAside| {
+        let subject = format!("{}/{}", object.kind, object.name);
+        finding(Severity::Warning, subject, format!("is left out of planning: {}", object.error))
+    };
+    index.set_aside().take(MAX_SET_ASIDE).map(report).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_certificate_turns_into_a_warning_and_then_into_an_error() {
+        let now = Timestamp::UNIX_EPOCH;
+        let severity = |hours| certificate(Some(now + SignedDuration::from_hours(hours)), now).severity();
+        assert_eq!([21 * 24, 21 * 24 - 1].map(severity), [Severity::Ok, Severity::Warning]);
+        assert_eq!([1, 0, -1].map(severity), [Severity::Warning, Severity::Error, Severity::Error]);
+    }
+
+    #[test]
+    fn a_leader_is_missed_only_while_tenon_should_act() {
+        let standby =
+            [Replica { service: "scheduler".into(), role: Role::Standby.into(), ..Replica::default() }];
+        let messages =
+            |mode| staffing(&standby, mode).into_iter().map(|found| found.message).collect::<Vec<_>>();
+        assert_eq!(messages(Mode::Active)[..2], ["has no live replica", "has no leader"]);
+        assert_eq!(messages(Mode::Shadow)[1], "has 1 live replica");
+    }
+}

@@ -1,0 +1,175 @@
+//! Watches the cluster while somebody asks about it, and forgets it when nobody has for a while.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use actix::{Actor, AsyncContext, Context, Handler, Message, SpawnHandle, StreamHandler};
+use futures::{TryStreamExt, stream};
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Pod;
+use kube::Client;
+use kube::runtime::reflector::store::Writer;
+use kube::runtime::watcher;
+use tenon_cluster::{Event, Index, Interruptions, PendingPods, WatchError};
+use tenon_model::{Catalog, Policy};
+use tenon_offerings::{Offered, Unavailable};
+use tenon_runtime::{FeatureGates, Runtime};
+
+use crate::survey::Sight;
+
+/// Long enough that a person at a terminal, or a dashboard, makes the API server list the cluster only once.
+const IDLE_AFTER: Duration = Duration::from_secs(600);
+const IDLE_CHECK: Duration = Duration::from_secs(30);
+
+pub struct Observer {
+    client: Client,
+    gates: FeatureGates,
+    policy: Policy,
+    /// These two are followed all the time: they are small, and a launcher does not repeat a refusal.
+    catalogs: BTreeMap<String, Arc<Catalog>>,
+    unavailable: Unavailable,
+    watch: Option<Watch>,
+}
+
+struct Watch {
+    handle: SpawnHandle,
+    last_asked: Instant,
+    last_error: Option<String>,
+    index: Index,
+    interruptions: Interruptions,
+    unbound: Writer<Pod>,
+    has_listed_unbound: bool,
+}
+
+enum Seen {
+    Cluster(Event),
+    Unbound(Box<watcher::Event<Pod>>),
+}
+
+impl Observer {
+    pub fn new(runtime: &Runtime, policy: Policy) -> Self {
+        Self {
+            client: runtime.client(),
+            gates: runtime.feature_gates(),
+            policy,
+            catalogs: BTreeMap::new(),
+            unavailable: Unavailable::default(),
+            watch: None,
+        }
+    }
+
+    fn begin_watching(&self, context: &mut Context<Self>) -> Watch {
+        tracing::info!("watching the cluster");
+        let cluster = tenon_cluster::watch(&self.client, self.gates.node_overlay).map_ok(Seen::Cluster);
+        let unbound = PendingPods::watch(&self.client).map_ok(Seen::Unbound);
+        let mut index = Index::default();
+        for (class, catalog) in &self.catalogs {
+            index.set_catalog(class, Some(catalog.clone()));
+        }
+        Watch {
+            handle: context.add_stream(stream::select(cluster, unbound)),
+            last_asked: Instant::now(),
+            last_error: None,
+            index,
+            interruptions: Interruptions::default(),
+            unbound: Writer::default(),
+            has_listed_unbound: false,
+        }
+    }
+}
+
+impl Actor for Observer {
+    type Context = Context<Self>;
+
+    fn started(&mut self, context: &mut Context<Self>) {
+        context.run_interval(IDLE_CHECK, |observer, context| {
+            if let Some(idle) = observer.watch.take_if(|watch| watch.last_asked.elapsed() >= IDLE_AFTER) {
+                tracing::info!("no longer watching the cluster, since nobody asks");
+                context.cancel_future(idle.handle);
+            }
+        });
+    }
+}
+
+impl StreamHandler<Result<Seen, WatchError>> for Observer {
+    fn handle(&mut self, seen: Result<Seen, WatchError>, _: &mut Context<Self>) {
+        let Some(watch) = &mut self.watch else { return };
+        match seen {
+            Ok(Seen::Cluster(event)) => {
+                match &event {
+                    Event::Node(event) => watch.interruptions.observe(event, Timestamp::now()),
+                    Event::NodeClaim(event) => watch.interruptions.observe(event, Timestamp::now()),
+                    _ => {}
+                }
+                watch.index.apply(event);
+            }
+            Ok(Seen::Unbound(event)) => {
+                watch.has_listed_unbound |= matches!(*event, watcher::Event::InitDone);
+                watch.unbound.apply_watcher_event(&event);
+            }
+            Err(error) => {
+                watch.last_error = Some(error.to_string());
+                tracing::warn!("{:#}", anyhow::Error::from(error));
+            }
+        }
+    }
+}
+
+#[derive(Message)]
+#[rtype(result = "()")]
+pub struct Heard(pub Offered);
+
+impl Handler<Heard> for Observer {
+    type Result = ();
+
+    fn handle(&mut self, Heard(offered): Heard, _: &mut Context<Self>) {
+        let (class, catalog) = match offered {
+            Offered::Refused(scope) => return self.unavailable.refuse(scope, Instant::now()),
+            Offered::Catalog { class, catalog } => (class, catalog),
+        };
+        match catalog {
+            Some((_generation, catalog)) => self.catalogs.insert(class.clone(), Arc::new(catalog)),
+            None => self.catalogs.remove(&class),
+        };
+        if let Some(watch) = &mut self.watch {
+            watch.index.set_catalog(&class, self.catalogs.get(&class).cloned());
+        }
+    }
+}
+
+/// Asks for a copy of the cluster, and starts the watches if need be.
+#[derive(Message)]
+#[rtype(result = "Result<Sight, StillListing>")]
+pub struct Look;
+
+pub struct StillListing {
+    pub last_error: Option<String>,
+}
+
+impl Handler<Look> for Observer {
+    type Result = Result<Sight, StillListing>;
+
+    fn handle(&mut self, Look: Look, context: &mut Context<Self>) -> Self::Result {
+        let watch = self.watch.take().unwrap_or_else(|| self.begin_watching(context));
+        let watch = self.watch.insert(Watch { last_asked: Instant::now(), ..watch });
+        if !watch.index.is_synced() || !watch.has_listed_unbound {
+            return Err(StillListing { last_error: watch.last_error.clone() });
+        }
+        let now = Timestamp::now();
+        // Dates the latest changes in the original, and saves every later copy from rebuilding the same nodes.
+        watch.index.fleet(now);
+        let mut unavailable = self.unavailable.scopes(None, Instant::now());
+        unavailable.extend(watch.interruptions.excluded(now).cloned());
+        Ok(Sight {
+            now,
+            index: watch.index.clone(),
+            unbound: watch.unbound.as_reader().state(),
+            buffers: Vec::new(),
+            unavailable,
+            penalties: watch.interruptions.penalties(now),
+            policy: self.policy.clone(),
+            spot_to_spot: self.gates.spot_to_spot_consolidation,
+        })
+    }
+}

@@ -1,0 +1,73 @@
+//! NodePools as their objects tell of them, which is more than the index keeps.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use kube::api::ListParams;
+use kube::core::DeserializeGuard;
+use kube::{Api, Client, ResourceExt};
+use tenon_cluster::{Paused, translate};
+use tenon_crds::NodePool;
+use tenon_crds::conditions::{NODE_CLASS_READY, READY};
+use tenon_model::Snapshot;
+use tenon_proto::admin::v1 as api;
+
+use crate::cost::total;
+use crate::survey::Survey;
+use crate::{errors, wire};
+
+/// By name. One that does not parse is left out; the index sets it aside, and `doctor` reports that.
+pub async fn list(client: &Client) -> tonic::Result<Vec<NodePool>> {
+    let listed = Api::<DeserializeGuard<NodePool>>::all(client.clone()).list(&ListParams::default()).await;
+    Ok(listed.map_err(errors::cannot("list NodePools"))?.into_iter().filter_map(|pool| pool.0.ok()).collect())
+}
+
+pub fn summary(pool: &NodePool, survey: &Survey) -> api::Pool {
+    let name = pool.name_any();
+    let own = survey.pool_nodes().filter(|(node, _)| node.pool() == Some(&name));
+    let prices: Vec<f64> = own.map(|(_, price)| price).collect();
+    api::Pool {
+        ready: is_ready(pool),
+        paused: wire::activities(Paused::of(pool)),
+        nodes: prices.len() as u32,
+        price_per_hour: total(prices),
+        name,
+    }
+}
+
+pub fn is_ready(pool: &NodePool) -> bool {
+    pool.status.as_ref().is_some_and(|status| status.conditions.is_true(READY))
+}
+
+/// What is wrong with the pool or its class, as a clause.
+pub fn fault(pool: &NodePool) -> Option<String> {
+    if let Err(invalid) = translate::pool(pool, Arc::default()) {
+        return Some(format!("is invalid ({invalid})"));
+    }
+    let class = pool.status.as_ref()?.conditions.get(NODE_CLASS_READY)?;
+    let is_current = class.observed_generation == pool.metadata.generation;
+    (is_current && class.status == "False").then(|| format!("is not ready ({})", class.message))
+}
+
+/// Why its owner wants it to launch nothing, as a clause.
+pub fn restraint(pool: &NodePool) -> Option<&'static str> {
+    if pool.metadata.deletion_timestamp.is_some() {
+        Some("is being deleted")
+    } else if pool.spec.replicas.is_some() {
+        Some("is static, so pods do not grow it")
+    } else {
+        Paused::of(pool).provisioning.then_some("has its provisioning paused")
+    }
+}
+
+/// The pools that the snapshot leaves out, each with the reason.
+pub fn idle(pools: &[NodePool], snapshot: &Snapshot) -> BTreeMap<String, String> {
+    let is_idle = |pool: &&NodePool| !snapshot.pools.iter().any(|active| active.name == pool.name_any());
+    let why = |pool: &NodePool| {
+        restraint(pool).map(str::to_owned).or_else(|| fault(pool)).unwrap_or_else(|| {
+            let class = pool.normalised().spec.template.spec.node_class_ref;
+            format!("no launcher offers anything for {} {}", class.kind, class.name)
+        })
+    };
+    pools.iter().filter(is_idle).map(|pool| (pool.name_any(), why(pool))).collect()
+}

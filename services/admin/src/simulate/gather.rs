@@ -1,0 +1,195 @@
+//! Reads the manifests of a simulation, and asks the cluster and a launcher about them.
+
+use std::sync::Arc;
+
+use futures::{StreamExt, TryStreamExt, stream};
+use k8s_openapi::api::core::v1::{LimitRange, Pod, PodTemplateSpec};
+use k8s_openapi::api::node::v1::RuntimeClass;
+use k8s_openapi::api::scheduling::v1::PriorityClass;
+use k8s_openapi::api::storage::v1::StorageClass;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ListParams};
+use kube::core::Selector;
+use kube::{Api, Client, ResourceExt};
+use serde::Deserialize;
+use serde_json::json;
+use tenon_cluster::{Event, pods, translate};
+use tenon_manifests::input::{self, Document};
+use tenon_manifests::{Manifests, Notes, Workload};
+use tenon_proto::admin::v1::ManifestFile;
+use tenon_proto::launcher::v1::PreviewRequest;
+use tenon_runtime::Runtime;
+use tonic::{Code, Status};
+
+use super::Change;
+use crate::door::Turn;
+use crate::{errors, pools, replicas};
+
+/// Each costs the launcher several calls to its cloud.
+const MAX_CLASSES: usize = 50;
+const CONCURRENT_REQUESTS: usize = 8;
+/// The kinds whose manifests change the pods that they have. Any other workload counts as new.
+const UPDATED_IN_PLACE: [&str; 3] = ["Deployment", "ReplicaSet", "StatefulSet"];
+
+pub async fn gather(runtime: &Runtime, turn: &Turn, files: Vec<ManifestFile>) -> tonic::Result<Change> {
+    let client = runtime.client();
+    let mut notes = Notes::new();
+    let mut documents = admission_objects(&client, &mut notes).await;
+    let read = turn.run(move || {
+        documents.extend(input::parse_texts(files.into_iter().map(|file| (file.name, file.content)))?);
+        anyhow::Ok((Manifests::parse(documents, &mut notes)?, notes))
+    });
+    let (manifests, notes) = read.await?.map_err(errors::bad_input)?;
+
+    let mut change =
+        Change { manifests, notes, live_pools: pools::list(&client).await?, ..Change::default() };
+    change.drop_what_has_no_effect(runtime);
+    change.preview_classes(runtime).await?;
+    change.compare_workloads(&client).await?;
+    Ok(change)
+}
+
+/// The cluster's objects that decide what a new pod looks like. They go first, so that the manifests' own win.
+async fn admission_objects(client: &Client, notes: &mut Notes) -> Vec<Document> {
+    let mut documents = Vec::new();
+    for kind in [
+        ApiResource::erase::<LimitRange>(&()),
+        ApiResource::erase::<PriorityClass>(&()),
+        ApiResource::erase::<RuntimeClass>(&()),
+        ApiResource::erase::<StorageClass>(&()),
+    ] {
+        match Api::<DynamicObject>::all_with(client.clone(), &kind).list(&ListParams::default()).await {
+            Ok(objects) => documents.extend(objects.into_iter().zip(1..).map(|(object, number)| {
+                let mut value = json!(object);
+                (value["apiVersion"], value["kind"]) = (json!(kind.api_version), json!(kind.kind));
+                Document { file: "the cluster".into(), number, value }
+            })),
+            Err(error) => {
+                notes.insert(format!(
+                    "the cluster's {} are left out: {}",
+                    kind.plural,
+                    errors::describe(&error)
+                ));
+            }
+        }
+    }
+    documents
+}
+
+/// What the kinds of [`UPDATED_IN_PLACE`] have in common.
+#[derive(Deserialize)]
+struct LiveSpec {
+    replicas: u32,
+    selector: LabelSelector,
+    template: PodTemplateSpec,
+}
+
+/// A workload as it runs now.
+struct Live {
+    spec: LiveSpec,
+    /// Those that a scale-down would delete come last.
+    pods: Vec<Pod>,
+}
+
+impl Change {
+    fn drop_what_has_no_effect(&mut self, runtime: &Runtime) {
+        let Manifests { events, nodes, buffers, .. } = &mut self.manifests;
+        let gates = runtime.feature_gates();
+        let claims =
+            events.extract_if(.., |event| matches!(event, Event::NodeClaim(_) | Event::CsiNode(_))).count();
+        if claims + nodes.drain(..).count() > 0 {
+            self.notes
+                .insert("Nodes, CSINodes and NodeClaims are ignored: the cluster's own are used".into());
+        }
+        if !gates.node_overlay
+            && events.extract_if(.., |event| matches!(event, Event::NodeOverlay(_))).count() > 0
+        {
+            self.notes.insert("NodeOverlays are ignored: the NodeOverlay feature gate is off".into());
+        }
+        if !gates.capacity_buffer && buffers.drain(..).count() > 0 {
+            self.notes.insert("CapacityBuffers are ignored: the CapacityBuffer feature gate is off".into());
+        }
+    }
+
+    async fn preview_classes(&mut self, runtime: &Runtime) -> tonic::Result<()> {
+        if self.manifests.classes.len() > MAX_CLASSES {
+            return Err(Status::invalid_argument(format!(
+                "a simulation takes at most {MAX_CLASSES} node classes"
+            )));
+        }
+        for class in std::mem::take(&mut self.manifests.classes) {
+            let (name, class) = (class.name_any(), json!(class));
+            let kind = class["kind"].as_str().unwrap_or_default();
+            let about = |message: &str| self.manifests.origins.about(kind, &name, message);
+            let request = PreviewRequest { node_class: class.to_string().into_bytes() };
+            let preview = replicas::ask_launcher(runtime, request, |mut client, request| async move {
+                client.preview(request).await
+            });
+            let preview = preview.await.map_err(|status| match status.code() {
+                Code::InvalidArgument => Status::invalid_argument(about(status.message())),
+                _ => Status::unavailable(about(&format!("cannot be resolved: {}", status.message()))),
+            })?;
+            let catalog = serde_json::from_slice(&preview.catalog)
+                .map_err(|error| Status::internal(about(&format!("cannot read its catalog: {error}"))))?;
+
+            let problems =
+                preview.problems.iter().map(|problem| format!("would not be ready: {}", problem.message));
+            self.notes.extend(problems.chain(preview.notices).map(|note| about(&note)));
+            self.drifted_claims.extend(preview.drifted.into_iter().map(|claim| (claim.name, claim.reason)));
+            self.catalogs.insert(name, preview.problems.is_empty().then(|| Arc::new(catalog)));
+        }
+        Ok(())
+    }
+
+    /// Sorts the live pods of the workloads into those that would stay and those that would go.
+    async fn compare_workloads(&mut self, client: &Client) -> tonic::Result<()> {
+        let lookups: Vec<_> =
+            self.manifests.workloads.iter().map(|workload| look_up(client, workload)).collect();
+        let found: Vec<_> = stream::iter(lookups).buffered(CONCURRENT_REQUESTS).try_collect().await?;
+        for (workload, live) in self.manifests.workloads.iter_mut().zip(found) {
+            let Some(Live { spec, mut pods }) = live else { continue };
+            if !workload.sets_replicas {
+                workload.replicas = spec.replicas;
+            }
+            // A roll-out that only changes an image needs the same room afterwards.
+            let shape = |template| translate::template_shape(workload.namespace(), template);
+            let kept = if shape(&spec.template) == shape(&workload.template) {
+                workload.replicas as usize
+            } else {
+                0
+            };
+            self.lost_pods.extend(pods.drain(kept.min(pods.len())..));
+            self.kept_pods.extend(pods);
+        }
+        Ok(())
+    }
+}
+
+async fn look_up(client: &Client, workload: &Workload) -> tonic::Result<Option<Live>> {
+    if !UPDATED_IN_PLACE.contains(&workload.kind) {
+        return Ok(None);
+    }
+    let namespace = errors::check_name("metadata.namespace", workload.namespace())?;
+    let name = errors::check_name("metadata.name", workload.name())?;
+    let action = format!("read {} {namespace}/{name}", workload.kind);
+    let kind = ApiResource::from_gvk(&GroupVersionKind::gvk("apps", "v1", workload.kind));
+    let live = Api::<DynamicObject>::namespaced_with(client.clone(), namespace, &kind).get_opt(name).await;
+    let Some(live) = live.map_err(errors::cannot(&action))? else { return Ok(None) };
+
+    let unreadable = |error: &dyn std::error::Error| Status::internal(format!("cannot {action}: {error}"));
+    let spec = LiveSpec::deserialize(&live.data["spec"]).map_err(|error| unreadable(&error))?;
+    let selector = Selector::try_from(spec.selector.clone()).map_err(|error| unreadable(&error))?;
+    let own = ListParams::default().labels_from(&selector).match_any();
+    let listed = Api::<Pod>::namespaced(client.clone(), namespace).list(&own).await;
+    let mut pods = listed.map_err(errors::cannot(&action))?.items;
+    // Selectors may overlap. A Deployment's pods belong to ReplicaSets that are named after it.
+    pods.retain(|pod| {
+        pods::is_active(pod) && pod.owner_references().iter().any(|owner| owner.name.starts_with(name))
+    });
+    // A StatefulSet loses its highest ordinals. The others lose unbound pods first, and then the youngest.
+    match workload.stateful {
+        Some(_) => pods.sort_by_key(|pod| (pod.name_any().len(), pod.name_any())),
+        None => pods.sort_by_key(|pod| (pods::node_name(pod).is_none(), pod.creation_timestamp())),
+    }
+    Ok(Some(Live { spec, pods }))
+}

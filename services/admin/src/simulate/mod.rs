@@ -1,0 +1,212 @@
+//! What applying some manifests would do: `gather` does the I/O, and this file the rest.
+
+mod gather;
+
+use std::collections::{BTreeMap, HashSet};
+use std::mem::take;
+use std::sync::Arc;
+
+use anyhow::bail;
+use k8s_openapi::api::apps::v1::DaemonSet;
+use k8s_openapi::api::core::v1::Pod;
+use kube::ResourceExt;
+use kube::runtime::watcher::Event::Delete;
+use tenon_cluster::{Event, Index, translate};
+use tenon_crds::NodePool;
+use tenon_manifests::{Demands, Manifests, Notes, PodGroup, admit_pods, gather_demands};
+use tenon_model::{Block, Catalog, Demand, Fleet, Node, NodePhase};
+use tenon_proto::admin::v1::{Drift, SimulateResponse};
+
+pub use self::gather::gather;
+use crate::cost::total;
+use crate::pools;
+use crate::survey::{Sight, Survey};
+
+/// Some manifests, with all that the cluster and the launchers have to say about them.
+#[derive(Default)]
+pub struct Change {
+    manifests: Manifests,
+    notes: Notes,
+    live_pools: Vec<NodePool>,
+    /// By class. `None` for one that would not be ready.
+    catalogs: BTreeMap<String, Option<Arc<Catalog>>>,
+    /// The reason for each claim that its class would make drift.
+    drifted_claims: BTreeMap<String, String>,
+    /// The live pods of the workloads that would stay, and those that would be deleted.
+    kept_pods: Vec<Pod>,
+    lost_pods: Vec<Pod>,
+}
+
+impl Change {
+    /// Fails only for a fault of the manifests.
+    pub fn simulate(mut self, mut sight: Sight) -> anyhow::Result<SimulateResponse> {
+        let before = sight.survey();
+        let drifted = self.drifted(&sight.index, &before);
+        let (all_pools, demands) = self.apply(&mut sight)?;
+        let mut after = sight.survey_with(demands);
+        let is_drifted: HashSet<&str> = drifted.iter().map(|drift| drift.node.as_str()).collect();
+        vacate(&mut after, |node| is_drifted.contains(node.name.as_str()));
+        skip_waits(&mut after.fleet);
+
+        let snapshot = &after.fleet.snapshot;
+        let (plan, proposal) = (tenon_planner::plan(snapshot), tenon_planner::disrupt(&after.fleet));
+        let idle_pools = pools::idle(&all_pools, snapshot);
+        self.notes
+            .extend(idle_pools.iter().map(|(pool, why)| format!("NodePool {pool} launches nothing: {why}")));
+        for name in tenon_planner::conflicting_overlays(snapshot) {
+            self.notes
+                .insert(format!("NodeOverlay {name} is ignored: it clashes with another of the same weight"));
+        }
+
+        let staying = before.pool_nodes().filter(|(node, _)| !is_drifted.contains(node.name.as_str()));
+        let staying = staying.filter(|(node, _)| node.phase != NodePhase::Leaving).map(|(_, price)| price);
+        let placed = plan.placed.iter().map(|placement| placement.pods);
+        let savings = total(proposal.moves.iter().map(|planned| planned.saving));
+        Ok(SimulateResponse {
+            outlook: Some(after.outlook(&plan, &proposal, &idle_pools)),
+            placed_pods: placed
+                .filter(|pods| !snapshot.demands[pods.demand].is_buffer)
+                .map(|pods| pods.count)
+                .sum(),
+            current_price_per_hour: before.bill(),
+            projected_price_per_hour: (total(staying) + plan.price() - savings).max(0.0),
+            drifted,
+            notes: self.notes.into_iter().collect(),
+        })
+    }
+
+    /// The nodes that are up to date now, and would not be.
+    fn drifted(&self, index: &Index, before: &Survey) -> Vec<Drift> {
+        let edits: BTreeMap<String, PoolEdit> = self
+            .manifests
+            .pools
+            .iter()
+            .filter_map(|pool| {
+                let live = self.live_pools.iter().find(|live| live.metadata.name == pool.metadata.name)?;
+                Some((pool.name_any(), PoolEdit::new(live, pool)?))
+            })
+            .collect();
+        let current = before.fleet.candidates.iter().filter(|candidate| candidate.outdated.is_none());
+        let drifted = current.filter_map(|candidate| {
+            let node = &before.fleet.snapshot.nodes[candidate.node];
+            let pool = node.pool().filter(|_| node.phase != NodePhase::Launching)?;
+            let by_class = || self.drifted_claims.get(index.claim_of_node(&node.name)?).map(String::as_str);
+            let reason = edits.get(pool).and_then(|edit| edit.drifts(node)).or_else(by_class)?;
+            Some(Drift { node: node.name.clone(), pool: pool.to_owned(), reason: reason.to_owned() })
+        });
+        let mut drifted: Vec<_> = drifted.collect();
+        drifted.sort_by(|a, b| a.node.cmp(&b.node));
+        drifted
+    }
+
+    /// Makes the copy of the cluster as `kubectl apply` would make the real one. Returns its pools and the new pods.
+    fn apply(&mut self, sight: &mut Sight) -> anyhow::Result<(Vec<NodePool>, Demands)> {
+        let Self { manifests, notes, .. } = self;
+        let index = &mut sight.index;
+        let faulty_before: Vec<_> = index.set_aside().cloned().collect();
+        admit_pods(manifests, notes);
+        if !manifests.buffers.is_empty() && !take(&mut sight.buffers).is_empty() {
+            notes.insert("the manifests' CapacityBuffers stand in for all of the cluster's".into());
+        }
+        for (class, catalog) in take(&mut self.catalogs) {
+            index.set_catalog(&class, catalog);
+        }
+
+        let mut all_pools = take(&mut self.live_pools);
+        for mut pool in take(&mut manifests.pools) {
+            // Annotations that the manifest does not have, such as a pause, outlast an apply.
+            if let Some(at) = all_pools.iter().position(|live| live.metadata.name == pool.metadata.name) {
+                let live = all_pools.remove(at);
+                let written = std::mem::replace(pool.annotations_mut(), live.annotations().clone());
+                pool.annotations_mut().extend(written);
+            }
+            index.apply(pool.clone().into());
+            all_pools.push(pool);
+        }
+        take(&mut manifests.daemon_sets).into_iter().for_each(|set| replace_daemon_set(index, set));
+        for event in take(&mut manifests.events) {
+            index.apply(event);
+        }
+        if let Some(object) = index.set_aside().find(|object| !faulty_before.contains(object)) {
+            bail!(manifests.origins.about(&object.kind, &object.name, &object.error));
+        }
+
+        let lost: HashSet<_> = self.lost_pods.iter().map(ResourceExt::uid).collect();
+        sight.unbound.retain(|pod| !lost.contains(&pod.uid()));
+        for pod in take(&mut self.lost_pods) {
+            index.apply(Event::Pod(Box::new(Delete(pod))));
+        }
+        // A pod that the cluster has is counted there, also if the manifests hold a dump of it.
+        let mut live: HashSet<_> = sight.unbound.iter().filter_map(|pod| pod.uid()).collect();
+        live.extend(self.kept_pods.iter().filter_map(ResourceExt::uid));
+        manifests
+            .pods
+            .retain(|pod| pod.uid().is_none_or(|uid| !live.contains(&uid) && index.bound_to(&uid).is_none()));
+        manifests.pods.append(&mut self.kept_pods);
+        let is_live = |pod: &Pod| pod.uid().is_some_and(|uid| live.contains(&uid));
+        Ok((all_pools, gather_demands(manifests, is_live, index, notes)?))
+    }
+}
+
+/// The index prefers a DaemonSet's running pods to its template. Under another name, the set has none.
+fn replace_daemon_set(index: &mut Index, mut set: DaemonSet) {
+    index.apply(Event::DaemonSet(Box::new(Delete(set.clone()))));
+    if translate::daemon_shape(&set).is_ok() {
+        set.metadata.name = Some(format!("{} (simulated)", set.name_any()));
+    }
+    index.apply(set.into());
+}
+
+/// What a new version of a pool means for its nodes.
+struct PoolEdit {
+    changes_template: bool,
+    requirements: tenon_model::Requirements,
+}
+
+impl PoolEdit {
+    fn new(live: &NodePool, edited: &NodePool) -> Option<Self> {
+        let requirements = translate::pool(edited, Arc::default()).ok()?.requirements;
+        Some(Self { changes_template: live.drift_hash() != edited.drift_hash(), requirements })
+    }
+
+    /// The reason that the launcher would give.
+    fn drifts(&self, node: &Node) -> Option<&'static str> {
+        if self.changes_template {
+            Some("NodePoolDrifted")
+        } else {
+            (!self.requirements.matches(&node.labels)).then_some("RequirementsDrifted")
+        }
+    }
+}
+
+/// Has some nodes leave all at once, so that one plan shows where their whole roll-out ends.
+fn vacate(survey: &mut Survey, goes: impl Fn(&Node) -> bool) {
+    let Fleet { snapshot, candidates, .. } = &mut survey.fleet;
+    let going: Vec<_> =
+        candidates.extract_if(.., |candidate| goes(&snapshot.nodes[candidate.node])).collect();
+    let mut evicted = indexmap::IndexMap::<_, (u32, Vec<PodGroup>)>::new();
+    for candidate in going {
+        let node = Arc::make_mut(&mut snapshot.nodes[candidate.node]);
+        node.phase = NodePhase::Leaving;
+        node.residents.clear();
+        for tenant in candidate.tenants.iter() {
+            let (count, origins) = evicted.entry(tenant.shape.clone()).or_default();
+            *count += tenant.count;
+            origins.push(PodGroup::one(format!("pods of node {}", node.name)));
+        }
+    }
+    for (shape, (count, origins)) in evicted {
+        snapshot.demands.push(Demand { shape, count, is_buffer: false });
+        survey.waiting.push(origins);
+    }
+}
+
+/// Lifts what only paces moves. A pool that allows none at all, as when it is paused, still allows none.
+fn skip_waits(fleet: &mut Fleet) {
+    for candidate in &mut fleet.candidates {
+        candidate.blocks.retain(|block| !matches!(block, Block::Unsettled | Block::JustMoved { .. }));
+    }
+    for terms in fleet.pools.values_mut() {
+        terms.allowances.retain(|_, allowance| allowance.nodes == 0);
+    }
+}

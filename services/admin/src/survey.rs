@@ -1,0 +1,169 @@
+//! One call's own copy of the cluster, and what the planner makes of it. Nothing here does I/O.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+use itertools::Itertools;
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Pod;
+use kube::ResourceExt;
+use tenon_cluster::{Index, pods, seats};
+use tenon_manifests::{Demands, PodGroup, full_name};
+use tenon_model::{Demand, Fleet, Node, NodePhase, OfferingScope, Penalty, Policy, Snapshot};
+use tenon_planner::{Plan, Proposal, Reason, Tariff};
+use tenon_proto::admin::v1 as api;
+
+use crate::cost::{Bill, total};
+use crate::wire;
+
+const MAX_EXAMPLES: usize = 10;
+
+/// The cluster at one moment.
+pub struct Sight {
+    pub now: Timestamp,
+    pub index: Index,
+    pub unbound: Vec<Arc<Pod>>,
+    /// The spare room that CapacityBuffers ask for.
+    pub buffers: Vec<Demand>,
+    pub unavailable: Vec<OfferingScope>,
+    pub penalties: Vec<Penalty>,
+    pub policy: Policy,
+    pub spot_to_spot: bool,
+}
+
+/// The planner's input, with the names behind it.
+pub struct Survey {
+    pub fleet: Fleet,
+    /// The pods of each demand, oldest first. Those of buffers and of leaving nodes have no names.
+    pub waiting: Vec<Vec<PodGroup>>,
+    /// Pending pods that are in no demand, because they could run nowhere. Each has its reason.
+    pub refused: Vec<(PodGroup, String)>,
+    /// Pending pods that are in no demand, because a new node is kept for them. Each has its node.
+    pub seated: HashMap<String, String>,
+    /// Of each of the snapshot's nodes.
+    pub prices: Vec<f64>,
+}
+
+impl Sight {
+    pub fn pending_pods(&self) -> impl Iterator<Item = &Pod> {
+        self.unbound.iter().map(Arc::as_ref).filter(|pod| pods::is_provisionable(pod))
+    }
+
+    pub fn survey(&mut self) -> Survey {
+        self.survey_with(Demands::default())
+    }
+
+    /// Counts `demands` as pending too.
+    pub fn survey_with(&mut self, mut demands: Demands) -> Survey {
+        let mut fleet = Fleet { spot_to_spot: self.spot_to_spot, ..self.index.fleet(self.now) };
+        let snapshot = &mut fleet.snapshot;
+        snapshot.unavailable.clone_from(&self.unavailable);
+        snapshot.penalties.clone_from(&self.penalties);
+        snapshot.policy = self.policy.clone();
+
+        let kept_nodes = self.nodes_kept_for_seats(snapshot);
+        let mut seated = HashMap::new();
+        for pod in self.pending_pods().sorted_by_key(|pod| (pod.creation_timestamp(), &pod.metadata.name)) {
+            let (name, shape) =
+                (full_name(&pod.metadata), self.index.volumes().pending_shape(pod).map(Arc::new));
+            let seat = seats::of_pod(pod).rev().find_map(|claim| kept_nodes.get(claim));
+            if let (Ok(shape), Some(&node)) = (&shape, seat) {
+                Arc::make_mut(&mut snapshot.nodes[node]).admit(shape, 1);
+                seated.insert(name, snapshot.nodes[node].name.clone());
+            } else if let Err(error) = demands.add(shape, PodGroup::one(name.as_str())) {
+                demands.refused.push((PodGroup::one(name), error.to_string()));
+            }
+        }
+
+        snapshot.demands.extend(self.buffers.iter().cloned());
+        let (wanted, named) = demands.take();
+        let mut waiting = vec![Vec::new(); snapshot.demands.len()];
+        waiting.extend(named);
+        snapshot.demands.extend(wanted);
+        let tariff = Tariff::new(snapshot);
+        let prices = snapshot.nodes.iter().map(|node| tariff.appraise(node).0).collect();
+        Survey { fleet, waiting, refused: demands.refused, seated, prices }
+    }
+
+    /// Their places in the snapshot, by the name of the claim.
+    fn nodes_kept_for_seats(&self, snapshot: &Snapshot) -> HashMap<String, usize> {
+        let is_kept = |node: &Node| match node.phase {
+            NodePhase::Launching | NodePhase::Starting => true,
+            NodePhase::Running => self.index.is_held(&node.name),
+            NodePhase::Leaving => false,
+        };
+        let kept = snapshot.nodes.iter().enumerate().filter(|(_, node)| is_kept(node));
+        kept.filter_map(|(at, node)| Some((self.index.claim_of_node(&node.name)?.to_owned(), at))).collect()
+    }
+
+    /// By pool, then by name.
+    pub fn nodes(&mut self) -> Vec<api::Node> {
+        let survey = self.survey();
+        let nodes = survey.pool_nodes();
+        let nodes = nodes.map(|(node, price)| wire::node(node, self.index.claim_of_node(&node.name), price));
+        nodes.sorted_by(|a, b| (&a.pool, &a.name).cmp(&(&b.pool, &b.name))).collect()
+    }
+
+    pub fn cost(&mut self) -> api::GetCostResponse {
+        // Seated pods do not run yet, and so pay nothing.
+        self.unbound.clear();
+        let mut bill = Bill::default();
+        for (node, price) in self.survey().pool_nodes() {
+            let pods = self.index.pods_on(&node.name);
+            bill.add(node, price, pods.map(|pod| (pod.shape.namespace.as_str(), &pod.shape.requests)));
+        }
+        bill.finish()
+    }
+}
+
+impl Survey {
+    /// The nodes that belong to a pool, each with its price.
+    pub fn pool_nodes(&self) -> impl Iterator<Item = (&Node, f64)> {
+        let nodes = self.fleet.snapshot.nodes.iter().map(Arc::as_ref);
+        nodes.zip(self.prices.iter().copied()).filter(|(node, _)| node.pool().is_some())
+    }
+
+    pub fn bill(&self) -> f64 {
+        total(self.pool_nodes().map(|(_, price)| price))
+    }
+
+    /// `idle_pools` says why each pool that is not in the snapshot launches nothing.
+    pub fn outlook(
+        &self,
+        plan: &Plan,
+        proposal: &Proposal,
+        idle_pools: &BTreeMap<String, String>,
+    ) -> api::Outlook {
+        let mut by_reason = IndexMap::<String, api::Unschedulable>::new();
+        let mut add = |reason: String, count: u32, pods: &[PodGroup]| {
+            let alike = by_reason
+                .entry(reason.clone())
+                .or_insert(api::Unschedulable { reason, ..Default::default() });
+            alike.pods += count;
+            let room = MAX_EXAMPLES - alike.examples.len();
+            // Where only some pods of a demand get a node, those are its oldest.
+            let youngest = pods.iter().rev().take(room.min(count as usize));
+            alike.examples.extend(youngest.map(|pods| pods.name.to_string()));
+        };
+        for left in &plan.unschedulable {
+            add(in_words(&left.reason, idle_pools), left.pods.count, &self.waiting[left.pods.demand]);
+        }
+        for (pods, reason) in &self.refused {
+            add(reason.clone(), pods.count(), std::slice::from_ref(pods));
+        }
+
+        let new_nodes =
+            plan.nodes.iter().map(|node| (&*node.launch, node.pods.iter().map(|pods| pods.count).sum()));
+        api::Outlook {
+            launches: wire::launches(new_nodes),
+            unschedulable: by_reason.into_values().collect(),
+            moves: proposal.moves.iter().map(|each| wire::planned_move(each, &self.fleet.snapshot)).collect(),
+        }
+    }
+}
+
+fn in_words(reason: &Reason, idle_pools: &BTreeMap<String, String>) -> String {
+    let idle = idle_pools.iter().map(|(pool, why)| format!("{pool}: {why}"));
+    std::iter::once(reason.to_string()).chain(idle).join("; ")
+}
