@@ -138,6 +138,10 @@ impl AwsProvider {
 
 #[async_trait]
 impl Provider for AwsProvider {
+    fn name(&self) -> &str {
+        "aws"
+    }
+
     fn class_kind(&self) -> &ClassKind {
         &self.class_kind
     }

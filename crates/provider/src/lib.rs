@@ -31,6 +31,11 @@ pub trait Provider: Send + Sync {
     /// The kind of node class that this provider serves.
     fn class_kind(&self) -> &ClassKind;
 
+    /// The value of the label `provider` in metrics.
+    fn name(&self) -> &str {
+        &self.class_kind().resource.kind
+    }
+
     /// For how long after its launch an instance may be missing from every lookup. Until then, neither
     /// an empty answer nor [`Termination::Gone`] proves that it does not exist.
     fn visibility_delay(&self) -> Duration;

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use axum::Router;
 use axum::extract::State;
@@ -14,6 +15,8 @@ use prometheus_client::encoding::text::encode_registry;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::{Metric, Registry};
 use tokio::sync::watch;
+
+const READINESS_POLL: Duration = Duration::from_millis(50);
 
 /// One condition of `/readyz`. It starts unmet.
 #[derive(Clone, Debug, Default)]
@@ -58,6 +61,12 @@ impl Health {
 
     pub fn register_metric(&self, name: &str, help: &str, metric: impl Metric) {
         self.registry.send_modify(|registry| registry.register(name, help, metric));
+    }
+
+    pub async fn until_ready(&self) {
+        while !self.awaited(Severity::Unready).is_empty() {
+            tokio::time::sleep(READINESS_POLL).await;
+        }
     }
 
     fn awaited(&self, least: Severity) -> Vec<String> {

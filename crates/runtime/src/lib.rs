@@ -28,6 +28,7 @@ mod health;
 mod leases;
 mod logs;
 mod members;
+pub mod metrics;
 mod outages;
 mod peers;
 mod replica;

@@ -22,6 +22,11 @@ pub enum Service {
 }
 
 impl Service {
+    /// Whether its replicas split their work, so that each has some from the moment it joins.
+    pub(crate) fn is_sharded(self) -> bool {
+        matches!(self, Self::Batcher | Self::Launcher | Self::Interruption)
+    }
+
     pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Batcher => "batcher",

@@ -182,7 +182,7 @@ fn member(lease: &Lease, own_id: &str, known: &Members, tls: &Tls) -> Option<Mem
 pub(crate) struct Announcement {
     id: String,
     address: SocketAddr,
-    services: BTreeSet<&'static str>,
+    pub services: BTreeSet<&'static str>,
     pub annotations: BTreeMap<String, String>,
 }
 

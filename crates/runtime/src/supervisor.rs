@@ -40,7 +40,6 @@ impl<S: AsyncFn(&Runtime, &mut RoutesBuilder) -> anyhow::Result<()>> Supervisor<
         match runtime.stopping().run_until_cancelled(starting).await {
             Some(Ok(Ok(()))) => {
                 self.replica.routes.set(self.service.name(), routes.routes());
-                self.replica.announcement.send_modify(|own| own.offer(self.service));
                 started.set(true);
             }
             Some(Ok(Err(error))) => runtime.tasks.fail(format!("{error:#}")),
@@ -50,10 +49,19 @@ impl<S: AsyncFn(&Runtime, &mut RoutesBuilder) -> anyhow::Result<()>> Supervisor<
         runtime
     }
 
+    /// A shard that moved to a replica whose watches have not caught up would stand still until they have.
+    async fn join(&self, life: &Runtime) {
+        if self.service.is_sharded() {
+            life.health.until_ready().await;
+        }
+        self.replica.announcement.send_modify(|own| own.offer(self.service));
+    }
+
     /// Returns when the replica stops, or after making it stop.
     pub async fn keep_alive(self, mut life: Runtime) {
         let (service, mut crashes) = (self.service.name(), Crashes::default());
         loop {
+            life.tasks.stopping.run_until_cancelled(self.join(&life)).await;
             life.tasks.stopping.cancelled().await;
             let down = self.replica.report.reset(service);
             down.check(Severity::Unready, move || Some(format!("the {service} to restart")));

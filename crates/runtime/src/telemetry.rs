@@ -39,9 +39,18 @@ pub fn trace_id() -> Option<String> {
 
 /// Makes a span that has not been entered yet the child of a [`traceparent`]. Other text is ignored.
 pub fn continue_trace(span: &Span, traceparent: &str) {
-    let carrier = HashMap::from([(TRACEPARENT.to_owned(), traceparent.to_owned())]);
     // This fails for a disabled span, and then there is nothing to continue.
-    let _ = span.set_parent(TraceContextPropagator::new().extract(&carrier));
+    let _ = span.set_parent(parse(traceparent));
+}
+
+/// Records that a span also follows from a [`traceparent`] that is not its parent. Other text is ignored.
+pub fn link(span: &Span, traceparent: &str) {
+    span.add_link(parse(traceparent).span().span_context().clone());
+}
+
+fn parse(traceparent: &str) -> opentelemetry::Context {
+    let carrier = HashMap::from([(TRACEPARENT.to_owned(), traceparent.to_owned())]);
+    TraceContextPropagator::new().extract(&carrier)
 }
 
 /// Installs the process's subscriber. The provider that is returned has to be shut down, to flush it.

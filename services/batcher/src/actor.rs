@@ -12,6 +12,8 @@ use tenon_proto::scheduler::v1::outcome::Verdict;
 use tenon_runtime::{Changed, MayAct, Readiness, Runtime, Shard, Watched, telemetry};
 use tokio::sync::watch;
 use tokio::time::Instant;
+use tracing::Span;
+use tracing::field::Empty;
 
 use crate::ledger::Ledger;
 use crate::link::{Connected, Decided, Link};
@@ -46,9 +48,15 @@ pub(crate) struct Batcher {
     /// When to look again at pods with volumes, and at pods that are set aside.
     review: Window,
     ledger: Ledger,
+    /// Lasts from the first pod of a batch until it is sent.
+    gathering: Option<Span>,
     link: Option<Link>,
     seating: Seating,
     reports: Reports,
+}
+
+fn batch_span() -> Span {
+    tracing::info_span!(parent: None, "batch", pods = Empty, shapes = Empty)
 }
 
 impl Batcher {
@@ -62,6 +70,7 @@ impl Batcher {
             volumes: Volumes::default(),
             review: Window::new(REVIEW_IDLE, REVIEW_MAX),
             ledger: Ledger::new(settings.batch_idle_duration, settings.batch_max_duration),
+            gathering: None,
             link: None,
             seating: Seating::default(),
             reports: Reports::new(runtime.events()),
@@ -95,12 +104,17 @@ impl Batcher {
     }
 
     fn send_batch(&mut self, now: Instant) {
+        if self.ledger.is_gathering() && self.gathering.is_none() {
+            self.gathering = Some(batch_span());
+        }
         let Some(Ok(slot)) = self.link.as_ref().map(Link::try_reserve) else { return };
         let Some(batch) = self.ledger.take_batch(now) else { return };
         let (pods, shapes) = (batch.added_pods(), batch.added.len());
+        let gathered = self.gathering.take_if(|_| !self.ledger.is_gathering());
         let mut traceparent = None;
         if pods > 0 {
-            let span = tracing::info_span!(parent: None, "batch", pods, shapes);
+            let span = gathered.unwrap_or_else(batch_span);
+            span.record("pods", pods).record("shapes", shapes);
             span.in_scope(|| tracing::info!("closed a batch"));
             traceparent = telemetry::traceparent(&span);
         }

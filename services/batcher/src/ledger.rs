@@ -133,6 +133,11 @@ impl Ledger {
         self.removals.arrive(now);
     }
 
+    /// Whether new pods are waiting for their batch to close.
+    pub fn is_gathering(&self) -> bool {
+        self.additions.is_open()
+    }
+
     /// The changes that are due. Removals do not wait for the pods that are still being gathered.
     pub fn take_batch(&mut self, now: Instant) -> Option<Batch> {
         let must_send = std::mem::take(&mut self.starts_over);

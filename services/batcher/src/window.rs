@@ -26,6 +26,10 @@ impl Window {
         self.arrivals.get_or_insert(Arrivals { first: now, last: now }).last = now;
     }
 
+    pub fn is_open(&self) -> bool {
+        self.arrivals.is_some()
+    }
+
     pub fn is_due(&self, now: Instant) -> bool {
         self.arrivals
             .is_some_and(|Arrivals { first, last }| now - last >= self.idle || now - first >= self.max)

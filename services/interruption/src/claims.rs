@@ -20,6 +20,7 @@ pub struct Claim {
     pub name: String,
     pub reference: ObjectReference,
     pub pool: Option<String>,
+    pub capacity_type: Option<String>,
     pub node: Option<String>,
     pub marks: Vec<Mark>,
     pub is_deleted: bool,
@@ -31,6 +32,7 @@ impl From<&NodeClaim> for Claim {
             name: claim.name_any(),
             reference: claim.object_ref(&()),
             pool: claim.labels().get(labels::NODE_POOL).cloned(),
+            capacity_type: claim.labels().get(labels::CAPACITY_TYPE).cloned(),
             node: claim.status.as_ref().and_then(|status| status.node_name.clone()),
             marks: Mark::ALL
                 .into_iter()

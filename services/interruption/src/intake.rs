@@ -44,7 +44,7 @@ impl Intake {
         let received = Family::default();
         let help = "Messages that were handled, and status findings that were acted on";
         runtime.register_metric("karpenter_interruption_received_messages", help, received.clone());
-        let responder = Responder(runtime.clone());
+        let responder = Responder::new(runtime);
         Self { runtime: runtime.clone(), notices, claims, is_synced, responder, received }
     }
 

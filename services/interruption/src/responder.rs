@@ -1,40 +1,76 @@
 //! Writes a notice's effect to the Kubernetes API.
 
+use std::collections::BTreeMap;
+
 use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{Node, ObjectReference};
 use kube::api::{DeleteParams, Patch, PatchParams, Preconditions};
 use kube::{Api, Resource, ResourceExt};
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
 use serde_json::json;
 use tenon_crds::{NodeClaim, NodePool, annotations};
 use tenon_provider::NoticeKind;
-use tenon_runtime::Runtime;
+use tenon_runtime::{Runtime, telemetry};
+use tracing::{Instrument, Span};
 
 use crate::claims::Claim;
 use crate::decide::{self, Mark, Response, Wording};
 
 #[derive(Clone)]
-pub struct Responder(pub Runtime);
+pub struct Responder {
+    runtime: Runtime,
+    disrupted: Family<[(&'static str, String); 3], Counter>,
+}
 
 impl Responder {
+    pub fn new(runtime: &Runtime) -> Self {
+        let disrupted = Family::default();
+        runtime.register_metric(
+            "karpenter_nodeclaims_disrupted",
+            "NodeClaims that Tenon deleted",
+            disrupted.clone(),
+        );
+        Self { runtime: runtime.clone(), disrupted }
+    }
+
     /// Once this succeeds, the effect is durable. Returns whether the notice was news.
     pub async fn respond(&self, kind: NoticeKind, claim: &Claim) -> Result<bool> {
         let rebalances = kind == NoticeKind::RebalanceAdvice && self.pool_rebalances(claim).await?;
-        let Some(Response { mark, delete }) = decide::respond(kind, claim, rebalances) else {
+        let Some(response) = decide::respond(kind, claim, rebalances) else {
             return Ok(false);
         };
+        let span = tracing::info_span!(parent: None, "notice", claim = claim.name, kind = decide::wording(kind).message_type);
+        self.carry_out(kind, claim, response).instrument(span).await.map(|()| true)
+    }
+
+    async fn carry_out(
+        &self,
+        kind: NoticeKind,
+        claim: &Claim,
+        Response { mark, delete }: Response,
+    ) -> Result<()> {
         // Marks come first, so that no watch shows the node leaving before it shows what to avoid.
         let now = Timestamp::now();
         let (marked, node) =
-            tokio::join!(self.mark_claim(claim, mark, now), self.mark_node(claim, mark, now));
+            tokio::join!(self.mark_claim(claim, mark, delete, now), self.mark_node(claim, mark, now));
         marked?;
+        let Wording { message_type, reason, message } = decide::wording(kind);
         if delete {
             self.delete(claim).await?;
+            let labels = [
+                ("reason", Some(message_type)),
+                ("nodepool", claim.pool.as_deref()),
+                ("capacity_type", claim.capacity_type.as_deref()),
+            ];
+            self.disrupted
+                .get_or_create(&labels.map(|(name, value)| (name, value.unwrap_or_default().to_owned())))
+                .inc();
         }
 
-        let Wording { message_type, reason, message } = decide::wording(kind);
         tracing::info!(claim = claim.name, kind = message_type, deleted = delete, "handled a notice");
-        let events = self.0.events();
+        let events = self.runtime.events();
         for object in node.into_iter().chain([claim.reference.clone()]) {
             if kind == NoticeKind::RebalanceAdvice {
                 events.normal(object.clone(), reason, message);
@@ -45,28 +81,40 @@ impl Responder {
                 events.warning(object, "TerminatingOnInterruption", format!("draining, because {message}"));
             }
         }
-        Ok(true)
+        Ok(())
     }
 
     pub fn permit(&self) -> Result<()> {
-        ensure!(self.0.may_act().borrow().0, "another autoscaler leads");
+        ensure!(self.runtime.may_act().borrow().0, "another autoscaler leads");
         Ok(())
     }
 
     async fn pool_rebalances(&self, claim: &Claim) -> Result<bool> {
         let Some(name) = &claim.pool else { return Ok(false) };
-        let pool = Api::<NodePool>::all(self.0.client()).get_metadata_opt(name).await;
+        let pool = Api::<NodePool>::all(self.runtime.client()).get_metadata_opt(name).await;
         let pool = pool.with_context(|| format!("cannot read NodePool {name}"))?;
         let setting = pool.as_ref().and_then(|pool| pool.annotations().get(annotations::ACT_ON_REBALANCE));
         Ok(setting.is_some_and(|value| value == "true"))
     }
 
-    async fn mark_claim(&self, claim: &Claim, mark: Option<Mark>, now: Timestamp) -> Result<()> {
-        let Some(mark) = mark else { return Ok(()) };
+    /// A claim that is about to be deleted also gets the notice's trace, which its termination continues.
+    async fn mark_claim(
+        &self,
+        claim: &Claim,
+        mark: Option<Mark>,
+        delete: bool,
+        now: Timestamp,
+    ) -> Result<()> {
+        let trace = telemetry::traceparent(&Span::current()).filter(|_| delete);
+        let mut marks = BTreeMap::from_iter(trace.map(|trace| (annotations::TRACEPARENT, trace)));
+        marks.extend(mark.map(|mark| (mark.key(), now.to_string())));
+        if marks.is_empty() {
+            return Ok(());
+        }
         self.permit()?;
         // The UID makes the write fail on a later claim of the same name.
-        let patch = json!({"metadata": {"uid": claim.reference.uid, "annotations": {mark.key(): now}}});
-        let api = Api::<NodeClaim>::all(self.0.client());
+        let patch = json!({"metadata": {"uid": claim.reference.uid, "annotations": marks}});
+        let api = Api::<NodeClaim>::all(self.runtime.client());
         let patched = api.patch_metadata(&claim.name, &PatchParams::default(), &Patch::Merge(patch)).await;
         unless_gone(patched).with_context(|| format!("cannot annotate NodeClaim {}", claim.name))
     }
@@ -74,7 +122,7 @@ impl Responder {
     /// The scheduler's watch of Nodes may run ahead of its watch of claims, so both carry the mark. The claim
     /// alone is enough to act on, so a failure here holds nothing up. Returns the Node, for its events.
     async fn mark_node(&self, claim: &Claim, mark: Option<Mark>, now: Timestamp) -> Option<ObjectReference> {
-        let (api, name) = (Api::<Node>::all(self.0.client()), claim.node.as_ref()?);
+        let (api, name) = (Api::<Node>::all(self.runtime.client()), claim.node.as_ref()?);
         self.permit().ok()?;
         let node = match mark.filter(|mark| *mark != Mark::Deadline) {
             Some(mark) => {
@@ -91,7 +139,7 @@ impl Responder {
         self.permit()?;
         let same_claim = Preconditions { uid: claim.reference.uid.clone(), resource_version: None };
         let params = DeleteParams::default().preconditions(same_claim);
-        let deleted = Api::<NodeClaim>::all(self.0.client()).delete(&claim.name, &params).await;
+        let deleted = Api::<NodeClaim>::all(self.runtime.client()).delete(&claim.name, &params).await;
         unless_gone(deleted).with_context(|| format!("cannot delete NodeClaim {}", claim.name))
     }
 }

@@ -13,6 +13,7 @@ use tenon_runtime::Shard;
 use tokio::sync::watch;
 
 use crate::lifecycle::{Lifecycle, TakeCensus};
+use crate::metrics::Call;
 use crate::records::{Claim, Node};
 use crate::time::left_of;
 use crate::world::{Claimed, World, complete_all};
@@ -65,7 +66,7 @@ pub async fn collect(world: Arc<World>, lifecycle: Addr<Lifecycle>, shard: watch
 async fn sweep(world: &World, lifecycle: &Addr<Lifecycle>) -> Result<()> {
     // Instances are listed first, so that the claim of each is older than what is read next.
     let listed_at = Timestamp::now();
-    let instances = world.provider.instances().await?;
+    let instances = world.metrics.time(Call::List, world.provider.instances()).await?;
     let Some(census) = lifecycle.send(TakeCensus).await? else { return Ok(()) };
 
     let lost = lost_claims(&census, &instances, world.provider.visibility_delay(), listed_at);
@@ -81,7 +82,12 @@ async fn sweep(world: &World, lifecycle: &Addr<Lifecycle>) -> Result<()> {
 
 async fn delete_if_lost(world: &World, claim: &Claim) -> Result<()> {
     let Some(provider_id) = &claim.provider_id else { return Ok(()) };
-    if world.provider.instance(provider_id).await?.is_none_or(|instance| !is_alive(&instance)) {
+    if world
+        .metrics
+        .time(Call::Get, world.provider.instance(provider_id))
+        .await?
+        .is_none_or(|instance| !is_alive(&instance))
+    {
         world.delete_claim(claim, "its instance is gone").await?;
     }
     Ok(())
@@ -92,7 +98,7 @@ async fn end(world: &World, orphan: &Instance, census: &Census) -> Result<()> {
     let class_label = &world.provider.class_kind().label;
     if is_alive(orphan) && !nodes.clone().any(|node| is_drained_first(node, class_label)) {
         world.permit()?;
-        world.provider.terminate(&orphan.provider_id).await?;
+        world.metrics.time(Call::Delete, world.provider.terminate(&orphan.provider_id)).await?;
         tracing::info!(instance = orphan.provider_id, "terminated an instance that has no claim");
     }
     for node in nodes.filter(|node| node.meta.deleted.is_none()) {

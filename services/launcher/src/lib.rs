@@ -17,6 +17,7 @@ mod join;
 mod launch;
 mod lifecycle;
 mod metrics;
+mod observer;
 mod offerings;
 mod pod_events;
 mod queue;
@@ -67,6 +68,9 @@ pub struct Settings {
     /// The longest that a new node stays cordoned for its DaemonSets, and then reserved for its seated pods
     #[arg(long, env, default_value = "5m")]
     seat_hold_limit: humantime::Duration,
+
+    #[command(flatten)]
+    observer: observer::Settings,
 }
 
 /// Starts the service, which runs until its replica stops.
@@ -87,11 +91,11 @@ pub async fn start(
             let world = Arc::new(World {
                 settings,
                 client: runtime.client(),
-                provider,
                 may_act: runtime.may_act(),
                 is_shadow: runtime.is_shadow(),
                 events: runtime.events(),
-                metrics: Metrics::register(&runtime),
+                metrics: Metrics::register(&runtime, provider.name()),
+                provider,
                 resolutions: Resolutions::default(),
                 sweeps: Sweeps::new(),
                 offerings: offerings.recipient(),
@@ -117,6 +121,7 @@ pub async fn start(
 
     runtime.spawn("drift", drift::keep_marks(world.clone(), lifecycle.clone(), runtime.shard()));
     runtime.spawn("garbage collection", garbage::collect(world.clone(), lifecycle.clone(), runtime.shard()));
+    observer::start(runtime, &settings.observer);
     let door = grpc::Door { runtime: runtime.clone(), world, lifecycle, offerings };
     routes.add_service(LauncherServiceServer::new(door));
     Ok(())

@@ -166,6 +166,7 @@ impl World {
             self.delete_claim(claim, message).await?;
         }
         self.events.warning(claim.reference(), reason, message);
+        self.metrics.claim_refused(claim, reason);
         Ok(())
     }
 

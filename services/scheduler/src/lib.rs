@@ -7,6 +7,7 @@
 mod actor;
 mod breakers;
 mod buffers;
+mod causes;
 mod claims;
 mod cluster;
 mod desk;
@@ -36,6 +37,10 @@ pub struct Settings {
     #[arg(long, env)]
     disable_seats: bool,
 
+    /// Export the price and the availability of each offering, which makes thousands of series
+    #[arg(long, env)]
+    enable_offering_metrics: bool,
+
     #[command(flatten)]
     policy: PolicyArgs,
 }
@@ -51,7 +56,8 @@ impl Settings {
 pub fn start(runtime: &Runtime, routes: &mut RoutesBuilder, settings: &Settings, class_kind: &ApiResource) {
     let (client, gates, leadership) = (runtime.client(), runtime.feature_gates(), runtime.elect());
     let cluster = cluster::Cluster::new(settings, class_kind);
-    let scheduler = Scheduler::new(runtime, leadership.clone(), cluster);
+    let metrics = metrics::Metrics::register(runtime, settings.enable_offering_metrics);
+    let scheduler = Scheduler::new(runtime, leadership.clone(), cluster, metrics);
     let scheduler = runtime.supervise("scheduler", |_| scheduler);
 
     let events = tenon_cluster::watch(&client, gates.node_overlay).filter_map(|event| {

@@ -1,19 +1,23 @@
 //! Metrics under Karpenter's names. Only the leader has any series, so sums over replicas are true.
 
-use std::sync::atomic::AtomicU64;
+use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
+use itertools::Itertools;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
-use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use tenon_cluster::Usage;
-use tenon_model::{Limits, Resources};
+use tenon_model::{Limits, Snapshot};
 use tenon_planner::Launch;
 use tenon_runtime::Runtime;
+use tenon_runtime::metrics::resource;
+
+use crate::desk::View;
 
 type Labels = Vec<(&'static str, String)>;
-type Gauges = Family<Labels, Gauge<f64, AtomicU64>>;
+type Gauges = tenon_runtime::metrics::Gauges<Labels>;
 
 #[derive(Clone)]
 pub struct Metrics {
@@ -21,21 +25,49 @@ pub struct Metrics {
     pass_duration: Family<Labels, Histogram>,
     pool_usage: Gauges,
     pool_limit: Gauges,
+    pool_price: Gauges,
     pending_pods: Gauges,
     unschedulable_pods: Gauges,
+    synced: Gauges,
+    offerings: Option<Offerings>,
+}
+
+#[derive(Clone)]
+struct Offerings {
+    available: Gauges,
+    price: Gauges,
 }
 
 impl Metrics {
-    pub fn register(runtime: &Runtime) -> Self {
+    pub fn register(runtime: &Runtime, per_offering: bool) -> Self {
+        let gauges = |name, help| Gauges::register(runtime, name, help);
         let metrics = Self {
             claims_created: Family::default(),
             pass_duration: Family::new_with_constructor(|| {
                 Histogram::new(exponential_buckets(0.001, 2.0, 16))
             }),
-            pool_usage: Family::default(),
-            pool_limit: Family::default(),
-            pending_pods: Family::default(),
-            unschedulable_pods: Family::default(),
+            pool_usage: gauges("karpenter_nodepools_usage", "What a pool's nodes add up to"),
+            pool_limit: gauges("karpenter_nodepools_limit", "The most that a pool's nodes may add up to"),
+            pool_price: gauges(
+                "tenon_nodepools_price_per_hour",
+                "What a pool's nodes cost, leaving ones included",
+            ),
+            pending_pods: gauges("tenon_scheduler_pending_pods", "Pods that wait for a node"),
+            unschedulable_pods: gauges(
+                "karpenter_scheduler_unschedulable_pods_count",
+                "Pods that no node can be had for",
+            ),
+            synced: gauges("karpenter_cluster_state_synced", "0 while a new leader catches up, and then 1"),
+            offerings: per_offering.then(|| Offerings {
+                available: gauges(
+                    "karpenter_cloudprovider_instance_type_offering_available",
+                    "0 while an offering is excluded, and else 1",
+                ),
+                price: gauges(
+                    "karpenter_cloudprovider_instance_type_offering_price_estimate",
+                    "An offering's price per hour",
+                ),
+            }),
         };
         runtime.register_metric(
             "karpenter_nodeclaims_created",
@@ -47,18 +79,6 @@ impl Metrics {
             "How long planning took",
             metrics.pass_duration.clone(),
         );
-        for (name, help, gauges) in [
-            ("karpenter_nodepools_usage", "What a pool's nodes add up to", &metrics.pool_usage),
-            ("karpenter_nodepools_limit", "The most that a pool's nodes may add up to", &metrics.pool_limit),
-            ("tenon_scheduler_pending_pods", "Pods that wait for a node", &metrics.pending_pods),
-            (
-                "karpenter_scheduler_unschedulable_pods_count",
-                "Pods that no node can be had for",
-                &metrics.unschedulable_pods,
-            ),
-        ] {
-            runtime.register_metric(name, help, gauges.clone());
-        }
         metrics
     }
 
@@ -76,30 +96,76 @@ impl Metrics {
     }
 
     pub fn clear_gauges(&self) {
-        for gauges in [&self.pool_usage, &self.pool_limit, &self.pending_pods, &self.unschedulable_pods] {
-            gauges.clear();
+        let offerings = self.offerings.iter().flat_map(|offerings| [&offerings.available, &offerings.price]);
+        let pools = [&self.pool_usage, &self.pool_limit, &self.pool_price];
+        for gauges in offerings.chain(pools).chain([&self.pending_pods, &self.unschedulable_pods]) {
+            gauges.replace([]);
         }
+    }
+
+    /// `None` on a standby.
+    pub fn set_synced(&self, synced: Option<bool>) {
+        self.synced.replace(synced.map(|synced| (Labels::new(), synced.into())));
     }
 
     pub fn set_pod_counts(&self, (pending, unschedulable): (usize, usize)) {
-        self.pending_pods.get_or_create(&Labels::new()).set(pending as f64);
-        self.unschedulable_pods.get_or_create(&provisioner()).set(unschedulable as f64);
+        self.pending_pods.replace([(Labels::new(), pending as f64)]);
+        self.unschedulable_pods.replace([(provisioner(), unschedulable as f64)]);
     }
 
-    pub fn set_pool(&self, pool: &str, usage: &Usage, limits: &Limits) {
-        let set = |gauges: &Gauges, resource: &str, amount: i64| {
-            let per_unit = if resource == Resources::CPU { 1000.0 } else { 1.0 };
-            let labels = vec![("nodepool", pool.to_owned()), ("resource_type", resource.replace('-', "_"))];
-            gauges.get_or_create(&labels).set(amount as f64 / per_unit);
+    pub fn set_pools(&self, pools: &[(&str, Usage, &Limits)]) {
+        let (mut used, mut allowed) = (BTreeMap::new(), BTreeMap::new());
+        for (pool, usage, limits) in pools {
+            let series = |name: &str, amount| {
+                let (kind, value) = resource(name, amount);
+                (vec![("nodepool", (*pool).to_owned()), kind], value)
+            };
+            allowed.extend(limits.0.iter().map(|(name, limit)| series(name, *limit)));
+            // A limited resource has a usage even at zero, so that the two can be divided.
+            used.extend(limits.0.keys().map(|name| series(name, 0)));
+            let amounts = usage.capacity.iter().chain([(Limits::NODES, usage.nodes.into())]);
+            used.extend(amounts.map(|(name, amount)| series(name, amount)));
+        }
+        self.pool_usage.replace(used);
+        self.pool_limit.replace(allowed);
+    }
+
+    pub fn set_prices(&self, view: &View) {
+        let mut bills = BTreeMap::from_iter(view.snapshot.pools.iter().map(|pool| (pool.name.as_str(), 0.0)));
+        for node in view.sites.values().map(|site| &site.node) {
+            if let Some(pool) = node.pool() {
+                *bills.entry(pool).or_default() += node.price;
+            }
+        }
+        self.pool_price
+            .replace(bills.into_iter().map(|(pool, bill)| (vec![("nodepool", pool.to_owned())], bill)));
+        if let Some(offerings) = &self.offerings {
+            offerings.set(&view.snapshot);
+        }
+    }
+}
+
+impl Offerings {
+    /// Where classes or reservations differ on an offering, the lowest price counts, and any that is available.
+    fn set(&self, snapshot: &Snapshot) {
+        let mut merged = BTreeMap::new();
+        let catalogs =
+            snapshot.pools.iter().map(|pool| &pool.catalog).unique_by(|catalog| Arc::as_ptr(catalog));
+        for kind in catalogs.flat_map(|catalog| &catalog.instance_types) {
+            for offering in &kind.offerings {
+                let key = [kind.name.as_str(), offering.capacity_type.as_str(), offering.zone.as_str()];
+                let (is_available, price) = merged.entry(key).or_insert((false, offering.price));
+                *is_available |= offering.reservation.as_ref().is_none_or(|held| held.available > 0)
+                    && !snapshot.unavailable.iter().any(|scope| scope.covers(&kind.name, offering));
+                *price = offering.price.min(*price);
+            }
+        }
+        let labels = |key: &[&str; 3]| {
+            ["instance_type", "capacity_type", "zone"].into_iter().zip(key.map(str::to_owned)).collect()
         };
-        // A limited resource has a usage even at zero, so that the two can be divided.
-        for (resource, limit) in &limits.0 {
-            set(&self.pool_limit, resource, *limit);
-            set(&self.pool_usage, resource, 0);
-        }
-        for (resource, amount) in usage.capacity.iter().chain([(Limits::NODES, usage.nodes.into())]) {
-            set(&self.pool_usage, resource, amount);
-        }
+        self.available
+            .replace(merged.iter().map(|(key, (is_available, _))| (labels(key), (*is_available).into())));
+        self.price.replace(merged.iter().map(|(key, (_, price))| (labels(key), *price)));
     }
 }
 

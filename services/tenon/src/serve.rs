@@ -1,5 +1,7 @@
 //! `tenon serve`: hosts one service, or all of them, in this process.
 
+mod karpenter;
+
 use std::process::ExitCode;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -12,6 +14,7 @@ use tenon_runtime::{Replica, RoutesBuilder, Runtime, Service};
 /// Every service accepts every setting, so that one environment can configure them all.
 #[derive(clap::Args)]
 #[group(id = "serve")]
+#[command(mut_args = karpenter::with_optional_value)]
 pub struct Args {
     /// What to run
     service: Selection,
@@ -42,6 +45,9 @@ pub struct Args {
 
     #[command(flatten)]
     aws_notices: tenon_provider_aws::NoticeSettings,
+
+    #[command(flatten)]
+    inert: karpenter::Inert,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -101,6 +107,7 @@ pub fn run(args: Args) -> ExitCode {
 
 async fn serve(args: Args) -> anyhow::Result<()> {
     let mut replica = Replica::start(args.service.replica_name(), args.runtime.clone()).await?;
+    args.inert.warn();
     let args = Rc::new(args);
     for (selection, service) in SERVICES {
         if args.service.includes(selection) {

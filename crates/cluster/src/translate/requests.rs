@@ -37,7 +37,7 @@ pub(super) fn amounts<'a>(
 }
 
 /// `running` is the pod that `spec` belongs to, if there is one: a resize in progress shows in its status.
-pub(super) fn total(spec: &PodSpec, running: Option<&Pod>) -> Result<Resources, FieldError> {
+pub fn total(spec: &PodSpec, running: Option<&Pod>) -> Result<Resources, FieldError> {
     let mut total = Resources::default();
     for requests in read_each("containers", [&spec.containers], |each| long_lived(each, running))? {
         total += &requests;

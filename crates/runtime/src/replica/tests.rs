@@ -53,12 +53,13 @@ async fn a_crashed_actor_is_restarted_with_its_service_and_no_other() {
     let mut lives = supervise(&mut replica, Service::Scheduler).await;
     let [bystander, _] = supervise(&mut replica, Service::Batcher).await.recv().await.unwrap();
     let (shared, address) = (replica.shared.clone(), replica.grpc.local_addr().unwrap());
-    let mut announcement = shared.announcement.subscribe();
     actix::spawn(replica.serve(RoutesBuilder::default()));
 
     let [divider, neighbour] = lives.recv().await.unwrap();
+    let mut announcement = shared.announcement.subscribe();
+    announcement.wait_for(|own| own.services.contains("scheduler")).await.unwrap();
     divider.send(Changed(0)).await.unwrap_err();
-    announcement.changed().await.unwrap();
+    announcement.wait_for(|own| !own.services.contains("scheduler")).await.unwrap();
     assert!(shared.report.verdict(Severity::Unready).1.contains("the scheduler to restart"));
     assert_eq!(shared.report.verdict(Severity::Dead).0, StatusCode::OK);
 
@@ -86,6 +87,22 @@ async fn a_service_that_keeps_crashing_stops_the_replica_and_is_named() {
     replica.supervise(Service::Launcher, start).await.unwrap();
     let error = replica.serve(RoutesBuilder::default()).await.unwrap_err();
     assert_eq!(error.to_string(), "the launcher keeps crashing: the task `doomed` panicked");
+}
+
+#[actix::test]
+async fn a_sharded_service_takes_no_shard_until_it_is_ready() {
+    tokio::time::pause();
+    let (mut replica, (report, mut reported)) = (replica().await, mpsc::channel(1));
+    let start = async move |runtime: &Runtime, _: &mut RoutesBuilder| {
+        Ok(report.send(runtime.readiness("pods")).await?)
+    };
+    replica.supervise(Service::Batcher, start).await.unwrap();
+    let mut announcement = replica.shared.announcement.subscribe();
+    tokio::time::sleep(Duration::from_secs(5)).await;
+    assert!(announcement.borrow().services.is_empty());
+
+    reported.recv().await.unwrap().set(true);
+    announcement.wait_for(|own| own.services.contains("batcher")).await.unwrap();
 }
 
 #[actix::test]

@@ -14,6 +14,7 @@ use tenon_provider::ResolvedClass;
 
 use super::status::{annotations_patch, status_patch};
 use crate::lifecycle::{CountClaims, Lifecycle};
+use crate::metrics::Call;
 use crate::offerings::Publish;
 use crate::queue::Revisit;
 use crate::records::Meta;
@@ -56,7 +57,11 @@ async fn resolve(world: &World, mut class: DynamicObject) -> Result<(DynamicObje
         class = world.patch(&api, &meta.name, meta.if_unchanged(patch)).await?;
     }
     world.permit()?;
-    let resolved = world.provider.resolve_class(&class).await.map_err(anyhow::Error::from);
+    let resolved = world
+        .metrics
+        .time(Call::GetInstanceTypes, world.provider.resolve_class(&class))
+        .await
+        .map_err(anyhow::Error::from);
     let resolved = resolved.inspect_err(|error| {
         world.events.warning(class.object_ref(&kind.resource), "ResolutionFailed", format!("{error:#}"));
     })?;

@@ -28,6 +28,7 @@ use tokio::sync::watch;
 use self::decide::{Edit, PoolStandard};
 use crate::classes::is_recorded_in;
 use crate::lifecycle::{Lifecycle, TakeCensus};
+use crate::metrics::Call;
 use crate::records::Claim;
 use crate::world::{World, is_outdated};
 
@@ -162,7 +163,11 @@ async fn judge<'a>(
     {
         class_hash = world.provider.class_hash(&known.resolved);
         let launched: Vec<_> = claims.iter().map(|claim| claim.as_launched()).collect();
-        match world.provider.drift(class, &known.resolved, &launched).await {
+        match world
+            .metrics
+            .time(Call::IsDrifted, world.provider.drift(class, &known.resolved, &launched))
+            .await
+        {
             Ok(found) => verdicts = found,
             Err(error) => {
                 tracing::warn!(class = class.name_any(), %error, "cannot compare nodes with their class")

@@ -7,6 +7,7 @@ use k8s_openapi::api::core::v1::Taint;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::Resource;
 use serde_json::{Value, json};
+use tenon_crds::annotations::TRACEPARENT;
 use tenon_crds::conditions::REGISTERED;
 use tenon_crds::{NodeClaim, finalizers, labels, taints};
 
@@ -14,7 +15,7 @@ use super::hold;
 use crate::records::{Claim, Node};
 use crate::time::left_of;
 
-/// Annotations under this prefix are about the claim's launch, and mean nothing on a Node.
+/// Annotations under this prefix are about the claim's launch, and but for its trace mean nothing on a Node.
 const OWN_PREFIX: &str = "tenon.sh/";
 
 /// A label that reaches a kubelet together with its start-up taints, so custom user data gives it neither.
@@ -25,7 +26,7 @@ pub fn patch(claim: &Claim, node: &Node, held: bool, now: Timestamp) -> Value {
     let mut labels = json!(claim.labels);
     labels[labels::REGISTERED] = json!("true");
     let mut annotations = claim.annotations.clone();
-    annotations.retain(|key, _| !key.starts_with(OWN_PREFIX));
+    annotations.retain(|key, _| !key.starts_with(OWN_PREFIX) || key == TRACEPARENT);
     let mut patch = json!({
         "metadata": {
             "labels": labels,

@@ -18,6 +18,7 @@ use tracing::Instrument;
 
 use self::decide::ClassState;
 use crate::join::BOOTED_WITH_TAINTS;
+use crate::metrics::Call;
 use crate::offerings::Publish;
 use crate::records::Claim;
 use crate::refusal::Refusal;
@@ -110,7 +111,7 @@ async fn ask_provider(
     };
     interruptions.narrow(&mut request.requirements, Timestamp::now());
     world.permit()?;
-    match world.provider.launch(&class, &request).await {
+    match world.metrics.time(Call::Create, world.provider.launch(&class, &request)).await {
         Ok(outcome) => Ok(Ok(outcome)),
         Err(error) => match decide::refusal_after(&error, first, Timestamp::now()) {
             Some(refusal) => Ok(Err(refusal)),

@@ -11,6 +11,7 @@ use tenon_provider::InstanceState;
 
 use super::decide::{SHORTEST_DRAIN, closing_patch, retry_interval};
 use super::drain::{self, Removal};
+use crate::metrics::Call;
 use crate::queue::Revisit;
 use crate::records::Node;
 use crate::time::{left_of, until};
@@ -69,7 +70,7 @@ pub async fn run(
 async fn is_dead(world: &World, node: &Node) -> Result<bool> {
     let is_new = left_of(world.provider.visibility_delay(), node.meta.created, Timestamp::now()).is_some();
     let Some(provider_id) = node.provider_id.as_ref().filter(|_| !node.ready) else { return Ok(false) };
-    let instance = world.provider.instance(provider_id).await?;
+    let instance = world.metrics.time(Call::Get, world.provider.instance(provider_id)).await?;
     Ok(instance.map_or(!is_new, |instance| instance.state == InstanceState::Terminating))
 }
 

@@ -13,21 +13,54 @@ use serde_json::json;
 use tenon_crds::conditions::{Finding, INSTANCE_TERMINATING, LAUNCHED, REGISTERED};
 use tenon_crds::{annotations, finalizers};
 use tenon_provider::Termination;
+use tracing::{Instrument, Span, info_span};
 
 use self::decide::Step;
 use self::empty::Emptying;
+use crate::metrics::Call;
 use crate::queue::Revisit;
 use crate::records::{Claim, Node};
 use crate::time::left_of;
 use crate::world::World;
 
 const INSTANCE_POLL: Duration = Duration::from_secs(5);
+/// A drain that is blocked for days would add a span to its trace with every attempt.
+const TRACED_DRAIN: Duration = Duration::from_secs(600);
 const WATCH_LAG: Duration = Duration::from_secs(1);
 
 /// Takes one step. Its write wakes the next. `volumes` are the PersistentVolumes attached to the nodes.
 pub async fn run(world: &World, claim: &Claim, nodes: &[Arc<Node>], volumes: &[String]) -> Result<Revisit> {
-    let node = nodes.iter().max_by_key(|node| node.is_registered()).map(Arc::as_ref);
-    match decide::next_step(claim, node) {
+    let step = decide::next_step(claim, foremost(nodes));
+    let span = span_of(&step, claim);
+    take(step, world, claim, nodes, volumes).instrument(span).await
+}
+
+fn foremost(nodes: &[Arc<Node>]) -> Option<&Node> {
+    nodes.iter().max_by_key(|node| node.is_registered()).map(Arc::as_ref)
+}
+
+fn span_of(step: &Step, claim: &Claim) -> Span {
+    let is_recent =
+        || left_of(TRACED_DRAIN, decide::drain_began(claim, Timestamp::now()), Timestamp::now()).is_some();
+    match step {
+        Step::Empty(node) if is_recent() => {
+            claim.trace(info_span!("drain", claim = claim.meta.name, node = node.meta.name))
+        }
+        Step::EndInstance => {
+            claim.trace(info_span!("terminate", claim = claim.meta.name, instance = claim.provider_id))
+        }
+        _ => Span::none(),
+    }
+}
+
+async fn take(
+    step: Step<'_>,
+    world: &World,
+    claim: &Claim,
+    nodes: &[Arc<Node>],
+    volumes: &[String],
+) -> Result<Revisit> {
+    match step {
         Step::DeleteClaim => world.delete_claim(claim, "its Node was deleted").await?,
         Step::SetDeadline(deadline) => {
             world
@@ -50,7 +83,7 @@ pub async fn run(world: &World, claim: &Claim, nodes: &[Arc<Node>], volumes: &[S
         }
         Step::SkipDrain => {
             // Another replica may have registered the Node, and pods may run there, ahead of this one's watch.
-            if world.read_node_of(claim, node).await?.is_some_and(|node| node.is_registered()) {
+            if world.read_node_of(claim, foremost(nodes)).await?.is_some_and(|node| node.is_registered()) {
                 return Ok(Some(WATCH_LAG));
             }
             world.report(claim, vec![Finding::yes(INSTANCE_TERMINATING)]).await?;
@@ -74,7 +107,9 @@ pub async fn run_unclaimed(world: &World, node: &Node, volumes: &[String]) -> Re
 async fn end_instance(world: &World, claim: &Claim, nodes: &[Arc<Node>]) -> Result<Revisit> {
     if let Some(provider_id) = &claim.provider_id {
         world.permit()?;
-        if world.provider.terminate(provider_id).await? == Termination::InProgress {
+        if world.metrics.time(Call::Delete, world.provider.terminate(provider_id)).await?
+            == Termination::InProgress
+        {
             return Ok(Some(INSTANCE_POLL));
         }
     }

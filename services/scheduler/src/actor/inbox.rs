@@ -131,7 +131,7 @@ impl Handler<Batch> for Scheduler {
         let Some(stream) = reign.streams.get_mut(&batch.stream) else { return };
         stream.has_reported = true;
         if !batch.added.is_empty() {
-            reign.traceparent = batch.traceparent;
+            reign.causes.add(batch.traceparent);
         }
         let now = Instant::now();
         for uid in &batch.removed {

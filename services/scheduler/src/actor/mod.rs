@@ -17,6 +17,7 @@ pub use self::inbox::*;
 use self::reporting::Reports;
 use self::takeover::Stage;
 use crate::breakers::Breakers;
+use crate::causes::Causes;
 use crate::cluster::Cluster;
 use crate::desk::{Desk, StreamId};
 use crate::door::{self, Outbox};
@@ -57,8 +58,7 @@ struct Reign {
     desk: Desk,
     streams: BTreeMap<StreamId, Stream>,
     is_planning: bool,
-    /// The trace of the latest batch, for the next pass to continue.
-    traceparent: String,
+    causes: Causes,
     reports: Reports,
 }
 
@@ -82,12 +82,12 @@ impl Actor for Scheduler {
 }
 
 impl Scheduler {
-    pub fn new(runtime: &Runtime, leadership: Leadership, cluster: Cluster) -> Self {
+    pub fn new(runtime: &Runtime, leadership: Leadership, cluster: Cluster, metrics: Metrics) -> Self {
         Self {
             runtime: runtime.clone(),
             leadership,
             ready: runtime.readiness("cluster index"),
-            metrics: Metrics::register(runtime),
+            metrics,
             cluster,
             unavailable: Unavailable::default(),
             breakers: Breakers::default(),
@@ -139,6 +139,7 @@ impl Scheduler {
         let has_more_to_do = reign.tell_batchers() || reign.desk.is_regrouping(now);
 
         if reign.stage == Stage::InCharge {
+            reign.reports.measure(&self.metrics, &view, now);
             let releases = reign.desk.releases(&view, now);
             if !releases.is_empty() {
                 launchers::release_seats(&self.runtime, releases.iter().map(ToString::to_string).collect());

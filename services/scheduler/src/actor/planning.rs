@@ -28,8 +28,9 @@ impl Scheduler {
         reign.is_planning = true;
 
         let pods: u32 = pass.snapshot.demands.iter().map(|demand| demand.count).sum();
-        let span = tracing::info_span!("pass", pods, shapes = pass.snapshot.demands.len());
-        telemetry::continue_trace(&span, &std::mem::take(&mut reign.traceparent));
+        let span = tracing::info_span!("plan", pods, shapes = pass.snapshot.demands.len());
+        let (pending, unschedulable) = reign.desk.pod_counts();
+        reign.causes.explain(&span, pending > unschedulable, now);
         let errand =
             Errand { reign: reign.number, pools: self.cluster.pools.entries().clone(), span: span.clone() };
 

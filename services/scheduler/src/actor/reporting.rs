@@ -1,6 +1,7 @@
 //! Statuses, events and gauges, brought up to date once per tick.
 
 use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
 
 use actix::{ActorFutureExt, AsyncContext, Context, WrapFuture};
 use jiff::Timestamp;
@@ -11,7 +12,11 @@ use tenon_runtime::Events;
 
 use super::{Scheduler, Stage};
 use crate::cluster::Cluster;
+use crate::desk::View;
+use crate::metrics::Metrics;
 use crate::status;
+
+const MEASURE_INTERVAL: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
 pub(super) struct Reports {
@@ -21,11 +26,19 @@ pub(super) struct Reports {
     /// The UID and generation of each pool whose old spellings have been pointed out.
     noticed: BTreeSet<(Option<String>, Option<i64>)>,
     set_aside: BTreeSet<String>,
+    measured: Option<Instant>,
 }
 
 impl Reports {
     pub fn offer_changed(&mut self) {
         self.conflicting_overlays = None;
+    }
+
+    pub fn measure(&mut self, metrics: &Metrics, view: &View, now: Instant) {
+        if self.measured.is_none_or(|at| now - at >= MEASURE_INTERVAL) {
+            self.measured = Some(now);
+            metrics.set_prices(view);
+        }
     }
 
     fn point_out_old_spellings(&mut self, cluster: &Cluster, events: &Events) {
@@ -54,18 +67,19 @@ impl Scheduler {
         let (cluster, reports, now) = (&mut self.cluster, &mut reign.reports, Timestamp::now());
         reports.point_out_old_spellings(cluster, &self.runtime.events());
         reports.log_set_aside(cluster);
-        self.metrics.clear_gauges();
+        self.metrics.set_synced(Some(true));
         self.metrics.set_pod_counts(reign.desk.pod_counts());
 
-        let mut writes = Vec::new();
+        let (mut writes, mut pools) = (Vec::new(), Vec::new());
         let mut usages = cluster.index.pool_usage(now);
         for (name, pool) in cluster.pools.entries() {
             let usage: Usage = usages.remove(name).unwrap_or_default();
-            self.metrics.set_pool(name, &usage, &pool.limits);
             let class = cluster.class_of(pool).map(drop);
             let health = self.breakers.finding(name);
             writes.extend(status::of_pool(pool, class, cluster.class_generation(pool), health, &usage, now));
+            pools.push((name.as_str(), usage, &pool.limits));
         }
+        self.metrics.set_pools(&pools);
         let conflicts = || tenon_planner::conflicting_overlays(&cluster.index.snapshot(now));
         let conflicting = reports.conflicting_overlays.get_or_insert_with(conflicts);
         for (name, overlay) in cluster.overlays.entries() {

@@ -10,6 +10,7 @@ use tenon_crds::NodeClaim;
 use tenon_runtime::{Changed, Runtime, Service, Term};
 
 use super::{Reign, Reports, Scheduler};
+use crate::causes::Causes;
 use crate::cluster::Cluster;
 use crate::desk::Desk;
 
@@ -33,6 +34,7 @@ impl Handler<Changed<Option<Term>>> for Scheduler {
 
     fn handle(&mut self, Changed(term): Changed<Option<Term>>, context: &mut Context<Self>) {
         self.metrics.clear_gauges();
+        self.metrics.set_synced(term.map(|_| false));
         self.reigns += 1;
         self.reign = term.map(|term| Reign {
             number: self.reigns,
@@ -41,7 +43,7 @@ impl Handler<Changed<Option<Term>>> for Scheduler {
             desk: Desk::new(Instant::now()),
             streams: BTreeMap::new(),
             is_planning: false,
-            traceparent: String::new(),
+            causes: Causes::default(),
             reports: Reports::default(),
         });
         self.list_claims(self.reigns, context);

@@ -1,0 +1,135 @@
+//! Reports on every node and pod of the cluster, and ends each scale-up's trace with the start of its pods.
+//!
+//! One launcher does this for all. It has watches of its own, since it reads what no decision needs.
+
+mod facts;
+mod series;
+
+use std::collections::HashMap;
+use std::pin::pin;
+use std::time::Duration;
+
+use futures::StreamExt;
+use k8s_openapi::api::core::v1::{Node, Pod};
+use kube::runtime::watcher::{Config, Event};
+use kube::{Api, Client, ResourceExt};
+use tenon_runtime::{Runtime, telemetry, watch};
+use tokio::time::{MissedTickBehavior, interval};
+use tracing::Span;
+
+use self::facts::{NodeFacts, PodFacts};
+use self::series::Series;
+use crate::table::{Change, Table};
+
+const SHARD_KEY: &str = "cluster-state";
+const REFRESH_INTERVAL: Duration = Duration::from_secs(5);
+
+#[derive(Clone, Debug, clap::Args)]
+#[group(id = "observer")]
+pub struct Settings {
+    /// Export karpenter_pods_state, which has a series for each pod
+    #[arg(long, env)]
+    enable_pod_metrics: bool,
+
+    /// Export no metrics of nodes' and pods' state and no spans of pods, which saves a watch of each
+    #[arg(long, env)]
+    disable_cluster_state_observability: bool,
+}
+
+pub fn start(runtime: &Runtime, settings: &Settings) {
+    if settings.disable_cluster_state_observability {
+        return;
+    }
+    let series = Series::register(runtime, settings.enable_pod_metrics);
+    let (client, mut shard) = (runtime.client(), runtime.shard());
+    runtime.spawn("observer", async move {
+        while shard.wait_for(|shard| shard.owns(SHARD_KEY)).await.is_ok() {
+            tokio::select! {
+                () = Observer::new(&series).run(&client) => {}
+                _ = shard.wait_for(|shard| !shard.owns(SHARD_KEY)) => {}
+            }
+            series.clear();
+        }
+    });
+}
+
+struct Observer<'a> {
+    series: &'a Series,
+    nodes: Table<NodeFacts>,
+    /// By UID, as is the next.
+    pods: Table<PodFacts>,
+    /// The pods that were seen pending and have not been ready since, with the span that lasts until they are.
+    starting: HashMap<String, Span>,
+}
+
+impl<'a> Observer<'a> {
+    fn new(series: &'a Series) -> Self {
+        Self { series, nodes: Table::default(), pods: Table::default(), starting: HashMap::new() }
+    }
+
+    async fn run(mut self, client: &Client) {
+        let mut nodes = pin!(watch(Api::<Node>::all(client.clone()), Config::default()));
+        let mut pods = pin!(watch(Api::<Pod>::all(client.clone()), Config::default()));
+        let mut refresh = interval(REFRESH_INTERVAL);
+        refresh.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        let mut is_stale = false;
+        loop {
+            is_stale = tokio::select! {
+                Some(event) = nodes.next() => {
+                    self.nodes.fold(event, |node| (node.name_any(), Some(node.into())));
+                    true
+                }
+                Some(event) = pods.next() => {
+                    self.fold_pod(event);
+                    true
+                }
+                _ = refresh.tick(), if is_stale && self.nodes.is_synced() && self.pods.is_synced() => {
+                    self.series.refresh(&self.nodes, &self.pods);
+                    false
+                }
+            };
+        }
+    }
+
+    fn fold_pod(&mut self, event: Event<Pod>) {
+        let changes = self.pods.fold(event, |pod| (pod.uid().unwrap_or_default(), Some(pod.into())));
+        for Change { old, new } in changes {
+            match (old, new) {
+                (old, Some(pod)) => self.follow(old.as_deref(), &pod),
+                (Some(gone), None) => drop(self.starting.remove(&gone.uid)),
+                (None, None) => {}
+            }
+        }
+    }
+
+    fn follow(&mut self, before: Option<&PodFacts>, pod: &PodFacts) {
+        let was_bound = before.is_some_and(|before| before.node.is_some());
+        if before.is_none() && pod.phase == "Pending" || self.starting.contains_key(&pod.uid) && !was_bound {
+            self.starting.insert(pod.uid.clone(), self.span_of(pod));
+        }
+        if let Some(wait) = pod.bound_after.filter(|_| before.is_some() && !was_bound) {
+            self.series.pod_bound(wait);
+        }
+        if let Some(wait) = pod.ready_after
+            && self.starting.remove(&pod.uid).is_some()
+        {
+            self.series.pod_started(wait);
+        }
+        if pod.has_finished() {
+            self.starting.remove(&pod.uid);
+        }
+    }
+
+    /// A pod belongs to the trace of its node's launch if it was waiting when the node came.
+    fn span_of(&self, pod: &PodFacts) -> Span {
+        let node = pod.node.as_ref().and_then(|name| self.nodes.get(name));
+        let awaited = node.filter(|node| pod.created <= node.created && !pod.is_daemon);
+        let Some(traceparent) = awaited.and_then(|node| node.traceparent.as_ref()) else {
+            return Span::none();
+        };
+        let span =
+            tracing::info_span!("start pod", pod = pod.name, namespace = pod.namespace, node = pod.node);
+        telemetry::continue_trace(&span, traceparent);
+        span
+    }
+}
