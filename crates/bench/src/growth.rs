@@ -18,7 +18,7 @@ const RUNS: usize = 51;
 
 /// The median seconds from a change to one node, through a new snapshot, to a plan for `pod`.
 pub fn one_more_pod(nodes: usize, pod: &Value) -> anyhow::Result<f64> {
-    let mut index = full_cluster(nodes)?;
+    let mut index = cluster(nodes, synthetic::bound_pod)?;
     let pod: Pod = from_value(pod.clone())?;
     index.snapshot(Timestamp::now());
 
@@ -40,15 +40,16 @@ pub fn one_more_pod(nodes: usize, pod: &Value) -> anyhow::Result<f64> {
     Ok(median(times))
 }
 
-fn full_cluster(nodes: usize) -> anyhow::Result<Index> {
+/// Nodes that each run thirty pods, as `pod` makes them from their own number and their node's.
+pub fn cluster(nodes: usize, pod: impl Fn(usize, usize) -> Value) -> anyhow::Result<Index> {
     let mut index = Index::default();
     index.apply(from_value::<NodePool>(synthetic::pool())?.into());
     index.set_catalog("default", Some(Arc::new(OfflineTable::load()?.catalog(None)?)));
     for node in 0..nodes {
         index.apply(from_value::<Node>(synthetic::node(node))?.into());
     }
-    for pod in 0..nodes * synthetic::PODS_PER_NODE {
-        index.apply(from_value::<Pod>(synthetic::bound_pod(pod, pod % nodes))?.into());
+    for number in 0..nodes * synthetic::PODS_PER_NODE {
+        index.apply(from_value::<Pod>(pod(number, number % nodes))?.into());
     }
     Ok(index)
 }

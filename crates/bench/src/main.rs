@@ -1,6 +1,7 @@
 //! Measures the price and the speed of plans, and prints them as Markdown beside their targets.
 
 mod cli;
+mod consolidation;
 mod growth;
 mod synthetic;
 mod targets;
@@ -12,6 +13,7 @@ use std::process::ExitCode;
 use clap::Parser;
 
 use crate::cli::Tenon;
+use crate::consolidation::Load;
 use crate::targets::{Bound, Targets};
 
 #[derive(Parser)]
@@ -31,7 +33,7 @@ fn main() -> anyhow::Result<ExitCode> {
     let tenon = Tenon::new(args.tenon);
     let mut targets = Targets::default();
 
-    workloads::measure(&tenon, &args.workloads, &mut targets)?;
+    let fleet_plan = workloads::measure(&tenon, &args.workloads, &mut targets)?;
 
     for (name, pod) in
         [("One new pod", synthetic::plain_pod()), ("One new pod that spreads", synthetic::spreading_pod())]
@@ -50,6 +52,15 @@ fn main() -> anyhow::Result<ExitCode> {
         milliseconds(small)
     );
     targets.add(what, large / small, Bound::AtMost { required: 20.0, goal: 12.0 });
+
+    for (name, load) in [("a half-empty", Load::Half), ("a full", Load::Full)] {
+        let (small, large) = (consolidation::pass(500, load)?, consolidation::pass(5000, load)?);
+        let what = format!("A pass over {name} fleet: 5,000 nodes ({})", milliseconds(large));
+        let over_small = format!("{what} over 500 ({})", milliseconds(small));
+        targets.add(over_small, large / small, Bound::AtMost { required: 15.0, goal: 15.0 });
+        let over_plan = format!("{what} over a plan of fleet-100k");
+        targets.add(over_plan, large / fleet_plan, Bound::AtMost { required: 3.0, goal: 3.0 });
+    }
 
     print!("\n{targets}");
     Ok(if targets.all_met() { ExitCode::SUCCESS } else { ExitCode::FAILURE })

@@ -43,6 +43,7 @@ pub fn node(number: usize) -> Value {
             "karpenter.sh/nodepool": "default", "karpenter.sh/capacity-type": "on-demand",
             "karpenter.sh/registered": "true", "karpenter.sh/initialized": "true",
         }},
+        "spec": {"providerID": format!("synthetic:///{name}")},
         "status": {
             "capacity": {"cpu": "32", "memory": "121241Mi", "pods": "234"},
             "allocatable": {"cpu": "31850m", "memory": "118312Mi", "pods": "234"},
@@ -75,6 +76,37 @@ pub fn bound_pod(number: usize, node: usize) -> Value {
     pod
 }
 
+/// The claim that makes the Node of this number Tenon's.
+pub fn claim(number: usize) -> Value {
+    let node = node(number);
+    json!({
+        "apiVersion": "karpenter.sh/v1", "kind": "NodeClaim",
+        "metadata": {"name": format!("claim-{number}"), "labels": node["metadata"]["labels"]},
+        "spec": {"nodeClassRef": pool()["spec"]["template"]["spec"]["nodeClassRef"], "requirements": []},
+        "status": {"providerID": node["spec"]["providerID"]},
+    })
+}
+
+/// A bound pod whose workload has its own size, around these averages. Every third workload spreads over zones.
+pub fn varied_pod(number: usize, node: usize, millicores: usize, mebibytes: usize) -> Value {
+    let workload = number / REPLICAS;
+    let mut pod = bound_pod(number, node);
+    let vary = |average: usize, stride: usize| average * (50 + workload * stride % 101) / 100;
+    pod["spec"]["containers"][0]["resources"]["requests"] =
+        json!({"cpu": format!("{}m", vary(millicores, 37)), "memory": format!("{}Mi", vary(mebibytes, 59))});
+    if workload.is_multiple_of(3) {
+        pod["spec"]["topologySpreadConstraints"] = zone_spread(&format!("app-{workload}"));
+    }
+    pod
+}
+
+fn zone_spread(app: &str) -> Value {
+    json!([{
+        "topologyKey": ZONE, "maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule",
+        "labelSelector": {"matchLabels": {"app": app}},
+    }])
+}
+
 pub fn plain_pod() -> Value {
     pod("new", "new", 2000, 4096)
 }
@@ -82,10 +114,7 @@ pub fn plain_pod() -> Value {
 /// Spreads over zones together with the bound pods of a workload.
 pub fn spreading_pod() -> Value {
     let mut pod = pod("new", "app-1", 2000, 4096);
-    pod["spec"]["topologySpreadConstraints"] = json!([{
-        "topologyKey": ZONE, "maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule",
-        "labelSelector": {"matchLabels": {"app": "app-1"}},
-    }]);
+    pod["spec"]["topologySpreadConstraints"] = zone_spread("app-1");
     pod
 }
 

@@ -44,7 +44,8 @@ impl Measured {
     }
 }
 
-pub fn measure(tenon: &Tenon, folder: &Path, targets: &mut Targets) -> anyhow::Result<()> {
+/// Returns the seconds that the plan for the largest workload took.
+pub fn measure(tenon: &Tenon, folder: &Path, targets: &mut Targets) -> anyhow::Result<f64> {
     println!(
         "| Workload | Check | Nodes | USD/h | Over the bound | Over Karpenter | Solve time | Times faster |"
     );
@@ -60,7 +61,9 @@ pub fn measure(tenon: &Tenon, folder: &Path, targets: &mut Targets) -> anyhow::R
         print_row(&measured);
         all.push(measured);
     }
-    add_targets(&all, targets)
+    add_targets(&all, targets)?;
+    let largest = all.iter().max_by_key(|measured| measured.baseline.pods);
+    Ok(largest.context("baseline.csv lists no workload")?.run.solve_seconds)
 }
 
 fn print_row(measured: &Measured) {

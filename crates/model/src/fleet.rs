@@ -25,7 +25,7 @@ pub struct Fleet {
 /// A node that might be taken away.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Candidate {
-    /// An index into the snapshot's nodes.
+    /// An index into the snapshot's nodes. The planner adds overlays and the per-node price to that node's price.
     pub node: usize,
     /// The pods that would need another place. DaemonSet pods are not among them.
     pub tenants: Arc<[Tenant]>,
@@ -35,6 +35,8 @@ pub struct Candidate {
     pub blocks: Vec<Block>,
     /// Whether its claim has a `terminationGracePeriod`, after which no pod holds up a drain.
     pub has_grace_period: bool,
+    /// Whether its pods have stayed the same for an hour, so that a saving on it is likely to last.
+    pub is_calm: bool,
     /// Whether an earlier pass named it as next to go.
     pub is_next: bool,
 }

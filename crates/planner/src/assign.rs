@@ -150,7 +150,7 @@ impl<'a> Attempt<'a> {
                     parts(index).filter(|(role, _)| (role.owner || role.kind == RuleKind::Together) == owned);
                 counted.map(|(role, &domain)| domains.friction(role, domain)).sum()
             };
-            let crowd: u32 = parts(index).map(|(_, &domain)| domains.assigned_to(domain)).sum();
+            let crowd: u32 = parts(index).map(|(_, &domain)| domains.crowd(domain)).sum();
             // The bits of a price that is not negative sort as the price does.
             (friction(true), Reverse(weight), price.to_bits(), friction(false), crowd)
         };

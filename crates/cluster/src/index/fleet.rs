@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -16,6 +17,8 @@ use super::terms::{Headcount, PoolRules};
 use crate::demands::demands;
 use crate::moves::JustMoved;
 use crate::{SetAside, Workload};
+
+const CALM_AFTER: Duration = Duration::from_hours(1);
 
 /// The present, and the first later moment at which something judged by it would come out differently.
 #[derive(Debug)]
@@ -170,12 +173,16 @@ impl<'a> Survey<'a> {
         let is_awaited = claim.replaces.as_deref().is_some_and(|id| self.moves_under_way.contains(id));
         let is_starting = node.phase != NodePhase::Running || record.is_none_or(|record| record.held);
 
+        let last_event = tenancy.and_then(|tenancy| tenancy.last_event);
+        let last_event = last_event.max(claim.quiet_since).max(index.departures.latest(&node.name));
+
         let mut blocks = Vec::new();
         blocks.extend((is_starting || is_awaited).then_some(Block::Starting));
         blocks.extend(record.is_some_and(|it| it.standing.do_not_disrupt).then_some(Block::DoNotDisrupt));
         if let Some(tenancy) = tenancy {
             blocks.extend(self.pod_blocks(node, tenancy));
-            let is_unsettled = rules.is_some_and(|rules| self.is_unsettled(node, tenancy, claim, rules));
+            let is_unsettled =
+                rules.is_some_and(|rules| self.has_changed_within(rules.consolidate_after, last_event));
             blocks.extend(is_unsettled.then_some(Block::Unsettled));
             blocks.extend(self.workload_blocks(tenancy));
         }
@@ -188,6 +195,7 @@ impl<'a> Survey<'a> {
             outdated: claim.outdated.clone().or_else(|| self.expired(claim, rules?)),
             blocks,
             has_grace_period: claim.has_grace_period,
+            is_calm: !self.has_changed_within(CALM_AFTER, last_event),
             is_next: record.is_some_and(|record| record.standing.is_next),
         }
     }
@@ -210,19 +218,11 @@ impl<'a> Survey<'a> {
         blocks.into_iter().flatten()
     }
 
-    fn is_unsettled(
-        &mut self,
-        node: &Node,
-        tenancy: &Tenancy,
-        claim: &ClaimStanding,
-        rules: &PoolRules,
-    ) -> bool {
-        let last_event =
-            tenancy.last_event.max(claim.quiet_since).max(self.index.departures.latest(&node.name));
+    /// Whether the node's pods have changed within this long.
+    fn has_changed_within(&mut self, wait: Duration, last_event: Option<Timestamp>) -> bool {
         // Without a wait, an event that another machine's clock puts in the future must not matter.
-        let last_event = last_event.filter(|_| !rules.consolidate_after.is_zero());
-        let settles =
-            last_event.map(|time| time.checked_add(rules.consolidate_after).unwrap_or(Timestamp::MAX));
+        let last_event = last_event.filter(|_| !wait.is_zero());
+        let settles = last_event.map(|time| time.checked_add(wait).unwrap_or(Timestamp::MAX));
         settles.is_some_and(|time| self.clock.is_before(time))
     }
 

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use fixedbitset::FixedBitSet;
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
-use tenon_model::{Node, NodePhase};
+use tenon_model::{Node, NodePhase, labels};
 
 use super::prospect::Prospect;
 use super::{MovedPods, Replacement, Why};
@@ -29,6 +29,8 @@ pub struct Board<'a, 'p> {
     tariff: Tariff<'a>,
     /// By demand, for the candidates' pods.
     tenants: FxHashMap<usize, Tenant<'a>>,
+    /// By demand, what one pod would cost on a node that was bought for it.
+    values: Vec<f64>,
     /// By node, for those that have room.
     hosts: Vec<Option<Host>>,
     /// The nodes that are expected to go, and so take no pods.
@@ -46,7 +48,6 @@ struct Tenant<'a> {
     stance: Stance<'a>,
     /// Where it runs now.
     bound_roles: Roles,
-    value: f64,
 }
 
 /// Where the pods of some nodes would go.
@@ -79,12 +80,13 @@ impl<'a, 'p> Board<'a, 'p> {
         let values = pack::values(problem, &served.ledger.refunded(), &bound);
         let tenant = |Request { demand, stance, .. }: Request<'a>| {
             let bound_roles = rules.bound_roles(stance.shape, false);
-            (demand, Tenant { stance, bound_roles, value: values[demand] })
+            (demand, Tenant { stance, bound_roles })
         };
         let mut board = Self {
             problem,
             tariff: Tariff::new(snapshot),
             tenants: bound.into_iter().map(tenant).collect(),
+            values,
             hosts: vec![None; snapshot.nodes.len()],
             closed: FixedBitSet::with_capacity(snapshot.nodes.len()),
             needed: FixedBitSet::with_capacity(snapshot.nodes.len()),
@@ -103,7 +105,7 @@ impl<'a, 'p> Board<'a, 'p> {
 
     /// What these pods would cost on nodes that were bought for them.
     pub fn value(&self, pods: Pods) -> f64 {
-        self.tenants[&pods.demand].value * f64::from(pods.count)
+        self.values[pods.demand] * f64::from(pods.count)
     }
 
     pub fn accepts(&self, demand: usize, node: &Node) -> bool {
@@ -253,6 +255,8 @@ impl<'a, 'p> Board<'a, 'p> {
         }
 
         let mut progress = Progress::new(hosts, self.domains.clone(), self.ledger.clone());
+        // Pods that stay in one zone can share one new node.
+        progress.domains.home = group.first().and_then(|prospect| prospect.node.label(labels::ZONE));
         self.for_each_role(group, |role, domain, count| progress.domains.discount(role, domain, count));
         for prospect in group {
             progress.ledger.refund(&self.ledger.charges_of(prospect.node, &self.tariff));

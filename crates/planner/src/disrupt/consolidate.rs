@@ -17,6 +17,9 @@ const GROUP: usize = 8;
 /// With fewer types to choose from, each spot node would be replaced by the next cheaper and scarcer one.
 const SPOT_CHOICES: usize = 15;
 
+/// The estimate can be off by this share of a node's price, so a deletion is tried although it says no.
+const DOUBT: f64 = 0.1;
+
 const MOTIVE: Motive = Motive::Underutilized;
 
 pub struct Round<'s, 'a> {
@@ -88,7 +91,8 @@ impl<'s, 'a> Turn<'_, 's, 'a, '_, '_> {
         let is_wasteful = |prospect: &&Prospect| {
             prospect.price - value(self.board, prospect) >= self.round.hurdle.of(&[prospect])
         };
-        let wasteful = free.iter().copied().filter(is_wasteful).collect_vec();
+        let wasteful = free.iter().copied().filter(is_wasteful);
+        let wasteful = wasteful.sorted_by_key(|prospect| prospect.node.label(labels::ZONE)).collect_vec();
         let size = self.docket.allowance(MOTIVE).saturating_add(self.round.leaving).clamp(1, GROUP);
         for group in wasteful.chunks(size) {
             let group = group.iter().copied().filter(|prospect| self.is_undecided(prospect)).collect_vec();
@@ -119,7 +123,8 @@ impl<'s, 'a> Turn<'_, 's, 'a, '_, '_> {
             }
             return false;
         }
-        let deletion = (least_price == 0.0).then(|| self.board.try_deleting(&[prospect], self.receivers));
+        let deletion = (least_price < prospect.price * DOUBT)
+            .then(|| self.board.try_deleting(&[prospect], self.receivers));
         let Some(trial) = deletion.flatten() else { return true };
         let has_started = self.docket.adopt(self.board, (MOTIVE, &[prospect]), trial);
         self.has_backlog |= !has_started && self.docket.is_moving();

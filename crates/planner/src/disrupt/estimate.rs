@@ -7,13 +7,11 @@ use super::board::Board;
 use super::hurdle::Hurdle;
 use super::neighbourhood::Neighbourhood;
 use super::prospect::Prospect;
+use crate::Pods;
 use crate::hosts::Host;
 
 /// What new nodes cost, over the value of the pods that are packed on them.
 const PACKING_LOSS: f64 = 1.03;
-
-/// How much of an average pod's room stays unused on a node that is as full as kube-scheduler gets it.
-const UNUSABLE_PODS: f64 = 0.5;
 
 /// Keeps a node that was named next to go ahead of its equals, since pods have been steered away from it.
 const LOYALTY: f64 = 1.05;
@@ -34,20 +32,35 @@ pub fn rank<'s, 'a>(
         each.may_go(Motive::Underutilized) && !each.pods.is_empty() && !board.is_needed(each.id())
     };
     let rate = |&prospect: &&'s Prospect<'a>| {
-        let room = value(board, prospect) + spare(prospect.id());
+        let room = (value(board, prospect) + spare(prospect.id())).max(f64::MIN_POSITIVE);
         let loyalty = if prospect.candidate.is_next { LOYALTY } else { 1.0 };
-        (prospect, room, (prospect.price - hurdle.of(&[prospect])) / room.max(f64::MIN_POSITIVE), loyalty)
+        Rated {
+            prospect,
+            room,
+            is_overpriced: prospect.price - hurdle.of(&[prospect]) > room * PACKING_LOSS,
+            reward: (prospect.price * loyalty - hurdle.handicap(prospect)) / room,
+        }
     };
     let rated = neighbourhood.members.iter().filter(may_go).map(rate);
-    let rated = rated.sorted_by(|a, b| (b.2 * b.3).total_cmp(&(a.2 * a.3))).collect_vec();
+    let rated = rated
+        .sorted_by(|a, b| b.is_overpriced.cmp(&a.is_overpriced).then(b.reward.total_cmp(&a.reward)))
+        .collect_vec();
 
     let mut left: f64 = neighbourhood.receivers.iter().map(|&node| spare(node)).sum();
-    let goes = |&&(_, room, price_of_room, _): &&(&Prospect, f64, f64, f64)| {
-        left -= room;
-        price_of_room > PACKING_LOSS || (left >= 0.0 && price_of_room > 0.0)
+    let goes = |rated: &&Rated| {
+        left -= rated.room;
+        rated.is_overpriced || left >= 0.0
     };
     let expected = rated.iter().take_while(goes).count();
-    (rated.into_iter().map(|(prospect, ..)| prospect).collect(), expected)
+    (rated.into_iter().map(|rated| rated.prospect).collect(), expected)
+}
+
+struct Rated<'s, 'a> {
+    prospect: &'s Prospect<'a>,
+    /// The worth of its pods and of its spare room.
+    room: f64,
+    is_overpriced: bool,
+    reward: f64,
 }
 
 /// What the node's pods would cost on nodes that were bought for them.
@@ -55,22 +68,29 @@ pub fn value(board: &Board, prospect: &Prospect) -> f64 {
     prospect.pods.iter().map(|&pods| board.value(pods)).sum()
 }
 
-/// The least that new nodes for the pods that find no room on the receivers can cost.
+/// About the least that new nodes for the pods that find no room on the receivers can cost.
 pub fn least_replacement_price(board: &Board, prospect: &Prospect, receivers: &[usize]) -> f64 {
     let sizes = board.problem().sizes;
     let others = receivers.iter().filter(|&&node| node != prospect.id());
-    let hosts = others.filter_map(|&node| board.host(node)).collect_vec();
-    let homeless = |pods: &crate::Pods| {
-        let mut left = pods.count;
-        for host in hosts.iter().filter(|host| sizes[pods.demand].fits_in(&host.room)) {
-            left = left.saturating_sub(sizes[pods.demand].times_in(&host.room));
-            if left == 0 {
-                break;
-            }
+    let mut homeless = prospect.pods.clone();
+    // Each shape is tried as if it had a host to itself, and each host as if it got the pods that suit it best.
+    let mut hostable = 0.0;
+    let whole = value(board, prospect);
+    for host in others.filter_map(|&node| board.host(node)) {
+        let mut best_fill: f64 = 0.0;
+        for pods in homeless.iter_mut().filter(|pods| sizes[pods.demand].fits_in(&host.room)) {
+            let size = &sizes[pods.demand];
+            pods.count = pods.count.saturating_sub(size.times_in(&host.room));
+            let times = size.iter().zip(host.room.iter()).map(|(&need, &room)| room as f64 / need as f64);
+            best_fill =
+                best_fill.max(times.fold(f64::INFINITY, f64::min) * board.value(Pods { count: 1, ..*pods }));
         }
-        board.value(crate::Pods { count: left, ..*pods })
-    };
-    prospect.pods.iter().map(homeless).sum()
+        hostable += best_fill;
+        if hostable >= whole && homeless.iter().all(|pods| pods.count == 0) {
+            break;
+        }
+    }
+    homeless.into_iter().map(|pods| board.value(pods)).sum::<f64>().max(whole - hostable)
 }
 
 struct AveragePod {
@@ -96,6 +116,6 @@ impl AveragePod {
         let axes = self.size.iter().zip(host.room.iter().zip(host.whole.iter()));
         let used = axes.filter(|&(&need, (_, &whole))| need > 0.0 && whole > 0);
         let pods = used.map(|(need, (&room, _))| room as f64 / need).reduce(f64::min).unwrap_or(0.0);
-        (pods - UNUSABLE_PODS).max(0.0) * self.value
+        pods * self.value
     }
 }

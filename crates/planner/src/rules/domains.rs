@@ -37,6 +37,8 @@ pub struct Domains<'a> {
     rules: Vec<Rc<RuleState<'a>>>,
     /// Pods sent to each domain by this plan, under any rule.
     assigned: FxHashMap<&'a str, u32>,
+    /// The zone that gets the pods which the rules would let go to several.
+    pub home: Domain<'a>,
 }
 
 impl<'a> Domains<'a> {
@@ -44,7 +46,7 @@ impl<'a> Domains<'a> {
     pub fn new(snapshot: &'a Snapshot, rules: &Rules<'a>) -> Self {
         let state = |rule| Rc::new(RuleState { is_joint: rules[rule].is_joint(), ..RuleState::default() });
         let mut domains =
-            Self { rules: (0..rules.len()).map(state).collect(), assigned: FxHashMap::default() };
+            Self { rules: (0..rules.len()).map(state).collect(), assigned: FxHashMap::default(), home: None };
         let pending = || rules.pending.iter().flatten();
         if pending().any(|role| !role.on_host || role.follows()) {
             domains.count_residents(snapshot, rules);
@@ -148,8 +150,10 @@ impl<'a> Domains<'a> {
         }
     }
 
-    pub fn assigned_to(&self, domain: Domain) -> u32 {
-        domain.and_then(|domain| self.assigned.get(domain)).copied().unwrap_or(0)
+    /// Breaks ties between domains. Less is better.
+    pub fn crowd(&self, domain: Domain) -> u32 {
+        let abroad = domain.filter(|_| domain != self.home);
+        abroad.map_or(0, |domain| self.assigned.get(domain).unwrap_or(&0) + u32::from(self.home.is_some()))
     }
 
     /// Records pods that this plan sends to a domain.

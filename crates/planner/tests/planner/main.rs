@@ -2,6 +2,9 @@
 
 mod build;
 mod capacity;
+mod moves;
 mod penalties;
 mod reasons;
 mod rules;
+mod waves;
+mod world;

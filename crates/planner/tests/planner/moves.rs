@@ -1,0 +1,204 @@
+//! Single disruption passes.
+
+use std::sync::Arc;
+
+use itertools::Itertools;
+use tenon_model::{
+    Block, CapacityType, Consolidation, Demand, Fleet, InstanceType, Motive, NodePhase, Shape, labels,
+};
+use tenon_planner::{Proposal, Why, disrupt};
+
+use crate::build::{cpu_limit, machine, node, offering, pod, pool, snapshot, spread, term};
+use crate::world::{Machine, World};
+
+/// The pool `general` with these types, and nodes `n0`, `n1`... in zone a, each as its CPUs and its pods.
+fn world(types: impl Into<Vec<InstanceType>>, nodes: &[(i64, &[&Shape])]) -> World {
+    let mut world = World::new(snapshot([pool("general", types)], []), 0);
+    let shapes = nodes.iter().flat_map(|(_, pods)| *pods).unique().map(|&shape| Arc::new(shape.clone()));
+    let shapes = shapes.collect_vec();
+    for (index, &(cpus, pods)) in nodes.iter().enumerate() {
+        let pods = pods
+            .iter()
+            .map(|&pod| shapes.iter().find(|shape| ***shape == *pod).expect("it was listed").clone());
+        world.machines.push(Machine::new(node(&format!("n{index}"), "a", cpus), pods));
+    }
+    world
+}
+
+fn moves(fleet: &Fleet) -> Vec<String> {
+    let describe = |each: &tenon_planner::Move| {
+        let nodes = each.nodes.iter().map(|&node| &fleet.snapshot.nodes[node].name).sorted().join(" ");
+        let types = each.replacements.iter().map(|new| &new.launch.instance_type).sorted().join(" ");
+        format!("{} {nodes} -> {types}", each.motive).trim().to_owned()
+    };
+    disrupt(fleet).moves.iter().map(describe).collect()
+}
+
+fn reasons(proposal: &Proposal) -> Vec<Why> {
+    proposal.stays.iter().map(|stay| stay.why.clone()).collect()
+}
+
+#[test]
+fn the_emptier_node_moves_onto_the_fuller() {
+    let small = pod("small", 1);
+    let fleet = world([machine(8)], &[(8, &[&small; 5]), (8, &[&small; 2])]).fleet();
+    assert_eq!(moves(&fleet), ["Underutilized n1 ->"]);
+    assert_eq!(reasons(&disrupt(&fleet)), [Why::Needed]);
+}
+
+#[test]
+fn three_nodes_become_two_although_none_fits_on_the_others() {
+    let (large, medium) = (pod("large", 5), pod("medium", 3));
+    let fleet = world([machine(5), machine(11)], &[(8, &[&large, &medium]), (9, &[&large]), (7, &[&large])]);
+    let mut fleet = fleet.fleet();
+    fleet.candidates.iter_mut().for_each(|candidate| candidate.is_calm = true);
+    let proposal = disrupt(&fleet);
+    assert_eq!(proposal.moves.iter().map(|each| each.saving).sum::<f64>(), 6.0, "{:?}", moves(&fleet));
+}
+
+#[test]
+fn a_fit_that_needs_the_right_order_is_not_counted_on() {
+    let (large, small) = (pod("large", 3), pod("small", 2));
+    let (five, six) = (pod("five", 5), pod("six", 6));
+    let mut world = world([machine(8)], &[(8, &[&large, &small]), (8, &[&five]), (8, &[&six])]);
+    world.machines[1..].iter_mut().for_each(|machine| machine.blocks.push(Block::DoNotDisrupt));
+    // If the small pod comes first, it takes the only room that holds the large one.
+    assert_eq!(moves(&world.fleet()), [""; 0]);
+}
+
+#[test]
+fn a_small_saving_waits_until_the_node_is_calm() {
+    let mut cheaper = InstanceType { name: "cheaper".to_owned(), ..machine(8) };
+    cheaper.offerings = vec![offering("a", CapacityType::OnDemand, 0.07)];
+    let mut world = world([cheaper], &[(8, &[&pod("web", 1); 8])]);
+    world.machines[0].node.price = 0.08;
+    assert_eq!(moves(&world.fleet()), [""; 0]);
+
+    world.is_calm = true;
+    assert_eq!(moves(&world.fleet()), ["Underutilized n0 -> cheaper"]);
+    world.terms.consolidation = Consolidation::Balanced;
+    assert_eq!(moves(&world.fleet()), [""; 0]);
+}
+
+#[test]
+fn each_policy_takes_what_it_names() {
+    let mut world = world([machine(2), machine(8)], &[(8, &[]), (8, &[&pod("web", 2)])]);
+    let mut under = |policy| {
+        world.terms.consolidation = policy;
+        moves(&world.fleet())
+    };
+    assert_eq!(under(Consolidation::Never), [""; 0]);
+    assert_eq!(under(Consolidation::WhenEmpty), ["Empty n0 ->"]);
+    assert_eq!(under(Consolidation::WhenEmptyOrUnderutilized), ["Empty n0 ->", "Underutilized n1 -> c2"]);
+}
+
+#[test]
+fn no_fallback_eats_the_saving() {
+    let fleet = world([2, 4, 8, 16].map(machine), &[(8, &[&pod("web", 2)])]).fleet();
+    let proposal = disrupt(&fleet);
+    let launch = &proposal.moves[0].replacements[0].launch;
+    assert_eq!((launch.instance_type.as_str(), &launch.alternatives[..]), ("c2", &["c4".to_owned()][..]));
+}
+
+#[test]
+fn anti_affinity_keeps_pods_on_their_own_nodes() {
+    let lonely = Shape { anti_affinity: vec![term(labels::HOSTNAME, "lonely")], ..pod("lonely", 1) };
+    let fleet = world([machine(8)], &[(8, &[&lonely]), (8, &[&lonely])]).fleet();
+    assert_eq!(reasons(&disrupt(&fleet)), [Why::NoSaving, Why::NoSaving]);
+}
+
+#[test]
+fn a_spread_keeps_a_node_in_each_zone() {
+    let spreading = Shape { spread: vec![spread(labels::ZONE, "web")], ..pod("web", 1) };
+    let mut world = world([machine(8)], &[(8, &[&spreading]), (8, &[&spreading]), (8, &[&spreading])]);
+    world.machines[0].node.labels.insert(labels::ZONE.to_owned(), "b".to_owned());
+    assert_eq!(moves(&world.fleet()), ["Underutilized n1 ->"]);
+}
+
+#[test]
+fn a_pod_that_repels_its_kind_from_a_zone_may_take_its_own_place() {
+    let lonely = Shape { anti_affinity: vec![term(labels::ZONE, "lonely")], ..pod("lonely", 2) };
+    let mut world = world([machine(2), machine(8)], &[(8, &[&lonely]), (2, &[&lonely])]);
+    world.machines[1].node.labels.insert(labels::ZONE.to_owned(), "b".to_owned());
+    assert_eq!(moves(&world.fleet()), ["Underutilized n0 -> c2"]);
+}
+
+#[test]
+fn room_that_waiting_pods_need_is_kept() {
+    let mut fleet = world([machine(8)], &[(8, &[]), (8, &[])]).fleet();
+    fleet.snapshot.demands = vec![Demand { shape: Arc::new(pod("spare", 3)), count: 2, is_buffer: true }];
+    assert_eq!(moves(&fleet), ["Empty n1 ->"]);
+
+    fleet.candidates[0].outdated = Some(tenon_model::Outdated { cause: "AMIDrift".to_owned(), since: 0 });
+    fleet.candidates.truncate(1);
+    fleet.snapshot.nodes.truncate(1);
+    assert_eq!(moves(&fleet), ["Drifted n0 ->"], "a buffer must not keep an outdated node for good");
+}
+
+#[test]
+fn no_pod_is_sent_to_a_node_that_is_still_starting() {
+    let mut world = world([machine(8)], &[(8, &[&pod("web", 1)]), (8, &[])]);
+    world.machines[1].node.phase = NodePhase::Starting;
+    assert_eq!(reasons(&disrupt(&world.fleet())), [Why::NoSaving, Why::Blocked(Block::Starting)]);
+}
+
+#[test]
+fn a_node_of_pods_that_cost_nothing_is_empty_only_if_they_fit_elsewhere() {
+    let mut fleet = world([machine(8)], &[(8, &[&pod("filler", 8)])]).fleet();
+    Arc::make_mut(&mut fleet.candidates[0].tenants)[0].cost = 0.0;
+    assert_eq!(moves(&fleet), [""; 0]);
+}
+
+#[test]
+fn a_pool_at_its_limit_still_replaces_outdated_nodes() {
+    let mut world = world([machine(8)], &[(8, &[&pod("web", 8)]), (8, &[&pod("web", 8)])]);
+    world.base.pools[0].limits = cpu_limit(16);
+    world.machines.iter_mut().for_each(|machine| machine.is_outdated = true);
+    assert_eq!(moves(&world.fleet()), ["Drifted n0 -> c8", "Drifted n1 -> c8"]);
+
+    world.base.pools[0].limits = cpu_limit(8);
+    let reasons = reasons(&disrupt(&world.fleet()));
+    assert!(reasons.iter().all(|why| why.to_string().contains("limit")) && reasons.len() == 2, "{reasons:?}");
+}
+
+#[test]
+fn only_a_grace_period_lets_drift_past_a_protected_pod() {
+    let mut world = world([machine(8)], &[(8, &[&pod("web", 8)])]);
+    world.machines[0].is_outdated = true;
+    world.machines[0].blocks = vec![Block::ProtectedPod { pod: "default/web".to_owned() }];
+    let mut fleet = world.fleet();
+    assert_eq!(moves(&fleet), [""; 0]);
+
+    fleet.candidates[0].has_grace_period = true;
+    assert_eq!(moves(&fleet), ["Drifted n0 -> c8"]);
+    fleet.candidates[0].blocks.push(Block::DoNotDisrupt);
+    assert_eq!(moves(&fleet), [""; 0]);
+}
+
+#[test]
+fn motives_take_turns_at_a_budget_of_one() {
+    let mut world =
+        world([machine(2), machine(8)], &[(8, &[]), (8, &[&pod("full", 8)]), (8, &[&pod("web", 2)])]);
+    world.machines[1].is_outdated = true;
+    world.budget = 1;
+    let first =
+        |turn| disrupt(&Fleet { turn, ..world.fleet() }).moves.iter().map(|each| each.motive).collect_vec();
+    assert_eq!([0, 1, 2].map(first), Motive::ALL.map(|motive| vec![motive]));
+}
+
+#[test]
+fn spot_replaces_spot_only_with_the_gate_and_enough_choice() {
+    let spot_type = |number: u32| InstanceType {
+        name: format!("spot-{number}"),
+        offerings: vec![offering("a", CapacityType::Spot, 1.0 + f64::from(number) / 100.0)],
+        ..machine(2)
+    };
+    let under = |types: u32, spot_to_spot: bool| {
+        let mut world = world((0..types).map(spot_type).collect_vec(), &[(8, &[&pod("web", 2)])]);
+        world.machines[0].node.labels.insert(labels::CAPACITY_TYPE.to_owned(), "spot".to_owned());
+        reasons(&disrupt(&Fleet { spot_to_spot, ..world.fleet() }))
+    };
+    assert_eq!(under(15, false), [Why::SpotToSpot]);
+    assert_eq!(under(14, true), [Why::SpotToSpot]);
+    assert_eq!(under(15, true), []);
+}
