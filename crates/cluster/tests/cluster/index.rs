@@ -27,7 +27,7 @@ fn catalog() -> Option<Arc<Catalog>> {
     Some(Arc::new(object(json!({"instance_types": [kind("small", 2), kind("large", 8), kind("huge", 64)]}))))
 }
 
-fn index_of(events: impl IntoIterator<Item = Event>) -> Index {
+pub fn index_of(events: impl IntoIterator<Item = Event>) -> Index {
     let mut index = Index::default();
     index.set_catalog("default", catalog());
     for event in events {
@@ -36,11 +36,11 @@ fn index_of(events: impl IntoIterator<Item = Event>) -> Index {
     index
 }
 
-fn pool(name: &str, changes: Value) -> Value {
+pub fn pool(name: &str, changes: Value) -> Value {
     merged(json!({"metadata": {"name": name}, "spec": {"template": {"spec": {"requirements": []}}}}), changes)
 }
 
-fn claim(changes: Value) -> Event {
+pub fn claim(changes: Value) -> Event {
     let spec = json!({
         "nodeClassRef": {"group": "karpenter.k8s.aws", "kind": "EC2NodeClass", "name": "default"},
         "requirements": [
@@ -62,18 +62,18 @@ fn launched_claim() -> Event {
     }))
 }
 
-fn node(name: &str, changes: Value) -> Node {
+pub fn node(name: &str, changes: Value) -> Node {
     let status = json!({"allocatable": {"cpu": "1900m"}});
     let base =
         json!({"metadata": {"name": name}, "spec": {"providerID": format!("id-{name}")}, "status": status});
     object(merged(base, changes))
 }
 
-fn taint(key: &str) -> Value {
+pub fn taint(key: &str) -> Value {
     json!({"key": key, "effect": "NoSchedule"})
 }
 
-fn bound(name: &str, node: &str, changes: Value) -> Pod {
+pub fn bound(name: &str, node: &str, changes: Value) -> Pod {
     pod(name, merged(json!({"spec": {"nodeName": node}}), changes))
 }
 

@@ -2,7 +2,9 @@
 
 #![expect(clippy::unwrap_used, reason = "a failed helper fails its test")]
 
+mod allowances;
 mod custom;
+mod fleet;
 mod index;
 mod pods;
 mod volumes;

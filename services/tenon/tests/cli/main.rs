@@ -3,6 +3,7 @@
 #![expect(clippy::unwrap_used, reason = "a failed helper fails its test")]
 
 mod bad_input;
+mod consolidating;
 mod properties;
 mod reading;
 mod scenarios;

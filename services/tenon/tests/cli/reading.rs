@@ -36,6 +36,10 @@ fn the_json_report_describes_each_new_node() {
             "pods": ["default/web-0", "default/web-1", "default/web-2"],
         }],
         "placed": [], "unschedulable": [], "pricePerHour": 0.17,
+        "warnings": [{
+            "code": "NoPodDisruptionBudget", "workloads": ["Deployment default/web"],
+            "message": "no PodDisruptionBudget, so all their pods may be evicted at once",
+        }],
     });
     assert_eq!(report, expected);
 }
