@@ -11,7 +11,6 @@ use kube::ResourceExt;
 use kube::api::DynamicObject;
 use tenon_runtime::{Changed, Runtime, Shard, Watched};
 
-pub use self::status::is_recorded_in;
 use crate::lifecycle::Lifecycle;
 use crate::offerings::Publish;
 use crate::queue::{Outcome, Queue, TICK};

@@ -37,7 +37,7 @@ pub async fn run(world: &World, lifecycle: &Addr<Lifecycle>, name: &str) -> Resu
                 resolve(world, class).await?
             };
             // Only now, because a launch goes by the status.
-            publish(world, &class, resolved).await
+            publish(world, class, resolved).await
         }
         gone => {
             world.resolutions.forget(name);
@@ -72,12 +72,12 @@ async fn resolve(world: &World, mut class: DynamicObject) -> Result<(DynamicObje
         class = world.patch(&api, &meta.name, Meta::from(&class.metadata).if_unchanged(patch)).await?;
     }
     if let Some(status) = status_patch(&class, &resolved, Timestamp::now()) {
-        world.patch_status(&api, &Meta::from(&class.metadata), status).await?;
+        class = world.patch_status(&api, &Meta::from(&class.metadata), status).await?;
     }
     Ok((class, resolved))
 }
 
-async fn publish(world: &World, class: &DynamicObject, resolved: ResolvedClass) -> Result<Revisit> {
+async fn publish(world: &World, class: DynamicObject, resolved: ResolvedClass) -> Result<Revisit> {
     let name = class.name_any();
     let node_class = to_wire(world, &name);
     if !resolved.is_ready() {

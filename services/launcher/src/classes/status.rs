@@ -34,12 +34,6 @@ pub fn annotations_patch(class: &DynamicObject, resolved: &ResolvedClass) -> Opt
     changed.then(|| json!({"metadata": {"annotations": resolved.annotations}}))
 }
 
-/// Whether the class says all that was resolved.
-pub fn is_recorded_in(class: &DynamicObject, resolved: &ResolvedClass) -> bool {
-    status_patch(class, resolved, Timestamp::UNIX_EPOCH).is_none()
-        && annotations_patch(class, resolved).is_none()
-}
-
 /// Whether a merge patch would alter `current`.
 fn changes(patch: &Value, current: &Value) -> bool {
     match patch {

@@ -26,7 +26,6 @@ use tenon_runtime::Shard;
 use tokio::sync::watch;
 
 use self::decide::{Edit, PoolStandard};
-use crate::classes::is_recorded_in;
 use crate::lifecycle::{Lifecycle, TakeCensus};
 use crate::metrics::Call;
 use crate::records::Claim;
@@ -45,27 +44,26 @@ const CONCURRENT_WRITES: usize = 16;
 pub struct Resolutions(watch::Sender<BTreeMap<String, Arc<Resolution>>>);
 
 struct Resolution {
-    uid: Option<String>,
-    generation: Option<i64>,
+    /// As it was once the resolution had been recorded on it.
+    class: DynamicObject,
     resolved: ResolvedClass,
 }
 
 impl Resolutions {
-    pub fn record(&self, class: &DynamicObject, resolved: ResolvedClass) {
-        let resolution = Resolution { uid: class.uid(), generation: class.metadata.generation, resolved };
-        self.0.send_modify(|known| drop(known.insert(class.name_any(), Arc::new(resolution))));
+    pub fn record(&self, class: DynamicObject, resolved: ResolvedClass) {
+        self.0.send_modify(|known| {
+            drop(known.insert(class.name_any(), Arc::new(Resolution { class, resolved })))
+        });
     }
 
     pub fn forget(&self, name: &str) {
         self.0.send_if_modified(|known| known.remove(name).is_some());
     }
 
-    /// `None` unless it is of the class as it is now, and is what launches go by.
+    /// `None` if the spec has changed since, or if another replica has written the status that launches go by.
     fn of(&self, class: &DynamicObject) -> Option<Arc<Resolution>> {
-        self.0.borrow().get(&class.name_any()).cloned().filter(|known| {
-            (known.uid == class.uid() && known.generation == class.metadata.generation)
-                && is_recorded_in(class, &known.resolved)
-        })
+        let known = self.0.borrow().get(&class.name_any()).cloned();
+        known.filter(|known| known.class.uid() == class.uid() && known.class.data == class.data)
     }
 }
 
