@@ -11,7 +11,7 @@ use kube::{Api, ResourceExt};
 use crate::cloud::{CLUSTER_NAME, Cloud, CloudSettings, INTERRUPTION_QUEUE};
 use crate::control_plane::{ControlPlane, ControlPlaneSettings, SERVICE_CIDR, write_private};
 use crate::kubelet::{BootDelay, ClusterIdentity, Kubelets};
-use crate::process::{Launch, Process, aws_environment, wait_for};
+use crate::process::{Launch, Process, aws_environment, isolated_command, wait_for};
 use crate::tools;
 
 const LEASE_NAMESPACE: &str = "kube-system";
@@ -84,6 +84,8 @@ pub struct Sandbox {
     cloud: Cloud,
     control_plane: ControlPlane,
     settings: SandboxSettings,
+    /// For the services, in place of an administrator's.
+    kubeconfig: Option<PathBuf>,
 }
 
 impl Sandbox {
@@ -118,7 +120,14 @@ impl Sandbox {
         );
 
         let wanted = settings.services.clone();
-        let mut sandbox = Self { services: Vec::new(), _kubelets: kubelets, cloud, control_plane, settings };
+        let mut sandbox = Self {
+            services: Vec::new(),
+            _kubelets: kubelets,
+            cloud,
+            control_plane,
+            settings,
+            kubeconfig: None,
+        };
         for service in &wanted {
             sandbox.restart(*service)?;
         }
@@ -161,7 +170,7 @@ impl Sandbox {
             .args(["serve", service.name()])
             .envs(&self.settings.env)
             // After the user's variables, so that none of them can point a service at a real cloud.
-            .envs(self.environment(self.control_plane.kubeconfig()))
+            .envs(self.environment(self.kubeconfig.as_deref().unwrap_or(self.control_plane.kubeconfig())))
             .spawn(name, self.control_plane.log_dir())?;
         self.services.push(process);
         Ok(())
@@ -170,6 +179,19 @@ impl Sandbox {
     /// Sets a variable for the services that are started from now on.
     pub fn set_env(&mut self, name: &str, value: &str) {
         self.settings.env.insert(name.to_owned(), value.to_owned());
+    }
+
+    /// Sets the kubeconfig of the services that are started from now on. `None` is an administrator's.
+    pub fn set_kubeconfig(&mut self, path: Option<&Path>) {
+        self.kubeconfig = path.map(Path::to_owned);
+    }
+
+    /// A `tenon` command that works on this sandbox as an administrator.
+    pub fn tenon(&self) -> anyhow::Result<tokio::process::Command> {
+        let binary = tools::find_tenon(self.settings.tenon.as_deref())?;
+        let mut command = tokio::process::Command::from(isolated_command(binary));
+        command.envs(self.environment(self.control_plane.kubeconfig())).kill_on_drop(true);
+        Ok(command)
     }
 
     /// Fails, quoting its log, if a process has ended other than by [`Sandbox::kill`].

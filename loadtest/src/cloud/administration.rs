@@ -27,6 +27,11 @@ impl Cloud {
         self.server.with_account(|account, _| account.add_placement_group(name, strategy))
     }
 
+    /// Adds a group without tags, and returns its id.
+    pub fn add_security_group(&self, name: &str) -> String {
+        self.server.with_account(|account, _| account.network.add_security_group(name))
+    }
+
     /// Has others take or return addresses of a zone's subnet until `count` are free, or they have none left.
     pub fn set_free_addresses(&self, zone: &str, count: usize) -> anyhow::Result<()> {
         let zone = Zone::named(zone)?;

@@ -15,6 +15,7 @@ mod interruption;
 mod launcher;
 mod manifests;
 mod mixed_constraints;
+mod outdated;
 mod scale_up;
 mod seats;
 mod termination;

@@ -62,6 +62,12 @@ impl Network {
         Self { subnets: subnets.collect(), security_groups: vec![group] }
     }
 
+    pub fn add_security_group(&mut self, name: &str) -> String {
+        let id = resource_id("sg", name);
+        self.security_groups.push(SecurityGroup { id: id.clone(), name: name.to_owned(), tags: Tags::new() });
+        id
+    }
+
     pub(super) fn find_subnet(&self, id: &str) -> ApiResult<&Subnet> {
         let subnet = self.subnets.iter().find(|subnet| subnet.id == id);
         subnet.ok_or_else(|| ApiError::not_found("InvalidSubnetID.NotFound", id))

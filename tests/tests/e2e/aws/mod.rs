@@ -1,6 +1,7 @@
 //! The AWS provider against the simulated cloud, through the real SDK. These tests need no control plane.
 
 mod classes;
+mod drift;
 mod launches;
 mod manners;
 mod moto;
