@@ -18,4 +18,5 @@ mod mixed_constraints;
 mod outdated;
 mod scale_up;
 mod seats;
+mod takeover;
 mod termination;
