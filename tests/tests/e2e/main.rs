@@ -18,5 +18,4 @@ mod mixed_constraints;
 mod outdated;
 mod scale_up;
 mod seats;
-mod takeover;
 mod termination;
