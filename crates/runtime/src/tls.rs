@@ -43,6 +43,11 @@ pub struct Certificates {
 }
 
 impl Certificates {
+    /// Fails unless a replica could use these contents of the three files.
+    pub fn from_pem(authorities: &str, chain: &str, key: &str) -> anyhow::Result<Self> {
+        Self::new(Files { authorities: authorities.into(), chain: chain.into(), key: key.into() })
+    }
+
     /// The trusted CAs. There are two while one replaces the other.
     pub fn ca_pem(&self) -> &str {
         &self.files.authorities

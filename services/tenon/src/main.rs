@@ -4,6 +4,7 @@ mod admin;
 mod catalog;
 mod handback;
 mod kubeconfig;
+mod certificate;
 mod output;
 mod plan;
 mod serve;
@@ -30,6 +31,8 @@ enum Command {
     Serve(Box<serve::Args>),
     /// Print the script that makes a shell complete these commands
     Completion { shell: clap_complete::Shell },
+    /// Issue or renew the certificate for mutual TLS, in a Secret. The Helm chart runs this
+    Certificate(certificate::Args),
 }
 
 fn main() -> ExitCode {
@@ -40,6 +43,7 @@ fn main() -> ExitCode {
         Command::Handback(args) => handback::run(&args),
         Command::Serve(args) => serve::run(*args),
         Command::Completion { shell } => print_completion(shell),
+        Command::Certificate(args) => certificate::run(args),
     }
 }
 
