@@ -7,7 +7,8 @@ mod process;
 mod sandbox;
 mod tools;
 
-pub use control_plane::{ControlPlane, ControlPlaneSettings};
-pub use kubelet::{BootDelay, is_ready};
+pub use control_plane::{ApiRequest, ControlPlane, ControlPlaneSettings};
+pub use kubelet::{BootDelay, is_ready, local_address};
 pub use process::log_tail;
 pub use sandbox::{Sandbox, SandboxSettings, Service};
+pub use tools::{helm, tenon, tool};

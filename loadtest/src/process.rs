@@ -6,10 +6,12 @@ use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::Duration;
 
 use anyhow::{Context, bail};
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 use tokio::time::{Instant, sleep, timeout};
 
 /// Runs a program beside a subshell that waits for the end of a pipe from us. The kernel closes that pipe
@@ -116,6 +118,20 @@ impl Process {
             bail!("{} ended ({status}); the end of its log:\n{}", self.name, self.log_tail());
         }
         Ok(())
+    }
+
+    /// How the process has ended, if it has.
+    pub(crate) fn exit_status(&mut self) -> Option<ExitStatus> {
+        self.child.try_wait().ok().flatten()
+    }
+
+    /// Sends SIGTERM, unless the process has ended and its id may be another's.
+    pub(crate) fn terminate(&mut self) {
+        if self.exit_status().is_none()
+            && let Err(error) = kill(Pid::from_raw(self.child.id().cast_signed()), Signal::SIGTERM)
+        {
+            tracing::warn!(process = self.name, %error, "cannot signal process");
+        }
     }
 
     fn log_tail(&self) -> String {

@@ -10,7 +10,7 @@ use kube::{Api, ResourceExt};
 
 use crate::cloud::{CLUSTER_NAME, Cloud, CloudSettings, INTERRUPTION_QUEUE};
 use crate::control_plane::{ControlPlane, ControlPlaneSettings, SERVICE_CIDR, write_private};
-use crate::kubelet::{BootDelay, ClusterIdentity, Kubelets};
+use crate::kubelet::{BootDelay, ClusterIdentity, Host, Kubelets, SystemNode};
 use crate::process::{Launch, Process, aws_environment, isolated_command, wait_for};
 use crate::tools;
 
@@ -80,6 +80,7 @@ impl Default for SandboxSettings {
 pub struct Sandbox {
     // Fields drop in this order: clients before their servers.
     services: Vec<Process>,
+    system_nodes: Vec<SystemNode>,
     _kubelets: Kubelets,
     cloud: Cloud,
     control_plane: ControlPlane,
@@ -122,6 +123,7 @@ impl Sandbox {
         let wanted = settings.services.clone();
         let mut sandbox = Self {
             services: Vec::new(),
+            system_nodes: Vec::new(),
             _kubelets: kubelets,
             cloud,
             control_plane,
@@ -174,6 +176,22 @@ impl Sandbox {
             .spawn(name, self.control_plane.log_dir())?;
         self.services.push(process);
         Ok(())
+    }
+
+    /// Adds an m5.large that belongs to no pool, and returns its name. The chart's pods that are bound to it
+    /// run as local processes, so `helm install` works on a sandbox that has no services of its own.
+    pub async fn add_system_node(&mut self, zone: &str) -> anyhow::Result<String> {
+        let host = Host {
+            client: self.client(),
+            endpoint: self.control_plane.endpoint().to_owned(),
+            ca_pem: self.control_plane.ca_pem().to_owned(),
+            tenon: tools::find_tenon(self.settings.tenon.as_deref())?,
+            log_dir: self.control_plane.log_dir().to_owned(),
+            cloud_environment: aws_environment(&self.cloud.endpoint()),
+        };
+        let name = format!("system-{}", self.system_nodes.len() + 1);
+        self.system_nodes.push(SystemNode::start(host, &name, zone).await?);
+        Ok(name)
     }
 
     /// Sets a variable for the services that are started from now on.

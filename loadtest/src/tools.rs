@@ -4,6 +4,9 @@ use std::env;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
+use tokio::process::Command;
+
+use crate::process::isolated_command;
 
 const ADVICE: &str = "run `make tools`, or set TENON_TOOLS to the folder that holds the Kubernetes binaries";
 
@@ -14,6 +17,32 @@ pub(crate) fn find(program: &str) -> anyhow::Result<PathBuf> {
     let path = folder.with_context(|| format!("cannot find {program}: {ADVICE}"))?.join(program);
     ensure!(path.is_file(), "{} is missing: {ADVICE}", path.display());
     Ok(path)
+}
+
+/// A command for one of the tools, which sees no credentials and is killed when it is dropped.
+pub fn tool(program: &str) -> anyhow::Result<Command> {
+    Ok(command(&find(program)?))
+}
+
+/// The same for `tenon`.
+pub fn tenon() -> anyhow::Result<Command> {
+    Ok(command(&find_tenon(None)?))
+}
+
+fn command(program: &Path) -> Command {
+    let mut command = Command::from(isolated_command(program));
+    command.kill_on_drop(true);
+    command
+}
+
+/// Runs `helm`, with no cluster unless the arguments name a kubeconfig. Returns its output, or fails with its
+/// complaint.
+pub async fn helm(args: &[&str]) -> anyhow::Result<String> {
+    let home = tempfile::TempDir::new()?;
+    let output =
+        tool("helm")?.env("HOME", home.path()).args(args).output().await.context("cannot start helm")?;
+    ensure!(output.status.success(), "helm failed: {}", String::from_utf8_lossy(&output.stderr));
+    Ok(String::from_utf8(output.stdout)?)
 }
 
 /// The path of `tenon`: the given one, `$TENON_BIN`, or the binary that was built with this executable.

@@ -7,7 +7,7 @@ use anyhow::Context;
 use serde_json::json;
 
 use super::credentials::{Credentials, write_private};
-use super::{NODE_GRACE_PERIOD, SERVICE_CIDR};
+use super::{NODE_GRACE_PERIOD, SERVICE_CIDR, audit};
 use crate::process::Launch;
 use crate::tools;
 
@@ -56,6 +56,7 @@ pub(super) fn etcd(ports: &Ports, state: &Path) -> anyhow::Result<Launch> {
 pub(super) fn api_server(
     ports: &Ports,
     state: &Path,
+    log_dir: &Path,
     credentials: &Credentials,
     with_controllers: bool,
 ) -> anyhow::Result<Launch> {
@@ -75,6 +76,12 @@ pub(super) fn api_server(
         .flag("--service-account-issuer", "https://kubernetes.default.svc")
         .flag("--service-cluster-ip-range", SERVICE_CIDR)
         .flag("--egress-selector-config-file", write_private(state, "egress.json", &dead_end_egress(state))?)
+        .flag("--audit-policy-file", write_private(state, "audit.json", &audit::policy())?)
+        .flag("--audit-log-path", log_dir.join(audit::LOG))
+        // In megabytes. Past it, the log would move to another file.
+        .flag("--audit-log-maxsize", "100000")
+        // Some clusters have it on, and it asks for more rights.
+        .flag("--enable-admission-plugins", "OwnerReferencesPermissionEnforcement")
         .args(["--authorization-mode=RBAC", "--allow-privileged=true"]);
     if with_controllers {
         return Ok(launch);

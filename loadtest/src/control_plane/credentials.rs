@@ -43,20 +43,20 @@ impl Credentials {
             service_account_key: write_private(dir, "sa.key", &service_account_key.serialize_pem())?,
             service_account_public_key: write_private(dir, "sa.pub", &service_account_key.public_key_pem())?,
             tokens: write_private(dir, "tokens.csv", &format!("{token},admin,admin,system:masters\n"))?,
-            kubeconfig: write_private(dir, "kubeconfig", &kubeconfig(endpoint, &ca_pem, &token))?,
+            kubeconfig: write_private(dir, "kubeconfig", &kubeconfig(endpoint, &ca_pem, &token, "default"))?,
             ca_pem,
         })
     }
 }
 
-fn kubeconfig(endpoint: &str, ca_pem: &str, token: &str) -> String {
+pub(crate) fn kubeconfig(endpoint: &str, ca_pem: &str, token: &str, namespace: &str) -> String {
     let cluster = json!({"server": endpoint, "certificate-authority-data": BASE64_STANDARD.encode(ca_pem)});
     let config = json!({
         "apiVersion": "v1",
         "kind": "Config",
         "clusters": [{"name": "sandbox", "cluster": cluster}],
         "users": [{"name": "admin", "user": {"token": token}}],
-        "contexts": [{"name": "sandbox", "context": {"cluster": "sandbox", "user": "admin"}}],
+        "contexts": [{"name": "sandbox", "context": {"cluster": "sandbox", "user": "admin", "namespace": namespace}}],
         "current-context": "sandbox",
     });
     format!("{config:#}\n")

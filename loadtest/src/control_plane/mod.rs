@@ -1,5 +1,6 @@
 //! A real Kubernetes control plane on loopback.
 
+mod audit;
 mod components;
 mod credentials;
 
@@ -19,10 +20,11 @@ use serde_json::json;
 use tempfile::TempDir;
 use tokio::io::AsyncWriteExt;
 
+pub use self::audit::ApiRequest;
 use self::components::Ports;
 use self::credentials::Credentials;
-pub(crate) use self::credentials::write_private;
-use crate::process::{Process, isolated_command, wait_for};
+pub(crate) use self::credentials::{kubeconfig, write_private};
+use crate::process::{Process, wait_for};
 use crate::tools;
 
 pub(crate) const SERVICE_CIDR: &str = "10.100.0.0/16";
@@ -71,7 +73,8 @@ impl ControlPlane {
         let client = Client::try_from(config.clone())?;
 
         let etcd = components::etcd(&ports, state.path())?;
-        let api_server = components::api_server(&ports, state.path(), &credentials, settings.controllers)?;
+        let api_server =
+            components::api_server(&ports, state.path(), &log_dir, &credentials, settings.controllers)?;
         let processes = vec![etcd.spawn("etcd", &log_dir)?, api_server.spawn("kube-apiserver", &log_dir)?];
 
         let mut plane = Self { processes, client, config, endpoint, credentials, log_dir, state };
@@ -119,8 +122,8 @@ impl ControlPlane {
 
     /// A `kubectl` command for this control plane.
     pub fn kubectl(&self) -> anyhow::Result<tokio::process::Command> {
-        let mut command = tokio::process::Command::from(isolated_command(tools::find("kubectl")?));
-        command.env("KUBECONFIG", self.kubeconfig()).env("HOME", self.state.path()).kill_on_drop(true);
+        let mut command = tools::tool("kubectl")?;
+        command.env("KUBECONFIG", self.kubeconfig()).env("HOME", self.state.path());
         Ok(command)
     }
 
@@ -141,6 +144,11 @@ impl ControlPlane {
         );
         fed?;
         Ok(String::from_utf8(output.stdout)?)
+    }
+
+    /// Every request that a ServiceAccount has made, from the API server's audit log.
+    pub fn service_account_requests(&self) -> anyhow::Result<Vec<ApiRequest>> {
+        audit::read(&self.log_dir)
     }
 
     /// Fails, quoting its log, if any process has ended.

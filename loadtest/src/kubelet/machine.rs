@@ -84,12 +84,8 @@ impl Machine {
         sleep_until(self.launched_at + self.boot_time).await;
         self.report(uid, Health::Ready).await?;
         self.node_events.send(NodeEvent::Up(self.node.name.clone())).await?;
-        loop {
-            if let Err(error) = self.renew_lease(uid).await {
-                tracing::warn!(node = self.node.name, %error, "cannot renew the node's lease");
-            }
-            tokio::time::sleep(NODE_GRACE_PERIOD / 3).await;
-        }
+        keep_lease(&self.caller, &self.node.name, uid).await;
+        Ok(())
     }
 
     async fn report(&self, uid: &str, health: Health) -> kube::Result<()> {
@@ -98,29 +94,38 @@ impl Machine {
         unless_gone(self.caller.call(|| nodes.patch_status(&self.node.name, &params, &patch)).await)
     }
 
-    async fn renew_lease(&self, uid: &str) -> kube::Result<()> {
-        let name = &self.node.name;
-        let lease = Patch::Apply(json!({
-            "apiVersion": "coordination.k8s.io/v1",
-            "kind": "Lease",
-            "metadata": {
-                "name": name,
-                "ownerReferences": [{"apiVersion": "v1", "kind": "Node", "name": name, "uid": uid}],
-            },
-            "spec": {
-                "holderIdentity": name,
-                "leaseDurationSeconds": NODE_GRACE_PERIOD.as_secs(),
-                "renewTime": MicroTime(Timestamp::now()),
-            },
-        }));
-        let leases = Api::<Lease>::namespaced(self.caller.client.clone(), "kube-node-lease");
-        let params = PatchParams::apply("kubelet").force();
-        self.caller.call(|| leases.patch(name, &params, &lease)).await.map(drop)
-    }
-
     fn nodes(&self) -> Api<Node> {
         Api::all(self.caller.client.clone())
     }
+}
+
+/// Never returns.
+pub(super) async fn keep_lease(caller: &Caller, name: &str, uid: &str) {
+    loop {
+        if let Err(error) = renew_lease(caller, name, uid).await {
+            tracing::warn!(node = name, %error, "cannot renew the node's lease");
+        }
+        tokio::time::sleep(NODE_GRACE_PERIOD / 3).await;
+    }
+}
+
+async fn renew_lease(caller: &Caller, name: &str, uid: &str) -> kube::Result<()> {
+    let lease = Patch::Apply(json!({
+        "apiVersion": "coordination.k8s.io/v1",
+        "kind": "Lease",
+        "metadata": {
+            "name": name,
+            "ownerReferences": [{"apiVersion": "v1", "kind": "Node", "name": name, "uid": uid}],
+        },
+        "spec": {
+            "holderIdentity": name,
+            "leaseDurationSeconds": NODE_GRACE_PERIOD.as_secs(),
+            "renewTime": MicroTime(Timestamp::now()),
+        },
+    }));
+    let leases = Api::<Lease>::namespaced(caller.client.clone(), "kube-node-lease");
+    let params = PatchParams::apply("kubelet").force();
+    caller.call(|| leases.patch(name, &params, &lease)).await.map(drop)
 }
 
 async fn until(state: &mut watch::Receiver<InstanceState>, reached: impl FnMut(&InstanceState) -> bool) {

@@ -11,6 +11,7 @@ mod node;
 mod pod_status;
 mod pods;
 mod quantity;
+mod system;
 mod user_data;
 
 use std::collections::HashMap;
@@ -26,6 +27,8 @@ use tokio::task::JoinSet;
 use self::api::Caller;
 use self::machine::Machine;
 pub use self::pod_status::is_ready;
+pub use self::system::local_address;
+pub(crate) use self::system::{Host, SystemNode};
 pub(crate) use self::user_data::ClusterIdentity;
 use crate::cloud::{Cloud, Instance, InstanceState};
 

@@ -105,7 +105,7 @@ impl NodeDescription {
     }
 }
 
-fn ready_condition(health: Health) -> NodeCondition {
+pub(super) fn ready_condition(health: Health) -> NodeCondition {
     let (status, reason, message) = match health {
         Health::Booting => ("False", "KubeletNotReady", "the network plugin is starting"),
         Health::Ready => ("True", "KubeletReady", "the simulated kubelet is ready"),

@@ -2,9 +2,9 @@
 
 mod admin;
 mod catalog;
+mod certificate;
 mod handback;
 mod kubeconfig;
-mod certificate;
 mod output;
 mod plan;
 mod serve;
