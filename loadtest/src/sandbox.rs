@@ -11,7 +11,7 @@ use kube::{Api, ResourceExt};
 use crate::cloud::{CLUSTER_NAME, Cloud, CloudSettings, INTERRUPTION_QUEUE};
 use crate::control_plane::{ControlPlane, ControlPlaneSettings, SERVICE_CIDR, write_private};
 use crate::kubelet::{BootDelay, ClusterIdentity, Host, Kubelets, SystemNode};
-use crate::process::{Launch, Process, aws_environment, isolated_command, wait_for};
+use crate::process::{Launch, Process, aws_environment, wait_for};
 use crate::tools;
 
 const LEASE_NAMESPACE: &str = "kube-system";
@@ -207,8 +207,8 @@ impl Sandbox {
     /// A `tenon` command that works on this sandbox as an administrator.
     pub fn tenon(&self) -> anyhow::Result<tokio::process::Command> {
         let binary = tools::find_tenon(self.settings.tenon.as_deref())?;
-        let mut command = tokio::process::Command::from(isolated_command(binary));
-        command.envs(self.environment(self.control_plane.kubeconfig())).kill_on_drop(true);
+        let mut command = tools::command(&binary);
+        command.envs(self.environment(self.control_plane.kubeconfig()));
         Ok(command)
     }
 

@@ -29,7 +29,7 @@ pub fn tenon() -> anyhow::Result<Command> {
     Ok(command(&find_tenon(None)?))
 }
 
-fn command(program: &Path) -> Command {
+pub(crate) fn command(program: &Path) -> Command {
     let mut command = Command::from(isolated_command(program));
     command.kill_on_drop(true);
     command
