@@ -2,7 +2,11 @@
 
 use std::path::Path;
 
-const CONTRACTS: [&str; 2] = ["tenon/launcher/v1/launcher.proto", "tenon/scheduler/v1/scheduler.proto"];
+const CONTRACTS: [&str; 3] = [
+    "tenon/launcher/v1/launcher.proto",
+    "tenon/scheduler/v1/moves.proto",
+    "tenon/scheduler/v1/scheduler.proto",
+];
 const ADMIN: &str = "tenon/admin/v1/admin.proto";
 
 /// The admin API's fields that `serde` would not write as protobuf's JSON does, with the function that does.

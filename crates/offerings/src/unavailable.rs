@@ -1,6 +1,7 @@
 //! Offerings that the cloud has lately refused to sell.
 
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 use std::time::{Duration, Instant};
 
 use tenon_model::OfferingScope;
@@ -33,12 +34,17 @@ impl Unavailable {
 
     /// The scopes to plan without.
     ///
-    /// Some pod has been going from one refused launch to the next since `launching_since`. What was refused
-    /// in that time stays excluded, or slow refusals would lead the pod round in a circle.
-    pub fn scopes(&mut self, launching_since: Option<Instant>, now: Instant) -> Vec<OfferingScope> {
+    /// In each of the `spells`, some pod that still has no node went from one refused launch to the next. What was
+    /// refused then stays excluded, or slow refusals would lead the pod round in a circle.
+    pub fn scopes(
+        &mut self,
+        spells: impl IntoIterator<Item = RangeInclusive<Instant>>,
+        now: Instant,
+    ) -> Vec<OfferingScope> {
+        let spells = Vec::from_iter(spells);
         self.0.retain(|_, exclusion| {
             let ends_at = exclusion.refused_at + exclusion.back_off;
-            let is_needed = launching_since.is_some_and(|since| since <= exclusion.refused_at);
+            let is_needed = spells.iter().any(|spell| spell.contains(&exclusion.refused_at));
             exclusion.lapsed |= now >= ends_at && !is_needed;
             now < ends_at + MEMORY
         });
@@ -75,12 +81,13 @@ mod tests {
     fn a_refusal_outlasts_its_back_off_while_the_same_pods_try_other_offerings() {
         let (mut unavailable, start) = (Unavailable::default(), Instant::now());
         unavailable.refuse(zone("earlier"), start);
-        let launching_since = Some(start + MOMENT);
+        let spell = start + MOMENT..=start + FIRST_BACK_OFF * 4;
         unavailable.refuse(zone("a"), start + FIRST_BACK_OFF * 2);
         unavailable.refuse(zone("b"), start + FIRST_BACK_OFF * 4);
+        unavailable.refuse(zone("later"), start + FIRST_BACK_OFF * 5);
 
         let now = start + FIRST_BACK_OFF * 6;
-        assert_eq!(unavailable.scopes(launching_since, now), [zone("a"), zone("b")]);
+        assert_eq!(unavailable.scopes([spell], now), [zone("a"), zone("b")]);
         assert_eq!(unavailable.scopes(None, now), []);
     }
 }

@@ -54,7 +54,7 @@ pub struct PlannedNode {
 }
 
 /// What to ask the cloud for.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct Launch {
     pub pool: String,
     /// The first choice, and the cheapest.

@@ -12,6 +12,7 @@ use tenon_cluster::translate;
 use tenon_crds::{HASH_VERSION, NodeClaim, NodeClaimSpec, annotations, finalizers};
 use tenon_runtime::{Leadership, Runtime, Term, telemetry};
 use tokio::sync::watch;
+use tokio_util::task::task_tracker::TaskTrackerToken;
 use tracing::{Instrument, Span};
 
 use crate::actor::{ClaimVanished, OrderFailed, Scheduler, StillUnseen};
@@ -42,6 +43,7 @@ pub fn node_claim(order: &Order, pool: &Pool, term: Term, traceparent: Option<St
         (annotations::LAUNCH_INDEX, Some(order.batch.index.to_string())),
         (annotations::TERM, Some(term.0.to_string())),
         (annotations::SEATS, (order.seats > 0).then(|| order.seats.to_string())),
+        (annotations::REPLACES, order.replaces.as_ref().map(|purpose| purpose.id.to_string())),
         (telemetry::TRACE_ANNOTATION, traceparent),
     ];
     let mut annotations = template.metadata.annotations;
@@ -78,12 +80,12 @@ pub struct Creator {
 }
 
 impl Creator {
-    pub async fn create_all(self, claims: Vec<(Order, NodeClaim)>, pass: Span) {
+    pub async fn create_all(self, claims: Vec<(Order, NodeClaim)>, pass: Span, creating: TaskTrackerToken) {
         let creations = stream::iter(claims).map(|(order, claim)| self.carry_out(order, claim));
         let created = creations.buffer_unordered(CONCURRENT_CREATES).filter_map(future::ready);
         let created: Vec<String> = created.collect().instrument(pass.clone()).await;
         pass.in_scope(|| launchers::announce(&self.runtime, created.clone()));
-        drop(pass);
+        drop((pass, creating));
         self.await_sighting(created).await;
     }
 
@@ -106,7 +108,7 @@ impl Creator {
             capacity_type = %launch.capacity_type, price = launch.price, seats = order.seats,
             "created a NodeClaim"
         );
-        self.metrics.claim_created(launch);
+        self.metrics.claim_created(launch, order.replaces.as_ref().map(|purpose| purpose.motive));
         Some(name)
     }
 

@@ -8,13 +8,15 @@ use jiff::Timestamp;
 use kube::ResourceExt;
 use kube::api::{ApiResource, DynamicObject};
 use kube::runtime::watcher;
+use tenon_cluster::moves::MoveRecord;
 use tenon_cluster::{Changed, Event, Index, Interruptions};
 use tenon_crds::{NodeOverlay, annotations};
 use tenon_model::{Catalog, Node, NodePhase, OfferingScope, Policy};
+use tenon_planner::MovedPods;
 
 use crate::Settings;
 use crate::buffers::Buffer;
-use crate::desk::{SeatRules, Site, StandIns, View};
+use crate::desk::{MovesView, SeatRules, Site, StandIns, View};
 use crate::mirror::Mirror;
 use crate::pools::{self, Class, Pool, Unready};
 
@@ -28,6 +30,9 @@ pub struct Cluster {
     /// The generation of each class that its catalog in the index was resolved from.
     catalog_generations: BTreeMap<String, i64>,
     claims_with_seats: Mirror<()>,
+    claims_in_moves: Mirror<MoveRecord>,
+    /// The id of the move that each was launched for.
+    replacements: Mirror<String>,
     namespaces_without_seats: Mirror<()>,
     class_kind: ApiResource,
     policy: Policy,
@@ -45,6 +50,8 @@ impl Cluster {
             classes: Mirror::default(),
             catalog_generations: BTreeMap::new(),
             claims_with_seats: Mirror::default(),
+            claims_in_moves: Mirror::default(),
+            replacements: Mirror::default(),
             namespaces_without_seats: Mirror::default(),
             class_kind: class_kind.clone(),
             policy: settings.policy.policy(),
@@ -61,6 +68,9 @@ impl Cluster {
                 self.interruptions.observe(event, Timestamp::now());
                 self.claims_with_seats
                     .fold(event, |claim| claim.annotations().get(annotations::SEATS).map(drop));
+                self.claims_in_moves.fold(event, MoveRecord::of);
+                self.replacements
+                    .fold(event, |claim| claim.annotations().get(annotations::REPLACES).cloned());
             }
             Event::Namespace(event) => {
                 self.namespaces_without_seats.fold(event, |space| pools::declines_seats(space).then_some(()));
@@ -128,7 +138,24 @@ impl Cluster {
             pools_without: declining.map(|(name, _)| name.clone()).collect(),
             namespaces_without: self.namespaces_without_seats.entries().keys().cloned().collect(),
         };
-        View { snapshot, sites, pools_left_out, seats }
+        View { snapshot, sites, pools_left_out, seats, moves: self.moves() }
+    }
+
+    fn moves(&self) -> MovesView {
+        let marks = self.claims_in_moves.entries();
+        let displaced = self.index.displaced_pods().filter_map(|pod| {
+            let mark = marks.get(self.index.claim_of_node(&pod.node)?)?;
+            Some(((&mark.id, Arc::as_ptr(&pod.shape)), &pod.shape))
+        });
+        let displaced = displaced.into_group_map().into_iter().map(|((id, _), shapes)| {
+            (id.clone(), MovedPods { shape: shapes[0].clone(), count: shapes.len() as u32 })
+        });
+        let replacements = self.replacements.entries().iter();
+        MovesView {
+            marks: marks.iter().map(|(claim, mark)| (claim.as_str().into(), mark.clone())).collect(),
+            replacements: replacements.map(|(claim, id)| (claim.as_str().into(), id.clone())).collect(),
+            displaced: displaced.collect(),
+        }
     }
 
     fn site(&self, node: Arc<Node>) -> Site {

@@ -15,6 +15,7 @@ mod door;
 mod launchers;
 mod metrics;
 mod mirror;
+mod move_door;
 mod pools;
 mod status;
 
@@ -23,11 +24,13 @@ use kube::Api;
 use kube::api::{ApiResource, DynamicObject};
 use kube::runtime::watcher::Config;
 use tenon_cluster::PolicyArgs;
+use tenon_proto::scheduler::v1::move_service_server::MoveServiceServer;
 use tenon_proto::scheduler::v1::scheduler_service_server::SchedulerServiceServer;
 use tenon_runtime::{RoutesBuilder, Runtime, grpc};
 
 use crate::actor::{Heard, Observed, Scheduler};
 use crate::door::Door;
+use crate::move_door::MoveDoor;
 
 #[derive(Clone, Debug, clap::Args)]
 #[group(id = "scheduler")]
@@ -71,6 +74,10 @@ pub fn start(runtime: &Runtime, routes: &mut RoutesBuilder, settings: &Settings,
     if gates.capacity_buffer {
         runtime.spawn("buffers", buffers::resolve_forever(client, scheduler.clone()));
     }
+    routes.add_service(
+        MoveServiceServer::new(MoveDoor(scheduler.clone()))
+            .max_decoding_message_size(grpc::MAX_MESSAGE_BYTES),
+    );
     routes.add_service(
         SchedulerServiceServer::new(Door::new(runtime.clone(), scheduler))
             .max_decoding_message_size(grpc::MAX_MESSAGE_BYTES),

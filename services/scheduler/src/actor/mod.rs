@@ -1,5 +1,6 @@
 //! The actor that owns the scheduler's state. Messages only record; all acting is done in steps.
 
+mod commits;
 mod inbox;
 mod planning;
 mod reporting;
@@ -12,7 +13,9 @@ use actix::{Actor, AsyncContext, Context};
 use jiff::Timestamp;
 use tenon_offerings::Unavailable;
 use tenon_runtime::{Leadership, Readiness, Runtime, Term};
+use tokio_util::task::TaskTracker;
 
+pub use self::commits::Commit;
 pub use self::inbox::*;
 use self::reporting::Reports;
 use self::takeover::Stage;
@@ -43,6 +46,8 @@ pub struct Scheduler {
     breakers: Breakers,
     reign: Option<Reign>,
     reigns: u64,
+    /// Holds a token for each set of claims that is being created, in whichever reign.
+    creations: TaskTracker,
     /// Never reused, so that what is left of an earlier term's stream matches nothing.
     next_stream: u64,
     step_delay: Duration,
@@ -58,6 +63,7 @@ struct Reign {
     desk: Desk,
     streams: BTreeMap<StreamId, Stream>,
     is_planning: bool,
+    commits: Vec<Commit>,
     causes: Causes,
     reports: Reports,
 }
@@ -93,6 +99,7 @@ impl Scheduler {
             breakers: Breakers::default(),
             reign: None,
             reigns: 0,
+            creations: TaskTracker::new(),
             next_stream: 0,
             step_delay: MIN_STEP_DELAY,
             is_step_scheduled: false,
@@ -130,9 +137,10 @@ impl Scheduler {
         let may_decide = |reign: &&mut Reign| Some(reign.term) == term && reign.stage != Stage::Listing;
         let Some(reign) = self.reign.as_mut().filter(may_decide) else { return };
 
-        let unavailable = self.unavailable.scopes(reign.desk.launching_since(), now);
+        let unavailable = self.unavailable.scopes(reign.desk.refusal_spells(), now);
         let mut view = self.cluster.view(unavailable, Timestamp::now());
         self.breakers.restrict(&mut view, now);
+        reign.desk.follow_moves(&view, now);
         reign.desk.set_stand_ins(self.cluster.stand_ins(), now);
         reign.desk.reconcile(&view, |uid| self.cluster.index.bound_to(uid).is_some(), now);
         reign.finish_takeover(&self.runtime, &self.cluster, now);
@@ -144,6 +152,7 @@ impl Scheduler {
             if !releases.is_empty() {
                 launchers::release_seats(&self.runtime, releases.iter().map(ToString::to_string).collect());
             }
+            self.commit_moves(&view, context, now);
             self.start_pass(&view, context, now);
         }
         if has_more_to_do {

@@ -5,12 +5,13 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use actix::{ActorContext, ActorFutureExt, AsyncContext, Context, WrapFuture};
-use tenon_runtime::telemetry;
+use tenon_crds::NodeClaim;
+use tenon_runtime::{Term, telemetry};
 use tracing::Span;
 
 use super::Scheduler;
 use crate::claims::{Creator, node_claim};
-use crate::desk::{Decision, Pass, View};
+use crate::desk::{Decision, Order, Pass, View};
 use crate::pools::Pool;
 
 /// What a pass carries with it while the planner works.
@@ -71,20 +72,31 @@ impl Scheduler {
             let claim = node_claim(&order, &errand.pools[&order.launch.pool], term, traceparent.clone());
             (order, claim)
         });
-        let claims: Vec<_> = claims.collect();
-        if !claims.is_empty() {
-            let mut lapses = self.leadership.terms();
-            lapses.mark_unchanged();
-            let creator = Creator {
-                runtime: self.runtime.clone(),
-                leadership: self.leadership.clone(),
-                term,
-                lapses,
-                metrics: self.metrics.clone(),
-                scheduler: context.address(),
-            };
-            self.runtime.spawn("claim creation", creator.create_all(claims, errand.span));
-        }
+        let claims = claims.collect();
+        self.create_claims(claims, term, errand.span, context);
         self.nudge(context);
+    }
+
+    pub(super) fn create_claims(
+        &self,
+        claims: Vec<(Order, NodeClaim)>,
+        term: Term,
+        span: Span,
+        context: &mut Context<Self>,
+    ) {
+        if claims.is_empty() {
+            return;
+        }
+        let mut lapses = self.leadership.terms();
+        lapses.mark_unchanged();
+        let creator = Creator {
+            runtime: self.runtime.clone(),
+            leadership: self.leadership.clone(),
+            term,
+            lapses,
+            metrics: self.metrics.clone(),
+            scheduler: context.address(),
+        };
+        self.runtime.spawn("claim creation", creator.create_all(claims, span, self.creations.token()));
     }
 }

@@ -43,6 +43,7 @@ impl Handler<Changed<Option<Term>>> for Scheduler {
             desk: Desk::new(Instant::now()),
             streams: BTreeMap::new(),
             is_planning: false,
+            commits: Vec::new(),
             causes: Causes::default(),
             reports: Reports::default(),
         });
@@ -57,7 +58,8 @@ impl Scheduler {
             return;
         }
         let again = move |this: &mut Self, context: &mut Context<Self>| this.list_claims(reign, context);
-        if !self.cluster.is_synced() {
+        // After a lapse, a claim of the last reign may still be on its way to the API server.
+        if !self.cluster.is_synced() || !self.creations.is_empty() {
             context.run_later(RELIST_DELAY, again);
             return;
         }
@@ -93,6 +95,7 @@ impl Reign {
             has_all_pods && !cluster.awaits_catalogs() && !self.desk.awaits_inherited_launches();
         if is_complete || now >= until {
             tracing::info!(term = self.term.0, is_complete, "in charge of capacity");
+            self.desk.take_charge(now);
             self.stage = Stage::InCharge;
         }
     }

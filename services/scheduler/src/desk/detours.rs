@@ -69,7 +69,7 @@ impl Detours {
 
     /// Forgets old strikes, and the classes in which nobody is still trying to launch.
     pub fn tidy(&mut self, queue: &Queue, now: Instant) {
-        let launching = queue.waiters.values().filter(|waiter| waiter.launching_since.is_some());
+        let launching = queue.waiters.values().filter(|waiter| waiter.launches.is_some());
         let launching: BTreeSet<&Class> = launching.map(|waiter| &waiter.class).collect();
         self.0.retain(|class, avenues| {
             avenues.retain(|_, strikes| now < strikes.last_at + MEMORY);

@@ -3,13 +3,13 @@
 //! A booked waiter is a resident of its site in every later snapshot, so nothing is launched for it twice.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use tenon_model::NodePhase;
 
 use super::detours::{Attempt, Avenue};
-use super::queue::{Queue, Waiter, WaiterId};
+use super::queue::{Launches, Queue, Waiter, WaiterId};
 use super::seats::Holds;
 use super::shapes::Interned;
 use super::view::Sites;
@@ -94,9 +94,6 @@ impl Desk {
         }
 
         let sites = Self::sites(&self.unseen, view);
-        let is_launching = |id: &SiteId| sites.get(id).is_some_and(|site| site.is(NodePhase::Launching));
-        let everything = || view.sites.keys().cloned().collect::<BTreeSet<_>>();
-        self.inherited.get_or_insert_with(everything).retain(is_launching);
         self.holds.forget_lifted(&sites);
         self.ledger.keep_launching_vacancies(&sites);
 
@@ -105,13 +102,17 @@ impl Desk {
             adopt_seat(waiter, &sites, &self.holds);
             if waiter.booking.is_none() && waiter.class.buffer.is_none() {
                 let vacancy = self.ledger.vacancies.get_mut(&waiter.class.shape).and_then(Vec::pop);
-                let site = vacancy.and_then(|id| sites.get(&id));
+                let is_held = |id: &SiteId| sites.get(id).is_some_and(|site| self.holds.is_held(site));
+                let inherited = || id.is_pod().then(|| self.moves.bequeath(&waiter.class.shape, is_held))?;
+                let site = vacancy.or_else(inherited).and_then(|id| sites.get(&id));
                 waiter.booking = site.map(|site| self.holds.book(id, waiter.shape(), site, &view.seats));
             }
             let ended = review(waiter, &sites, &self.holds, &mut self.ledger, now);
             cancelled |= ended.is_some();
             if let Some(attempt) = ended.and_then(|booking| booking.attempt) {
                 self.detours.refused(&waiter.class, attempt, now);
+                waiter.launches =
+                    waiter.launches.map(|launches| Launches { last_refused_at: Some(now), ..launches });
             }
         }
         for (id, waiters) in by_site(&mut self.queue) {
@@ -121,6 +122,7 @@ impl Desk {
             self.parking.cluster_changed();
         }
 
+        self.inheritance.review(&sites, &self.queue, now);
         self.parking.observe(view, &self.queue);
         self.detours.tidy(&self.queue, now);
         self.queue.shapes.forget_unused();
@@ -153,11 +155,11 @@ fn review(
         return waiter.booking.take();
     };
     if site.is(NodePhase::Launching) {
-        waiter.launching_since.get_or_insert(now);
+        waiter.launches.get_or_insert(Launches { since: now, last_refused_at: None });
         booking.attempt.get_or_insert_with(|| Attempt { avenue: Avenue::of(&site.node), began_at: now });
         return None;
     }
-    waiter.launching_since = None;
+    waiter.launches = None;
     booking.attempt = None;
 
     let is_open = site.is(NodePhase::Running) && (booking.seated || !holds.is_held(site));

@@ -5,8 +5,11 @@
 //! to [`reconcile`](Desk::reconcile), for the [`releases`](Desk::releases) that are due, and for a
 //! [`pass`](Desk::begin_pass) to plan.
 
+mod commit;
 mod detours;
+mod inheritance;
 mod ledger;
+mod moves;
 mod orders;
 mod parking;
 mod pass;
@@ -17,15 +20,19 @@ mod shapes;
 mod tests;
 mod view;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Instant;
 
-pub use self::orders::Order;
+pub use self::commit::{Declined, MoveRequest};
+pub use self::orders::{Order, assign_batches};
 pub use self::pass::{Decision, Pass};
 pub use self::queue::{Arrival, StandIns, StreamId, Verdict};
-pub use self::view::{SeatRules, Site, SiteId, View};
-use self::{detours::Detours, ledger::Ledger, parking::Parking, queue::Queue, seats::Holds};
+pub use self::view::{MovesView, SeatRules, Site, SiteId, View};
+use self::{
+    detours::Detours, inheritance::Inheritance, ledger::Ledger, moves::Moves, parking::Parking, queue::Queue,
+    seats::Holds,
+};
 
 pub struct Desk {
     queue: Queue,
@@ -37,8 +44,8 @@ pub struct Desk {
     unseen: BTreeMap<SiteId, Site>,
     /// The buffers that the latest pass fitted wholly on running nodes, or did not.
     buffers_fit: BTreeMap<Arc<str>, bool>,
-    /// Claims that an earlier leader ordered and that have not launched. `None` until the first view.
-    inherited: Option<BTreeSet<SiteId>>,
+    inheritance: Inheritance,
+    moves: Moves,
 }
 
 impl Desk {
@@ -51,7 +58,8 @@ impl Desk {
             detours: Detours::default(),
             unseen: BTreeMap::new(),
             buffers_fit: BTreeMap::new(),
-            inherited: None,
+            inheritance: Inheritance::default(),
+            moves: Moves::default(),
         }
     }
 
@@ -63,12 +71,6 @@ impl Desk {
     /// Whether the room that a buffer asks for exists. `None` until that has been looked into.
     pub fn buffer_fits(&self, buffer: &str) -> Option<bool> {
         self.buffers_fit.get(buffer).copied()
-    }
-
-    /// Whether an earlier leader's claims are still launching. Until they have, the planner cannot see
-    /// their room, and would launch again for those of their pods that had no seat yet.
-    pub fn awaits_inherited_launches(&self) -> bool {
-        self.inherited.as_ref().is_none_or(|claims| !claims.is_empty())
     }
 
     /// Whether a pass will be due in a moment, with no further event.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use itertools::Itertools;
-use tenon_model::{Node, NodePhase, Resources};
+use tenon_model::{Motive, Node, NodePhase, Resources};
 use tenon_planner::{Launch, PlannedNode};
 
 use super::{Desk, Site, SiteId};
@@ -27,6 +27,14 @@ pub struct Order {
     /// With none, the node is not held.
     pub seats: usize,
     pub batch: Batch,
+    pub replaces: Option<Purpose>,
+}
+
+/// The move that a claim is launched for.
+#[derive(Clone, Debug)]
+pub struct Purpose {
+    pub id: Arc<str>,
+    pub motive: Motive,
 }
 
 /// A claim's place among those that one request to the cloud launches.
@@ -39,7 +47,14 @@ pub struct Batch {
 
 impl Order {
     pub(super) fn new(name: SiteId, node: PlannedNode, seats: usize) -> Self {
-        Self { name, launch: node.launch, requests: node.requests, seats, batch: Batch::default() }
+        Self {
+            name,
+            launch: node.launch,
+            requests: node.requests,
+            seats,
+            batch: Batch::default(),
+            replaces: None,
+        }
     }
 
     /// Stands in for the claim until the watch shows it.
@@ -81,7 +96,7 @@ pub(super) fn claim_name(
 }
 
 /// Gives the orders with equal launches one batch, and puts each batch's orders next to each other.
-pub(super) fn assign_batches(orders: &mut [Order], mut random: impl FnMut() -> u64) {
+pub fn assign_batches(orders: &mut [Order], mut random: impl FnMut() -> u64) {
     let mut distinct = Vec::<Arc<Launch>>::new();
     let mut kinds = BTreeMap::new();
     for order in orders.iter() {
@@ -119,7 +134,7 @@ impl Desk {
         let reason = Arc::<str>::from(reason);
         for waiter in self.queue.waiters.values_mut() {
             if waiter.booking.take_if(|booking| *booking.site == *name).is_some() {
-                waiter.launching_since = None;
+                waiter.launches = None;
                 self.parking.back_off(&waiter.class, reason.clone(), now);
             }
         }

@@ -13,6 +13,7 @@ use super::orders::{self, Order};
 use super::parking::{Epoch, Standing};
 use super::queue::{Class, WaiterId};
 use super::seats::is_blinded_by_seats;
+use super::shapes::Interned;
 use super::{Desk, SeatRules, Site, SiteId, View};
 
 /// A snapshot to plan, and what its indices stand for.
@@ -115,6 +116,7 @@ impl Desk {
         for (id, waiter) in &self.queue.waiters {
             if waiter.booking.is_some()
                 || waiter.orphaned_at.is_some()
+                || self.inheritance.holds_back(id)
                 || self.detours.is_regrouping(&waiter.class, now)
             {
                 continue;
@@ -138,17 +140,20 @@ impl Desk {
     }
 
     fn with_bookings(&self, sites: &[Site]) -> Vec<Arc<Node>> {
-        let mut booked = BTreeMap::<&SiteId, BTreeMap<&Class, u32>>::new();
+        let mut booked = BTreeMap::<&SiteId, BTreeMap<&Interned, u32>>::new();
         // A buffer's stand-ins must not attract or repel real pods.
         for waiter in self.queue.waiters.values().filter(|waiter| waiter.class.buffer.is_none()) {
             if let Some(booking) = &waiter.booking {
-                *booked.entry(&booking.site).or_default().entry(&waiter.class).or_default() += 1;
+                *booked.entry(&booking.site).or_default().entry(&waiter.class.shape).or_default() += 1;
             }
+        }
+        for (site, shape, count) in self.moves.firm_places() {
+            *booked.entry(site).or_default().entry(shape).or_default() += count;
         }
         let with_residents = |site: &Site| {
             let mut node = site.node.clone();
-            for (class, count) in booked.get(&site.id).into_iter().flatten() {
-                Arc::make_mut(&mut node).admit(&class.shape, *count);
+            for (shape, count) in booked.get(&site.id).into_iter().flatten() {
+                Arc::make_mut(&mut node).admit(shape, *count);
             }
             node
         };
@@ -250,7 +255,7 @@ impl Desk {
             // Places go to the front of the line, so the refused are at its end.
             for id in waiters.iter().rev().take(refusal.pods.count as usize) {
                 if let Some(waiter) = self.queue.waiters.get_mut(id) {
-                    waiter.launching_since = None;
+                    waiter.launches = None;
                 }
             }
         }

@@ -1,14 +1,19 @@
 //! Who waits for room: the batchers' pods, and stand-ins for pods that are not pending yet.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::RangeInclusive;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
+use itertools::Itertools;
 use tenon_model::Shape;
 
 use super::ledger::Booking;
 use super::shapes::{Interned, Shapes};
 use super::{Desk, SiteId};
+
+/// How far a capacity error may trail the deletion of the claim that met it.
+pub(super) const ERROR_LAG: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct StreamId(pub u64);
@@ -60,14 +65,21 @@ pub(super) struct Class {
     pub shape: Interned,
 }
 
+#[derive(Clone, Copy)]
+pub(super) struct Launches {
+    /// When the first of them began.
+    pub since: Instant,
+    pub last_refused_at: Option<Instant>,
+}
+
 pub(super) struct Waiter {
     pub class: Class,
     pub created_at: i64,
     pub booking: Option<Booking>,
     /// The seats that it arrived with, until the ledger has looked at them.
     pub seats: Vec<String>,
-    /// When the first of the launches began that have all been refused so far.
-    pub launching_since: Option<Instant>,
+    /// Set while it goes from one launch to the next without getting a node.
+    pub launches: Option<Launches>,
     /// When its last stream broke. It is kept for a while if it is booked, since its batcher will be back.
     pub orphaned_at: Option<Instant>,
     /// The streams that name it, and what each was last told.
@@ -81,7 +93,7 @@ impl Waiter {
             created_at,
             booking: None,
             seats: Vec::new(),
-            launching_since: None,
+            launches: None,
             orphaned_at: None,
             listeners: Vec::new(),
         }
@@ -144,11 +156,16 @@ impl Desk {
         }
     }
 
-    /// Replaces all stand-ins. Those that stay keep their bookings.
+    /// Replaces all stand-ins. Those that stay keep their bookings. A pod that has a move's place needs none.
     pub fn set_stand_ins(&mut self, groups: impl IntoIterator<Item = StandIns>, now: Instant) {
         let mut wanted = BTreeMap::<Class, u32>::new();
         for StandIns { buffer, shape, count } in groups {
             *wanted.entry(Class { buffer, shape: self.queue.shapes.intern(shape) }).or_default() += count;
+        }
+        for (shape, covered) in self.moves.covered() {
+            if let Some(count) = wanted.get_mut(&Class { buffer: None, shape: shape.clone() }) {
+                *count = count.saturating_sub(covered);
+            }
         }
         let before = std::mem::replace(&mut self.queue.stand_ins, wanted.clone());
         for class in before.keys().chain(wanted.keys()).collect::<BTreeSet<_>>() {
@@ -194,9 +211,11 @@ impl Desk {
         (pods().count(), pods().filter(is_refused).count())
     }
 
-    /// Since when some waiter has been going from one launch to the next without getting a node.
-    pub fn launching_since(&self) -> Option<Instant> {
-        self.queue.waiters.values().filter_map(|waiter| waiter.launching_since).min()
+    /// The times in which waiters that still have no node were refused one launch after another.
+    pub fn refusal_spells(&self) -> Vec<RangeInclusive<Instant>> {
+        let launches = self.queue.waiters.values().filter_map(|waiter| waiter.launches);
+        let spells = launches.filter_map(|launches| Some((launches.since, launches.last_refused_at?)));
+        spells.unique().map(|(since, last)| since..=last + ERROR_LAG).collect()
     }
 
     pub(super) fn dismiss(&mut self, id: &WaiterId, now: Instant) {

@@ -101,7 +101,7 @@ impl Desk {
         }
     }
 
-    /// Lets go of the nodes whose seated pods have all been bound or have gone.
+    /// Lets go of the nodes whose seated pods have all been bound or have gone, unless a move's pods are still to come.
     ///
     /// Their spare room then tempts pods that are seated elsewhere. For resources that is harmless, as such a
     /// pod only leaves its own room empty. But a pod that spread or affinity counts on would land in the wrong
@@ -120,11 +120,12 @@ impl Desk {
             .filter(|(id, _)| id.is_pod())
             .filter_map(|(_, waiter)| Some(&waiter.booking.as_ref()?.site))
             .collect();
+        let awaited: BTreeSet<&SiteId> = self.moves.awaited_sites().collect();
         for site in finished {
             let room = site.free_room();
             let tempts = |shape: &&Arc<Shape>| shape.requests.fits_in(&room) && site.suits(shape);
             // A pod that is booked here and may not have a seat must not be kept waiting for others' sake.
-            if wanted.contains(&site.id) || !entangled.iter().any(tempts) {
+            if wanted.contains(&site.id) || !(awaited.contains(&site.id) || entangled.iter().any(tempts)) {
                 self.holds.lift(&site.id);
             }
         }

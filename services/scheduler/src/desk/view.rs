@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use tenon_cluster::moves::MoveRecord;
 use tenon_model::{Node, NodePhase, Resources, Shape, Snapshot};
+use tenon_planner::MovedPods;
 
 /// A claim's name, or a Node's if it has no claim. It stays the same from order to termination.
 pub type SiteId = Arc<str>;
@@ -18,6 +20,18 @@ pub struct View {
     /// Why each pool that is not in the snapshot was left out.
     pub pools_left_out: BTreeMap<String, String>,
     pub seats: SeatRules,
+    pub moves: MovesView,
+}
+
+/// What the claims record of the disruption service's moves.
+#[derive(Clone, Debug, Default)]
+pub struct MovesView {
+    /// By the claim that the move takes away.
+    pub marks: BTreeMap<SiteId, MoveRecord>,
+    /// The id of the move that each replacement was launched for.
+    pub replacements: BTreeMap<SiteId, String>,
+    /// The pods that are still on the nodes that a move is draining, with its id.
+    pub displaced: Vec<(String, MovedPods)>,
 }
 
 /// A place where pods can be booked.

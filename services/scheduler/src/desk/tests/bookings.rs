@@ -1,5 +1,7 @@
 use super::super::detours::REGROUPING;
+use super::super::inheritance::MAX_STRAGGLING;
 use super::super::ledger::{MAX_PATIENCE, ORPHAN_GRACE, PATIENCE};
+use super::super::queue::ERROR_LAG;
 use super::*;
 
 #[test]
@@ -46,16 +48,18 @@ fn a_pod_is_planned_again_when_its_claim_leaves() {
     let name = world.order(vec![new_node("pool", 1)])[0].name.clone();
     let first_launch = world.now;
     world.wait(MOMENT);
+    assert_eq!(world.desk.refusal_spells(), [], "a launch that is only slow prolongs no exclusion");
     world.show(&name, NodePhase::Leaving, true);
     world.wait(REGROUPING);
     assert_eq!(world.demanded(), 1);
 
     let name = world.order(vec![new_node("other", 1)])[0].name.clone();
+    world.wait(MAX_PATIENCE);
     world.reconcile();
-    assert_eq!(world.desk.launching_since(), Some(first_launch));
+    assert_eq!(world.desk.refusal_spells(), [first_launch..=first_launch + MOMENT + ERROR_LAG]);
     world.show(&name, NodePhase::Starting, true);
     world.reconcile();
-    assert_eq!(world.desk.launching_since(), None);
+    assert_eq!(world.desk.refusal_spells(), []);
 }
 
 #[test]
@@ -181,4 +185,24 @@ fn no_claim_is_ordered_for_pods_that_left_during_the_pass() {
     world.desk.remove_pod(STREAM, "a", world.now);
     let nodes = vec![new_node("pool", 1), new_node("pool", 1)];
     assert_eq!(world.finish(pass, Decision { nodes, ..Decision::default() }).len(), 1);
+}
+
+#[test]
+fn a_new_leader_launches_nothing_for_unseated_pods_that_an_inherited_launch_could_hold() {
+    let mut world = World::new();
+    world.show("inherited", NodePhase::Launching, true);
+    world.add(shape(4), &["unseated"]);
+    world.add(shape(5), &["too large"]);
+    world.reconcile();
+    world.desk.take_charge(world.now);
+    world.add(shape(1), &["newer"]);
+    world.wait(MAX_STRAGGLING - MOMENT);
+    assert_eq!(world.demanded(), 2);
+    world.wait(MOMENT);
+    assert_eq!(world.demanded(), 3);
+
+    world.desk.take_charge(world.now);
+    assert_eq!(world.demanded(), 1);
+    world.show("inherited", NodePhase::Starting, true);
+    assert_eq!(world.demanded(), 3);
 }

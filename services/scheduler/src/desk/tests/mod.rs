@@ -2,6 +2,7 @@
 
 mod bookings;
 mod detours;
+mod moves;
 mod parking;
 mod seats;
 

@@ -1,0 +1,146 @@
+use tenon_cluster::moves::{Load, MoveRecord};
+use tenon_model::{Limits, Motive, Pool};
+use tenon_planner::{MovedPods, Replacement};
+
+use super::super::moves::SUCCESSOR_GRACE;
+use super::*;
+
+fn pods(count: u32) -> MovedPods {
+    MovedPods { shape: Arc::new(shape(2)), count }
+}
+
+/// Two pods leave `old` for one replacement.
+fn request() -> MoveRequest {
+    let PlannedNode { launch, requests, .. } = new_node("pool", 0);
+    let replacements = vec![Replacement { launch, pods: vec![pods(2)], requests }];
+    MoveRequest {
+        id: "m".into(),
+        term: 2,
+        claims: vec!["old".into()],
+        replacements,
+        hold: true,
+        placed: Vec::new(),
+    }
+}
+
+impl World {
+    fn with_recorded_move() -> Self {
+        let mut world = Self::new();
+        world.view.snapshot.pools.push(Pool { name: "pool".into(), ..Pool::default() });
+        world.show("old", NodePhase::Running, false);
+        let record = MoveRecord {
+            id: "m".into(),
+            term: 2,
+            motive: Motive::Underutilized,
+            started_at: jiff::Timestamp::UNIX_EPOCH,
+            nodes: 1,
+            replacements: 1,
+            saving: 1.0,
+            price: 2.0,
+            load: Load::default(),
+        };
+        world.view.moves.marks.insert("old".into(), record);
+        world
+    }
+
+    fn commit(&mut self, request: MoveRequest) -> (Result<Vec<SiteId>, Declined>, Vec<Order>) {
+        let mut orders = Vec::new();
+        (self.desk.commit(request, &self.view, &mut orders, rand::random, self.now), orders)
+    }
+
+    /// Commits the move, and has its replacement come up.
+    fn replacement(&mut self) -> SiteId {
+        let name = self.commit(request()).0.unwrap().remove(0);
+        self.show(&name, NodePhase::Running, true);
+        name
+    }
+
+    /// `old` is being drained, and this many pods are still on it.
+    fn draining(&mut self, count: u32) {
+        self.show("old", NodePhase::Leaving, false);
+        self.view.moves.displaced = vec![("m".into(), pods(count))];
+        self.desk.follow_moves(&self.view, self.now);
+        self.desk.set_stand_ins([StandIns { buffer: None, shape: pods(count).shape, count }], self.now);
+    }
+}
+
+#[test]
+fn a_repeated_commit_orders_nothing_also_under_a_new_scheduler() {
+    let mut world = World::with_recorded_move();
+    let (names, orders) = world.commit(request());
+    assert_eq!((orders.len(), orders[0].seats, &*orders[0].replaces.as_ref().unwrap().id), (1, 2, "m"));
+    let (again, none) = world.commit(request());
+    assert_eq!((&again, none.len()), (&names, 0));
+
+    world.desk = Desk::new(world.now);
+    world.view.moves.replacements.insert(orders[0].name.clone(), "m".into());
+    let (again, none) = world.commit(request());
+    assert_eq!((again, none.len()), (names, 0));
+}
+
+#[test]
+fn only_a_recorded_move_of_the_present_term_is_committed() {
+    let mut world = World::with_recorded_move();
+    assert!(matches!(world.commit(MoveRequest { term: 1, ..request() }).0, Err(Declined::Stale(_))));
+    assert_eq!(world.commit(MoveRequest { id: "other".into(), ..request() }).0, Err(Declined::NotYet));
+    world.view.moves.marks.clear();
+    assert_eq!(world.commit(request()).0, Err(Declined::NotYet));
+}
+
+#[test]
+fn replacements_count_against_limits_as_their_largest_type() {
+    let mut world = World::with_recorded_move();
+    world.view.snapshot.pools[0].limits = Limits([("cpu".to_owned(), 7999)].into());
+    assert_eq!(
+        world.commit(request()).0,
+        Err(Declined::Refused("NodePool pool would exceed its limit on cpu".into()))
+    );
+    world.view.snapshot.pools[0].limits = Limits([("cpu".to_owned(), 8000)].into());
+    assert!(world.commit(request()).0.is_ok());
+}
+
+#[test]
+fn a_moves_room_is_kept_from_others_until_it_is_undone() {
+    let mut world = World::with_recorded_move();
+    let name = world.replacement();
+    world.add(shape(2), &["stranger"]);
+    let requested = |world: &mut World| {
+        world.desk.follow_moves(&world.view, world.now);
+        world.pass().unwrap().snapshot.nodes.iter().find(|node| node.name == *name).unwrap().requested.cpu
+    };
+    assert_eq!((requested(&mut world), world.releases()), (4000, vec![]));
+    world.view.moves.marks.clear();
+    assert_eq!((requested(&mut world), world.releases()), (0, vec![name.clone()]));
+}
+
+#[test]
+fn nothing_more_is_launched_for_a_moves_pods_and_their_successors_inherit_seats() {
+    let mut world = World::with_recorded_move();
+    let name = world.replacement();
+    world.draining(2);
+    assert_eq!(world.demanded(), 0);
+
+    world.draining(1);
+    world.add(shape(2), &["successor"]);
+    assert_eq!(world.demanded(), 0);
+    assert_eq!(world.news()["successor"], Verdict::Seat(name.clone()));
+    world.bind("successor", 2, &name);
+    assert_eq!(world.releases(), []);
+
+    world.draining(0);
+    world.wait(SUCCESSOR_GRACE - MOMENT);
+    world.draining(0);
+    assert_eq!(world.releases(), []);
+    world.wait(MOMENT);
+    world.draining(0);
+    assert_eq!(world.releases(), [name]);
+}
+
+#[test]
+fn a_pod_whose_place_was_taken_goes_through_provisioning() {
+    let mut world = World::with_recorded_move();
+    let name = world.replacement();
+    world.bind("stranger", 1, &name);
+    world.draining(2);
+    assert_eq!(world.demanded(), 1);
+}
