@@ -1,22 +1,38 @@
 //! CapacityBuffers, resolved to the room that they ask for. Each call reads from the API server.
 
+use std::collections::BTreeMap;
+use std::convert::identity;
+use std::error::Error;
 use std::sync::Arc;
+use std::time::Duration;
 
-use futures::{StreamExt, stream};
+use futures::{Stream, StreamExt, stream};
 use k8s_openapi::api::apps::v1::{Deployment, ReplicaSet, StatefulSet};
 use k8s_openapi::api::core::v1::{PodTemplate, PodTemplateSpec};
 use kube::api::ListParams;
 use kube::core::DeserializeGuard;
+use kube::runtime::watcher::Event;
 use kube::{Api, Client, ResourceExt};
 use tenon_crds::{CapacityBuffer, ScalableRef};
 use tenon_model::Demand;
 
-use crate::translate;
+use crate::store::qualified_name;
+use crate::watch::watch_all;
+use crate::{Mirror, translate};
 
-/// How many buffers to resolve at once.
-pub const CONCURRENT_READS: usize = 8;
+/// Buffers are few, so reading what they refer to at this pace costs less than watching every workload.
+const REFRESH_INTERVAL: Duration = Duration::from_secs(10);
+const EVENTS_AT_ONCE: usize = 1024;
+const CONCURRENT_READS: usize = 8;
 /// Each unit is tracked like a pod. This is two thirds of the pods of the largest supported cluster.
 const MAX_UNITS: u32 = 100_000;
+
+pub struct Buffer {
+    /// `namespace/name`.
+    pub key: Arc<str>,
+    pub object: CapacityBuffer,
+    pub room: Result<Room, Unresolved>,
+}
 
 #[derive(Debug)]
 pub struct Room {
@@ -37,6 +53,37 @@ impl Unresolved {
     }
 }
 
+/// All buffers, whenever one changes and every ten seconds. It yields nothing until it knows them all.
+pub fn watch(client: &Client) -> impl Stream<Item = Vec<Buffer>> + Send + use<> {
+    let events =
+        watch_all::<DeserializeGuard<CapacityBuffer>, _>(client, "", identity).ready_chunks(EVENTS_AT_ONCE);
+    let start = (client.clone(), events, Mirror::default());
+    stream::unfold(start, |(client, mut events, mut known)| async move {
+        loop {
+            let changes = tokio::time::timeout(REFRESH_INTERVAL, events.next()).await;
+            for event in changes.into_iter().flatten().flatten() {
+                let event = event.map(|event| *event).or_else(|error| {
+                    tracing::warn!(%error, cause = error.source().map(ToString::to_string), "watch failed");
+                    // Without their CRD, there are none.
+                    if error.is_missing_kind() { Ok(Event::InitDone) } else { Err(()) }
+                });
+                event.iter().for_each(|event| known.fold(event, |buffer| buffer.0.clone().ok()));
+            }
+            if known.is_synced() {
+                return Some((resolve_all(&client, known.entries().clone()).await, (client, events, known)));
+            }
+        }
+    })
+}
+
+async fn resolve_all(client: &Client, buffers: BTreeMap<String, CapacityBuffer>) -> Vec<Buffer> {
+    let resolving = stream::iter(buffers).map(|(key, object)| {
+        let client = client.clone();
+        async move { Buffer { key: key.into(), room: resolve(client, &object).await, object } }
+    });
+    resolving.buffered(CONCURRENT_READS).collect().await
+}
+
 /// The room of every buffer that resolves, to add to a fleet's demands. None while their CRD is not installed.
 pub async fn demands(client: Client) -> kube::Result<Vec<Demand>> {
     let api = Api::<DeserializeGuard<CapacityBuffer>>::all(client.clone());
@@ -44,16 +91,12 @@ pub async fn demands(client: Client) -> kube::Result<Vec<Demand>> {
         Err(kube::Error::Api(status)) if status.code == 404 => return Ok(Vec::new()),
         listed => listed?,
     };
-    let buffers: Vec<_> = listed.into_iter().filter_map(|buffer| buffer.0.ok()).collect();
-    let resolving = stream::iter(buffers).map(|buffer| {
-        let client = client.clone();
-        async move { resolve(client, &buffer).await }
-    });
-    let rooms: Vec<_> = resolving.buffered(CONCURRENT_READS).collect().await;
-    Ok(rooms.into_iter().flatten().map(|room| room.demand).collect())
+    let buffers = listed.into_iter().filter_map(|buffer| buffer.0.ok());
+    let buffers = resolve_all(&client, buffers.map(|buffer| (qualified_name(&buffer), buffer)).collect()).await;
+    Ok(buffers.into_iter().filter_map(|buffer| Some(buffer.room.ok()?.demand)).collect())
 }
 
-pub async fn resolve(client: Client, buffer: &CapacityBuffer) -> Result<Room, Unresolved> {
+async fn resolve(client: Client, buffer: &CapacityBuffer) -> Result<Room, Unresolved> {
     let namespace = buffer.namespace().unwrap_or_default();
     let missing = |reason, kind: &str, name: &str| Unresolved {
         reason,

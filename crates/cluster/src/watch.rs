@@ -65,7 +65,7 @@ pub struct WatchError {
 }
 
 impl WatchError {
-    fn is_missing_kind(&self) -> bool {
+    pub(crate) fn is_missing_kind(&self) -> bool {
         matches!(&*self.source, watcher::Error::InitialListFailed(kube::Error::Api(status)) if status.code == 404)
     }
 }

@@ -9,11 +9,11 @@ use std::time::{Duration, Instant};
 use kube::core::DeserializeGuard;
 use kube::runtime::watcher::Event;
 use kube::{Resource, ResourceExt};
+use tenon_cluster::Mirror;
 use tenon_crds::conditions::{Finding, INITIALIZED, NODE_REGISTRATION_HEALTHY};
 use tenon_crds::{NodeClaim, NodePool, annotations, labels};
 
 use crate::desk::View;
-use crate::mirror::Mirror;
 
 /// One failure may be one bad machine.
 const FAILURES_TO_TRIP: u32 = 2;

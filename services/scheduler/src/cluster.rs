@@ -8,16 +8,15 @@ use jiff::Timestamp;
 use kube::ResourceExt;
 use kube::api::{ApiResource, DynamicObject};
 use kube::runtime::watcher;
+use tenon_cluster::buffers::Buffer;
 use tenon_cluster::moves::MoveRecord;
-use tenon_cluster::{Changed, Event, Index, Interruptions};
+use tenon_cluster::{Changed, Event, Index, Interruptions, Mirror};
 use tenon_crds::{NodeOverlay, annotations};
-use tenon_model::{Catalog, Node, NodePhase, OfferingScope, Policy};
+use tenon_model::{Catalog, Demand, Node, NodePhase, OfferingScope, Policy};
 use tenon_planner::MovedPods;
 
 use crate::Settings;
-use crate::buffers::Buffer;
 use crate::desk::{MovesView, SeatRules, Site, StandIns, View};
-use crate::mirror::Mirror;
 use crate::pools::{self, Class, Pool, Unready};
 
 pub struct Cluster {
@@ -188,6 +187,10 @@ impl Cluster {
             shape: pods[0].shape.clone(),
             count: pods.len() as u32,
         });
-        displaced.chain(self.buffers.iter().filter_map(Buffer::stand_ins)).collect()
+        let buffers = self.buffers.iter().filter_map(|buffer| {
+            let Demand { shape, count, .. } = buffer.room.as_ref().ok()?.demand.clone();
+            Some(StandIns { buffer: Some(buffer.key.clone()), shape, count })
+        });
+        displaced.chain(buffers).collect()
     }
 }

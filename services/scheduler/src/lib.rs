@@ -6,7 +6,6 @@
 
 mod actor;
 mod breakers;
-mod buffers;
 mod causes;
 mod claims;
 mod cluster;
@@ -14,7 +13,6 @@ mod desk;
 mod door;
 mod launchers;
 mod metrics;
-mod mirror;
 mod move_door;
 mod pools;
 mod status;
@@ -28,7 +26,7 @@ use tenon_proto::scheduler::v1::move_service_server::MoveServiceServer;
 use tenon_proto::scheduler::v1::scheduler_service_server::SchedulerServiceServer;
 use tenon_runtime::{RoutesBuilder, Runtime, grpc};
 
-use crate::actor::{Heard, Observed, Scheduler};
+use crate::actor::{BuffersResolved, Heard, Observed, Scheduler};
 use crate::door::Door;
 use crate::move_door::MoveDoor;
 
@@ -72,7 +70,7 @@ pub fn start(runtime: &Runtime, routes: &mut RoutesBuilder, settings: &Settings,
     runtime.follow(leadership.terms(), &scheduler);
     runtime.forward(tenon_offerings::follow(runtime).map(Heard), &scheduler);
     if gates.capacity_buffer {
-        runtime.spawn("buffers", buffers::resolve_forever(client, scheduler.clone()));
+        runtime.forward(tenon_cluster::buffers::watch(&client).map(BuffersResolved), &scheduler);
     }
     routes.add_service(
         MoveServiceServer::new(MoveDoor(scheduler.clone()))

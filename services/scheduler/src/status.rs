@@ -8,6 +8,7 @@ use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use kube::api::{ApiResource, DynamicObject, Patch, PatchParams};
 use kube::{Api, Client, Resource, ResourceExt};
 use serde_json::{Value, json};
+use tenon_cluster::buffers::Buffer;
 use tenon_cluster::{Usage, translate};
 use tenon_crds::conditions::{
     Finding, NODE_CLASS_READY, NODE_OVERLAY_READINESS, NODE_POOL_READINESS, PROVISIONING,
@@ -17,7 +18,6 @@ use tenon_crds::{CapacityBufferStatus, HASH_VERSION, NodeOverlay, NodePoolStatus
 use tenon_model::{Limits, Resources};
 use tenon_runtime::{Leadership, Term};
 
-use crate::buffers::Buffer;
 use crate::pools::{Pool, Unready};
 
 const CONCURRENT_WRITES: usize = 8;

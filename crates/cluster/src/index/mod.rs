@@ -6,6 +6,7 @@ mod fleet;
 mod machine;
 mod nodes;
 mod pod_record;
+mod recheck;
 mod records;
 mod rollouts;
 mod tenancy;

@@ -76,11 +76,7 @@ impl Index {
             index: self,
             shapes_with_volumes: &mut shapes_with_volumes,
             budgets: FxHashMap::default(),
-            disrupted: Taint {
-                key: taints::DISRUPTED.into(),
-                value: String::new(),
-                effect: TaintEffect::NoSchedule,
-            },
+            disrupted: disrupted_taint(),
         };
         for (name, _) in self.nodes.iter() {
             if !by_node.contains_key(name) && self.claim_of_node(name).is_some() {
@@ -154,6 +150,10 @@ impl<'a> Reader<'a> {
             Role::Daemon { .. } | Role::Static | Role::Ending => Ok(None),
         }
     }
+}
+
+pub(super) fn disrupted_taint() -> Taint {
+    Taint { key: taints::DISRUPTED.into(), value: String::new(), effect: TaintEffect::NoSchedule }
 }
 
 fn full_name(pod: &PodRecord, shape: &Shape) -> String {

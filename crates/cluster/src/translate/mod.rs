@@ -8,7 +8,7 @@ mod taints;
 mod topology;
 
 pub use custom::{buffer, claim_requirements, overlay, pool, requirements};
-pub(crate) use pod::footprint;
+pub use pod::footprint;
 pub use pod::{daemon_shape, pod_shape, template_shape};
 pub use requests::{quantities, resources, total as total_requests};
 pub use selectors::label_selector;

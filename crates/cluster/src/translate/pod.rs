@@ -39,7 +39,7 @@ pub fn template_shape(namespace: &str, template: &PodTemplateSpec) -> Result<Sha
 }
 
 /// What a bound pod takes up on its node, for a pod that [`pod_shape`] refuses.
-pub(crate) fn footprint(pod: &Pod) -> Result<Shape, FieldError> {
+pub fn footprint(pod: &Pod) -> Result<Shape, FieldError> {
     let (namespace, spec) = (namespace(&pod.metadata), required_spec(pod.spec.as_ref())?);
     // Its rules still bind other pods, so they are left out only if they cannot be read.
     shape(namespace, Some(&pod.metadata), Some(spec), Some(pod)).or_else(|_| {

@@ -7,13 +7,13 @@ use actix::{Context, Handler, Message};
 use kube::ResourceExt;
 use kube::api::DynamicObject;
 use kube::runtime::watcher;
+use tenon_cluster::buffers::Buffer;
 use tenon_cluster::{Changed, Event};
 use tenon_model::Shape;
 use tenon_offerings::Offered;
 use tenon_runtime::Watched;
 
 use super::{Scheduler, Stream};
-use crate::buffers::Buffer;
 use crate::desk::{Arrival, StreamId};
 use crate::door::Outbox;
 
