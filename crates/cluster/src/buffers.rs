@@ -92,7 +92,8 @@ pub async fn demands(client: Client) -> kube::Result<Vec<Demand>> {
         listed => listed?,
     };
     let buffers = listed.into_iter().filter_map(|buffer| buffer.0.ok());
-    let buffers = resolve_all(&client, buffers.map(|buffer| (qualified_name(&buffer), buffer)).collect()).await;
+    let buffers =
+        resolve_all(&client, buffers.map(|buffer| (qualified_name(&buffer), buffer)).collect()).await;
     Ok(buffers.into_iter().filter_map(|buffer| Some(buffer.room.ok()?.demand)).collect())
 }
 

@@ -1,0 +1,179 @@
+//! Runs the search off the actor's thread, one pass at a time, and starts the moves that it finds.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use actix::{ActorContext, Context};
+use jiff::{SignedDuration, Timestamp};
+use tenon_model::{Fleet, Motive};
+use tenon_planner::Proposal;
+
+use super::Disruptor;
+use crate::moves::{Admission, Stage, admit};
+use crate::stays::{self, Notice, Subject, Told};
+
+/// A pass waits for a lull in the changes, so that it does not act on half of a scale-down.
+const LULL: Duration = Duration::from_millis(400);
+const MAX_WAIT_FOR_LULL: Duration = Duration::from_secs(2);
+/// The pause after a pass that found nothing, as a multiple of its length. It caps what a busy cluster costs.
+const PAUSE_PER_IDLE_PASS: u32 = 9;
+const FIRST_RESPITE: SignedDuration = SignedDuration::from_secs(5);
+const MAX_RESPITE: SignedDuration = SignedDuration::from_mins(5);
+
+#[derive(Default)]
+pub(super) struct Searches {
+    is_running: bool,
+    /// The cluster's, at the last look.
+    revision: Option<u64>,
+    /// When the first and the latest of the changes came that no pass has seen.
+    changes: Option<(Instant, Instant)>,
+    expiry: Option<Timestamp>,
+    paused_until: Option<Instant>,
+    turn: u64,
+    /// The claims whose last move was undone: how long they are left alone, and until when.
+    respites: BTreeMap<String, (SignedDuration, Timestamp)>,
+    told: Told,
+}
+
+impl Searches {
+    pub fn note_change(&mut self) {
+        let now = Instant::now();
+        self.changes = Some((self.changes.map_or(now, |(first, _)| first), now));
+    }
+
+    /// Whatever undid a move may not show in the fleet, and would then undo the same move again and again.
+    pub fn spare(&mut self, claim: &str, now: Timestamp) {
+        let length = self.respites.get(claim).map_or(FIRST_RESPITE, |(last, _)| (*last * 2).min(MAX_RESPITE));
+        self.respites.insert(claim.to_owned(), (length, now + length));
+    }
+
+    fn is_due(&mut self, revision: u64, now: Timestamp) -> bool {
+        if self.revision.replace(revision) != Some(revision) || self.expiry.take_if(|at| *at <= now).is_some()
+        {
+            self.note_change();
+        }
+        let has_calmed = |(first, last): (Instant, Instant)| {
+            last.elapsed() >= LULL || first.elapsed() >= MAX_WAIT_FOR_LULL
+        };
+        !self.is_running
+            && self.changes.is_some_and(has_calmed)
+            && self.paused_until.is_none_or(|at| at <= Instant::now())
+    }
+}
+
+struct Pass {
+    fleet: Fleet,
+    pool_generations: BTreeMap<String, i64>,
+    began: Instant,
+}
+
+impl Disruptor {
+    pub(super) fn search(&mut self, context: &mut Context<Self>, now: Timestamp) {
+        let Some(reign) = &mut self.reign else { return };
+        // Until the watch shows a move's record, a fleet would hand out its share of the budget a second time.
+        let is_blind = reign.moves.values().any(|it| it.stage() <= Stage::Surfacing);
+        if !reign.searches.is_due(self.cluster.revision(), now) || is_blind {
+            return;
+        }
+        (reign.searches.is_running, reign.searches.changes) = (true, None);
+
+        let began = Instant::now();
+        let fleet = self.fleet(now);
+        self.metrics.set_gauges(&fleet, &self.cluster.index);
+        let pools = self.cluster.objects.pools.entries().iter();
+        let pass = Pass {
+            fleet,
+            pool_generations: pools.map(|(name, it)| (name.clone(), it.generation)).collect(),
+            began,
+        };
+        let search = tokio::task::spawn_blocking(move || (tenon_planner::disrupt(&pass.fleet), pass));
+        self.perform(context, search, |this, searched, context| match searched {
+            Ok((proposal, pass)) => this.finish_pass(&pass, &proposal),
+            Err(error) => {
+                tracing::error!(%error, "the search for moves failed");
+                context.stop();
+            }
+        });
+    }
+
+    /// The index's fleet, held back by what this leader knows and the watch may not show yet.
+    fn fleet(&mut self, now: Timestamp) -> Fleet {
+        let (mut fleet, expiry) = self.cluster.fleet(now);
+        let Some(reign) = &mut self.reign else { return fleet };
+        let (index, objects) = (&self.cluster.index, &self.cluster.objects);
+        let claim_of = |node: usize| index.claim_of_node(&fleet.snapshot.nodes[node].name);
+
+        let mut youngest_outdated = BTreeMap::<&str, Timestamp>::new();
+        let outdated = fleet.candidates.iter().filter(|candidate| candidate.outdated.is_some());
+        for claim in outdated.filter_map(|candidate| objects.claim(claim_of(candidate.node)?)) {
+            let youngest = youngest_outdated.entry(&claim.pool).or_insert(claim.created_at);
+            *youngest = claim.created_at.max(*youngest);
+        }
+        let drifting = |pool: &str| {
+            reign.moves.values().filter(|it| it.pool == pool && it.record.motive == Motive::Drifted).count()
+                as u32
+        };
+        for pool in fleet.pools.keys() {
+            match youngest_outdated.get(pool.as_str()) {
+                Some(youngest) => reign.standings.review_roll_out(pool, *youngest),
+                None if drifting(pool) == 0 => reign.standings.end_roll_out(pool, now),
+                None => {}
+            }
+        }
+        for (pool, state) in reign.standings.iter() {
+            if let Some(terms) = fleet.pools.get_mut(pool) {
+                state.restrict(pool, drifting(pool), &mut terms.allowances, now);
+            }
+        }
+
+        let searches = &mut reign.searches;
+        searches.respites.retain(|claim, _| objects.claim(claim).is_some());
+        let respite = |node| searches.respites.get(claim_of(node)?).filter(|(_, until)| now < *until);
+        fleet.candidates.retain(|candidate| respite(candidate.node).is_none());
+
+        let respites = searches.respites.values().map(|(_, until)| *until).filter(|until| now < *until);
+        let back_offs = reign.standings.iter().filter_map(|(_, state)| state.next_change(now));
+        searches.expiry = expiry.into_iter().chain(respites).chain(back_offs).min();
+        Fleet { turn: searches.turn, ..fleet }
+    }
+
+    fn finish_pass(&mut self, pass: &Pass, proposal: &Proposal) {
+        let (now, length) = (Timestamp::now(), pass.began.elapsed());
+        self.metrics.searched_in(length);
+        let fresh = (!proposal.moves.is_empty()).then(|| self.fleet(now));
+        let Some(reign) = &mut self.reign else { return };
+        let (index, objects) = (&self.cluster.index, &self.cluster.objects);
+        reign.searches.is_running = false;
+        reign.tidying.marks = stays::marks(&pass.fleet, proposal, index, objects);
+        reign.tidying.is_due = true;
+
+        if let Some(fresh) = &fresh {
+            let admission = Admission {
+                planned: &pass.fleet,
+                pool_generations: &pass.pool_generations,
+                fresh,
+                index,
+                term: reign.term.0,
+                holds_replacements: !self.settings.disable_move_seats,
+                now,
+            };
+            for started in admit(&proposal.moves, &admission, || format!("{:016x}", rand::random::<u64>())) {
+                started.span.in_scope(|| tracing::info!(summary = started.summary, "starting a move"));
+                self.metrics.started(&started.record);
+                reign.moves.insert(started.record.id.clone(), started);
+            }
+            reign.searches.turn += 1;
+        } else {
+            reign.searches.paused_until = Some(Instant::now() + length * PAUSE_PER_IDLE_PASS);
+        }
+
+        for Notice { subject, reason, message } in reign.searches.told.news(&pass.fleet, &proposal.stays) {
+            let claim = |node| index.claim_of_node(node);
+            let references = match &subject {
+                Subject::Node(node) => claim(node).map(|claim| objects.references(claim)).unwrap_or_default(),
+                Subject::Pool(pool) => Vec::from_iter(objects.pool(pool).map(|it| it.reference.clone())),
+            };
+            references.into_iter().for_each(|object| self.runtime.events().normal(object, reason, &message));
+        }
+    }
+}

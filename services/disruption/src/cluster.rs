@@ -1,0 +1,113 @@
+//! All that a replica knows of the cluster, whether it leads or not.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use jiff::{SignedDuration, Timestamp};
+use k8s_openapi::api::core::v1::Pod;
+use kube::runtime::watcher;
+use tenon_cluster::buffers::Buffer;
+use tenon_cluster::{Event, Index, Interruptions, PendingPods};
+use tenon_model::{Demand, Fleet, Policy, Snapshot};
+use tenon_offerings::{Offered, Unavailable};
+use tenon_runtime::FeatureGates;
+
+use crate::objects::Objects;
+
+/// Exclusions and penalties fade with no event, so a fleet that has any is looked at again at this pace.
+const FADING_INTERVAL: SignedDuration = SignedDuration::from_secs(45);
+
+pub struct Cluster {
+    pub index: Index,
+    pub objects: Objects,
+    policy: Policy,
+    pending: PendingPods,
+    /// `None` until they are known. Without them, the nodes that they asked for would look useless.
+    buffers: Option<Vec<Demand>>,
+    interruptions: Interruptions,
+    unavailable: Unavailable,
+    spot_to_spot: bool,
+    /// Counts the changes that the index does not.
+    changes: u64,
+}
+
+impl Cluster {
+    pub fn new(policy: Policy, gates: FeatureGates) -> Self {
+        Self {
+            index: Index::default(),
+            objects: Objects::default(),
+            policy,
+            pending: PendingPods::default(),
+            buffers: (!gates.capacity_buffer).then(Vec::new),
+            interruptions: Interruptions::default(),
+            unavailable: Unavailable::default(),
+            spot_to_spot: gates.spot_to_spot_consolidation,
+            changes: 0,
+        }
+    }
+
+    /// Returns whether the [`Objects`] have changed.
+    pub fn apply(&mut self, event: Event) -> bool {
+        match &event {
+            Event::Node(event) => self.interruptions.observe(event, Timestamp::now()),
+            Event::NodeClaim(event) => self.interruptions.observe(event, Timestamp::now()),
+            _ => {}
+        }
+        let changed = self.objects.observe(&event);
+        self.index.apply(event);
+        changed
+    }
+
+    pub fn apply_pending(&mut self, event: watcher::Event<Pod>) {
+        self.changes += u64::from(self.pending.apply(event));
+    }
+
+    pub fn apply_offered(&mut self, offered: Offered) {
+        match offered {
+            Offered::Catalog { class, catalog } => {
+                self.index.set_catalog(&class, catalog.map(|(_, catalog)| Arc::new(catalog)));
+            }
+            Offered::Refused(scope) => {
+                self.unavailable.refuse(scope, Instant::now());
+                self.changes += 1;
+            }
+        }
+    }
+
+    pub fn set_buffers(&mut self, buffers: Vec<Buffer>) {
+        let demands = Some(buffers.into_iter().filter_map(|buffer| Some(buffer.room.ok()?.demand)).collect());
+        self.changes += u64::from(self.buffers != demands);
+        self.buffers = demands;
+    }
+
+    pub fn is_synced(&self) -> bool {
+        self.index.is_synced() && self.pending.is_synced() && self.buffers.is_some()
+    }
+
+    /// Grows with every change that a fleet would show.
+    pub fn revision(&self) -> u64 {
+        self.index.revision() + self.changes
+    }
+
+    /// For the prices of the nodes.
+    pub fn snapshot(&mut self, now: Timestamp) -> Snapshot {
+        Snapshot { policy: self.policy.clone(), ..self.index.snapshot(now) }
+    }
+
+    /// With the moment at which time alone may first change it.
+    pub fn fleet(&mut self, now: Timestamp) -> (Fleet, Option<Timestamp>) {
+        let mut fleet = Fleet { spot_to_spot: self.spot_to_spot, ..self.index.fleet(now) };
+        let snapshot = &mut fleet.snapshot;
+        snapshot.demands.extend(self.pending.demands(self.index.volumes()));
+        snapshot.demands.extend(self.buffers.iter().flatten().cloned());
+        snapshot.unavailable = self.unavailable.scopes(None, Instant::now());
+        snapshot.unavailable.extend(self.interruptions.excluded(now).cloned());
+        snapshot.penalties = self.interruptions.penalties(now);
+        snapshot.policy = self.policy.clone();
+
+        let is_fading = !snapshot.unavailable.is_empty() || !snapshot.penalties.is_empty();
+        let expiry =
+            self.index.fleet_expiry().into_iter().chain(is_fading.then(|| now + FADING_INTERVAL)).min();
+        (fleet, expiry)
+    }
+}

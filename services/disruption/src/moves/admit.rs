@@ -1,0 +1,184 @@
+//! Turns the proposed moves that are still allowed into moves to carry out.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use itertools::Itertools;
+use jiff::Timestamp;
+use tenon_cluster::Index;
+use tenon_cluster::moves::{Load, MoveRecord};
+use tenon_model::{Candidate, Fleet, Motive};
+use tenon_planner::{MovedPods, Tariff};
+use tenon_proto::scheduler::v1::{self as wire, CommitMoveRequest};
+
+use super::{Move, Target};
+
+/// An event names this many nodes and instance types.
+const MAX_NAMED: usize = 5;
+
+pub struct Admission<'a> {
+    /// What the search was given.
+    pub planned: &'a Fleet,
+    /// The generation that each pool had then.
+    pub pool_generations: &'a BTreeMap<String, i64>,
+    /// The cluster now that the search is over.
+    pub fresh: &'a Fleet,
+    pub index: &'a Index,
+    pub term: u32,
+    pub holds_replacements: bool,
+    pub now: Timestamp,
+}
+
+/// A search takes time, in which nodes may have gained pods or blocks, and pools may have lost allowance.
+pub fn admit(
+    proposed: &[tenon_planner::Move],
+    admission: &Admission,
+    mut new_id: impl FnMut() -> String,
+) -> Vec<Move> {
+    let (planned, fresh) = (by_name(admission.planned), by_name(admission.fresh));
+    let mut pools = admission.fresh.pools.clone();
+    let mut admitted = Vec::new();
+    for proposal in proposed {
+        let is_unchanged = |name: &str| {
+            let (before, now) = (planned.get(name)?, fresh.get(name)?);
+            let is_blocked =
+                now.blocks.iter().any(|block| block.stops(proposal.motive, now.has_grace_period));
+            let is_wanted = proposal.motive != Motive::Drifted || now.outdated.is_some();
+            Some(is_wanted && !is_blocked && !tenants(now).exceeds(&tenants(before)))
+        };
+        let count = proposal.nodes.len() as u32;
+        let Some(allowances) = pools.get_mut(&proposal.pool).map(|terms| &mut terms.allowances) else {
+            continue;
+        };
+        if allowances.get(&proposal.motive).is_none_or(|allowance| count <= allowance.nodes)
+            && proposal.nodes.iter().all(|node| is_unchanged(admission.name(*node)) == Some(true))
+            && let Some(started) = admission.start(proposal, &planned, new_id())
+        {
+            allowances
+                .values_mut()
+                .for_each(|allowance| allowance.nodes = allowance.nodes.saturating_sub(count));
+            admitted.push(started);
+        }
+    }
+    admitted
+}
+
+fn by_name(fleet: &Fleet) -> BTreeMap<&str, &Candidate> {
+    fleet
+        .candidates
+        .iter()
+        .map(|candidate| (fleet.snapshot.nodes[candidate.node].name.as_str(), candidate))
+        .collect()
+}
+
+fn tenants(candidate: &Candidate) -> Load {
+    let mut load = Load::default();
+    candidate.tenants.iter().for_each(|tenant| load.add(&tenant.shape, tenant.count));
+    load
+}
+
+impl Admission<'_> {
+    fn name(&self, node: usize) -> &str {
+        &self.planned.snapshot.nodes[node].name
+    }
+
+    fn start(
+        &self,
+        proposal: &tenon_planner::Move,
+        planned: &BTreeMap<&str, &Candidate>,
+        id: String,
+    ) -> Option<Move> {
+        let (snapshot, tariff) = (&self.planned.snapshot, Tariff::new(&self.planned.snapshot));
+        let targets =
+            proposal.nodes.iter().map(|node| self.target(self.name(*node))).collect::<Option<Vec<_>>>()?;
+        let record = MoveRecord {
+            id,
+            term: self.term,
+            motive: proposal.motive,
+            started_at: self.now,
+            nodes: targets.len() as u32,
+            replacements: proposal.replacements.len() as u32,
+            saving: proposal.saving,
+            price: proposal.nodes.iter().map(|node| tariff.appraise(&snapshot.nodes[*node]).0).sum(),
+            load: Load::default(),
+        };
+        let has_pods_to_place = !proposal.replacements.is_empty() || !proposal.placed.is_empty();
+        let commit = if has_pods_to_place {
+            Some(Arc::new(self.request(proposal, &record, &targets).ok()?))
+        } else {
+            None
+        };
+        let outdated =
+            targets.iter().filter_map(|target| planned.get(target.node.as_str())?.outdated.as_ref());
+        let summary =
+            summarise(proposal, &targets, &outdated.map(|outdated| &outdated.cause).unique().join(", "));
+        Some(Move { commit, ..Move::new(record, proposal.pool.clone(), targets, summary, self.now) })
+    }
+
+    fn target(&self, node: &str) -> Option<Target> {
+        let mut load = Load::default();
+        for pod in self.index.pods_on(node).filter(|pod| !pod.is_daemon && !pod.is_terminating) {
+            load.add(pod.shape, 1);
+        }
+        Some(Target { claim: self.index.claim_of_node(node)?.to_owned(), node: node.to_owned(), load })
+    }
+
+    fn request(
+        &self,
+        proposal: &tenon_planner::Move,
+        record: &MoveRecord,
+        targets: &[Target],
+    ) -> serde_json::Result<CommitMoveRequest> {
+        let mut request = CommitMoveRequest {
+            id: record.id.clone(),
+            term: record.term,
+            claims: targets.iter().map(|target| target.claim.clone()).collect(),
+            // Only a tight packing needs seats, and they would slow a roll-out down.
+            hold: self.holds_replacements && proposal.motive == Motive::Underutilized,
+            ..CommitMoveRequest::default()
+        };
+        for replacement in &proposal.replacements {
+            request.replacements.push(wire::Replacement {
+                launch: serde_json::to_vec(&replacement.launch)?,
+                requests: serde_json::to_vec(&replacement.requests)?,
+                pods: replacement.pods.iter().map(to_wire).try_collect()?,
+                pool_generation: self.pool_generations.get(&replacement.launch.pool).copied().unwrap_or(0),
+            });
+        }
+        for (node, pods) in &proposal.placed {
+            let site = self.index.claim_of_node(self.name(*node)).unwrap_or(self.name(*node)).to_owned();
+            request.placed.push(wire::Placement { site, pods: Some(to_wire(pods)?) });
+        }
+        Ok(request)
+    }
+}
+
+fn to_wire(pods: &MovedPods) -> serde_json::Result<wire::MovedPods> {
+    Ok(wire::MovedPods { shape: serde_json::to_vec(&pods.shape)?, count: pods.count })
+}
+
+fn summarise(proposal: &tenon_planner::Move, targets: &[Target], drift: &str) -> String {
+    let nodes = listed(targets.iter().map(|target| target.node.as_str()));
+    let types =
+        listed(proposal.replacements.iter().map(|replacement| replacement.launch.instance_type.as_str()));
+    let action = if types.is_empty() {
+        format!("removing {nodes}")
+    } else {
+        format!("replacing {nodes} with {types}")
+    };
+    let reason = match proposal.motive {
+        Motive::Drifted => format!("Drifted ({drift})"),
+        motive => motive.to_string(),
+    };
+    let change = if proposal.saving < 0.0 { "costs a further" } else { "saves" };
+    format!(
+        "{reason}: {action} evicts {} pods and {change} {:.4} per hour",
+        proposal.evictions(),
+        proposal.saving.abs()
+    )
+}
+
+fn listed<'a>(names: impl ExactSizeIterator<Item = &'a str>) -> String {
+    let more = names.len().checked_sub(MAX_NAMED).filter(|more| *more > 0);
+    names.take(MAX_NAMED).join(", ") + &more.map(|more| format!(" and {more} more")).unwrap_or_default()
+}

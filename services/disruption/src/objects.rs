@@ -1,0 +1,163 @@
+//! What moves need to know of claims, Nodes and pools, beyond what the index keeps.
+
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::{self as core, ObjectReference};
+use kube::runtime::watcher;
+use kube::{Resource, ResourceExt};
+use tenon_cluster::moves::{MoveRecord, PoolState};
+use tenon_cluster::{Event, Mirror, Paused, seats};
+use tenon_crds::conditions::{CONSOLIDATABLE, DISRUPTION_REASON, INITIALIZED};
+use tenon_crds::{NodeClaim, NodePool, annotations, labels, taints};
+use tenon_model::Motive;
+
+#[derive(Default)]
+pub struct Objects {
+    pub claims: Mirror<Claim>,
+    pub nodes: Mirror<Node>,
+    pub pools: Mirror<Pool>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Claim {
+    pub reference: ObjectReference,
+    pub pool: String,
+    pub capacity_type: String,
+    pub node: Option<String>,
+    pub created_at: Timestamp,
+    /// Whether it has a move's annotation, readable or not.
+    pub is_marked: bool,
+    pub record: Option<MoveRecord>,
+    pub replaces: Option<String>,
+    pub traceparent: Option<String>,
+    pub has_disruption_reason: bool,
+    pub is_initialised: bool,
+    pub is_consolidatable: bool,
+    pub is_deleted: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Node {
+    pub reference: ObjectReference,
+    pub has_disrupted_taint: bool,
+    pub is_next: bool,
+    /// By Tenon, until its DaemonSet pods are bound.
+    pub is_cordoned: bool,
+    pub is_deleted: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Pool {
+    pub reference: ObjectReference,
+    pub generation: i64,
+    pub state: PoolState,
+    pub is_paused: bool,
+}
+
+impl Objects {
+    /// Returns whether anything that is kept has changed.
+    pub fn observe(&mut self, event: &Event) -> bool {
+        match event {
+            Event::NodeClaim(event) => {
+                fold(&mut self.claims, event, |it| it.0.as_ref().ok().map(Claim::read))
+            }
+            Event::NodePool(event) => fold(&mut self.pools, event, |it| it.0.as_ref().ok().map(Pool::read)),
+            Event::Node(event) => fold(&mut self.nodes, event, |node| Some(Node::read(node))),
+            _ => false,
+        }
+    }
+
+    pub fn claim(&self, name: &str) -> Option<&Claim> {
+        self.claims.entries().get(name)
+    }
+
+    pub fn node_of(&self, claim: &Claim) -> Option<&Node> {
+        self.nodes.entries().get(claim.node.as_ref()?)
+    }
+
+    /// The claim and its Node, for an event about both.
+    pub fn references(&self, claim: &str) -> Vec<ObjectReference> {
+        let Some(claim) = self.claim(claim) else { return Vec::new() };
+        let node = self.node_of(claim).map(|node| node.reference.clone());
+        [claim.reference.clone()].into_iter().chain(node).collect()
+    }
+
+    pub fn pool(&self, name: &str) -> Option<&Pool> {
+        self.pools.entries().get(name)
+    }
+}
+
+fn fold<K: Resource, V: Clone + PartialEq>(
+    mirror: &mut Mirror<V>,
+    event: &watcher::Event<K>,
+    read: impl FnOnce(&K) -> Option<V>,
+) -> bool {
+    let name = match event {
+        watcher::Event::Apply(object) | watcher::Event::Delete(object) => Some(object.name_any()),
+        _ => None,
+    };
+    let before = name.as_ref().and_then(|name| mirror.entries().get(name).cloned());
+    mirror.fold(event, read);
+    name.map_or(matches!(event, watcher::Event::InitDone), |name| {
+        before.as_ref() != mirror.entries().get(&name)
+    })
+}
+
+impl Claim {
+    pub fn read(claim: &NodeClaim) -> Self {
+        let label = |key| claim.labels().get(key).cloned().unwrap_or_default();
+        let is_true =
+            |condition| claim.status.as_ref().is_some_and(|status| status.conditions.is_true(condition));
+        let reason = claim.status.as_ref().and_then(|status| status.conditions.get(DISRUPTION_REASON));
+        Self {
+            reference: reference(claim),
+            pool: label(labels::NODE_POOL),
+            capacity_type: label(labels::CAPACITY_TYPE),
+            node: claim.status.as_ref().and_then(|status| status.node_name.clone()),
+            created_at: claim.creation_timestamp().map_or(Timestamp::MIN, |time| time.0),
+            is_marked: claim.annotations().contains_key(annotations::MOVE),
+            record: MoveRecord::of(claim),
+            replaces: claim.annotations().get(annotations::REPLACES).cloned(),
+            traceparent: claim.annotations().get(annotations::TRACEPARENT).cloned(),
+            has_disruption_reason: reason
+                .is_some_and(|it| Motive::ALL.iter().any(|motive| motive.as_str() == it.reason)),
+            is_initialised: is_true(INITIALIZED),
+            is_consolidatable: is_true(CONSOLIDATABLE),
+            is_deleted: claim.metadata.deletion_timestamp.is_some(),
+        }
+    }
+
+    pub fn move_id(&self) -> Option<&str> {
+        Some(&self.record.as_ref()?.id)
+    }
+}
+
+impl Node {
+    fn read(node: &core::Node) -> Self {
+        Self {
+            reference: reference(node),
+            has_disrupted_taint: has_taint(node, taints::DISRUPTED),
+            is_next: has_taint(node, taints::NEXT_TO_GO),
+            is_cordoned: seats::has_own_cordon(node),
+            is_deleted: node.metadata.deletion_timestamp.is_some(),
+        }
+    }
+}
+
+impl Pool {
+    fn read(pool: &NodePool) -> Self {
+        Self {
+            reference: reference(pool),
+            generation: pool.metadata.generation.unwrap_or(0),
+            state: PoolState::of(pool),
+            is_paused: Paused::of(pool).disruption,
+        }
+    }
+}
+
+pub fn has_taint(node: &core::Node, key: &str) -> bool {
+    node.spec.iter().flat_map(|spec| spec.taints.iter().flatten()).any(|taint| taint.key == key)
+}
+
+fn reference(object: &impl Resource<DynamicType = ()>) -> ObjectReference {
+    ObjectReference { resource_version: None, ..object.object_ref(&()) }
+}

@@ -1,0 +1,117 @@
+//! What a proposal says of the nodes that stay: their marks, and the reasons that users have not heard yet.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::mem::{Discriminant, discriminant};
+
+use tenon_cluster::Index;
+use tenon_model::{Block, Consolidation, Fleet};
+use tenon_planner::{Proposal, Stay, Why};
+
+use crate::chores::{Mark, Marks};
+use crate::objects::Objects;
+
+const BLOCKED: &str = "DisruptionBlocked";
+const UNCONSOLIDATABLE: &str = "Unconsolidatable";
+
+pub fn marks(fleet: &Fleet, proposal: &Proposal, index: &Index, objects: &Objects) -> Marks {
+    let next: BTreeSet<_> = proposal.next.iter().collect();
+    let claims = fleet.candidates.iter().filter_map(|candidate| {
+        let node = &fleet.snapshot.nodes[candidate.node];
+        let pool = node.pool().unwrap_or_default();
+        let consolidates =
+            fleet.pools.get(pool).is_some_and(|terms| terms.consolidation != Consolidation::Never);
+        let is_settled =
+            !candidate.blocks.iter().any(|block| matches!(block, Block::Starting | Block::Unsettled));
+        let is_active = objects.pool(pool).is_some_and(|pool| !pool.is_paused);
+        let is_next = is_active && next.contains(&candidate.node);
+        Some((
+            index.claim_of_node(&node.name)?.to_owned(),
+            Mark { is_next, is_consolidatable: consolidates && is_settled },
+        ))
+    });
+    Marks { claims: claims.collect() }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Subject {
+    Node(String),
+    Pool(String),
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Notice {
+    pub subject: Subject,
+    pub reason: &'static str,
+    pub message: String,
+}
+
+/// The figures in a reason change all the time, so only its kind counts, and which block it is.
+type Gist = (Discriminant<Why>, Option<Block>);
+
+/// What each node and pool was last told.
+#[derive(Default)]
+pub struct Told(BTreeMap<Subject, Gist>);
+
+impl Told {
+    pub fn news(&mut self, fleet: &Fleet, stays: &[Stay]) -> Vec<Notice> {
+        let before = std::mem::take(&mut self.0);
+        let mut notices = Vec::new();
+        for Stay { node, why } in stays {
+            let node = &fleet.snapshot.nodes[*node];
+            let own = Subject::Node(node.name.clone());
+            // A wait that ends by itself is no news, and must not make the lasting reason news again.
+            self.0.extend(before.get(&own).map(|gist| (own.clone(), gist.clone())));
+            let (subject, reason, block) = match why {
+                Why::Queued | Why::Needed => continue,
+                Why::Blocked(Block::Starting | Block::Unsettled | Block::JustMoved { .. }) => continue,
+                Why::Blocked(block) => (own, BLOCKED, Some(block.clone())),
+                Why::Allowance { .. } => {
+                    (Subject::Pool(node.pool().unwrap_or_default().to_owned()), BLOCKED, None)
+                }
+                Why::NoPool | Why::NoPlace { .. } => (own, BLOCKED, None),
+                _ => (own, UNCONSOLIDATABLE, None),
+            };
+            let gist = (discriminant(why), block);
+            let told = self.0.insert(subject.clone(), gist.clone()).or_else(|| before.get(&subject).cloned());
+            if told != Some(gist) {
+                let message = match why {
+                    Why::Allowance { motive, limited_by } => {
+                        format!("Nodes wait to go as {motive}: {limited_by}")
+                    }
+                    why => format!("The node stays: {why}"),
+                };
+                notices.push(Notice { subject, reason, message });
+            }
+        }
+        notices
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use tenon_model::{Motive, Node};
+
+    use super::*;
+
+    #[test]
+    fn a_reason_is_told_when_its_kind_changes_and_an_allowance_once_for_its_pool() {
+        let mut fleet = Fleet::default();
+        fleet.snapshot.nodes =
+            ["a", "b"].map(|name| Arc::new(Node { name: name.into(), ..Node::default() })).into();
+        let mut told = Told::default();
+        let mut tell = |why: Why| {
+            let stays = [0, 1].map(|node| Stay { node, why: why.clone() });
+            told.news(&fleet, &stays).iter().map(|notice| notice.reason).collect::<Vec<_>>()
+        };
+        assert_eq!(tell(Why::SmallSaving { saving: 0.1, evictions: 9 }), [UNCONSOLIDATABLE; 2]);
+        assert!(tell(Why::Blocked(Block::Unsettled)).is_empty());
+        assert!(tell(Why::SmallSaving { saving: 0.2, evictions: 8 }).is_empty());
+        assert_eq!(tell(Why::Blocked(Block::DoNotDisrupt)), [BLOCKED; 2]);
+
+        let allowance = Why::Allowance { motive: Motive::Empty, limited_by: "a budget".into() };
+        assert_eq!(tell(allowance.clone()), [BLOCKED]);
+        assert!(tell(allowance).is_empty());
+    }
+}

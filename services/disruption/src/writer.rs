@@ -1,0 +1,282 @@
+//! Every write of a move or a chore. Each reads its object afresh and is a compare-and-swap.
+
+use std::fmt::Debug;
+
+use anyhow::{Context, Result, bail, ensure};
+use futures::{StreamExt, stream};
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::{Node, Pod, Taint};
+use kube::api::{DeleteParams, ListParams, Patch, PatchParams, Preconditions};
+use kube::{Api, Resource, ResourceExt};
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+use tenon_cluster::moves::{MoveRecord, POOL_STATE_ANNOTATION, PoolState};
+use tenon_crds::conditions::{CONSOLIDATABLE, DISRUPTION_REASON, Finding};
+use tenon_crds::{Conditions, NodeClaim, NodePool, annotations, taints};
+use tenon_proto::scheduler::v1::CommitMoveRequest;
+use tenon_proto::scheduler::v1::move_service_client::MoveServiceClient;
+use tenon_runtime::{Leadership, Runtime, Term, grpc, telemetry};
+use tonic::Code;
+use tracing::Span;
+
+use crate::chores::Chore;
+use crate::moves::{Inspection, Report, Target};
+use crate::objects::{Claim, has_taint};
+
+const CONCURRENT_TARGETS: usize = 16;
+/// Kubelets and the launcher write the same objects, so a conflict is ordinary.
+const ATTEMPTS: usize = 5;
+
+/// A claim is no longer this move's to take.
+#[derive(Debug, thiserror::Error)]
+#[error("NodeClaim {claim} {state}")]
+struct Outdated {
+    claim: String,
+    state: &'static str,
+}
+
+enum Write {
+    Nothing,
+    Patch(Value),
+    PatchStatus(Value),
+    Delete,
+}
+
+#[derive(Clone)]
+pub struct Writer {
+    pub runtime: Runtime,
+    /// `None` only for taking Tenon's own hints back once another autoscaler leads.
+    pub authority: Option<(Leadership, Term)>,
+}
+
+impl Writer {
+    pub async fn record(&self, record: &MoveRecord, targets: &[Target]) -> Result<(), Report> {
+        let traceparent = &telemetry::traceparent(&Span::current());
+        let mark = |target: Target| async move {
+            let text = serde_json::to_string(&MoveRecord { load: target.load, ..record.clone() })?;
+            let marked = self.change(&target.claim, |claim: &NodeClaim| {
+                let state = match MoveRecord::of(claim) {
+                    Some(other) if other.id != record.id || other.term > record.term => "is in another move",
+                    None if is_deleted(claim) => "is being deleted",
+                    _ => {
+                        let marks = json!({annotations::MOVE: text, annotations::TRACEPARENT: traceparent});
+                        return Ok(Write::Patch(json!({"metadata": {"annotations": marks}})));
+                    }
+                };
+                bail!(Outdated { claim: claim.name_any(), state })
+            });
+            marked.await?.context(Outdated { claim: target.claim.clone(), state: "is gone" }).map(drop)
+        };
+        each(targets, mark).await.map(drop)
+    }
+
+    /// Taints all nodes before it reads the pods of any. Claims that are being deleted already are passed over.
+    pub async fn secure(&self, record: &MoveRecord, targets: &[Target]) -> Result<Vec<Inspection>, Report> {
+        let taint = |target: Target| async move {
+            let reason =
+                Finding::yes(DISRUPTION_REASON).because(record.motive.as_str(), record.motive.as_str());
+            let explained = self.change(&target.claim, |claim: &NodeClaim| {
+                let set = |all: &mut Conditions| {
+                    all.set(reason.clone(), claim.metadata.generation, Timestamp::now())
+                };
+                Ok(if is_taken_by(claim, record)? { with_conditions(claim, set) } else { Write::Nothing })
+            });
+            let Some(claim) = explained.await?.filter(|claim| !is_deleted(claim)) else { return Ok(None) };
+            let node =
+                self.change(&target.node, |node| Ok(with_taint(node, taints::DISRUPTED, Some("NoSchedule"))));
+            let protection =
+                node.await?.and_then(|node| node.annotations().get(annotations::DO_NOT_DISRUPT).cloned());
+            let is_protected = protection.is_some_and(|value| value == "true");
+            let has_grace_period = claim.spec.termination_grace_period.is_some();
+            Ok(Some(Inspection { target, is_protected, has_grace_period, pods: Vec::new() }))
+        };
+        let tainted: Vec<Inspection> = each(targets, taint).await?.into_iter().flatten().collect();
+
+        let read_pods = |inspection: Inspection| async move {
+            let node = &inspection.target.node;
+            let on_node = ListParams::default().fields(&format!("spec.nodeName={node}"));
+            let pods = Api::<Pod>::all(self.runtime.client()).list(&on_node).await;
+            let pods = pods.with_context(|| format!("cannot list the pods of node {node}"))?.items;
+            Ok(Inspection { pods, ..inspection })
+        };
+        each(&tainted, read_pods).await
+    }
+
+    pub async fn commit(&self, request: CommitMoveRequest) -> Result<(), Report> {
+        let leader = self.runtime.members().borrow().leader().map(|leader| leader.channel());
+        let channel = leader.ok_or_else(|| Report::Failed("no scheduler leads".to_owned()))?;
+        self.check_authority().map_err(report)?;
+        let answer = MoveServiceClient::new(channel).commit_move(grpc::request(request)).await;
+        answer.map(drop).map_err(|status| match status.code() {
+            Code::Aborted => Report::Outdated(status.message().to_owned()),
+            Code::FailedPrecondition | Code::InvalidArgument => Report::Refused(status.message().to_owned()),
+            _ => Report::Failed(format!("the scheduler did not commit it: {}", status.message())),
+        })
+    }
+
+    /// The precondition fences a deposed leader: a new one rewrites or removes the record first.
+    pub async fn delete(&self, record: &MoveRecord, targets: &[Target]) -> Result<(), Report> {
+        let delete = |target: Target| async move {
+            let decide = |claim: &NodeClaim| {
+                Ok(if is_taken_by(claim, record)? { Write::Delete } else { Write::Nothing })
+            };
+            self.change(&target.claim, decide).await
+        };
+        each(targets, delete).await.map(drop)
+    }
+
+    pub async fn run(&self, chore: &Chore) -> Result<()> {
+        match chore {
+            Chore::Release { claim, seen } => self.release(claim, seen.as_deref()).await,
+            Chore::Discard { claim } => {
+                let is_unready = |claim: Claim| !claim.is_initialised && !claim.is_deleted;
+                let decide = |it: &NodeClaim| {
+                    Ok(if is_unready(Claim::read(it)) { Write::Delete } else { Write::Nothing })
+                };
+                self.change(claim, decide).await.map(drop)
+            }
+            Chore::SaveState { pool, state } => {
+                let text =
+                    (*state != PoolState::default()).then(|| serde_json::to_string(state)).transpose()?;
+                let patch = json!({"metadata": {"annotations": {POOL_STATE_ANNOTATION: text}}});
+                self.change(pool, |_: &NodePool| Ok(Write::Patch(patch.clone()))).await.map(drop)
+            }
+            Chore::MarkNext { node, is_next } => {
+                let effect = is_next.then_some("PreferNoSchedule");
+                self.change(node, |node| Ok(with_taint(node, taints::NEXT_TO_GO, effect))).await.map(drop)
+            }
+            Chore::MarkConsolidatable { claim, is_consolidatable } => {
+                let decide = |claim: &NodeClaim| {
+                    Ok(with_conditions(claim, |all| match is_consolidatable {
+                        true => {
+                            all.set(Finding::yes(CONSOLIDATABLE), claim.metadata.generation, Timestamp::now())
+                        }
+                        false => all.remove(CONSOLIDATABLE),
+                    }))
+                };
+                self.change(claim, decide).await.map(drop)
+            }
+        }
+    }
+
+    /// The record goes last, so the node counts against its budget until it is open again.
+    async fn release(&self, name: &str, seen: Option<&str>) -> Result<()> {
+        let is_stray = |claim: &NodeClaim| !is_deleted(claim) && Claim::read(claim).move_id() == seen;
+        let unless_taken =
+            |claim: &NodeClaim, write| Ok(if is_stray(claim) { write } else { Write::Nothing });
+        let unexplain =
+            |it: &NodeClaim| unless_taken(it, with_conditions(it, |all| all.remove(DISRUPTION_REASON)));
+        let Some(claim) = self.change(name, unexplain).await?.filter(is_stray) else { return Ok(()) };
+
+        if let Some(node) = Claim::read(&claim).node {
+            let untaint = |it: &Node| {
+                Ok(if is_deleted(it) { Write::Nothing } else { with_taint(it, taints::DISRUPTED, None) })
+            };
+            self.change(&node, untaint).await?;
+        }
+        let unmark = || Write::Patch(json!({"metadata": {"annotations": {annotations::MOVE: null}}}));
+        self.change(name, |claim| unless_taken(claim, unmark())).await.map(drop)
+    }
+
+    /// Makes the write that `decide` asks for, and returns the object that it was shown. `None` if that is gone.
+    async fn change<K>(&self, name: &str, decide: impl Fn(&K) -> Result<Write>) -> Result<Option<K>>
+    where
+        K: Resource<DynamicType = ()> + Clone + DeserializeOwned + Debug,
+    {
+        let (api, params) = (Api::<K>::all(self.runtime.client()), PatchParams::default());
+        let failure = |verb: &str| format!("cannot {verb} {} {name}", K::kind(&()));
+        for _ in 0..ATTEMPTS {
+            let Some(object) = api.get_opt(name).await.with_context(|| failure("read"))? else {
+                return Ok(None);
+            };
+            let guarded = |mut patch: Value| {
+                patch["metadata"]["resourceVersion"] = json!(object.resource_version());
+                Patch::Merge(patch)
+            };
+            let write = decide(&object)?;
+            self.check_authority()?;
+            let written = match write {
+                Write::Nothing => Ok(()),
+                Write::Patch(patch) => api.patch(name, &params, &guarded(patch)).await.map(drop),
+                Write::PatchStatus(patch) => api.patch_status(name, &params, &guarded(patch)).await.map(drop),
+                Write::Delete => {
+                    let preconditions =
+                        Preconditions { resource_version: object.resource_version(), uid: object.uid() };
+                    api.delete(name, &DeleteParams::default().preconditions(preconditions)).await.map(drop)
+                }
+            };
+            match written {
+                Err(kube::Error::Api(status)) if status.is_conflict() || status.is_not_found() => {}
+                written => return written.map(|()| Some(object)).with_context(|| failure("write")),
+            }
+        }
+        bail!("{}: others keep changing it", failure("write"))
+    }
+
+    fn check_authority(&self) -> Result<()> {
+        let leads = |(leadership, term): &(Leadership, Term)| leadership.term() == Some(*term);
+        ensure!(self.authority.as_ref().is_none_or(leads), "this replica no longer leads");
+        Ok(())
+    }
+}
+
+/// Lets all of the work end even if some fails, so that none of it lands after the move is over.
+async fn each<Item: Clone, Done, Work>(
+    items: &[Item],
+    work: impl Fn(Item) -> Work,
+) -> Result<Vec<Done>, Report>
+where
+    Work: Future<Output = Result<Done>>,
+{
+    let work: Vec<Work> = items.iter().cloned().map(work).collect();
+    let results: Vec<_> = stream::iter(work).buffer_unordered(CONCURRENT_TARGETS).collect().await;
+    results.into_iter().collect::<Result<_>>().map_err(report)
+}
+
+fn report(error: anyhow::Error) -> Report {
+    if error.is::<Outdated>() {
+        Report::Outdated(error.to_string())
+    } else {
+        Report::Failed(format!("{error:#}"))
+    }
+}
+
+fn is_deleted(object: &impl Resource) -> bool {
+    object.meta().deletion_timestamp.is_some()
+}
+
+/// False once the claim is being deleted, and an error if it is not this move's in this term.
+fn is_taken_by(claim: &NodeClaim, record: &MoveRecord) -> Result<bool> {
+    let is_ours =
+        MoveRecord::of(claim).is_some_and(|stored| stored.id == record.id && stored.term == record.term);
+    ensure!(
+        is_ours || is_deleted(claim),
+        Outdated { claim: claim.name_any(), state: "no longer records the move" }
+    );
+    Ok(!is_deleted(claim))
+}
+
+/// `edit` says whether it changed anything.
+fn with_conditions(claim: &NodeClaim, edit: impl FnOnce(&mut Conditions) -> bool) -> Write {
+    let mut conditions = claim.status.as_ref().map(|status| status.conditions.clone()).unwrap_or_default();
+    if edit(&mut conditions) {
+        Write::PatchStatus(json!({"status": {"conditions": conditions}}))
+    } else {
+        Write::Nothing
+    }
+}
+
+/// Adds the taint with this effect, or removes it.
+fn with_taint(node: &Node, key: &str, effect: Option<&str>) -> Write {
+    if has_taint(node, key) == effect.is_some() {
+        return Write::Nothing;
+    }
+    let mut taints = node.spec.as_ref().and_then(|spec| spec.taints.clone()).unwrap_or_default();
+    taints.retain(|taint| taint.key != key);
+    taints.extend(effect.map(|effect| Taint {
+        key: key.to_owned(),
+        effect: effect.to_owned(),
+        ..Taint::default()
+    }));
+    Write::Patch(json!({"spec": {"taints": taints}}))
+}
