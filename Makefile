@@ -27,7 +27,7 @@ tools: ## Install the Kubernetes binaries, Helm, buf, grpcurl and Prometheus int
 test-tools: ## Install those, and moto
 	@scripts/install-tools "$(CURDIR)/.tools" --moto
 
-demo: tools build ## Scale a Deployment from 0 to 500 pods in the sandbox
+demo: tools build ## Scale a Deployment from 0 to 500 pods and back, in the sandbox
 	@"$(BIN)/tenon-loadtest" demo
 
 test: test-tools build ## Run every test, the end-to-end ones included

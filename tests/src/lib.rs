@@ -14,7 +14,7 @@ pub use cluster::{Cluster, quick_settings};
 pub use history::{Change, History};
 pub use wait::{eventually, within_deadline};
 
-/// An EC2NodeClass and a NodePool, both named `default`, that launch on-demand nodes of 2 to 32 CPUs.
+/// An EC2NodeClass and a NodePool, both named `default`, that launch on-demand nodes of 2 to 32 CPUs and never consolidate.
 pub const DEFAULT_POOL: &str = include_str!("../fixtures/default-pool.yaml");
 
 /// The Deployment `inflate`, at 0 replicas of 1 CPU each.

@@ -7,6 +7,7 @@ mod aws;
 mod batcher;
 mod buffers;
 mod crash;
+mod disruption;
 mod election;
 mod fallback;
 mod families;

@@ -66,7 +66,7 @@ async fn check_eviction_refused(cluster: &Cluster) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn is_evicted(pod: &Pod) -> bool {
+pub fn is_evicted(pod: &Pod) -> bool {
     let mut conditions = pod.status.iter().flat_map(|status| status.conditions.iter().flatten());
     conditions.any(|condition| condition.reason.as_deref() == Some("EvictionByEvictionAPI"))
 }

@@ -34,13 +34,7 @@ pub async fn run(settings: SandboxSettings) -> anyhow::Result<()> {
     sandbox.control_plane().run_kubectl(&["apply", "-f", "-"], &at_zero).await?;
 
     println!("Scaling inflate from 0 to {REPLICAS}.");
-    let started = Instant::now();
-    sandbox
-        .control_plane()
-        .run_kubectl(&["scale", "deployment/inflate", &format!("--replicas={REPLICAS}")], "")
-        .await?;
-    follow_progress(&mut sandbox, started).await?;
-    let seconds = started.elapsed().as_secs();
+    let seconds = scale(&mut sandbox, REPLICAS).await?.as_secs();
 
     let instances = live_instances(&sandbox);
     let pods = Api::<Pod>::default_namespaced(sandbox.client()).list(&ListParams::default()).await?;
@@ -51,10 +45,21 @@ pub async fn run(settings: SandboxSettings) -> anyhow::Result<()> {
         instances.len(),
         hourly * HOURS_PER_MONTH,
     );
+
+    println!(
+        "\nScaling inflate back to 0. Empty nodes go after the pool's consolidateAfter, within its budget."
+    );
+    let seconds = scale(&mut sandbox, 0).await?.as_secs();
+    println!("\nThe last node was gone after {seconds} s.");
     Ok(())
 }
 
-async fn follow_progress(sandbox: &mut Sandbox, started: Instant) -> anyhow::Result<()> {
+/// Shows the progress until the pods run, or at zero until the nodes are gone. Returns how long that took.
+async fn scale(sandbox: &mut Sandbox, replicas: u64) -> anyhow::Result<Duration> {
+    let started = Instant::now();
+    let arguments = ["scale", "deployment/inflate", &format!("--replicas={replicas}")];
+    sandbox.control_plane().run_kubectl(&arguments, "").await?;
+
     let style = ProgressStyle::with_template("{elapsed:>4} {bar:30.green} {msg}")?;
     let bar = ProgressBar::new(REPLICAS).with_style(style);
     let mut last_line = started;
@@ -63,14 +68,15 @@ async fn follow_progress(sandbox: &mut Sandbox, started: Instant) -> anyhow::Res
         let progress = Progress::read(sandbox).await?;
         bar.set_position(progress.pods_running);
         bar.set_message(progress.to_string());
-        let done = progress.pods_running >= REPLICAS;
+        let done =
+            progress.pods_running == replicas && (replicas > 0 || progress.claims + progress.instances == 0);
         if bar.is_hidden() && (done || last_line.elapsed() >= LINE_INTERVAL) {
             println!("{:>3}s {progress}", started.elapsed().as_secs());
             last_line = Instant::now();
         }
         if done {
-            bar.finish();
-            return Ok(());
+            bar.abandon();
+            return Ok(started.elapsed());
         }
         ensure!(started.elapsed() < GIVE_UP_AFTER, "gave up at {progress}; pass --dir to keep the logs");
         tokio::time::sleep(REFRESH).await;

@@ -70,7 +70,7 @@ fn preferred_pool(class: &str) -> String {
         "apiVersion": "karpenter.sh/v1",
         "kind": "NodePool",
         "metadata": {"name": "preferred"},
-        "spec": {"weight": 10, "template": {"spec": spec}},
+        "spec": {"weight": 10, "disruption": {"consolidateAfter": "Never"}, "template": {"spec": spec}},
     });
     pool.to_string()
 }
