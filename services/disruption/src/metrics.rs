@@ -2,17 +2,21 @@
 
 use std::time::Duration;
 
+use itertools::Itertools;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
-use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use tenon_cluster::Index;
 use tenon_cluster::moves::MoveRecord;
 use tenon_model::{Candidate, Consolidation, Fleet, Motive};
 use tenon_runtime::Runtime;
+use tenon_runtime::metrics::Gauges;
 
 use crate::forceful::DisruptedClaims;
 use crate::objects::Claim;
+
+/// What users' dashboards know as no limit.
+const NO_BUDGET: f64 = i32::MAX as f64;
 
 type Labels = Vec<(&'static str, String)>;
 
@@ -21,8 +25,8 @@ pub struct Metrics {
     pub disrupted_claims: DisruptedClaims,
     decisions: Family<Labels, Counter>,
     failures: Family<Labels, Counter>,
-    eligible_nodes: Family<Labels, Gauge>,
-    allowed_disruptions: Family<Labels, Gauge>,
+    eligible_nodes: Gauges<Labels>,
+    allowed_disruptions: Gauges<Labels>,
     pass_duration: Histogram,
 }
 
@@ -32,8 +36,16 @@ impl Metrics {
             disrupted_claims: Family::default(),
             decisions: Family::default(),
             failures: Family::default(),
-            eligible_nodes: Family::default(),
-            allowed_disruptions: Family::default(),
+            eligible_nodes: Gauges::register(
+                runtime,
+                "karpenter_voluntary_disruption_eligible_nodes",
+                "Nodes that nothing blocks",
+            ),
+            allowed_disruptions: Gauges::register(
+                runtime,
+                "karpenter_nodepools_allowed_disruptions",
+                "How many more nodes the budgets allow to leave",
+            ),
             pass_duration: Histogram::new(exponential_buckets(0.001, 2.0, 16)),
         };
         for (name, help, counters) in [
@@ -42,20 +54,6 @@ impl Metrics {
             ("karpenter_voluntary_disruption_queue_failures", "Moves that were undone", &metrics.failures),
         ] {
             runtime.register_metric(name, help, counters.clone());
-        }
-        for (name, help, gauges) in [
-            (
-                "karpenter_voluntary_disruption_eligible_nodes",
-                "Nodes that nothing blocks",
-                &metrics.eligible_nodes,
-            ),
-            (
-                "karpenter_nodepools_allowed_disruptions",
-                "What budgets still allow",
-                &metrics.allowed_disruptions,
-            ),
-        ] {
-            runtime.register_metric(name, help, gauges.clone());
         }
         runtime.register_metric(
             "karpenter_voluntary_disruption_decision_evaluation_duration_seconds",
@@ -87,23 +85,22 @@ impl Metrics {
     }
 
     pub fn clear_gauges(&self) {
-        self.eligible_nodes.clear();
-        self.allowed_disruptions.clear();
+        self.eligible_nodes.replace([]);
+        self.allowed_disruptions.replace([]);
     }
 
     /// `fleet` has to be the index's latest.
     pub fn set_gauges(&self, fleet: &Fleet, index: &Index) {
-        self.clear_gauges();
-        for motive in Motive::ALL {
+        self.eligible_nodes.replace(Motive::ALL.map(|motive| {
             let eligible = fleet.candidates.iter().filter(|candidate| is_eligible(candidate, motive, fleet));
-            self.eligible_nodes.get_or_create(&vec![reason(motive)]).set(eligible.count() as i64);
-            for pool in fleet.pools.keys() {
-                let allowance = index.budget_allowances(pool).and_then(|all| all.get(&motive));
-                let labels = vec![("nodepool", pool.clone()), ("reason", motive.to_string())];
-                let nodes = allowance.map_or(i32::MAX.into(), |allowance| allowance.nodes.into());
-                self.allowed_disruptions.get_or_create(&labels).set(nodes);
-            }
-        }
+            (vec![reason(motive)], eligible.count() as f64)
+        }));
+        let series = fleet.pools.keys().cartesian_product(Motive::ALL).map(|(pool, motive)| {
+            let allowance = index.budget_allowances(pool).and_then(|all| all.get(&motive));
+            let nodes = allowance.map_or(NO_BUDGET, |allowance| allowance.nodes.into());
+            (vec![("nodepool", pool.clone()), ("reason", motive.to_string())], nodes)
+        });
+        self.allowed_disruptions.replace(series);
     }
 }
 

@@ -98,6 +98,13 @@ impl Standings {
         }
     }
 
+    /// No drifted node is being moved, whether its move finished, was undone or went with an earlier leader.
+    pub fn end_trial(&mut self, pool: &str) {
+        if let Some(state) = self.state(pool) {
+            state.drift_trial_until = None;
+        }
+    }
+
     /// `youngest` is when the newest of the pool's outdated nodes was created. If that is no older than what was
     /// proven, this is another roll-out.
     pub fn review_roll_out(&mut self, pool: &str, youngest: Timestamp) {
@@ -109,20 +116,15 @@ impl Standings {
     /// No node is outdated. A back-off runs its course, since the node that caused it may only be on its way back.
     pub fn end_roll_out(&mut self, pool: &str, now: Timestamp) {
         if let Some(state) = self.state(pool) {
-            (state.drift_proven_at, state.drift_trial_until) = (None, None);
+            state.drift_proven_at = None;
             state.drift_back_off.take_if(|back_off| back_off.until <= now);
         }
     }
 
     pub fn succeeded(&mut self, pool: &str, record: &MoveRecord) {
-        let Some(state) = self.state(pool) else { return };
-        if record.motive == Motive::Drifted {
-            // Pods that moved to nodes that were there already show nothing about new ones.
-            if record.replacements == 0 {
-                return;
-            }
-            state.drift_trial_until = None;
-        }
+        // Pods that moved to nodes that were there already show nothing about new ones.
+        let is_telling = record.motive != Motive::Drifted || record.replacements > 0;
+        let Some(state) = self.state(pool).filter(|_| is_telling) else { return };
         let Some((back_off, _)) = back_off_for(state, record) else { return };
         // One step back only, so that a pool where every other move fails is not forgiven each time.
         back_off.take_if(|back_off| {
@@ -144,7 +146,7 @@ impl Standings {
     ) -> Option<Timestamp> {
         let state = self.state(pool)?;
         if record.motive == Motive::Drifted {
-            (state.drift_proven_at, state.drift_trial_until) = (None, None);
+            state.drift_proven_at = None;
         }
         let (back_off, longest) = back_off_for(state, record)?;
         let earlier = back_off.as_ref().map_or(0, |back_off| back_off.failures);

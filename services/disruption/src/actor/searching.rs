@@ -114,6 +114,9 @@ impl Disruptor {
                 as u32
         };
         for pool in fleet.pools.keys() {
+            if drifting(pool) == 0 {
+                reign.standings.end_trial(pool);
+            }
             match youngest_outdated.get(pool.as_str()) {
                 Some(youngest) => reign.standings.review_roll_out(pool, *youngest),
                 None if drifting(pool) == 0 => reign.standings.end_roll_out(pool, now),
