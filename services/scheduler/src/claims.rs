@@ -41,6 +41,7 @@ pub fn node_claim(order: &Order, pool: &Pool, term: Term, traceparent: Option<St
         (annotations::LAUNCH_ID, Some(format!("{:032x}", order.batch.id))),
         (annotations::LAUNCH_COUNT, Some(order.batch.count.to_string())),
         (annotations::LAUNCH_INDEX, Some(order.batch.index.to_string())),
+        (annotations::LAUNCHED_FOR, Some(launched_for(order))),
         (annotations::TERM, Some(term.0.to_string())),
         (annotations::SEATS, (order.seats > 0).then(|| order.seats.to_string())),
         (annotations::REPLACES, order.replaces.as_ref().map(|purpose| purpose.id.to_string())),
@@ -66,6 +67,18 @@ pub fn node_claim(order: &Order, pool: &Pool, term: Term, traceparent: Option<St
         ..ObjectMeta::default()
     };
     NodeClaim { metadata, spec, status: None }
+}
+
+fn launched_for(Order { launch, replaces, occasion, .. }: &Order) -> String {
+    let purpose = replaces.as_ref().map(|purpose| format!("for move {} ({})", purpose.id, purpose.motive));
+    format!(
+        "{}; first choice {} ({}) in {}, at {:.4} per hour",
+        purpose.as_ref().unwrap_or(occasion),
+        launch.instance_type,
+        launch.capacity_type,
+        launch.zone,
+        launch.price
+    )
 }
 
 /// Carries out the orders of one pass, for as long as the term lasts.
@@ -122,7 +135,11 @@ impl Creator {
         }
         let (api, params) = (self.api(), PostParams::default());
         match tokio::time::timeout(CREATE_TIMEOUT, api.create(&params, claim)).await {
-            Ok(Ok(_)) => Ok(()),
+            Ok(Ok(created)) => {
+                let why = claim.annotations().get(annotations::LAUNCHED_FOR).cloned().unwrap_or_default();
+                self.runtime.events().normal(created.object_ref(&()), "Launching", why);
+                Ok(())
+            }
             // An earlier attempt went through, and only its answer was lost.
             Ok(Err(kube::Error::Api(status))) if status.is_already_exists() => Ok(()),
             Ok(Err(kube::Error::Api(status))) => {

@@ -10,6 +10,7 @@ mod detours;
 mod inheritance;
 mod ledger;
 mod moves;
+mod occasion;
 mod orders;
 mod parking;
 mod pass;

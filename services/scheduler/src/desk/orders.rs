@@ -28,6 +28,8 @@ pub struct Order {
     pub seats: usize,
     pub batch: Batch,
     pub replaces: Option<Purpose>,
+    /// The pods that it is for, in words. Empty for a move's replacement.
+    pub occasion: String,
 }
 
 /// The move that a claim is launched for.
@@ -54,6 +56,7 @@ impl Order {
             seats,
             batch: Batch::default(),
             replaces: None,
+            occasion: String::new(),
         }
     }
 

@@ -196,6 +196,7 @@ impl Desk {
                 self.unseen.contains_key(name) || pass.sites.iter().any(|site| site.id == *name)
             };
             let order = Order::new(orders::claim_name(&node.launch.pool, &mut random, is_taken), node, seats);
+            let order = Order { occasion: super::occasion::of(&waiters), ..order };
             let site = order.site();
             self.book(waiters, &site, &pass.seats, now);
             self.unseen.insert(site.id.clone(), site);
