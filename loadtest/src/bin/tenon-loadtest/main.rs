@@ -33,7 +33,8 @@ enum Command {
         #[arg(long)]
         dir: PathBuf,
         /// The services to start; name none to run them yourself
-        #[arg(long, value_delimiter = ',', num_args = 0.., default_value = "batcher,scheduler,launcher")]
+        #[arg(long, value_delimiter = ',', num_args = 0..)]
+        #[arg(default_values = Service::ALL.iter().map(|service| service.name()))]
         services: Vec<Service>,
         #[command(flatten)]
         options: SandboxOptions,
