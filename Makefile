@@ -47,10 +47,11 @@ bench-bill: tools build ## Compare the bill in the sandbox with the plan, for th
 	    scripts/sandbox-bill "$(CARGO_TARGET_DIR)/release/tenon" "$(BIN)/tenon-loadtest" loadtest/workloads/$$workload.yaml; \
 	done
 
-lint: tools generator ## Check formatting, the protos, clippy and the generated CRDs
+lint: tools generator ## Check formatting, the protos, clippy, the chart and the generated CRDs
 	cargo fmt --all --check
 	"$(TENON_TOOLS)/buf" lint proto
 	cargo clippy $(WORKSPACE) --all-targets -- -D warnings
+	"$(TENON_TOOLS)/helm" lint --strict helm/tenon --set settings.clusterName=lint
 	rm -rf "$(CARGO_TARGET_DIR)/manifests" && mkdir "$(CARGO_TARGET_DIR)/manifests"
 	"$(BIN)/examples/generate" "$(CARGO_TARGET_DIR)/manifests"
 	diff -ru crds/manifests "$(CARGO_TARGET_DIR)/manifests" || { echo "The CRDs are stale: run make generate"; exit 1; }

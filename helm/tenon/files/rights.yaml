@@ -1,0 +1,115 @@
+# What each service may do across the cluster. In shadow mode it gets `reads` alone.
+# `also` names further groups of this file.
+
+everyService:
+  reads:
+    # Another autoscaler may hold this Lease in any namespace.
+    - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [karpenter-leader-election], verbs: [list, watch]}
+  writes:
+    - {apiGroups: [""], resources: [events], verbs: [create]}
+
+volumes:
+  reads:
+    - {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes], verbs: [list, watch]}
+    - {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [list, watch]}
+
+# The index of the cluster, from which plans are made.
+index:
+  reads:
+    - {apiGroups: [""], resources: [namespaces, nodes, pods], verbs: [list, watch]}
+    - {apiGroups: [apps], resources: [daemonsets], verbs: [list, watch]}
+    - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
+    - {apiGroups: [storage.k8s.io], resources: [csinodes], verbs: [list, watch]}
+    - {apiGroups: [karpenter.sh], resources: [nodeclaims, nodeoverlays, nodepools], verbs: [list, watch]}
+
+buffers:
+  reads:
+    - {apiGroups: [autoscaling.x-k8s.io], resources: [capacitybuffers], verbs: [list, watch]}
+    - {apiGroups: [""], resources: [podtemplates], verbs: [get]}
+    - {apiGroups: [apps], resources: [deployments, replicasets, statefulsets], verbs: [get]}
+
+# The cloud provider reads the cluster's IP family from the DNS Service.
+provider:
+  reads:
+    - {apiGroups: [""], resources: [services], resourceNames: [kube-dns], verbs: [get]}
+
+batcher:
+  also: [volumes]
+  reads:
+    - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
+  writes:
+    # Seats are tolerations.
+    - {apiGroups: [""], resources: [pods], verbs: [patch]}
+
+scheduler:
+  also: [index, volumes, buffers]
+  reads:
+    - {apiGroups: [karpenter.k8s.aws], resources: [ec2nodeclasses], verbs: [list, watch]}
+  writes:
+    - {apiGroups: [karpenter.sh], resources: [nodeclaims], verbs: [create]}
+    - {apiGroups: [karpenter.sh], resources: [nodepools, nodepools/status, nodeoverlays/status], verbs: [patch]}
+    - {apiGroups: [autoscaling.x-k8s.io], resources: [capacitybuffers/status], verbs: [patch]}
+    # A NodeClaim blocks the deletion of its pool.
+    - {apiGroups: [karpenter.sh], resources: [nodepools/finalizers], verbs: [update]}
+
+launcher:
+  also: [provider]
+  reads:
+    - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch]}
+    - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
+    - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [get]}
+    - {apiGroups: [apps], resources: [daemonsets], verbs: [list, watch]}
+    - {apiGroups: [storage.k8s.io], resources: [volumeattachments], verbs: [list, watch]}
+    - {apiGroups: [karpenter.sh], resources: [nodeclaims], verbs: [get, list, watch]}
+    - {apiGroups: [karpenter.sh], resources: [nodepools], verbs: [list, watch]}
+    - {apiGroups: [karpenter.k8s.aws], resources: [ec2nodeclasses], verbs: [get, list, watch]}
+  writes:
+    - {apiGroups: [""], resources: [nodes], verbs: [patch, delete]}
+    - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
+    # Past a node's terminationGracePeriod, pods are deleted whatever their budgets say.
+    - {apiGroups: [""], resources: [pods], verbs: [delete]}
+    - {apiGroups: [karpenter.sh], resources: [nodeclaims], verbs: [patch, delete]}
+    - {apiGroups: [karpenter.sh], resources: [nodeclaims/status], verbs: [patch]}
+    # A Node blocks the deletion of its claim.
+    - {apiGroups: [karpenter.sh], resources: [nodeclaims/finalizers], verbs: [update]}
+    - {apiGroups: [karpenter.k8s.aws], resources: [ec2nodeclasses, ec2nodeclasses/status], verbs: [patch]}
+
+interruption:
+  also: [provider]
+  reads:
+    - {apiGroups: [""], resources: [nodes], verbs: [get]}
+    - {apiGroups: [karpenter.sh], resources: [nodeclaims], verbs: [list, watch]}
+    - {apiGroups: [karpenter.sh], resources: [nodepools], verbs: [get]}
+  writes:
+    - {apiGroups: [""], resources: [nodes], verbs: [patch]}
+    - {apiGroups: [karpenter.sh], resources: [nodeclaims], verbs: [patch, delete]}
+
+disruption:
+  also: [index, volumes, buffers]
+  reads:
+    - {apiGroups: [""], resources: [nodes], verbs: [get]}
+    - {apiGroups: [karpenter.sh], resources: [nodeclaims, nodepools], verbs: [get]}
+  writes:
+    # It taints nodes and deletes claims. The scheduler creates replacements, and the launcher evicts.
+    - {apiGroups: [""], resources: [nodes], verbs: [patch]}
+    - {apiGroups: [karpenter.sh], resources: [nodeclaims], verbs: [patch, delete]}
+    - {apiGroups: [karpenter.sh], resources: [nodeclaims/status, nodepools], verbs: [patch]}
+
+admin:
+  also: [index, volumes]
+  reads:
+    # These two store nothing.
+    - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
+    - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
+    - {apiGroups: [""], resources: [events], verbs: [list, watch]}
+    - {apiGroups: [""], resources: [pods], verbs: [get]}
+    - {apiGroups: [karpenter.sh], resources: [nodeclaims, nodepools], verbs: [get]}
+    - {apiGroups: [karpenter.k8s.aws], resources: [ec2nodeclasses], verbs: [list]}
+    # A simulation compares workloads with the live ones, and gives their pods the cluster's defaults.
+    - {apiGroups: [apps], resources: [deployments, replicasets, statefulsets], verbs: [get]}
+    - {apiGroups: [""], resources: [limitranges], verbs: [list]}
+    - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list]}
+    - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list]}
+  writes:
+    # Pausing and replacing are annotations.
+    - {apiGroups: [karpenter.sh], resources: [nodeclaims, nodepools], verbs: [patch]}

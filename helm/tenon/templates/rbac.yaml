@@ -1,0 +1,45 @@
+{{- $lease := .Values.settings.leaderElectionName | default "karpenter-leader-election" }}
+{{- $rights := .Files.Get "files/rights.yaml" | replace "karpenter-leader-election" (quote $lease) | fromYaml }}
+{{- $accounts := list }}
+{{- range $service, $_ := .Values.services }}
+{{- $account := include "tenon.account" (list $ (include "tenon.host" (list $ $service))) }}
+{{- $accounts = append $accounts $account }}
+{{- $metadata := include "tenon.metadata" (dict "root" $ "suffix" $service "component" $service "clusterScoped" true) }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {{- $metadata | nindent 2 }}
+rules:
+  {{- range $group := concat (list "everyService" $service) ((get $rights $service).also | default list) }}
+  {{- with (get $rights $group).reads }}
+  {{- toYaml . | nindent 2 }}
+  {{- end }}
+  {{- with and (ne (toString $.Values.settings.shadow) "true") (get $rights $group).writes }}
+  {{- toYaml . | nindent 2 }}
+  {{- end }}
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {{- $metadata | nindent 2 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ ($metadata | fromYaml).name | quote }}}
+subjects:
+  - {kind: ServiceAccount, name: {{ $account | quote }}, namespace: {{ $.Release.Namespace | quote }}}
+{{- end }}
+{{- $metadata := include "tenon.metadata" (dict "root" $ "suffix" "leases") }}
+---
+# Each replica makes up its Lease's name, so these rights cannot be tied to names.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {{- $metadata | nindent 2 }}
+rules:
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, list, watch, create, patch, delete]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {{- $metadata | nindent 2 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ ($metadata | fromYaml).name | quote }}}
+subjects:
+  {{- range uniq $accounts }}
+  - {kind: ServiceAccount, name: {{ quote . }}, namespace: {{ $.Release.Namespace | quote }}}
+  {{- end }}
