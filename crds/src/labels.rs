@@ -1,5 +1,7 @@
 //! Label keys of Nodes and NodeClaims.
 
+pub use tenon_model::labels::canonical_key as canonical;
+
 pub const NODE_POOL: &str = "karpenter.sh/nodepool";
 pub const CAPACITY_TYPE: &str = "karpenter.sh/capacity-type";
 pub const ZONE: &str = "topology.kubernetes.io/zone";
@@ -92,16 +94,4 @@ pub mod capacity_type {
     pub const ON_DEMAND: &str = "on-demand";
     pub const SPOT: &str = "spot";
     pub const RESERVED: &str = "reserved";
-}
-
-/// The stable key that `key` is an alias of, or else `key`.
-pub fn canonical(key: &str) -> &str {
-    match key {
-        "beta.kubernetes.io/arch" => ARCH,
-        "beta.kubernetes.io/os" => OS,
-        "beta.kubernetes.io/instance-type" => INSTANCE_TYPE,
-        "failure-domain.beta.kubernetes.io/region" => REGION,
-        "failure-domain.beta.kubernetes.io/zone" | "topology.ebs.csi.aws.com/zone" => ZONE,
-        other => other,
-    }
 }

@@ -2,6 +2,7 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+pub use tenon_model::Operator;
 
 use crate::schema;
 
@@ -25,17 +26,4 @@ impl Requirement {
         let values = values.into_iter().map(Into::into).collect();
         Self { key: key.to_owned(), operator, values, min_values: None }
     }
-}
-
-/// How a label is compared with the values. `Gt`, `Lt`, `Gte` and `Lte` take one integer.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub enum Operator {
-    In,
-    NotIn,
-    Exists,
-    DoesNotExist,
-    Gt,
-    Lt,
-    Gte,
-    Lte,
 }

@@ -4,11 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::str::FromStr;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::Labels;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+/// How a label is compared with the values. `Gt`, `Lt`, `Gte` and `Lte` take one integer.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum Operator {
     In,
     NotIn,

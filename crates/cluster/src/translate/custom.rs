@@ -6,8 +6,7 @@ use kube::ResourceExt;
 use tenon_crds::{self as crds, CapacityBuffer, NodeOverlay, NodePool};
 use tenon_model::labels::canonical_key;
 use tenon_model::{
-    Catalog, Demand, Expression, Limits, Operator, Overlay, Pool, PriceChange, Requirement, Requirements,
-    Shape,
+    Catalog, Demand, Expression, Limits, Overlay, Pool, PriceChange, Requirement, Requirements, Shape,
 };
 
 use super::requests::{amounts, resources};
@@ -59,7 +58,7 @@ fn without_open_node_groups(required: &Requirements) -> Requirements {
 pub fn requirements(written: &[crds::Requirement]) -> Result<Requirements, FieldError> {
     let mut requirements = Requirements::default();
     for (at, each) in written.iter().enumerate() {
-        let mut requirement = Requirement::new(model_operator(each.operator), &each.values)
+        let mut requirement = Requirement::new(each.operator, &each.values)
             .map_err(|cause| FieldError::new(format!("requirements[{at}].values"), cause))?;
         requirement.min_values = each.min_values.and_then(|count| count.try_into().ok());
         requirements.add(canonical_key(&each.key), requirement);
@@ -71,37 +70,11 @@ pub fn requirements(written: &[crds::Requirement]) -> Result<Requirements, Field
 pub fn claim_requirements(requirements: &Requirements) -> Vec<crds::Requirement> {
     let written = |expression: Expression| crds::Requirement {
         key: expression.key,
-        operator: written_operator(expression.operator),
+        operator: expression.operator,
         values: expression.values,
         min_values: expression.min_values.and_then(|count| count.try_into().ok()),
     };
     requirements.to_expressions().into_iter().map(written).collect()
-}
-
-fn model_operator(operator: crds::Operator) -> Operator {
-    match operator {
-        crds::Operator::In => Operator::In,
-        crds::Operator::NotIn => Operator::NotIn,
-        crds::Operator::Exists => Operator::Exists,
-        crds::Operator::DoesNotExist => Operator::DoesNotExist,
-        crds::Operator::Gt => Operator::Gt,
-        crds::Operator::Lt => Operator::Lt,
-        crds::Operator::Gte => Operator::Gte,
-        crds::Operator::Lte => Operator::Lte,
-    }
-}
-
-fn written_operator(operator: Operator) -> crds::Operator {
-    match operator {
-        Operator::In => crds::Operator::In,
-        Operator::NotIn => crds::Operator::NotIn,
-        Operator::Exists => crds::Operator::Exists,
-        Operator::DoesNotExist => crds::Operator::DoesNotExist,
-        Operator::Gt => crds::Operator::Gt,
-        Operator::Lt => crds::Operator::Lt,
-        Operator::Gte => crds::Operator::Gte,
-        Operator::Lte => crds::Operator::Lte,
-    }
 }
 
 pub fn overlay(overlay: &NodeOverlay) -> Result<Overlay, FieldError> {
