@@ -19,4 +19,5 @@ mod mixed_constraints;
 mod outdated;
 mod scale_up;
 mod seats;
+mod takeover;
 mod termination;
