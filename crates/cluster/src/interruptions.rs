@@ -1,14 +1,14 @@
 //! The offerings that the cloud has lately taken instances back from.
 //!
 //! The record is an annotation on a claim and its Node. Those are soon gone, so whoever watches them has to
-//! remember it.
+//! remember it, and the scheduler copies it to their NodePool for replicas that start later.
 
 use std::collections::BTreeMap;
 
 use jiff::{SignedDuration, Timestamp};
 use kube::runtime::watcher::Event;
 use kube::{Resource, ResourceExt};
-use tenon_crds::annotations::{INTERRUPTED_AT, REBALANCED_AT};
+use tenon_crds::annotations::{INTERRUPTED_AT, INTERRUPTED_OFFERINGS, REBALANCED_AT};
 use tenon_model::{OfferingScope, Penalty, Requirement, Requirements, labels};
 
 /// Outlasts the notice period, so that no replacement joins the wave that it flees.
@@ -18,32 +18,75 @@ const RECOVERY: SignedDuration = SignedDuration::from_mins(30);
 /// More than the usual gap between like spot offerings, and less than that between spot and on-demand.
 const FIRST_PENALTY: f64 = 0.5;
 
-/// When each offering was last interrupted.
+/// Keeps a pool's annotation far below Kubernetes's limit. The latest are kept.
+const MAX_RECORDED: usize = 500;
+
+/// The last notice of each offering.
 #[derive(Debug, Clone, Default)]
-pub struct Interruptions(BTreeMap<OfferingScope, Timestamp>);
+pub struct Interruptions(BTreeMap<OfferingScope, Notice>);
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+struct Notice {
+    at: Timestamp,
+    pool: Option<String>,
+}
+
+impl Notice {
+    fn still_counts(&self, now: Timestamp) -> bool {
+        now.duration_since(self.at) < EXCLUSION + RECOVERY
+    }
+}
 
 impl Interruptions {
-    /// Takes note of an event about a NodeClaim or a Node.
+    /// Takes note of an event about a NodeClaim, a Node or a NodePool.
     pub fn observe<K: Resource>(&mut self, event: &Event<K>, now: Timestamp) {
         let (Event::Apply(object) | Event::InitApply(object) | Event::Delete(object)) = event else { return };
         let marks = [INTERRUPTED_AT, REBALANCED_AT].map(|key| object.annotations().get(key));
-        let times = marks.into_iter().flatten().filter_map(|time| time.parse::<Timestamp>().ok());
-        // Clocks differ a little. A time far ahead is a mistake, which would exclude the offering for good.
-        let latest = times.filter(|at| at.duration_since(now) < EXCLUSION).max();
-        if let Some((at, offering)) = latest.and_then(|at| Some((at, offering_of(object)?))) {
-            self.0.entry(offering).and_modify(|known| *known = at.max(*known)).or_insert(at);
-            self.0.retain(|_, at| now.duration_since(*at) < EXCLUSION + RECOVERY);
+        for at in marks.into_iter().flatten().filter_map(|time| time.parse().ok()) {
+            let pool = object.labels().get(labels::NODE_POOL).cloned();
+            self.add(offering_of(object), Notice { at, pool }, now);
         }
+        let record = object.annotations().get(INTERRUPTED_OFFERINGS);
+        let record: Option<BTreeMap<String, Timestamp>> =
+            record.and_then(|text| serde_json::from_str(text).ok());
+        for (key, at) in record.into_iter().flatten().take(MAX_RECORDED) {
+            self.add(read_key(&key), Notice { at, pool: Some(object.name_any()) }, now);
+        }
+    }
+
+    fn add(&mut self, offering: Option<OfferingScope>, notice: Notice, now: Timestamp) {
+        // Clocks differ a little. A time far ahead is a mistake, which would exclude the offering for good.
+        let Some(offering) = offering.filter(|_| notice.at.duration_since(now) < EXCLUSION) else { return };
+        if self.0.get(&offering).is_none_or(|known| *known < notice) {
+            self.0.insert(offering, notice);
+            self.0.retain(|_, notice| notice.still_counts(now));
+        }
+    }
+
+    /// What a pool's [`INTERRUPTED_OFFERINGS`] should be, if anything.
+    pub fn record_for(&self, pool: &str, now: Timestamp) -> Option<String> {
+        let own = self
+            .0
+            .iter()
+            .filter(|(_, notice)| notice.pool.as_deref() == Some(pool) && notice.still_counts(now));
+        let mut own: Vec<_> =
+            own.filter_map(|(offering, notice)| Some((key_of(offering)?, notice.at))).collect();
+        own.sort_by_key(|(_, at)| std::cmp::Reverse(*at));
+        let record: BTreeMap<_, _> = own.into_iter().take(MAX_RECORDED).collect();
+        (!record.is_empty()).then(|| serde_json::json!(record).to_string())
     }
 
     /// The offerings to plan without.
     pub fn excluded(&self, now: Timestamp) -> impl Iterator<Item = &OfferingScope> {
-        self.0.iter().filter(move |(_, at)| now.duration_since(**at) < EXCLUSION).map(|(scope, _)| scope)
+        self.0
+            .iter()
+            .filter(move |(_, notice)| now.duration_since(notice.at) < EXCLUSION)
+            .map(|(scope, _)| scope)
     }
 
     pub fn penalties(&self, now: Timestamp) -> Vec<Penalty> {
-        let penalty = |(scope, at): (&OfferingScope, &Timestamp)| {
-            let recovered = (now.duration_since(*at) - EXCLUSION).div_duration_f64(RECOVERY);
+        let penalty = |(scope, notice): (&OfferingScope, &Notice)| {
+            let recovered = (now.duration_since(notice.at) - EXCLUSION).div_duration_f64(RECOVERY);
             let share = FIRST_PENALTY * (1.0 - recovered);
             (0.0..1.0).contains(&recovered).then(|| Penalty { scope: scope.clone(), share })
         };
@@ -77,6 +120,19 @@ fn offering_of(object: &impl Resource) -> Option<OfferingScope> {
     })
 }
 
+fn key_of(OfferingScope { instance_type, zone, capacity_type }: &OfferingScope) -> Option<String> {
+    Some(format!("{}/{}/{}", capacity_type.as_ref()?, zone.as_ref()?, instance_type.as_ref()?))
+}
+
+fn read_key(key: &str) -> Option<OfferingScope> {
+    let mut parts = key.splitn(3, '/');
+    Some(OfferingScope {
+        capacity_type: Some(parts.next()?.parse().ok()?),
+        zone: Some(parts.next()?.to_owned()),
+        instance_type: Some(parts.next()?.to_owned()),
+    })
+}
+
 #[cfg(test)]
 mod tests {
     use k8s_openapi::api::core::v1::Node;
@@ -89,8 +145,7 @@ mod tests {
     }
 
     fn interrupted(at: Timestamp, now: Timestamp) -> Interruptions {
-        let labels =
-            json!({labels::INSTANCE_TYPE: "m5.large", labels::ZONE: "a", labels::CAPACITY_TYPE: "spot"});
+        let labels = json!({labels::INSTANCE_TYPE: "m5.large", labels::ZONE: "a", labels::CAPACITY_TYPE: "spot", labels::NODE_POOL: "web"});
         let node = json!({"metadata": {"labels": labels, "annotations": {INTERRUPTED_AT: at}}});
         let mut interruptions = Interruptions::default();
         interruptions.observe(&Event::<Node>::Delete(serde_json::from_value(node).unwrap()), now);
@@ -105,6 +160,21 @@ mod tests {
             (interruptions.excluded(minute(now)).count(), share)
         };
         assert_eq!([2, 3, 18, 33].map(state), [(1, None), (0, Some(0.5)), (0, Some(0.25)), (0, None)]);
+    }
+
+    #[test]
+    fn a_replica_that_starts_later_reads_the_pools_record() {
+        let first = interrupted(minute(0), minute(1));
+        let record = first.record_for("web", minute(1)).unwrap();
+        assert_eq!(record, r#"{"spot/a/m5.large":"1970-01-01T00:00:00Z"}"#);
+        assert_eq!([first.record_for("other", minute(1)), first.record_for("web", minute(33))], [None, None]);
+
+        let mut later = Interruptions::default();
+        for text in ["not JSON", r#"{"spot": "1970-01-01T00:00:00Z"}"#, &record] {
+            let pool = json!({"metadata": {"name": "web", "annotations": {INTERRUPTED_OFFERINGS: text}}});
+            later.observe(&Event::<Node>::InitApply(serde_json::from_value(pool).unwrap()), minute(2));
+        }
+        assert_eq!(later.0, first.0);
     }
 
     #[test]

@@ -1,7 +1,7 @@
 //! One stream of all launchers' updates.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use tenon_model::{Catalog, OfferingScope};
@@ -14,6 +14,10 @@ use tokio::task::{AbortHandle, JoinSet};
 use tokio_stream::Stream;
 use tokio_stream::wrappers::ReceiverStream;
 
+use crate::classes::Classes;
+
+/// How late the end of a refusal for one class is noticed.
+const TICK: Duration = Duration::from_secs(1);
 const RECONNECT_DELAY: Duration = Duration::from_millis(500);
 
 /// What a launcher has found out.
@@ -27,15 +31,45 @@ pub enum Offered {
     Refused(OfferingScope),
 }
 
+enum Heard {
+    Catalog { class: String, catalog: Option<(i64, Catalog)> },
+    Refusal { class: Option<String>, scope: OfferingScope },
+}
+
 /// The updates of every live launcher, until the replica stops. Each launcher starts with all its catalogs.
 pub fn follow(runtime: &Runtime) -> impl Stream<Item = Offered> + Send + use<> {
+    let (heard, unsorted) = mpsc::channel(1);
     let (updates, received) = mpsc::channel(1);
-    runtime.spawn("offerings", subscribe(runtime.members(), updates));
+    runtime.spawn("offerings", subscribe(runtime.members(), heard));
+    runtime.spawn("refusals of classes", pass_on(unsorted, updates));
     ReceiverStream::new(received)
 }
 
+async fn pass_on(mut heard: mpsc::Receiver<Heard>, updates: mpsc::Sender<Offered>) {
+    let mut classes = Classes::default();
+    loop {
+        let news = tokio::time::timeout(TICK, heard.recv()).await;
+        let now = Instant::now();
+        let direct = match news {
+            Ok(Some(Heard::Catalog { class, catalog })) => Some(classes.set_catalog(class, catalog, now)),
+            Ok(Some(Heard::Refusal { class: None, scope })) => Some(Offered::Refused(scope)),
+            Ok(Some(Heard::Refusal { class: Some(class), scope })) => {
+                classes.refuse(class, scope, now);
+                None
+            }
+            Ok(None) => return,
+            Err(_) => None,
+        };
+        for update in direct.into_iter().chain(classes.changed(now)) {
+            if updates.send(update).await.is_err() {
+                return;
+            }
+        }
+    }
+}
+
 /// Keeps a subscription to every live launcher.
-async fn subscribe(mut members: watch::Receiver<Members>, updates: mpsc::Sender<Offered>) {
+async fn subscribe(mut members: watch::Receiver<Members>, updates: mpsc::Sender<Heard>) {
     let mut tasks = JoinSet::new();
     let mut subscriptions = BTreeMap::<String, AbortHandle>::new();
     loop {
@@ -55,7 +89,7 @@ async fn subscribe(mut members: watch::Receiver<Members>, updates: mpsc::Sender<
     }
 }
 
-async fn keep_listening(launcher: Member, updates: mpsc::Sender<Offered>) {
+async fn keep_listening(launcher: Member, updates: mpsc::Sender<Heard>) {
     let mut last_failure = None;
     loop {
         let failure = listen(&launcher, &updates).await.err().map(|error| format!("{error:#}"));
@@ -67,13 +101,13 @@ async fn keep_listening(launcher: Member, updates: mpsc::Sender<Offered>) {
     }
 }
 
-async fn listen(launcher: &Member, updates: &mpsc::Sender<Offered>) -> anyhow::Result<()> {
+async fn listen(launcher: &Member, updates: &mpsc::Sender<Heard>) -> anyhow::Result<()> {
     let mut client =
         LauncherServiceClient::new(launcher.channel()).max_decoding_message_size(grpc::MAX_MESSAGE_BYTES);
     let mut responses = client.watch_offerings(WatchOfferingsRequest {}).await?.into_inner();
     while let Some(response) = responses.message().await? {
         match response.update.map(read).transpose() {
-            Ok(Some(offered)) => updates.send(offered).await?,
+            Ok(Some(heard)) => updates.send(heard).await?,
             // A newer launcher may know kinds of update that this replica does not.
             Ok(None) => {}
             Err(error) => tracing::warn!(launcher = launcher.id(), "ignored an update: {error:#}"),
@@ -82,15 +116,15 @@ async fn listen(launcher: &Member, updates: &mpsc::Sender<Offered>) -> anyhow::R
     Ok(())
 }
 
-fn read(update: Update) -> anyhow::Result<Offered> {
+fn read(update: Update) -> anyhow::Result<Heard> {
     Ok(match update {
         Update::Offerings(offerings) => {
             let class = offerings.node_class.context("the offerings name no class")?.name;
             let catalog: Catalog = serde_json::from_slice(&offerings.catalog)
                 .with_context(|| format!("cannot read the catalog of class {class}"))?;
-            Offered::Catalog { class, catalog: Some((offerings.generation, catalog)) }
+            Heard::Catalog { class, catalog: Some((offerings.generation, catalog)) }
         }
-        Update::Withdrawn(class) => Offered::Catalog { class: class.name, catalog: None },
+        Update::Withdrawn(class) => Heard::Catalog { class: class.name, catalog: None },
         Update::CapacityError(error) => {
             let capacity_type = error.capacity_type.map(|name| name.parse()).transpose();
             let scope = OfferingScope {
@@ -99,7 +133,7 @@ fn read(update: Update) -> anyhow::Result<Offered> {
                 capacity_type: capacity_type.map_err(anyhow::Error::msg)?,
             };
             tracing::debug!(?scope, reason = error.reason, "the cloud refused an offering");
-            Offered::Refused(scope)
+            Heard::Refusal { class: error.node_class, scope }
         }
     })
 }

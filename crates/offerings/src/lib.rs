@@ -3,6 +3,7 @@
 //! Whoever plans forwards [`follow`] to its actor, gives each catalog to its index, and keeps the refusals in an
 //! [`Unavailable`].
 
+mod classes;
 mod follow;
 mod unavailable;
 

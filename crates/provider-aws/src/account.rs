@@ -9,9 +9,9 @@ use aws_config::stalled_stream_protection::StalledStreamProtectionConfig;
 use aws_config::timeout::TimeoutConfig;
 use aws_config::{ConfigLoader, Region};
 use aws_sdk_ec2::types::{Filter, Tag};
-use aws_smithy_http_client::tls;
 
 use crate::pacing::{Paced, Pacer};
+use crate::spans::CallSpans;
 
 /// Longer than `CreateFleet` takes for a large fleet.
 const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(60);
@@ -25,6 +25,8 @@ pub enum ConnectError {
     NoClusterName,
     #[error("no AWS region: set AWS_REGION")]
     NoRegion,
+    #[error("HTTPS_PROXY is not an http or https URL")]
+    BadProxy,
 }
 
 #[derive(Debug, Clone)]
@@ -48,9 +50,7 @@ impl Account {
         cluster_name: String,
         rate_limit_factor: f64,
     ) -> Result<Self, ConnectError> {
-        let http = aws_smithy_http_client::Builder::new()
-            .tls_provider(tls::Provider::Rustls(tls::rustls_provider::CryptoMode::Ring))
-            .build_https();
+        let http = crate::http::client()?;
         let timeouts = TimeoutConfig::builder()
             .connect_timeout(CONNECT_TIMEOUT)
             .operation_attempt_timeout(ATTEMPT_TIMEOUT);
@@ -63,20 +63,25 @@ impl Account {
             .load()
             .await;
         let region = config.region().ok_or(ConnectError::NoRegion)?.to_string();
-        let pricing = aws_sdk_pricing::config::Builder::from(&config).region(pricing_region(&region));
         let pacer = Arc::new(Pacer::new(rate_limit_factor));
-        let ec2 = aws_sdk_ec2::config::Builder::from(&config)
-            .http_client(Paced { inner: http, pacer: pacer.clone() });
+        // Each service has its own types, and the shared configuration takes no interceptor.
+        macro_rules! client {
+            ($sdk:ident $(.$setting:ident($value:expr))*) => {
+                $sdk::Client::from_conf(
+                    $sdk::config::Builder::from(&config).interceptor(CallSpans)$(.$setting($value))*.build(),
+                )
+            };
+        }
         Ok(Self {
+            ec2: client!(aws_sdk_ec2.http_client(Paced { inner: http, pacer: pacer.clone() })),
+            eks: client!(aws_sdk_eks),
+            iam: client!(aws_sdk_iam),
+            pricing: client!(aws_sdk_pricing.region(pricing_region(&region))),
+            sqs: client!(aws_sdk_sqs),
+            ssm: client!(aws_sdk_ssm),
+            zonal_shift: client!(aws_sdk_arczonalshift),
             cluster_name,
             region,
-            ec2: aws_sdk_ec2::Client::from_conf(ec2.build()),
-            eks: aws_sdk_eks::Client::new(&config),
-            iam: aws_sdk_iam::Client::new(&config),
-            pricing: aws_sdk_pricing::Client::from_conf(pricing.build()),
-            sqs: aws_sdk_sqs::Client::new(&config),
-            ssm: aws_sdk_ssm::Client::new(&config),
-            zonal_shift: aws_sdk_arczonalshift::Client::new(&config),
             pacer,
         })
     }

@@ -3,13 +3,25 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use tenon_crds::Subnet;
 
+use crate::memo::Memo;
+
+/// A subnet that has refused a launch may still report free addresses, if they form no prefix.
+const EXHAUSTION_LIFETIME: Duration = Duration::from_secs(180);
+
 /// An estimate, so it only ranks a zone's subnets. Whether one is full is for EC2 to say.
-#[derive(Debug, Default)]
 pub struct AddressBudget {
     free: Mutex<BTreeMap<String, i64>>,
+    exhausted: Memo<()>,
+}
+
+impl Default for AddressBudget {
+    fn default() -> Self {
+        Self { free: Mutex::default(), exhausted: Memo::new(EXHAUSTION_LIFETIME) }
+    }
 }
 
 impl AddressBudget {
@@ -25,14 +37,26 @@ impl AddressBudget {
         }
     }
 
+    /// EC2 has refused a launch in the subnet for lack of addresses.
+    pub fn exhaust(&self, subnet_id: &str) {
+        self.exhausted.put(subnet_id, ());
+    }
+
+    pub fn is_exhausted(&self, subnet_id: &str) -> bool {
+        self.exhausted.get(subnet_id).is_some()
+    }
+
+    /// Trust it only right after a lookup, which replaces the estimate.
     pub fn is_full(&self, subnet_id: &str) -> bool {
-        self.free().get(subnet_id).is_some_and(|free| *free <= 0)
+        self.is_exhausted(subnet_id) || self.free().get(subnet_id).is_some_and(|free| *free <= 0)
     }
 
     /// By zone, and within a zone the one with the most room first.
     pub fn rank(&self, subnets: &mut [Subnet]) {
         let free = self.free();
-        subnets.sort_by_key(|subnet| (subnet.zone.clone(), Reverse(free.get(&subnet.id).copied())));
+        subnets.sort_by_cached_key(|subnet| {
+            (subnet.zone.clone(), self.is_exhausted(&subnet.id), Reverse(free.get(&subnet.id).copied()))
+        });
     }
 
     fn free(&self) -> MutexGuard<'_, BTreeMap<String, i64>> {

@@ -7,6 +7,7 @@ use futures::StreamExt;
 use tenon_provider::Error;
 use tokio::sync::{mpsc, oneshot};
 use tokio_stream::wrappers::ReceiverStream;
+use tracing::{Instrument, Span};
 
 use crate::error::unavailable;
 
@@ -18,7 +19,12 @@ const CONCURRENT_CALLS: usize = 4;
 /// An answer for each id. One that is left out is unknown.
 pub type Answers<T> = BTreeMap<String, Result<T, Error>>;
 
-type Question<T> = (String, oneshot::Sender<Option<Result<T, Error>>>);
+struct Question<T> {
+    id: String,
+    /// The caller's wait for its answer.
+    span: Span,
+    reply: oneshot::Sender<Option<Result<T, Error>>>,
+}
 
 /// Its task ends when it is dropped.
 pub struct Batcher<T> {
@@ -35,13 +41,13 @@ impl<T: Clone + Send + 'static> Batcher<T> {
         let (questions, inbox) = mpsc::channel(MAX_IDS * CONCURRENT_CALLS);
         let batches = tokio_stream::StreamExt::chunks_timeout(ReceiverStream::new(inbox), MAX_IDS, WINDOW);
         tokio::spawn(batches.for_each_concurrent(CONCURRENT_CALLS, move |batch: Vec<Question<T>>| {
-            let mut ids: Vec<_> = batch.iter().map(|(id, _)| id.clone()).collect();
+            let mut ids: Vec<_> = batch.iter().map(|question| question.id.clone()).collect();
             ids.sort();
             ids.dedup();
-            let answers = call(ids);
+            let answers = call(ids).instrument(shared_span(&batch));
             async move {
                 let answers = answers.await;
-                for (id, reply) in batch {
+                for Question { id, reply, .. } in batch {
                     // Its caller may have stopped waiting.
                     reply.send(answers.get(&id).cloned()).ok();
                 }
@@ -53,9 +59,24 @@ impl<T: Clone + Send + 'static> Batcher<T> {
     pub async fn ask(&self, id: &str) -> Result<Option<T>, Error> {
         let stopped = || unavailable(self.operation, "the provider is shutting down");
         let (reply, answer) = oneshot::channel();
-        self.questions.send((id.to_owned(), reply)).await.map_err(|_| stopped())?;
+        let span = if Span::current().is_none() {
+            Span::none()
+        } else {
+            tracing::info_span!("batched", otel.name = format!("batched {}", self.operation), instance = id)
+        };
+        self.questions.send(Question { id: id.to_owned(), span, reply }).await.map_err(|_| stopped())?;
         answer.await.map_err(|_| stopped())?.transpose()
     }
+}
+
+/// A call can have only one parent. It goes to the first caller that is traced, and the others link to that.
+fn shared_span<T>(batch: &[Question<T>]) -> Span {
+    let mut traced = batch.iter().map(|question| &question.span).filter(|span| !span.is_none());
+    let first = traced.next().cloned().unwrap_or_else(Span::none);
+    for other in traced {
+        other.follows_from(&first);
+    }
+    first
 }
 
 pub fn same_for_all<T: Clone>(ids: Vec<String>, answer: Result<T, Error>) -> Answers<T> {

@@ -103,6 +103,21 @@ mod tests {
     }
 
     #[tokio::test(start_paused = true)]
+    async fn not_even_the_caller_that_starts_a_refresh_waits_for_it() {
+        let cached = Arc::new(Cached::new(LIFETIME));
+        let after = |seconds, value| async move {
+            tokio::time::sleep(Duration::from_secs(seconds)).await;
+            Ok(value)
+        };
+        assert_eq!(*cached.get_promptly(after(30, 1)).await.unwrap(), 1);
+        tokio::time::advance(LIFETIME).await;
+        let asked = Instant::now();
+        assert_eq!((*cached.get_promptly(after(30, 2)).await.unwrap(), asked.elapsed()), (1, Duration::ZERO));
+        tokio::time::sleep(Duration::from_secs(31)).await;
+        assert_eq!(*cached.get_promptly(pending()).await.unwrap(), 2);
+    }
+
+    #[tokio::test(start_paused = true)]
     async fn a_slow_refresh_holds_up_no_other_caller() {
         let cached = Cached::new(LIFETIME);
         cached.get(ready(Ok(1))).await.unwrap();

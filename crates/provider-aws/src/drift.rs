@@ -68,7 +68,9 @@ async fn networks<'a>(
     provider_ids: Vec<&'a str>,
 ) -> BTreeMap<&'a str, Network> {
     // Whoever changes the class's groups may have changed the instances' too, so those are looked up anew.
-    let wanted = digest(&format!("{:?}", standard.security_groups));
+    // The same goes for a reservation that has ended.
+    let reservations = Vec::from_iter(standard.status.capacity_reservations.iter().map(|found| &found.id));
+    let wanted = digest(&format!("{:?} {reservations:?}", standard.security_groups));
     let key = |provider_id: &str| format!("{provider_id} {wanted}");
     let (mut known, mut unknown) = (BTreeMap::new(), Vec::new());
     for provider_id in provider_ids {
@@ -137,7 +139,7 @@ impl<'a> Standard<'a> {
     fn check_siting(&self, claim: &LaunchedClaim<'_>, network: Option<&Network>) -> Drift {
         network
             .map_or(Drift::Unknown, |network| self.check_network(network))
-            .or_else(|| self.check_reservation(claim))
+            .or_else(|| self.check_reservation(claim, network))
             .or_else(|| self.check_placement_group(claim))
     }
 
@@ -182,7 +184,7 @@ impl<'a> Standard<'a> {
         Drift::because("AMIDrift", format!("the node runs {running}, and its class selects {wanted}"))
     }
 
-    fn check_network(&self, Network { subnet_id, security_groups }: &Network) -> Drift {
+    fn check_network(&self, Network { subnet_id, security_groups, .. }: &Network) -> Drift {
         if *security_groups != self.security_groups {
             let list = |groups: &BTreeSet<String>| Vec::from_iter(groups.iter().cloned()).join(", ");
             let (has, wanted) = (list(security_groups), list(&self.security_groups));
@@ -197,10 +199,15 @@ impl<'a> Standard<'a> {
         Drift::Current
     }
 
-    fn check_reservation(&self, claim: &LaunchedClaim<'_>) -> Drift {
+    /// A node that has outlived its reservation is about to be relabelled, and need not be replaced.
+    fn check_reservation(&self, claim: &LaunchedClaim<'_>, network: Option<&Network>) -> Drift {
         let is_selected = |id: &String| self.status.capacity_reservations.iter().any(|found| found.id == *id);
         match claim.labels.get(CAPACITY_RESERVATION_ID) {
-            Some(id) if self.manages_reservations && !is_selected(id) => {
+            Some(id)
+                if self.manages_reservations
+                    && !is_selected(id)
+                    && network.is_some_and(|found| found.is_reserved) =>
+            {
                 Drift::because("CapacityReservationDrift", format!("the node's class no longer selects {id}"))
             }
             _ => Drift::Current,

@@ -8,7 +8,7 @@ use futures::StreamExt;
 use jiff::Timestamp;
 use tenon_crds::annotations;
 use tenon_model::{CapacityType, Labels};
-use tenon_provider::{Error, Instance, InstanceState, NodeIdentity, Termination};
+use tenon_provider::{Error, Instance, InstanceState, NodeIdentity};
 
 use crate::account::{Account, ec2_tags, filter};
 use crate::batch::{Answers, Batcher, same_for_all};
@@ -36,11 +36,12 @@ pub struct Placed {
     pub annotations: Labels,
 }
 
-/// What an instance's first interface is attached to.
+/// What an instance's first interface is attached to, and whether it is in a reservation.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Network {
     pub subnet_id: String,
     pub security_groups: BTreeSet<String>,
+    pub is_reserved: bool,
 }
 
 impl Placed {
@@ -63,6 +64,7 @@ pub struct Described {
 impl Described {
     fn read(instance: ec2::Instance) -> Option<Self> {
         let is_spot = instance.instance_lifecycle == Some(InstanceLifecycleType::Spot);
+        let is_reserved = instance.capacity_reservation_id.is_some();
         let tags: Tags =
             instance.tags.into_iter().flatten().filter_map(|tag| tag.key.zip(tag.value)).collect();
         let mut annotations = tags::class_hash_annotations(&tags);
@@ -71,8 +73,11 @@ impl Described {
         annotations
             .extend(profile.map(|name| (annotations::INSTANCE_PROFILE_NAME.to_owned(), name.to_owned())));
         let groups = instance.security_groups.into_iter().flatten().filter_map(|group| group.group_id);
-        let network =
-            instance.subnet_id.map(|subnet_id| Network { subnet_id, security_groups: groups.collect() });
+        let network = instance.subnet_id.map(|subnet_id| Network {
+            subnet_id,
+            security_groups: groups.collect(),
+            is_reserved,
+        });
         Some(Self {
             network: network.filter(|network| !network.security_groups.is_empty()),
             placed: Placed {
@@ -89,6 +94,14 @@ impl Described {
             state: instance.state?.name?,
             tags,
         })
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.state == InstanceStateName::Running
+    }
+
+    pub fn is_shutting_down(&self) -> bool {
+        self.state == InstanceStateName::ShuttingDown
     }
 
     pub fn into_instance(mut self) -> Instance {
@@ -148,15 +161,8 @@ impl Instances {
         describe(&self.ec2, vec![self.in_cluster.clone(), of_launch]).await
     }
 
-    pub async fn terminate(&self, provider_id: &str) -> Result<Termination, Error> {
-        let Some(instance) = self.get(provider_id).await? else {
-            return Ok(Termination::Gone);
-        };
-        // Lookups have a far higher rate limit, so waiting for the end takes only those.
-        if instance.state != InstanceStateName::ShuttingDown {
-            self.terminator.ask(&instance.placed.id).await?;
-        }
-        Ok(Termination::InProgress)
+    pub async fn terminate(&self, instance: &Described) -> Result<(), Error> {
+        self.terminator.ask(&instance.placed.id).await.map(drop)
     }
 
     /// Keeps tags that are already there, such as a `Name` from the class.

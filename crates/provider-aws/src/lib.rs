@@ -17,6 +17,7 @@ mod error;
 mod family;
 #[cfg(test)]
 mod fixtures;
+mod http;
 mod instances;
 mod launch;
 mod market;
@@ -24,7 +25,9 @@ mod memo;
 mod notices;
 mod pacing;
 mod provider;
+mod reserved;
 mod settings;
+mod spans;
 mod tags;
 mod zonal_shift;
 

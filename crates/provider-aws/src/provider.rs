@@ -1,5 +1,6 @@
 //! The provider contract, on EC2.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -7,27 +8,27 @@ use async_trait::async_trait;
 use aws_config::ConfigLoader;
 use kube::ResourceExt;
 use kube::api::{ApiResource, DynamicObject};
-use tenon_crds::{EC2NodeClass, annotations, finalizers, labels};
+use tenon_crds::{CapacityReservation, EC2NodeClass, annotations, finalizers, labels};
 use tenon_model::{Labels, Resources};
 use tenon_provider::{
-    ClassKind, Drift, Error, Finding, Instance, LaunchOutcome, LaunchRequest, LaunchedClaim, NodeIdentity,
-    Provider, ResolvedClass, StaticHash, Termination,
+    ClassKind, Drift, Error, Finding, Instance, LabelChanges, LaunchOutcome, LaunchRequest, LaunchedClaim,
+    NodeIdentity, Provider, ResolvedClass, StaticHash, Termination,
 };
 use tokio::sync::watch;
 
 use crate::account::{Account, ConnectError};
 use crate::cache::Cached;
 use crate::catalog::{Circumstances, NodeModel, Overheads, SeenMemory};
-use crate::class::{Intent, Lookups};
+use crate::class::{Intent, Lookups, leftovers};
 use crate::cluster::{Cluster, given};
-use crate::error::chain;
+use crate::error::{chain, unavailable};
 use crate::instances::{Described, Instances, Network};
 use crate::launch::{Progress, Templates};
 use crate::market::Market;
 use crate::memo::Memo;
 use crate::notices::Queue;
 use crate::zonal_shift::ZonalShifts;
-use crate::{NoticeSettings, Settings, class, diagnosis, drift, launch};
+use crate::{NoticeSettings, Settings, class, diagnosis, drift, launch, reserved};
 
 /// EC2 promises no bound. It usually takes a second or two.
 pub const VISIBILITY_DELAY: Duration = Duration::from_secs(60);
@@ -50,6 +51,10 @@ pub struct AwsProvider {
     pub(crate) dry_runs: Memo<()>,
     /// What instances are attached to, for drift.
     pub(crate) networks: Memo<Network>,
+    /// The instance profiles that the last sweep found unused.
+    pub(crate) unused_profiles: Memo<()>,
+    /// By id.
+    interrupted_reservations: Memo<()>,
     pub(crate) settings: Settings,
     /// Only for diagnoses.
     pub(crate) queue: Option<Queue>,
@@ -84,7 +89,9 @@ impl AwsProvider {
             launches: Memo::new(LAUNCH_MEMORY),
             dry_runs: Memo::new(DRY_RUN_LIFETIME),
             networks: Memo::new(drift::NETWORK_LIFETIME),
-            zonal_shifts: settings.enable_zonal_shift.then(|| ZonalShifts::new(account.zonal_shift.clone())),
+            zonal_shifts: settings.enable_zonal_shift.then(|| ZonalShifts::new(account.clone())),
+            unused_profiles: Memo::new(leftovers::SUSPICION_LIFETIME),
+            interrupted_reservations: Memo::new(reserved::INTERRUPTION_MEMORY),
             queue: None,
             seen_memory: watch::Sender::default(),
             account,
@@ -110,15 +117,37 @@ impl AwsProvider {
 
     /// Those that hold for every class.
     pub(crate) async fn circumstances(&self, cluster: &Cluster) -> Circumstances {
-        let shifted_zones = match &self.zonal_shifts {
-            Some(shifts) => shifts.away_from(&cluster.arn).await.unwrap_or_else(|error| {
-                tracing::warn!(error = chain(&error), "going on as if no zone were shifted");
-                Default::default()
-            }),
-            None => Default::default(),
-        };
+        let shifted_zones = self.shifted_zones().await;
         let memory = self.seen_memory.borrow().clone();
         Circumstances { ipv6: cluster.is_ipv6(), shifted_zones, memory, ..Circumstances::default() }
+    }
+
+    async fn shifted_zones(&self) -> BTreeSet<String> {
+        let Some(shifts) = &self.zonal_shifts else { return BTreeSet::new() };
+        let zones = async { shifts.away_from(&self.cluster().await?.arn).await };
+        zones.await.unwrap_or_else(|error| {
+            tracing::warn!(error = chain(&error), "going on as if no zone were shifted");
+            BTreeSet::new()
+        })
+    }
+
+    /// Calls about an impaired zone may hang, and take the rest of their batch with them.
+    async fn unless_shifted(&self, operation: &'static str, provider_id: &str) -> Result<(), Error> {
+        match self.shifted_zones().await.get(provider_id.rsplit('/').nth(1).unwrap_or_default()) {
+            Some(zone) => {
+                Err(unavailable(operation, format!("it waits while the cluster is shifted away from {zone}")))
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// Leaves no room in a reservation that EC2 is taking back.
+    pub(crate) fn unless_interrupted(
+        &self,
+        (reservation, room): (CapacityReservation, u32),
+    ) -> (CapacityReservation, u32) {
+        let is_interrupted = self.interrupted_reservations.get(&reservation.id).is_some();
+        (reservation, if is_interrupted { 0 } else { room })
     }
 
     pub(crate) fn node_model<'a>(
@@ -172,10 +201,17 @@ impl Provider for AwsProvider {
 
     async fn clean_up_class(&self, class: &DynamicObject) -> Result<(), Error> {
         self.templates.delete_all(&class.name_any()).await?;
-        match class.uid() {
-            Some(uid) if !self.settings.isolated_vpc => class::profile::delete_all(&self.account, &uid).await,
-            _ => Ok(()),
+        if self.settings.isolated_vpc {
+            return Ok(());
         }
+        Box::pin(leftovers::delete_of_class(&self.account, class)).await
+    }
+
+    async fn delete_unused(&self, classes: &[DynamicObject]) -> Result<(), Error> {
+        if self.settings.isolated_vpc {
+            return Ok(());
+        }
+        Box::pin(leftovers::sweep(self, classes)).await
     }
 
     async fn launch(&self, class: &DynamicObject, request: &LaunchRequest) -> Result<LaunchOutcome, Error> {
@@ -191,11 +227,28 @@ impl Provider for AwsProvider {
     }
 
     async fn terminate(&self, provider_id: &str) -> Result<Termination, Error> {
-        self.instances.terminate(provider_id).await
+        let Some(instance) = self.instances.get(provider_id).await? else { return Ok(Termination::Gone) };
+        // Lookups have a far higher rate limit, so waiting for the end takes only those.
+        if !instance.is_shutting_down() {
+            self.unless_shifted("TerminateInstances", provider_id).await?;
+            self.instances.terminate(&instance).await?;
+        }
+        Ok(Termination::InProgress)
     }
 
     async fn tag(&self, provider_id: &str, identity: &NodeIdentity) -> Result<(), Error> {
+        self.unless_shifted("CreateTags", provider_id).await?;
         self.instances.tag(provider_id, identity).await
+    }
+
+    async fn relabel(&self, claim: LaunchedClaim<'_>) -> Result<LabelChanges, Error> {
+        reserved::relabel(&self.instances, claim).await
+    }
+
+    fn observe_interruption(&self, labels: &Labels) {
+        if let Some(id) = labels.get(labels::CAPACITY_RESERVATION_ID) {
+            self.interrupted_reservations.put(id, ());
+        }
     }
 
     async fn drift(

@@ -1,5 +1,7 @@
 //! Node classes, as far as Tenon understands them without knowing the cloud.
 
+use std::collections::BTreeSet;
+
 use kube::api::ApiResource;
 use tenon_model::{Catalog, Labels};
 
@@ -21,6 +23,10 @@ pub struct ResolvedClass {
     pub conditions: Vec<ClassCondition>,
     /// One sentence for each old spelling in the class, giving the current one.
     pub notices: Vec<String>,
+    /// Whatever else the class's author should know.
+    pub warnings: Vec<Warning>,
+    /// The class's zones that the cloud has shifted the cluster away from. The catalog leaves them out.
+    pub shifted_zones: BTreeSet<String>,
     /// Annotations for the class itself, such as its drift hash.
     pub annotations: Labels,
     /// Empty unless the class is ready.
@@ -39,6 +45,13 @@ pub struct ClassCondition {
     pub name: String,
     /// `None` if the condition is true.
     pub problem: Option<Problem>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Warning {
+    /// That of the class's event.
+    pub reason: &'static str,
+    pub message: String,
 }
 
 /// Why a condition is false.

@@ -1,6 +1,11 @@
 //! Instances, as lookups show them.
 
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
+
+/// New values by key, with `None` to remove a label.
+pub type LabelChanges = BTreeMap<String, Option<String>>;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Instance {

@@ -22,6 +22,8 @@ pub struct LaunchRequest {
     pub preferred_types: Vec<String>,
     /// Whether a NodeOverlay added extended resources, which the provider then cannot check.
     pub capacity_overlaid: bool,
+    /// Whether the plan has fewer choices than the pool's `minValues` ask for.
+    pub min_values_relaxed: bool,
 }
 
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -30,6 +32,10 @@ pub struct LaunchOutcome {
     pub instances: Vec<LaunchedInstance>,
     /// What the cloud refused, also if other offerings filled the launch.
     pub capacity_errors: Vec<CapacityError>,
+    /// The same, where the cause lies with the class, so that others can still have those offerings.
+    pub class_errors: Vec<CapacityError>,
+    /// The cloud's words for a refusal that the next launch will get around by itself.
+    pub setback: Option<String>,
     /// Whether a limit on the rate of launches cut this one short. That says nothing about any offering.
     pub throttled: bool,
 }

@@ -17,11 +17,11 @@ use std::time::Duration;
 use async_trait::async_trait;
 use kube::api::DynamicObject;
 
-pub use class::{ClassCondition, ClassKind, Problem, ResolvedClass};
+pub use class::{ClassCondition, ClassKind, Problem, ResolvedClass, Warning};
 pub use drift::{Drift, LaunchedClaim, StaticHash};
 pub use error::{Cause, Error};
 pub use finding::{Finding, Severity};
-pub use instance::{Instance, InstanceState, NodeIdentity, Termination};
+pub use instance::{Instance, InstanceState, LabelChanges, NodeIdentity, Termination};
 pub use launch::{CapacityError, LaunchOutcome, LaunchRequest, LaunchedInstance};
 pub use notices::{Message, Notice, NoticeKind, Notices};
 
@@ -63,6 +63,12 @@ pub trait Provider: Send + Sync {
     /// Removes what was created for the class. Call it once the class is deleted and has no claims left.
     async fn clean_up_class(&self, class: &DynamicObject) -> Result<(), Error>;
 
+    /// Removes what was created for classes, and is now needed by none of these and by no instance. `classes`
+    /// must be all that exist. Call it every half hour.
+    async fn delete_unused(&self, _classes: &[DynamicObject]) -> Result<(), Error> {
+        Ok(())
+    }
+
     /// Launches up to `request.count` instances. However often it is called with one launch id, even with
     /// a class that has changed since, it launches at most once, and returns the instances of that launch.
     ///
@@ -97,6 +103,14 @@ pub trait Provider: Send + Sync {
     fn class_hash(&self, _resolved: &ResolvedClass) -> Option<StaticHash> {
         None
     }
+
+    /// What has stopped being true of a running node's labels. It is called often, for all claims at once.
+    async fn relabel(&self, _claim: LaunchedClaim<'_>) -> Result<LabelChanges, Error> {
+        Ok(LabelChanges::new())
+    }
+
+    /// Tells the labels of a node that the cloud is about to take back, for later catalogs. It must not block.
+    fn observe_interruption(&self, _labels: &tenon_model::Labels) {}
 
     /// Tells how many replicas call the cloud, this one included, so that it can keep to its share of the limits.
     fn share_limits_among(&self, _replicas: usize) {}

@@ -13,7 +13,7 @@ use super::ec2::{
     Tokens,
 };
 use super::error::{ApiError, ApiResult};
-use super::faults::Refusals;
+use super::faults::{Outage, Refusals};
 use super::iam::{self, InstanceProfile};
 use super::images::Images;
 use super::params::Params;
@@ -106,6 +106,8 @@ pub(super) struct Account {
     pub permissions: Permissions,
     pub queue: Queue,
     pub refusals: Refusals,
+    /// By action.
+    pub outages: HashMap<String, Option<Outage>>,
     pub throttle: Throttle,
     pub calls: BTreeMap<String, CallCount>,
     ids_issued: u64,
@@ -131,6 +133,7 @@ impl Account {
             queue: Queue::default(),
             refusals: Refusals::default(),
             throttle: Throttle::new(settings.throttles),
+            outages: HashMap::new(),
             calls: BTreeMap::new(),
             ids_issued: 0,
             settings,
@@ -163,6 +166,9 @@ impl Account {
         if *service == Service::Ec2 && !self.throttle.admit_call(action, input, now) {
             count.throttled += 1;
             return Err(ApiError::throttled());
+        }
+        if let Some(Some(outage)) = self.outages.get(action) {
+            return outage.reply();
         }
         self.permissions.admit(*service, action)?;
         match (service, action.as_str()) {

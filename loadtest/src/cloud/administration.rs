@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::Context;
 
 use super::zonal_shift::ZonalShift;
-use super::{Cloud, PlacementStrategy, Reservation, Zone};
+use super::{Cloud, InstanceProfile, Outage, PlacementStrategy, Reservation, Zone};
 
 impl Cloud {
     /// Returns the reservation's id.
@@ -32,11 +32,27 @@ impl Cloud {
         self.server.with_account(|account, _| account.network.add_security_group(name))
     }
 
-    /// Has others take or return addresses of a zone's subnet until `count` are free, or they have none left.
+    /// Has others take or return addresses of a zone's first subnet until `count` are free, or they have none left.
     pub fn set_free_addresses(&self, zone: &str, count: usize) -> anyhow::Result<()> {
         let zone = Zone::named(zone)?;
         self.server.with_account(|account, _| account.network.set_free(zone, count));
         Ok(())
+    }
+
+    /// Adds a subnet with the discovery tag, and returns its id.
+    pub fn add_subnet(&self, zone: &str, free_addresses: usize) -> anyhow::Result<String> {
+        let zone = Zone::named(zone)?;
+        Ok(self.server.with_account(|account, _| account.network.add_subnet(zone, free_addresses)))
+    }
+
+    /// Replaces any profile of the same name.
+    pub fn put_instance_profile(&self, profile: InstanceProfile) {
+        self.server.with_account(|account, _| account.profiles.insert(profile.name.clone(), profile));
+    }
+
+    /// Makes every call of an action, such as `GetProducts`, fail in one way. `None` ends that.
+    pub fn set_outage(&self, action: &str, outage: Option<Outage>) {
+        self.server.with_account(|account, _| account.outages.insert(action.to_owned(), outage));
     }
 
     /// Replaces any earlier shift. A duration of zero just ends that one.

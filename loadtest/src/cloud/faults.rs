@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use tokio::sync::watch;
 
+use super::account::Reply;
 use super::catalog::{CapacityType, Zone};
-use super::error::ApiError;
+use super::error::{ApiError, ApiResult};
 
 /// Capacity that `CreateFleet` refuses. A selector left at `None` matches everything.
 #[derive(Clone, Debug, Default)]
@@ -57,6 +58,23 @@ impl CapacityError {
             Self::Unsupported => ("Unsupported", "the zone does not support the type"),
         };
         ApiError::new(code, format!("Cannot launch {instance_type} in {}: {cause}.", zone.name))
+    }
+}
+
+/// How an action fails for reasons of AWS's own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outage {
+    Throttled,
+    /// No reply comes, as when there is no route to the service.
+    Silent,
+}
+
+impl Outage {
+    pub(super) fn reply(self) -> ApiResult<Reply> {
+        match self {
+            Self::Throttled => Err(ApiError::new("Throttling", "Rate exceeded")),
+            Self::Silent => Ok(Reply { delay: Duration::from_secs(24 * 3600), ..Reply::default() }),
+        }
     }
 }
 

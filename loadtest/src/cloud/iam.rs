@@ -104,16 +104,14 @@ fn tag(account: &mut Account, input: &Params) -> ApiResult<Value> {
 }
 
 fn add_role(account: &mut Account, input: &Params) -> ApiResult<Value> {
+    let code = account.settings.duplicate_role_error;
     let profile = find_to_change(account, input)?;
     let role = input.required("RoleName")?;
     if role != NODE_ROLE {
         return Err(policy::denied("AccessDenied", &format!("perform: iam:PassRole on {role}")));
     }
     if profile.role.is_some() {
-        return Err(conflict(
-            "LimitExceeded",
-            format!("The instance profile {} already has a role.", profile.name),
-        ));
+        return Err(conflict(code, format!("The instance profile {} already has a role.", profile.name)));
     }
     profile.role = Some(role.to_owned());
     Ok(Value::Null)

@@ -47,7 +47,7 @@ pub use ec2::{
     Instance, InstanceState, Interface, LaunchTemplate, Placement, PlacementStrategy, Reservation,
     ReservationKind, ScheduledEvent, StatusCheck,
 };
-pub use faults::{CapacityError, FleetHold, Refusal, RefusalId};
+pub use faults::{CapacityError, FleetHold, Outage, Refusal, RefusalId};
 pub use iam::InstanceProfile;
 pub use notices::Notice;
 pub use queue::Message;

@@ -18,6 +18,12 @@ pub struct CloudSettings {
     pub throttles: Throttles,
     /// How long the API denies all knowledge of a new instance.
     pub visibility_delay: Duration,
+    /// How long EC2 denies all knowledge of a new instance profile.
+    pub profile_delay: Duration,
+    /// Whether a repeated `CreateFleet` lists the first one's instances and errors again, or only its id.
+    pub repeats_fleet_results: bool,
+    /// The code for adding a role to a profile that has it. IAM documents `LimitExceeded` and `EntityAlreadyExists`.
+    pub duplicate_role_error: &'static str,
     /// How long an instance is `pending`.
     pub pending_for: Duration,
     /// How long an instance is `shutting-down` or `stopping`.
@@ -38,6 +44,9 @@ impl Default for CloudSettings {
             eks_version: "1.34".to_owned(),
             throttles: Throttles::default(),
             visibility_delay: Duration::from_millis(500),
+            profile_delay: Duration::ZERO,
+            repeats_fleet_results: true,
+            duplicate_role_error: "LimitExceeded",
             pending_for: Duration::from_secs(1),
             shutting_down_for: Duration::from_secs(2),
             reclaim_after: Duration::from_secs(120),

@@ -47,7 +47,11 @@ pub async fn preview(
         catalog: serde_json::to_vec(&resolved.catalog)?,
         problems: problems.map(to_wire).collect(),
         drifted: drifted(world, lifecycle, &class, &resolved).await?,
-        notices: resolved.notices,
+        notices: resolved
+            .notices
+            .into_iter()
+            .chain(resolved.warnings.into_iter().map(|one| one.message))
+            .collect(),
     })
 }
 

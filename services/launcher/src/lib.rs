@@ -27,6 +27,7 @@ mod table;
 mod tag;
 mod terminate;
 mod time;
+mod upkeep;
 mod world;
 
 use std::sync::Arc;
@@ -121,6 +122,7 @@ pub async fn start(
 
     runtime.spawn("drift", drift::keep_marks(world.clone(), lifecycle.clone(), runtime.shard()));
     runtime.spawn("garbage collection", garbage::collect(world.clone(), lifecycle.clone(), runtime.shard()));
+    runtime.spawn("upkeep", upkeep::keep_up(world.clone(), lifecycle.clone(), runtime.shard()));
     observer::start(runtime, &settings.observer);
     let door = grpc::Door { runtime: runtime.clone(), world, lifecycle, offerings };
     routes.add_service(LauncherServiceServer::new(door));

@@ -27,6 +27,8 @@ pub enum Publish {
     /// Another replica speaks for this class now.
     HandOver(String),
     CapacityErrors(Vec<CapacityError>),
+    /// Those that concern only the named class.
+    ClassErrors(String, Vec<CapacityError>),
 }
 
 /// Answers with the whole state, followed by every change to it.
@@ -37,7 +39,8 @@ pub struct Subscribe;
 pub struct Offerings {
     /// By the name of the class: its offerings, or its withdrawal.
     classes: BTreeMap<String, Arc<Update>>,
-    errors: BTreeMap<OfferingScope, (Instant, Arc<Update>)>,
+    /// By the class, if it is only about one, and the scope.
+    errors: BTreeMap<(Option<String>, OfferingScope), (Instant, Arc<Update>)>,
     /// Shared, because a catalog is megabytes.
     changes: broadcast::Sender<Arc<Update>>,
 }
@@ -55,12 +58,15 @@ impl Offerings {
             }
             Publish::Withdraw(class) => self.set_class(class.name.clone(), Update::Withdrawn(class)),
             Publish::HandOver(name) => drop(self.classes.remove(&name)),
-            Publish::CapacityErrors(errors) => {
-                for error in errors {
-                    let update = self.announce(Update::CapacityError(to_wire(&error)));
-                    self.errors.insert(error.scope, (now, update));
-                }
-            }
+            Publish::CapacityErrors(errors) => self.add_errors(None, errors, now),
+            Publish::ClassErrors(class, errors) => self.add_errors(Some(class), errors, now),
+        }
+    }
+
+    fn add_errors(&mut self, class: Option<String>, errors: Vec<CapacityError>, now: Instant) {
+        for error in errors {
+            let update = self.announce(Update::CapacityError(to_wire(&error, class.clone())));
+            self.errors.insert((class.clone(), error.scope), (now, update));
         }
     }
 
@@ -89,12 +95,16 @@ impl Offerings {
     }
 }
 
-fn to_wire(CapacityError { scope, code, message }: &CapacityError) -> wire::CapacityError {
+fn to_wire(
+    CapacityError { scope, code, message }: &CapacityError,
+    node_class: Option<String>,
+) -> wire::CapacityError {
     wire::CapacityError {
         instance_type: scope.instance_type.clone(),
         zone: scope.zone.clone(),
         capacity_type: scope.capacity_type.map(|kind| kind.to_string()),
         reason: format!("{code}: {message}"),
+        node_class,
     }
 }
 

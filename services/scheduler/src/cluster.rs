@@ -24,7 +24,7 @@ pub struct Cluster {
     pub pools: Mirror<Arc<Pool>>,
     pub overlays: Mirror<NodeOverlay>,
     pub buffers: Vec<Buffer>,
-    interruptions: Interruptions,
+    pub interruptions: Interruptions,
     classes: Mirror<Class>,
     /// The generation of each class that its catalog in the index was resolved from.
     catalog_generations: BTreeMap<String, i64>,
@@ -60,7 +60,10 @@ impl Cluster {
 
     pub fn apply(&mut self, event: Event) -> Changed {
         match &event {
-            Event::NodePool(event) => self.pools.fold(event, Pool::read),
+            Event::NodePool(event) => {
+                self.interruptions.observe(event, Timestamp::now());
+                self.pools.fold(event, Pool::read);
+            }
             Event::NodeOverlay(event) => self.overlays.fold(event, |overlay| overlay.0.clone().ok()),
             Event::Node(event) => self.interruptions.observe(event, Timestamp::now()),
             Event::NodeClaim(event) => {

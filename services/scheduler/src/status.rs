@@ -131,6 +131,13 @@ pub fn of_pool(
     Write::status(object, json!(old), json!(new))
 }
 
+/// `record` is what replicas that start later should know of the pool's interruptions.
+pub fn of_interruptions(pool: &Pool, record: Option<String>) -> Option<Write> {
+    let key = annotations::INTERRUPTED_OFFERINGS;
+    (pool.object.annotations().get(key) != record.as_ref())
+        .then(|| Write::new(&pool.object, json!({"metadata": {"annotations": {key: record}}})))
+}
+
 pub fn of_overlay(overlay: &NodeOverlay, is_conflicting: bool, now: Timestamp) -> Option<Write> {
     let finding = match translate::overlay(overlay) {
         Err(fault) => Finding::no(VALIDATION_SUCCEEDED, "RuntimeValidation", fault.to_string()),

@@ -116,7 +116,8 @@ impl<'a> Offers<'a> {
             }
         }
         offers.available = offers.select(|offer| {
-            !snapshot.unavailable.iter().any(|scope| scope.covers(&offer.instance_type.name, offer.offering))
+            let mut refused = snapshot.unavailable.iter().chain(&offers.pools[offer.pool].catalog.refused);
+            !refused.any(|scope| scope.covers(&offer.instance_type.name, offer.offering))
         });
         offers
     }

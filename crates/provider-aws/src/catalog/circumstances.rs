@@ -15,7 +15,7 @@ pub struct Circumstances {
     pub placement_group: Option<PlacementGroup>,
     /// Each with the number of instances that it has room for.
     pub reservations: Vec<(CapacityReservation, u32)>,
-    /// The ids of the zones that a zonal shift has moved the cluster away from.
+    /// The zones that a zonal shift has moved the cluster away from.
     pub shifted_zones: BTreeSet<String>,
     pub memory: SeenMemory,
 }

@@ -150,7 +150,7 @@ impl<'a> NodeModel<'a> {
             suitable.filter_map(with_offerings).filter(|node| !node.offerings.is_empty()).collect();
         let provider_labels =
             WELL_KNOWN.iter().filter(|key| is_provider_label(key)).map(|&key| key.to_owned());
-        Catalog { instance_types, provider_labels: provider_labels.collect() }
+        Catalog { instance_types, provider_labels: provider_labels.collect(), ..Catalog::default() }
     }
 
     /// Without offerings.
@@ -182,7 +182,7 @@ impl<'a> NodeModel<'a> {
     }
 
     pub fn is_shifted(&self, subnet: &Subnet) -> bool {
-        subnet.zone_id.as_ref().is_some_and(|id| self.circumstances.shifted_zones.contains(id))
+        self.circumstances.shifted_zones.contains(&subnet.zone)
     }
 
     fn offerings(

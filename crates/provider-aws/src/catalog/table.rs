@@ -29,6 +29,12 @@ impl Table {
     }
 }
 
+/// What a region typically charges, as a multiple of [`REGION`]'s price. One that is not known counts as equal.
+pub fn price_factor(region: &str) -> f64 {
+    let mut rows = include_str!("../../data/regions.csv").lines().filter_map(|row| row.split_once(','));
+    rows.find(|(name, _)| *name == region).and_then(|(_, factor)| factor.parse().ok()).unwrap_or(1.0)
+}
+
 /// Flags are 0 or 1.
 #[derive(Deserialize)]
 struct Row {

@@ -1,10 +1,11 @@
 //! Resolving an EC2NodeClass: what its selectors find, and whether nodes can be launched from it.
 
 mod images;
+pub mod leftovers;
 mod lookups;
 pub mod network;
 mod placement;
-pub mod profile;
+mod profile;
 pub mod reservations;
 mod support;
 
@@ -14,7 +15,7 @@ use serde_json::json;
 use tenon_crds::conditions::*;
 use tenon_crds::{EC2NodeClass, HASH_VERSION, annotations};
 use tenon_model::{Catalog, Labels};
-use tenon_provider::{ClassCondition, Error, Problem, ResolvedClass};
+use tenon_provider::{ClassCondition, Error, Problem, ResolvedClass, Warning};
 
 use crate::catalog::Circumstances;
 use crate::cluster::Cluster;
@@ -55,7 +56,7 @@ pub async fn resolve(
     class: &DynamicObject,
     intent: Intent,
 ) -> Result<ResolvedClass, Error> {
-    let Class { object: mut class, mut notices } = match Class::read(class) {
+    let Class { object: mut class, notices } = match Class::read(class) {
         Ok(class) => class,
         Err(problem) => return Ok(rejected(problem)),
     };
@@ -65,9 +66,8 @@ pub async fn resolve(
     };
     let (account, spec) = (&provider.account, &class.spec);
     // Images of the account's own still work where AWS publishes none.
-    if spec.alias().is_none() {
-        notices.extend(crate::family::unpublished(spec.effective_ami_family(), &cluster.version));
-    }
+    let unpublished = crate::family::unpublished(spec.effective_ami_family(), &cluster.version);
+    let warning = unpublished.filter(|_| spec.alias().is_none());
     let reservation_terms =
         if provider.settings.reserved_capacity { &spec.capacity_reservation_selector_terms[..] } else { &[] };
     let (subnets, groups, images, profile, placement, reserved) = tokio::join!(
@@ -104,6 +104,7 @@ pub async fn resolve(
             condition(CAPACITY_RESERVATIONS_READY, &reserved),
         ],
         notices,
+        warnings: Vec::from_iter(warning.map(|message| Warning { reason: "UnsupportedAMIFamily", message })),
         annotations: hash_annotations(&class, &cluster),
         ..ResolvedClass::default()
     };
@@ -115,9 +116,16 @@ pub async fn resolve(
         class.status = serde_json::from_value(status.into()).ok();
         let circumstances = Circumstances {
             placement_group: placement.unwrap_or_default(),
-            reservations: reserved.unwrap_or_default(),
+            reservations: reserved
+                .into_iter()
+                .flatten()
+                .map(|entry| provider.unless_interrupted(entry))
+                .collect(),
             ..provider.circumstances(&cluster).await
         };
+        let shifted =
+            subnets.iter().flatten().filter(|subnet| circumstances.shifted_zones.contains(&subnet.zone));
+        resolved.shifted_zones = shifted.map(|subnet| subnet.zone.clone()).collect();
         let catalog = Box::pin(catalog(provider, &class, circumstances, intent)).await;
         validation =
             blame_refusal(catalog, "InstanceTypeResolutionFailed")?.map(|catalog| resolved.catalog = catalog);

@@ -21,7 +21,7 @@ use crate::error::{SdkResult, WOULD_SUCCEED, answer_of, chain, is_denial};
 /// Stands in for a NodePool in the tags that the IAM policy asks for. No pool can have this name.
 pub const POOL: &str = "tenon_dry_run";
 
-/// Only a denial is a problem. Any other refusal may be about the one instance type that is tried here.
+/// Only a denial or an unknown instance profile is a problem. Any other refusal may be about the one instance type that is tried here.
 pub async fn check(provider: &AwsProvider, class: &EC2NodeClass) -> Result<Lookup<()>, Error> {
     let launch_id = format!("dry-run-{}", jiff::Timestamp::now().as_nanosecond());
     let mut request =
@@ -32,6 +32,11 @@ pub async fn check(provider: &AwsProvider, class: &EC2NodeClass) -> Result<Looku
             let message = format!("ec2:{operation} is denied: {}", chain(&error));
             Ok(Err(Problem::new(format!("{operation}AuthCheckFailed"), message)))
         }
+        Err(error) if is_unknown_profile(&error) => {
+            let message = format!("EC2 does not see the instance profile, or not yet: {}", chain(&error));
+            Ok(Err(Problem::new("InstanceProfileNotFound", message)))
+        }
+        Err(error) if is_missing_template(&error) => Err(error),
         Err(error @ (Error::Throttled { .. } | Error::Unavailable { .. })) => Err(error),
         Err(error) => {
             tracing::warn!(class = class.metadata.name, error = chain(&error), "a dry run was inconclusive");
@@ -63,7 +68,10 @@ async fn rehearse(
     for template in fleet.templates.values() {
         provider.templates.ensure(template).await?;
         let backoff = ExponentialBuilder::new().with_max_times(MISSING_TEMPLATE_RETRIES);
-        let outcome = (|| ask(provider, &fleet, template)).retry(backoff).when(is_missing_template).await;
+        let is_too_new = |error: &Error| {
+            is_missing_template(error) || (class.spec.role.is_some() && is_unknown_profile(error))
+        };
+        let outcome = (|| ask(provider, &fleet, template)).retry(backoff).when(is_too_new).await;
         // The hourly sweep deletes a template that is left behind.
         if let Err(error) = provider.templates.delete_named(&template.name).await {
             tracing::warn!(error = chain(&error), "a dry run's launch template was not deleted");

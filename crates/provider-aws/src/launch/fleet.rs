@@ -23,7 +23,7 @@ use super::template::Template;
 use super::templates::NOT_FOUND;
 use crate::account::ec2_tags;
 use crate::catalog::ReservationKind;
-use crate::error::{AwsError, SdkResult, answer_of, aws_error, unavailable};
+use crate::error::{AwsError, SdkResult, answer_of, aws_error};
 use crate::instances::Placed;
 use crate::tags::{self, Tags};
 
@@ -61,9 +61,7 @@ impl Fleet<'_> {
     pub async fn create(&self, ec2: &Client) -> Result<Answer, Error> {
         let reply = self.input().send_with(ec2).await;
         match reply.as_ref().err().and_then(aws_error) {
-            Some(error) if error.code == "IdempotentParameterMismatch" => {
-                Err(Error::LaunchUnsettled { launch_id: self.request.launch_id.clone() })
-            }
+            Some(error) if error.code == "IdempotentParameterMismatch" => Err(self.unsettled()),
             Some(error) if NOT_FOUND.contains(&error.code.as_str()) => {
                 Err(Error::Unavailable { operation: CREATE, source: Arc::new(error) })
             }
@@ -149,8 +147,8 @@ impl Fleet<'_> {
     fn read(&self, reply: &CreateFleetOutput) -> Result<Answer, Error> {
         let mut placed = Vec::new();
         for group in reply.instances().iter().filter(|group| !group.instance_ids().is_empty()) {
-            let unknown = || unavailable(CREATE, "the answer has instances of a pool that was not asked for");
-            let pool = self.pool_of(group).ok_or_else(unknown)?;
+            // It may be the answer to an earlier request, if that differed only in its zones.
+            let pool = self.pool_of(group).ok_or_else(|| self.unsettled())?;
             placed.extend(group.instance_ids().iter().map(|id| Placed {
                 id: id.clone(),
                 instance_type: pool.instance_type.to_owned(),
@@ -162,8 +160,16 @@ impl Fleet<'_> {
                 annotations: self.annotations.clone(),
             }));
         }
+        // A first answer has instances or errors. AWS does not promise that a repeated one has them again.
+        if placed.is_empty() && reply.errors().is_empty() {
+            return Err(self.unsettled());
+        }
         placed.sort();
         Ok(Answer { placed, failures: reply.errors().iter().map(|error| self.failure(error)).collect() })
+    }
+
+    fn unsettled(&self) -> Error {
+        Error::LaunchUnsettled { launch_id: self.request.launch_id.clone() }
     }
 
     fn pool_of(&self, group: &CreateFleetInstance) -> Option<&Pool<'_>> {

@@ -1,7 +1,7 @@
 //! Launching a group of identical claims as one instant fleet.
 //!
-//! The launch id is the fleet's client token, so EC2 answers a repeated request with its first answer. A
-//! request that has changed meanwhile is rejected, and the first one's instances are then found by their tag.
+//! The launch id is the fleet's client token, so a repeated request launches nothing. If it has changed
+//! meanwhile, or if its answer does not list the first one's instances, those are found by their tag.
 
 mod choice;
 pub mod dry_run;
@@ -9,55 +9,38 @@ mod fleet;
 mod mime;
 mod outcome;
 mod refusals;
+mod settle;
 mod siting;
 mod template;
 mod templates;
 pub mod user_data;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 
 use backon::{ExponentialBuilder, Retryable};
 use futures::future::try_join_all;
-use jiff::Timestamp;
 use kube::ResourceExt;
 use kube::api::DynamicObject;
 use tenon_crds::{EC2NodeClass, EC2NodeClassStatus, conditions};
 use tenon_model::{Catalog, labels};
-use tenon_provider::{CapacityError, Error, LaunchOutcome, LaunchRequest, Problem};
+use tenon_provider::{Error, LaunchOutcome, LaunchRequest, Problem};
 
 use crate::catalog::{Circumstances, Inventory, NodeModel, Prices};
 use crate::class::{self, Class};
 use crate::cluster::Cluster;
 use crate::digest::digest;
-use crate::instances::Placed;
 use crate::pacing::INSTANCES_LAUNCHED;
-use crate::provider::VISIBILITY_DELAY;
 use crate::{AwsProvider, tags};
 use choice::Choice;
 use fleet::{Answer, Fleet};
+use settle::Fill;
+pub use settle::Progress;
 use siting::Siting;
 use template::{Shared, Template};
 pub use templates::Templates;
 
 /// A template may be too new for `CreateFleet` to know, or just deleted by another replica.
 const MISSING_TEMPLATE_RETRIES: usize = 3;
-
-/// How far a launch has come, as far as this replica knows.
-#[derive(Debug, Clone)]
-pub enum Progress {
-    /// This many fleets came back empty from throttling. EC2 would repeat that answer, so the next one needs
-    /// another token. Every replica walks the same tokens, and so stops at the one fleet that has instances.
-    Throttled(u32),
-    Filled(Fill),
-}
-
-#[derive(Debug, Clone, Default)]
-pub struct Fill {
-    placed: Vec<Placed>,
-    capacity_errors: Vec<CapacityError>,
-    throttled: bool,
-}
 
 pub async fn launch(
     provider: &AwsProvider,
@@ -68,27 +51,8 @@ pub async fn launch(
     let class = Class::read(class).map_err(|problem| not_ready(problem.message))?.object;
     let (cluster, inventory) = tokio::try_join!(provider.cluster(), provider.market.inventory())?;
     let launch = Launch::new(provider, &class, &cluster, &inventory, request).await?;
-    let fill = match provider.launches.get(&request.launch_id) {
-        Some(Progress::Filled(fill)) => Ok(fill),
-        Some(Progress::Throttled(round)) => Box::pin(launch.create_fleet(round)).await,
-        None => Box::pin(launch.create_fleet(0)).await,
-    };
-    let Fill { placed, capacity_errors, throttled } = match fill {
-        Ok(fill) => launch.with_partitions(fill).await?,
-        // None of these rules out that an earlier call got further.
-        Err(
-            error
-            @ (Error::LaunchUnsettled { .. } | Error::ClassNotReady { .. } | Error::Unlaunchable { .. }),
-        ) => match (launch.earlier_instances(request.count as usize).await?, launch.shifted_zones()) {
-            (Some(placed), _) => Fill { placed, ..Fill::default() },
-            (None, shifted) if matches!(error, Error::Unlaunchable { .. }) && !shifted.is_empty() => {
-                Fill { capacity_errors: shifted, ..Fill::default() }
-            }
-            (None, _) => return Err(error),
-        },
-        Err(error) => return Err(error),
-    };
-    Ok(LaunchOutcome { instances: launch.describe(&placed), capacity_errors, throttled })
+    let Fill { placed, outcome } = Box::pin(launch.settle()).await?;
+    Ok(LaunchOutcome { instances: launch.describe(&placed), ..outcome })
 }
 
 struct Launch<'a> {
@@ -147,33 +111,8 @@ impl<'a> Launch<'a> {
         if round > 0 {
             fleet.client_token = format!("{:016x}-{round}", digest(&request.launch_id));
         }
-        let Answer { placed, failures } = self.send(&fleet).await?;
-
-        let (capacity_errors, faults) = {
-            let others = failures.iter().filter(|failure| !failure.error.is_throttling()).cloned().collect();
-            refusals::sort(others, &fleet.choice, self.inventory.machines.keys())
-        };
-        let throttling =
-            failures.into_iter().map(|failure| failure.error).find(|error| error.is_throttling());
-        let throttled = throttling.is_some() && placed.len() < request.count as usize;
-        if throttled {
-            provider.account.pacer.exhaust(INSTANCES_LAUNCHED);
-        }
-        let is_blank = placed.is_empty() && capacity_errors.is_empty();
-        if let Some(throttling) = throttling.filter(|_| is_blank) {
-            provider.launches.put(&request.launch_id, Progress::Throttled(round + 1));
-            return Err(Error::Throttled { operation: "CreateFleet", source: Arc::new(throttling) });
-        }
-        if let Some(fault) = faults.first() {
-            // EC2 would give this answer again for as long as it remembers the token.
-            if is_blank {
-                return Err(self.unlaunchable(fault.to_string()));
-            }
-            tracing::warn!(launch = request.launch_id, %fault, "EC2 could not use part of a fleet");
-        }
-        let fill = Fill { placed, capacity_errors, throttled };
-        provider.launches.put(&request.launch_id, Progress::Filled(fill.clone()));
-        Ok(fill)
+        let answer = self.send(&fleet).await?;
+        self.conclude(answer, &fleet.choice, round).await
     }
 
     fn catalog(&self, prices: &Prices) -> Catalog {
@@ -191,8 +130,9 @@ impl<'a> Launch<'a> {
     async fn with_roomiest_subnets_first(&self) -> EC2NodeClassStatus {
         let (lookups, mut status) = (&self.provider.lookups, self.status.clone());
         let zones: BTreeSet<_> = self.status.subnets.iter().map(|subnet| &subnet.zone).collect();
-        // Another replica may be the one that resolves the class. If the lookup fails, its order stands.
-        if zones.len() < status.subnets.len() && lookups.subnets(&self.class.spec).await.is_ok() {
+        // Another replica may be the one that resolves the class. If the lookup fails, the last one stands.
+        if zones.len() < status.subnets.len() {
+            lookups.subnets(&self.class.spec).await.ok();
             lookups.addresses.rank(&mut status.subnets);
         }
         status
@@ -219,18 +159,6 @@ impl<'a> Launch<'a> {
             addresses.spend(subnet, -for_nodes(count.saturating_sub(used)));
         }
         answer
-    }
-
-    /// Waits until lookups show which partitions EC2 chose, since a node must have its label when it registers.
-    async fn with_partitions(&self, fill: Fill) -> Result<Fill, Error> {
-        if self.model.circumstances.partitions() == 0
-            || self.siting.partition.is_some()
-            || fill.placed.is_empty()
-        {
-            return Ok(fill);
-        }
-        let unsettled = || Error::LaunchUnsettled { launch_id: self.request.launch_id.clone() };
-        Ok(Fill { placed: self.earlier_instances(fill.placed.len()).await?.ok_or_else(unsettled)?, ..fill })
     }
 
     fn check_class(&self) -> Result<(), String> {
@@ -269,7 +197,8 @@ impl<'a> Launch<'a> {
             let template = Template::new(&shared, variant).map_err(|problem| self.unlaunchable(problem))?;
             templates.insert(variant, template);
         }
-        let (context, client_token) = (class.spec.context.as_deref(), request.launch_id.clone());
+        let context = class.spec.context.as_deref().filter(|_| !request.min_values_relaxed);
+        let client_token = request.launch_id.clone();
         let annotations = self.claim_annotations();
         let tags = tags.into_iter().chain(tags::class_hash(&class.spec.tags, &annotations)).collect();
         Ok(Fleet { request, choice, templates, tags, annotations, context, client_token })
@@ -283,19 +212,6 @@ impl<'a> Launch<'a> {
             templates.forget(fleet.templates.values().map(|template| template.name.as_str()));
         }
         answer
-    }
-
-    /// `None` if lookups show none. While they may still be showing only some, it is too early to say which
-    /// instance is whose.
-    async fn earlier_instances(&self, expected: usize) -> Result<Option<Vec<Placed>>, Error> {
-        let found = self.provider.instances.of_launch(&self.request.launch_id).await?;
-        let Some(launched_at) = found.iter().map(|instance| instance.launched_at).max() else {
-            return Ok(None);
-        };
-        if found.len() < expected && launched_at > Timestamp::now() - VISIBILITY_DELAY {
-            return Err(Error::LaunchUnsettled { launch_id: self.request.launch_id.clone() });
-        }
-        Ok(Some(found.into_iter().map(|instance| instance.placed).collect()))
     }
 
     fn unlaunchable(&self, problem: String) -> Error {

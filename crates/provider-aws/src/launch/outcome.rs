@@ -2,10 +2,11 @@
 
 use kube::ResourceExt;
 use tenon_crds::labels::{INSTANCE_TENANCY, PLACEMENT_GROUP_PARTITION};
-use tenon_model::{CapacityType, InstanceType, Labels, Offering, OfferingScope};
+use tenon_model::{CapacityType, InstanceType, Labels, Offering};
 use tenon_provider::{CapacityError, LaunchedInstance};
 
 use super::Launch;
+use super::refusals::whole_zone;
 use crate::catalog::{EFA, class_labels, reservation_labels, zone_labels};
 use crate::class;
 use crate::instances::Placed;
@@ -41,7 +42,7 @@ impl Launch<'_> {
     pub(super) fn shifted_zones(&self) -> Vec<CapacityError> {
         let shifted = self.status.subnets.iter().filter(|subnet| self.model.is_shifted(subnet));
         let error = |zone: &String| CapacityError {
-            scope: OfferingScope { zone: Some(zone.clone()), ..OfferingScope::default() },
+            scope: whole_zone(zone),
             code: "ZonalShiftActive".to_owned(),
             message: format!("the cluster is shifted away from {zone}"),
         };

@@ -17,28 +17,54 @@ pub struct Failure {
     pub zone: Option<String>,
 }
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Reach {
     Pool,
-    Zone,
     /// The types that count against the same vCPU quota, in every zone.
     Quota,
     CapacityType,
+    /// A pool, but only for what the class adds to it: a placement group, say.
+    PoolOfClass,
+    /// A placement group that is full in the zone, or lives in another.
+    ZoneOfClass,
+    Subnet,
 }
+
+/// EC2 adds this to a fleet that falls short for any reason.
+const UNFULFILLABLE: &str = "UnfulfillableCapacity";
 
 fn reach(code: &str) -> Option<Reach> {
     match code {
         "InsufficientInstanceCapacity"
         | "InsufficientCapacity"
-        | "UnfulfillableCapacity"
+        | UNFULFILLABLE
         | "Unsupported"
         | "SpotMaxPriceTooLow"
         | "ReservationCapacityExceeded" => Some(Reach::Pool),
-        "InsufficientFreeAddressesInSubnet" => Some(Reach::Zone),
+        "InsufficientFreeAddressesInSubnet" => Some(Reach::Subnet),
         "VcpuLimitExceeded" | "InstanceLimitExceeded" | "MaxSpotInstanceCountExceeded" => Some(Reach::Quota),
         "MaxFleetCountExceeded" | "AuthFailure.ServiceLinkedRoleCreationNotPermitted" => {
             Some(Reach::CapacityType)
         }
         _ => None,
+    }
+}
+
+/// `is_confined` is whether the launch can use only part of a pool's hardware.
+fn reach_in_fleet(error: &AwsError, choice: &Choice<'_>, is_confined: bool) -> Option<Reach> {
+    match reach(&error.code) {
+        // No code tells these from other refusals.
+        None | Some(Reach::Pool)
+            if is_confined && error.message.to_lowercase().contains("placement group") =>
+        {
+            Some(Reach::ZoneOfClass)
+        }
+        Some(Reach::Pool) if is_confined => Some(Reach::PoolOfClass),
+        // A reservation that does not suit the class would otherwise be planned again and again, being free.
+        None if choice.capacity_type == CapacityType::Reserved && !error.is_throttling() => {
+            Some(Reach::PoolOfClass)
+        }
+        other => other,
     }
 }
 
@@ -56,17 +82,39 @@ fn special_quota(instance_type: &str) -> Option<&str> {
     }
 }
 
-/// Returns one capacity error for each scope, and the errors that are about something else.
+/// What a fleet's errors come to, with one error for each scope.
+#[derive(Debug, Default)]
+pub struct Refusals {
+    pub for_all: BTreeMap<OfferingScope, AwsError>,
+    pub for_class: BTreeMap<OfferingScope, AwsError>,
+    /// By id.
+    pub full_subnets: BTreeMap<String, AwsError>,
+    pub throttling: Option<AwsError>,
+    /// The errors that are about something else.
+    pub faults: Vec<AwsError>,
+}
+
 pub fn sort<'a>(
-    failures: Vec<Failure>,
+    mut failures: Vec<Failure>,
     choice: &Choice<'_>,
+    is_confined: bool,
     all_types: impl Iterator<Item = &'a String> + Clone,
-) -> (Vec<CapacityError>, Vec<AwsError>) {
+) -> Refusals {
+    let reach_of = |failure: &Failure| reach_in_fleet(&failure.error, choice, is_confined);
+    let is_sold_out = |failure: &Failure| {
+        reach(&failure.error.code) == Some(Reach::Pool) && reach_of(failure) != Some(Reach::ZoneOfClass)
+    };
+    // Beside any other cause, it says nothing about capacity.
+    if !failures.iter().all(is_sold_out) {
+        failures.retain(|failure| failure.error.code != UNFULFILLABLE);
+    }
+
     let scope = |instance_type: Option<&str>, zone: Option<&str>| OfferingScope {
         instance_type: instance_type.map(str::to_owned),
         zone: zone.map(str::to_owned),
         capacity_type: Some(choice.capacity_type),
     };
+    let of_pool = |pool: &Pool<'_>| scope(Some(pool.instance_type), Some(&pool.offering.zone));
     let under_quota = |quota: Option<&str>| match quota {
         None => vec![scope(None, None)],
         Some(_) => {
@@ -75,41 +123,50 @@ pub fn sort<'a>(
         }
     };
 
-    let (mut refused, mut faults) = (BTreeMap::new(), Vec::new());
-    for Failure { error, instance_type, zone } in failures {
-        let is_meant = |pool: &&Pool<'_>| {
+    let mut sorted = Refusals::default();
+    for failure in failures {
+        let reach = reach_of(&failure);
+        let Failure { error, instance_type, zone } = failure;
+        let pools = choice.pools.iter().filter(|pool| {
             instance_type.as_ref().is_none_or(|name| name == pool.instance_type)
                 && zone.as_ref().is_none_or(|zone| *zone == pool.offering.zone)
-        };
-        let pools = choice.pools.iter().filter(is_meant);
-        // A reservation that does not suit the class would otherwise be planned again and again, being free.
-        let in_reservation = (choice.capacity_type == CapacityType::Reserved).then_some(Reach::Pool);
-        let scopes: Vec<_> = match reach(&error.code).or(in_reservation) {
-            Some(Reach::Pool) => {
-                pools.map(|pool| scope(Some(pool.instance_type), Some(&pool.offering.zone))).collect()
-            }
-            Some(Reach::Zone) => pools
-                .map(|pool| OfferingScope {
-                    zone: Some(pool.offering.zone.clone()),
-                    ..OfferingScope::default()
-                })
-                .collect(),
+        });
+        match reach {
+            Some(Reach::Pool) => blame(&mut sorted.for_all, pools.map(of_pool), &error),
             Some(Reach::Quota) => {
                 let quotas: BTreeSet<_> = pools.map(|pool| special_quota(pool.instance_type)).collect();
-                quotas.into_iter().flat_map(under_quota).collect()
+                blame(&mut sorted.for_all, quotas.into_iter().flat_map(under_quota), &error);
             }
-            Some(Reach::CapacityType) => vec![scope(None, None)],
-            None => {
-                faults.push(error);
-                continue;
+            Some(Reach::CapacityType) => blame(&mut sorted.for_all, [scope(None, None)], &error),
+            Some(Reach::PoolOfClass) => blame(&mut sorted.for_class, pools.map(of_pool), &error),
+            Some(Reach::ZoneOfClass) => {
+                blame(&mut sorted.for_class, pools.map(|pool| whole_zone(&pool.offering.zone)), &error);
             }
-        };
-        for scope in scopes {
-            refused.entry(scope).or_insert_with(|| error.clone());
+            Some(Reach::Subnet) => {
+                blame(&mut sorted.full_subnets, pools.map(|pool| pool.subnet_id.to_owned()), &error);
+            }
+            None if error.is_throttling() => sorted.throttling = Some(error),
+            None => sorted.faults.push(error),
         }
     }
-    let capacity_error = |(scope, AwsError { code, message })| CapacityError { scope, code, message };
-    (refused.into_iter().map(capacity_error).collect(), faults)
+    sorted
+}
+
+fn blame<K: Ord>(causes: &mut BTreeMap<K, AwsError>, keys: impl IntoIterator<Item = K>, error: &AwsError) {
+    for key in keys {
+        causes.entry(key).or_insert_with(|| error.clone());
+    }
+}
+
+pub fn whole_zone(zone: &str) -> OfferingScope {
+    OfferingScope { zone: Some(zone.to_owned()), ..OfferingScope::default() }
+}
+
+pub fn capacity_errors(causes: BTreeMap<OfferingScope, AwsError>) -> Vec<CapacityError> {
+    causes
+        .into_iter()
+        .map(|(scope, AwsError { code, message })| CapacityError { scope, code, message })
+        .collect()
 }
 
 #[cfg(test)]
@@ -130,9 +187,10 @@ mod tests {
             zone: pool.map(|(_, zone)| zone.to_owned()),
         };
         let all_types = ["g5.xlarge", "g6.xlarge", "m5.large", "p3dn.24xlarge"].map(str::to_owned);
-        let (errors, faults) =
-            sort(vec![failure], &Choice::new(&catalog, &status, &request).unwrap(), all_types.iter());
-        assert_eq!(errors.is_empty(), !faults.is_empty());
+        let sorted =
+            sort(vec![failure], &Choice::new(&catalog, &status, &request).unwrap(), false, all_types.iter());
+        let errors = capacity_errors(sorted.for_all);
+        assert_eq!(errors.is_empty(), !sorted.faults.is_empty() || !sorted.full_subnets.is_empty());
         let show = |CapacityError { scope, .. }| {
             let parts = [scope.instance_type, scope.zone, scope.capacity_type.map(|kind| kind.to_string())];
             parts.map(|part| part.unwrap_or("*".to_owned())).join(" ")
@@ -144,7 +202,7 @@ mod tests {
     fn each_error_covers_what_it_is_about() {
         let pool = Some(("m5.large", "us-east-1b"));
         assert_eq!(scopes("InsufficientInstanceCapacity", pool), ["m5.large us-east-1b spot"]);
-        assert_eq!(scopes("InsufficientFreeAddressesInSubnet", pool), ["* us-east-1b *"]);
+        assert_eq!(scopes("InsufficientFreeAddressesInSubnet", pool), [""; 0]);
         assert_eq!(scopes("MaxSpotInstanceCountExceeded", pool), ["* * spot"]);
         assert_eq!(scopes("InvalidParameterValue", pool), [""; 0]);
     }

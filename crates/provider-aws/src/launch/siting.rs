@@ -39,6 +39,11 @@ impl Siting {
         }
     }
 
+    /// Whether EC2 can lack room for these instances while it has some for others of their type.
+    pub fn is_confined(&self) -> bool {
+        self.group_id.is_some() || self.dedicated
+    }
+
     pub fn tenancy(&self) -> &'static str {
         if self.dedicated { "dedicated" } else { "default" }
     }
@@ -48,7 +53,7 @@ impl Siting {
             .set_group_id(self.group_id.clone())
             .set_partition_number(self.partition)
             .set_tenancy(self.dedicated.then_some(Tenancy::Dedicated));
-        (self.group_id.is_some() || self.dedicated).then(|| placement.build())
+        self.is_confined().then(|| placement.build())
     }
 
     /// Other instances opt out, or they would take the room in an open reservation that a plan counts on.

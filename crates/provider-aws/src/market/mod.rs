@@ -11,7 +11,7 @@ use tenon_provider::Error;
 
 use crate::account::Account;
 use crate::cache::Cached;
-use crate::catalog::table::Table;
+use crate::catalog::table::{Table, price_factor};
 use crate::catalog::{Inventory, Prices};
 use crate::error::{chain, unavailable};
 pub use export::{ExportError, ExportSettings};
@@ -77,16 +77,29 @@ impl PriceLists {
         };
         let (listed, spot) = tokio::join!(listed, self.spot.get(prices::spot(&self.account.ec2)));
 
-        let mut on_demand = table()?.prices;
-        if let Some(listed) = listed {
-            // Next to prices in yuan, those in dollars would look like bargains.
-            if self.account.region.starts_with("cn-") {
-                on_demand.clear();
-            }
-            on_demand.extend(Arc::unwrap_or_clone(listed));
-        }
-        Ok(Prices { on_demand, spot: or_warn(spot).map(Arc::unwrap_or_clone) })
+        let listed = listed.map(Arc::unwrap_or_clone);
+        Ok(merge(&self.account.region, table()?.prices, listed, or_warn(spot).map(Arc::unwrap_or_clone)))
     }
+}
+
+/// `built_in` are the prices of us-east-1.
+fn merge(
+    region: &str,
+    mut built_in: OnDemandPrices,
+    listed: Option<OnDemandPrices>,
+    spot: Option<SpotPrices>,
+) -> Prices {
+    // Next to prices in yuan, those in dollars would look like bargains, so the two are never mixed.
+    if region.starts_with("cn-") {
+        return match listed {
+            Some(on_demand) => Prices { on_demand, spot },
+            None => Prices { on_demand: built_in, spot: None },
+        };
+    }
+    let factor = price_factor(region);
+    built_in.values_mut().for_each(|price| *price *= factor);
+    built_in.extend(listed.into_iter().flatten());
+    Prices { on_demand: built_in, spot }
 }
 
 fn table() -> Result<Table, Error> {
@@ -97,4 +110,31 @@ fn or_warn<T>(prices: Result<T, Error>) -> Option<T> {
     prices
         .inspect_err(|error| tracing::warn!(error = chain(error), "estimating prices that AWS did not give"))
         .ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The on-demand prices of two types, of which AWS may have listed the first, and whether spot has its own.
+    fn merged(region: &str, listed: Option<f64>) -> (Vec<f64>, bool) {
+        let built_in = [("a".to_owned(), 1.0), ("b".to_owned(), 2.0)].into();
+        let listed = listed.map(|price| [("a".to_owned(), price)].into());
+        let prices = merge(region, built_in, listed, Some(SpotPrices::new()));
+        (prices.on_demand.into_values().collect(), prices.spot.is_some())
+    }
+
+    #[test]
+    fn built_in_prices_are_scaled_to_the_region_and_give_way_to_its_list() {
+        assert_eq!(merged("us-east-1", None), (vec![1.0, 2.0], true));
+        assert_eq!(merged("us-gov-west-1", None), (vec![1.2, 2.4], true));
+        assert_eq!(merged("sa-east-1", Some(1.5)), (vec![1.5, 3.18], true));
+        assert_eq!(merged("xx-new-1", None), (vec![1.0, 2.0], true));
+    }
+
+    #[test]
+    fn yuan_and_dollars_are_never_mixed() {
+        assert_eq!(merged("cn-north-1", Some(7.0)), (vec![7.0], true));
+        assert_eq!(merged("cn-north-1", None), (vec![1.0, 2.0], false));
+    }
 }

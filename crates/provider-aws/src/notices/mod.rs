@@ -82,14 +82,22 @@ impl Notices for AwsNotices {
         self.ownership.may_be_claimed(instance, announced_at).await
     }
 
+    /// Either source may be denied or down without the other.
     async fn standing(&self) -> Result<Vec<Notice>, Error> {
-        let mut notices = status::notices(&self.ec2).await?;
-        match blocks::notices(&self.ec2, &self.instances).await {
-            Ok(ending) => notices.extend(ending),
-            Err(error) => {
-                tracing::warn!(error = chain(&error), "cannot tell which capacity blocks are ending")
+        match tokio::join!(
+            Box::pin(status::notices(&self.ec2)),
+            Box::pin(blocks::notices(&self.ec2, &self.instances))
+        ) {
+            (Ok(failing), Ok(ending)) => Ok([failing, ending].concat()),
+            (Ok(notices), Err(error)) | (Err(error), Ok(notices)) => {
+                tracing::warn!(
+                    error = chain(&error),
+                    "missing the notices of status checks or capacity blocks"
+                );
+                Ok(notices)
             }
+            // A refusal ends the polling, so it is reported only if both are refused.
+            (Err(Error::Refused { .. }), Err(error)) | (Err(error), Err(_)) => Err(error),
         }
-        Ok(notices)
     }
 }

@@ -42,6 +42,7 @@ impl Filling<'_> {
         let FleetRequest { count, market, pools, .. } = self.request;
         let lifecycle = market.unwrap_or("on-demand");
         let (mut launched, mut filled, mut errors) = (Vec::new(), Vec::new(), Vec::new());
+        let mut misconfigured = None;
         for pool in pools {
             if launched.len() == *count {
                 break;
@@ -53,11 +54,19 @@ impl Filling<'_> {
             }
             if let Err(error) = outcome {
                 errors.push(render_error(pool, lifecycle, &error));
+                if error.code.starts_with("Invalid") {
+                    misconfigured = Some(pool);
+                }
                 if error == ApiError::throttled() {
                     self.account.calls.entry("CreateFleet".to_owned()).or_default().throttled += 1;
                     break;
                 }
             }
+        }
+        // As EC2 does, though capacity has nothing to do with it.
+        if let Some(pool) = misconfigured.filter(|_| launched.len() < *count) {
+            let message = "Unable to fulfill capacity due to your request configuration.";
+            errors.push(render_error(pool, lifecycle, &ApiError::new("UnfulfillableCapacity", message)));
         }
         let body = json!({ "fleetId": self.id, "fleetInstanceSet": filled, "errorSet": errors });
         Reply { body, delay: self.delay, launched, ..Reply::default() }
@@ -66,7 +75,7 @@ impl Filling<'_> {
     /// Launches from one pool until the fleet is full or the pool fails.
     fn draw(&mut self, pool: &Pool, launched: &mut Vec<String>) -> ApiResult<()> {
         let (template, facts) = (&pool.source.template, &pool.instance_type);
-        let machine = Machine::new(self.account, template, facts, &pool.image_id)?;
+        let machine = Machine::new(self.account, template, facts, &pool.image_id, self.now)?;
         if self.request.capacity_type == CapacityType::Spot && !facts.spot {
             return Err(CapacityError::Unsupported.explain(&facts.name, pool.zone));
         }
@@ -150,8 +159,11 @@ impl Filling<'_> {
         let Room { reservation_id, partition } = self.find_room(pool, machine)?;
         let id = self.account.new_id("i");
         let template = &pool.source.template;
-        let address =
-            self.account.network.allocate(pool.zone, &id, interfaces::addresses_needed(&template.interfaces));
+        let address = self.account.network.allocate(
+            &pool.subnet_id,
+            &id,
+            interfaces::addresses_needed(&template.interfaces),
+        );
         let address = address.ok_or_else(|| {
             CapacityError::InsufficientFreeAddressesInSubnet.explain(&pool.instance_type.name, pool.zone)
         })?;

@@ -1,5 +1,7 @@
 //! The checks on a launch template that EC2 leaves until a launch.
 
+use jiff::Timestamp;
+
 use super::{LaunchTemplate, interfaces};
 use crate::cloud::InstanceType;
 use crate::cloud::account::Account;
@@ -19,6 +21,7 @@ impl Machine {
         template: &LaunchTemplate,
         facts: &InstanceType,
         image_id: &str,
+        now: Timestamp,
     ) -> ApiResult<Self> {
         let image = account.images.get(image_id);
         let image = image.ok_or_else(|| ApiError::not_found("InvalidAMIID.NotFound", image_id))?;
@@ -45,15 +48,18 @@ impl Machine {
             instance_profile: template
                 .instance_profile
                 .as_deref()
-                .map(|name| profile(account, name))
+                .map(|name| profile(account, name, now))
                 .transpose()?,
             placement_group_id: template.placement.check(account, facts)?,
         })
     }
 }
 
-fn profile(account: &Account, name_or_arn: &str) -> ApiResult<String> {
-    let mut profiles = account.profiles.values();
+fn profile(account: &Account, name_or_arn: &str, now: Timestamp) -> ApiResult<String> {
+    let mut profiles = account
+        .profiles
+        .values()
+        .filter(|profile| profile.create_time + account.settings.profile_delay <= now);
     let cause = match profiles.find(|profile| profile.name == name_or_arn || profile.arn() == name_or_arn) {
         Some(profile) if profile.role.is_some() => return Ok(profile.name.clone()),
         Some(_) => "IAM Instance Profile has no associated IAM Roles",

@@ -65,7 +65,7 @@ pub(super) fn handle(
         }
         "DeleteLaunchTemplate" => templates::delete(account, input)?,
         "CreateTags" => instances::create_tags(account, input, now)?,
-        "RunInstances" => run::dry_run(account, input)?,
+        "RunInstances" => run::dry_run(account, input, now)?,
         "TerminateInstances" => instances::terminate(account, input, now)?,
         _ => {
             let body = describe(account, action, input, now)?;

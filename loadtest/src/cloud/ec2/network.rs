@@ -1,4 +1,4 @@
-//! The VPC: a subnet in each zone, and one security group.
+//! The VPC: a subnet in each zone to begin with, and one security group.
 
 use std::collections::{HashMap, VecDeque};
 use std::net::{Ipv4Addr, Ipv6Addr};
@@ -43,20 +43,24 @@ struct SecurityGroup {
     tags: Tags,
 }
 
+impl Subnet {
+    fn new(index: u32, zone: Zone, name: &str) -> Self {
+        let start = VPC_START.to_bits() + index * SUBNET_SIZE;
+        Self {
+            id: resource_id("subnet", name),
+            zone,
+            start: start.into(),
+            // AWS keeps a subnet's first four addresses and its last.
+            free: (start + 4..start + SUBNET_SIZE - 1).map(Ipv4Addr::from).collect(),
+            leased: HashMap::new(),
+            tags: discovery_tags(&format!("{CLUSTER_NAME}-private-{name}")),
+        }
+    }
+}
+
 impl Network {
     pub fn new() -> Self {
-        let subnets = (0..).zip(ZONES).map(|(index, zone)| {
-            let start = VPC_START.to_bits() + index * SUBNET_SIZE;
-            Subnet {
-                id: resource_id("subnet", zone.name),
-                zone,
-                start: start.into(),
-                // AWS keeps a subnet's first four addresses and its last.
-                free: (start + 4..start + SUBNET_SIZE - 1).map(Ipv4Addr::from).collect(),
-                leased: HashMap::new(),
-                tags: discovery_tags(&format!("{CLUSTER_NAME}-private-{}", zone.name)),
-            }
-        });
+        let subnets = (0..).zip(ZONES).map(|(index, zone)| Subnet::new(index, zone, zone.name));
         let name = format!("{CLUSTER_NAME}-node");
         let group = SecurityGroup { id: resource_id("sg", &name), tags: discovery_tags(&name), name };
         Self { subnets: subnets.collect(), security_groups: vec![group] }
@@ -65,6 +69,15 @@ impl Network {
     pub fn add_security_group(&mut self, name: &str) -> String {
         let id = resource_id("sg", name);
         self.security_groups.push(SecurityGroup { id: id.clone(), name: name.to_owned(), tags: Tags::new() });
+        id
+    }
+
+    pub fn add_subnet(&mut self, zone: Zone, free: usize) -> String {
+        let index = self.subnets.len() as u32;
+        let mut subnet = Subnet::new(index, zone, &format!("{}-{index}", zone.name));
+        subnet.free.truncate(free);
+        let id = subnet.id.clone();
+        self.subnets.push(subnet);
         id
     }
 
@@ -78,15 +91,16 @@ impl Network {
     }
 
     /// Takes `count` addresses for an instance, and returns its primary one.
-    pub(super) fn allocate(&mut self, zone: Zone, instance_id: &str, count: usize) -> Option<Ipv4Addr> {
-        let subnet = self.subnet_in(zone).filter(|subnet| subnet.free.len() >= count)?;
+    pub(super) fn allocate(&mut self, subnet_id: &str, instance_id: &str, count: usize) -> Option<Ipv4Addr> {
+        let subnet =
+            self.subnets.iter_mut().find(|subnet| subnet.id == subnet_id && subnet.free.len() >= count)?;
         let addresses = subnet.leased.entry(instance_id.to_owned()).or_default();
         addresses.extend(subnet.free.drain(..count));
         addresses.first().copied()
     }
 
     pub fn release(&mut self, zone: Zone, holder: &str) {
-        if let Some(subnet) = self.subnet_in(zone) {
+        for subnet in self.subnets.iter_mut().filter(|subnet| subnet.zone == zone) {
             subnet.free.extend(subnet.leased.remove(holder).unwrap_or_default());
         }
     }

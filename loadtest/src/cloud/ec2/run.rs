@@ -1,5 +1,6 @@
 //! `RunInstances`, which is only ever a dry run that tests the caller's permissions.
 
+use jiff::Timestamp;
 use serde_json::Value;
 
 use super::fleet_request::Source;
@@ -9,7 +10,7 @@ use crate::cloud::account::Account;
 use crate::cloud::error::{ApiError, ApiResult};
 use crate::cloud::params::{Params, missing};
 
-pub(super) fn dry_run(account: &Account, input: &Params) -> ApiResult<Value> {
+pub(super) fn dry_run(account: &Account, input: &Params, now: Timestamp) -> ApiResult<Value> {
     let most: u32 = input.parse("MaxCount")?.ok_or_else(|| missing("MaxCount"))?;
     input.within("MinCount", 1..=most)?.ok_or_else(|| missing("MinCount"))?;
     let template = &match input
@@ -31,7 +32,7 @@ pub(super) fn dry_run(account: &Account, input: &Params) -> ApiResult<Value> {
     let type_name = input.text("InstanceType").unwrap_or("m1.small");
     let facts =
         account.catalog.get(type_name).ok_or_else(|| ApiError::invalid_value("InstanceType", type_name))?;
-    Machine::new(account, template, facts, image_id)?;
+    Machine::new(account, template, facts, image_id, now)?;
     stop_if_dry_run(input)?;
     Err(ApiError::new("UnsupportedOperation", "Only the dry run of RunInstances is simulated."))
 }

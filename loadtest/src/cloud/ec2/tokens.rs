@@ -26,7 +26,12 @@ pub(super) fn once(
     let key = (action.to_owned(), token.to_owned());
     let input_hash = BuildHasherDefault::<DefaultHasher>::new().hash_one(input);
     match account.tokens.0.get(&key) {
-        Some((earlier_hash, reply)) if *earlier_hash == input_hash => Ok(reply.clone()),
+        Some((earlier_hash, reply)) if *earlier_hash == input_hash => {
+            if action == "CreateFleet" && !account.settings.repeats_fleet_results {
+                return Ok(serde_json::json!({ "fleetId": reply.body["fleetId"] }).into());
+            }
+            Ok(reply.clone())
+        }
         Some(_) => {
             let message = "The client token was already used with different parameters.";
             Err(ApiError::new("IdempotentParameterMismatch", message))

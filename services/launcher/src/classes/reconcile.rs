@@ -12,6 +12,7 @@ use tenon_crds::Notice;
 use tenon_proto::launcher::v1::{ClassOfferings, NodeClassRef};
 use tenon_provider::ResolvedClass;
 
+use super::shifts;
 use super::status::{annotations_patch, status_patch};
 use crate::lifecycle::{CountClaims, Lifecycle};
 use crate::metrics::Call;
@@ -68,6 +69,9 @@ async fn resolve(world: &World, mut class: DynamicObject) -> Result<(DynamicObje
     for notice in &resolved.notices {
         world.events.warning(class.object_ref(&kind.resource), Notice::EVENT_REASON, notice);
     }
+    for warning in &resolved.warnings {
+        world.events.warning(class.object_ref(&kind.resource), warning.reason, &warning.message);
+    }
     if let Some(patch) = annotations_patch(&class, &resolved) {
         class = world.patch(&api, &meta.name, Meta::from(&class.metadata).if_unchanged(patch)).await?;
     }
@@ -91,7 +95,9 @@ async fn publish(world: &World, class: DynamicObject, resolved: ResolvedClass) -
         catalog: serde_json::to_vec(&resolved.catalog)?,
     };
     world.offerings.send(Publish::Class(offerings)).await?;
+    let (shifted_before, shifted) = (world.resolutions.shifted_zones(&name), resolved.shifted_zones.clone());
     world.resolutions.record(class, resolved);
+    shifts::announce(world, &name, &shifted_before, &shifted).await?;
     Ok(Some(REFRESH))
 }
 

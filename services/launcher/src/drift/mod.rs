@@ -4,7 +4,7 @@
 
 mod decide;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
@@ -54,6 +54,10 @@ impl Resolutions {
         self.0.send_modify(|known| {
             drop(known.insert(class.name_any(), Arc::new(Resolution { class, resolved })))
         });
+    }
+
+    pub fn shifted_zones(&self, name: &str) -> BTreeSet<String> {
+        self.0.borrow().get(name).map(|known| known.resolved.shifted_zones.clone()).unwrap_or_default()
     }
 
     pub fn forget(&self, name: &str) {

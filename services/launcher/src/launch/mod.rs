@@ -126,6 +126,7 @@ fn request(first: &Claim, wanted: &[Arc<Claim>]) -> Result<LaunchRequest> {
     wanted.iter().for_each(|claim| requests.raise_to(&claim.requests));
     let taints = first.taints.iter().chain(&first.startup_taints).map(translate::taint);
     let preferred_types = first.annotations.get(tenon_crds::annotations::PREFERRED_TYPES);
+    let relaxed = first.annotations.get(tenon_crds::annotations::MIN_VALUES_RELAXED);
     let mut labels = first.labels.clone();
     if !first.startup_taints.is_empty() {
         labels.insert(BOOTED_WITH_TAINTS.to_owned(), "true".to_owned());
@@ -140,6 +141,7 @@ fn request(first: &Claim, wanted: &[Arc<Claim>]) -> Result<LaunchRequest> {
         taints: taints.collect::<Result<_, _>>()?,
         preferred_types: preferred_types.iter().flat_map(|list| list.split(',')).map(str::to_owned).collect(),
         capacity_overlaid: first.annotations.contains_key(tenon_crds::annotations::CAPACITY_OVERLAY_APPLIED),
+        min_values_relaxed: relaxed.is_some_and(|value| value == "true"),
     })
 }
 
@@ -149,9 +151,10 @@ async fn share_out(
     wanted: &[Arc<Claim>],
     outcome: LaunchOutcome,
 ) -> Result<()> {
-    let LaunchOutcome { instances, capacity_errors, throttled } = outcome;
+    let LaunchOutcome { instances, capacity_errors, class_errors, setback, throttled } = outcome;
     tracing::info!(instances = instances.len(), capacity_errors = capacity_errors.len(), "launched");
-    let cause = capacity_errors.first().map(|error| format!("{}: {}", error.code, error.message));
+    let cause = capacity_errors.iter().chain(&class_errors).next();
+    let cause = cause.map(|error| format!("{}: {}", error.code, error.message)).or(setback);
     let unfilled = cause.unwrap_or_else(|| "the launch has no instance for this claim".to_owned());
     let unfilled = if throttled {
         Refusal::new("LaunchThrottled", "the cloud's limit on the rate of launches cut the launch short")
@@ -160,6 +163,9 @@ async fn share_out(
     };
     // Before any claim is deleted, or the scheduler would plan the same offering again.
     world.offerings.send(Publish::CapacityErrors(capacity_errors)).await?;
+    if let Some(claim) = wanted.first() {
+        world.offerings.send(Publish::ClassErrors(claim.class.name.clone(), class_errors)).await?;
+    }
 
     let launched = group.iter().filter(|claim| claim.is_launched());
     let takers: Vec<_> = launched.chain(wanted).cloned().collect();

@@ -102,6 +102,11 @@ impl Handler<Watched<DeserializeGuard<NodeClaim>>> for Lifecycle {
 
     fn handle(&mut self, Watched(event): Watched<DeserializeGuard<NodeClaim>>, context: &mut Context<Self>) {
         self.interruptions.observe(&event, Timestamp::now());
+        if let Event::Apply(claim) | Event::InitApply(claim) = &event
+            && claim.annotations().contains_key(annotations::INTERRUPTED_AT)
+        {
+            self.world.provider.observe_interruption(claim.labels());
+        }
         let changes = self.claims.fold(event, |claim| {
             let Meta { name, version, .. } = Meta::from(claim.meta());
             self.claims_watched = self.claims_watched.max(version);

@@ -76,7 +76,10 @@ impl Scheduler {
             let usage: Usage = usages.remove(name).unwrap_or_default();
             let class = cluster.class_of(pool).map(drop);
             let health = self.breakers.finding(name);
-            writes.extend(status::of_pool(pool, class, cluster.class_generation(pool), health, &usage, now));
+            let status = || status::of_pool(pool, class, cluster.class_generation(pool), health, &usage, now);
+            writes.extend(
+                status::of_interruptions(pool, cluster.interruptions.record_for(name, now)).or_else(status),
+            );
             pools.push((name.as_str(), usage, &pool.limits));
         }
         self.metrics.set_pools(&pools);

@@ -1,7 +1,7 @@
 //! Resolving classes.
 
 use serde_json::json;
-use tenon_loadtest::cloud::{CLUSTER_NAME, NODE_ROLE};
+use tenon_loadtest::cloud::CLUSTER_NAME;
 use tenon_model::CapacityType;
 use tenon_provider::Provider;
 use tenon_provider_aws::{Settings, offline_catalog};
@@ -54,6 +54,7 @@ async fn each_fault_of_a_class_fails_its_own_condition() {
         (json!({"subnetSelectorTerms": [{"id": "subnet-0"}]}), "SubnetsReady SubnetsNotFound"),
         (json!({"securityGroupSelectorTerms": nothing}), "SecurityGroupsReady SecurityGroupsNotFound"),
         (json!({"amiSelectorTerms": [{"alias": "al2023@v19990101"}]}), "AMIsReady AMINotFound"),
+        (json!({"role": null, "instanceProfile": "no-such"}), "ValidationSucceeded InstanceProfileNotFound"),
         (json!({"role": "no-such-role"}), "InstanceProfileReady InstanceProfileCreationFailed"),
         (
             json!({"amiSelectorTerms": [{"alias": "bottlerocket@latest"}], "userData": "[settings"}),
@@ -112,16 +113,12 @@ async fn every_kind_of_term_finds_what_the_alias_and_the_tags_do() {
 }
 
 #[tokio::test]
-async fn replicas_that_race_make_one_instance_profile() {
-    let (cloud, first) = start().await;
-    let second = replica(&cloud, Settings::new(CLUSTER_NAME)).await;
-    let before = cloud.instance_profiles().len();
-    let (one, other) = tokio::join!(ready_class(&first, json!({})), ready_class(&second, json!({})));
-
-    assert_eq!(one.data["status"], other.data["status"]);
-    let [made] = &cloud.instance_profiles()[before..] else { panic!("expected one new profile") };
-    assert_eq!(one.data["status"]["instanceProfile"], made.name);
-    assert_eq!(made.role.as_deref(), Some(NODE_ROLE));
+async fn al2_by_id_works_past_its_end_with_a_warning_of_its_own() {
+    let (_cloud, provider) = start().await;
+    let fields = json!({"amiFamily": "AL2", "amiSelectorTerms": [{"id": "ami-0a0004f2412eb6547"}]});
+    let resolved = provider.resolve_class(&class(fields)).await.unwrap();
+    assert!(resolved.is_ready() && resolved.notices.is_empty());
+    assert_eq!(resolved.warnings[0].reason, "UnsupportedAMIFamily");
 }
 
 #[tokio::test]

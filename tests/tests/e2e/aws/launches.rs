@@ -10,17 +10,9 @@ use tenon_loadtest::cloud::{self, CLUSTER_NAME, Cloud, CloudSettings, Refusal};
 use tenon_model::labels::INSTANCE_TYPE;
 use tenon_model::{CapacityType, OfferingScope};
 use tenon_provider::{Error, NodeIdentity, Provider, Termination};
-use tenon_provider_aws::{AwsProvider, Settings};
+use tenon_provider_aws::Settings;
 
-use super::{DNS_IP, ready_class, replica, request, start};
-
-async fn until_listed(provider: &AwsProvider, count: usize) {
-    eventually("EC2 lists the instances", async || {
-        ensure!(provider.instances().await?.len() == count);
-        Ok(())
-    })
-    .await;
-}
+use super::{DNS_IP, ready_class, replica, request, start, until_listed};
 
 #[tokio::test]
 async fn a_launch_buys_the_cheapest_type_and_configures_it() {
@@ -116,14 +108,34 @@ async fn refused_capacity_comes_back_with_its_scope() {
 }
 
 #[tokio::test]
-async fn a_fault_that_is_not_about_capacity_is_named() {
-    let (_cloud, provider) = start().await;
+async fn a_fault_of_the_class_is_named_and_blames_no_offering() {
+    let (cloud, _) = start().await;
+    let provider = replica(&cloud, Settings { disable_dry_run: true, ..Settings::new(CLUSTER_NAME) }).await;
     let class = ready_class(&provider, json!({"role": null, "instanceProfile": "no-such-profile"})).await;
     let error = provider.launch(&class, &request("broken", 1, "spot", &["m5.large"])).await.unwrap_err();
     assert!(
         matches!(&error, Error::Unlaunchable { problem, .. } if problem.contains("no-such-profile")),
         "{error:?}"
     );
+}
+
+#[tokio::test]
+async fn a_full_subnet_gives_way_to_the_zones_next_and_only_the_last_costs_its_class_the_zone() {
+    let (cloud, provider) = start().await;
+    let second = cloud.add_subnet("us-east-1b", 1).unwrap();
+    let class = ready_class(&provider, json!({})).await;
+    cloud.set_free_addresses("us-east-1b", 0).unwrap();
+    let launch = async |id| provider.launch(&class, &request(id, 1, "spot", &["m5.large"])).await.unwrap();
+
+    let first = launch("first").await;
+    assert_eq!((first.instances.len(), first.capacity_errors.len(), first.class_errors.len()), (0, 0, 0));
+    assert!(first.setback.unwrap().starts_with("InsufficientFreeAddressesInSubnet"));
+    launch("second").await;
+    assert_eq!(cloud.instances()[0].subnet_id, second);
+
+    let last = launch("last").await;
+    let zone = OfferingScope { zone: Some("us-east-1b".to_owned()), ..OfferingScope::default() };
+    assert_eq!((last.capacity_errors.len(), &last.class_errors[0].scope), (0, &zone));
 }
 
 #[tokio::test]

@@ -1,11 +1,17 @@
-//! The AWS provider against the simulated cloud, through the real SDK. These tests need no control plane.
+//! The AWS provider against the simulated cloud, through the real SDK. Most need no control plane.
 
 mod classes;
+mod diagnosis;
+mod export;
+mod launcher;
 mod drift;
 mod launches;
 mod manners;
 mod moto;
+mod profiles;
+mod repeats;
 mod siting;
+mod spans;
 
 use std::convert::Infallible;
 
@@ -13,6 +19,7 @@ use aws_sdk_ec2::config::Credentials;
 use clap::Parser;
 use kube::api::DynamicObject;
 use serde_json::{Value, json};
+use tenon_e2e::eventually;
 use tenon_loadtest::cloud::{CLUSTER_NAME, Cloud, CloudSettings, NODE_ROLE, REGION};
 use tenon_model::Requirement;
 use tenon_model::labels::{CAPACITY_TYPE, INSTANCE_TYPE, ZONE};
@@ -22,7 +29,11 @@ use tenon_provider_aws::{AwsNotices, AwsProvider, NoticeSettings, Settings};
 const DNS_IP: &str = "10.100.0.53";
 
 async fn start() -> (Cloud, AwsProvider) {
-    let cloud = Cloud::start(CloudSettings::default()).await.expect("the cloud starts");
+    start_with(CloudSettings::default()).await
+}
+
+async fn start_with(settings: CloudSettings) -> (Cloud, AwsProvider) {
+    let cloud = Cloud::start(settings).await.expect("the cloud starts");
     let provider = replica(&cloud, Settings::new(CLUSTER_NAME)).await;
     (cloud, provider)
 }
@@ -91,11 +102,23 @@ fn request(launch_id: &str, count: u32, capacity_type: &str, types: &[&str]) -> 
     request
 }
 
+async fn until_listed(provider: &AwsProvider, count: usize) {
+    eventually("EC2 lists the instances", async || {
+        anyhow::ensure!(provider.instances().await?.len() == count);
+        Ok(())
+    })
+    .await;
+}
+
 fn notices(provider: &AwsProvider, queue: &str) -> AwsNotices {
+    AwsNotices::new(provider, &notice_settings(queue))
+}
+
+fn notice_settings(queue: &str) -> NoticeSettings {
     #[derive(Parser)]
     struct Flags {
         #[command(flatten)]
         notices: NoticeSettings,
     }
-    AwsNotices::new(provider, &Flags::parse_from(["tenon", "--interruption-queue", queue]).notices)
+    Flags::parse_from(["tenon", "--interruption-queue", queue]).notices
 }

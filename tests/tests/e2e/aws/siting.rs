@@ -9,11 +9,11 @@ use tenon_e2e::eventually;
 use tenon_loadtest::cloud::{
     CLUSTER_NAME, Cloud, CloudSettings, PlacementStrategy, Reservation, ReservationKind,
 };
-use tenon_model::{CapacityType, InstanceType, Requirement, Resources};
-use tenon_provider::{Notices, Provider};
+use tenon_model::{CapacityType, InstanceType, OfferingScope, Requirement, Resources};
+use tenon_provider::{NodeIdentity, Notices, Provider};
 use tenon_provider_aws::{AwsProvider, Settings};
 
-use super::{class, notices, ready_class, replica, request, start};
+use super::{class, notices, ready_class, replica, request, start, until_listed};
 
 const EFA: &str = "vpc.amazonaws.com/efa";
 
@@ -55,7 +55,7 @@ async fn each_kind_of_reservation_is_offered_and_filled_up_to_its_room() {
 }
 
 #[tokio::test]
-async fn a_block_near_its_end_is_withdrawn_and_its_nodes_get_notice() {
+async fn a_block_near_its_end_is_withdrawn_and_its_nodes_get_notice_even_without_status_checks() {
     let (cloud, provider) = start().await;
     let ends_at = Some(cloud.now() + Duration::from_secs(39 * 60));
     let block = Reservation {
@@ -72,6 +72,7 @@ async fn a_block_near_its_end_is_withdrawn_and_its_nodes_get_notice() {
     for capacity_type in ["reserved", "on-demand"] {
         provider.launch(&class, &request(capacity_type, 1, capacity_type, &["m5.large"])).await.unwrap();
     }
+    cloud.deny_action("ec2:DescribeInstanceStatus");
     let notices = notices(&provider, CLUSTER_NAME);
     let noticed = eventually("EC2 lists both instances", async || {
         anyhow::ensure!(provider.instances().await?.len() == 2);
@@ -185,4 +186,70 @@ async fn a_shifted_zone_is_neither_offered_nor_launched_in() {
     let outcome = provider.launch(&class, &request("late", 1, "spot", &["m5.large"])).await.unwrap();
     assert_eq!(outcome.capacity_errors[0].scope.zone.as_deref(), Some("us-east-1b"));
     assert!(cloud.instances().is_empty());
+}
+
+#[tokio::test]
+async fn instances_in_a_shifted_zone_are_neither_tagged_nor_terminated() {
+    let (cloud, provider) = start().await;
+    let class = ready_class(&provider, json!({})).await;
+    let outcome = provider.launch(&class, &request("early", 1, "spot", &["m5.large"])).await.unwrap();
+    until_listed(&provider, 1).await;
+    let (id, identity) =
+        (&outcome.instances[0].provider_id, NodeIdentity { node: "n".into(), claim: "c".into() });
+
+    for (zone, calls) in [("us-east-1b", 0), ("us-east-1a", 1)] {
+        cloud.shift_away_from(zone, Duration::from_secs(3600)).unwrap();
+        let aware =
+            replica(&cloud, Settings { enable_zonal_shift: true, ..Settings::new(CLUSTER_NAME) }).await;
+        assert_eq!(
+            [aware.tag(id, &identity).await.is_ok(), aware.terminate(id).await.is_ok()],
+            [calls == 1; 2]
+        );
+        assert_eq!(["CreateTags", "TerminateInstances"].map(|action| cloud.calls(action).total), [calls; 2]);
+    }
+}
+
+#[tokio::test]
+async fn a_placement_group_that_refuses_a_zone_costs_only_its_class_that_zone() {
+    let (cloud, provider) = start().await;
+    for (name, strategy, first_zone, room) in [
+        ("apart", PlacementStrategy::Spread, "us-east-1b", 7),
+        ("close", PlacementStrategy::Cluster, "us-east-1a", 1),
+    ] {
+        cloud.add_placement_group(name, strategy).unwrap();
+        let class = ready_class(&provider, json!({"placementGroupSelector": {"name": name}})).await;
+        let late = request(&format!("{name}-late"), 1, "on-demand", &["c5.large"]);
+        let mut first = request(name, room, "on-demand", &["c5.large"]);
+        first.requirements = [(ZONE, first_zone), (INSTANCE_TYPE, "c5.large")]
+            .map(|(key, value)| (key, Requirement::one_of([value])))
+            .into_iter()
+            .collect();
+        assert_eq!(provider.launch(&class, &first).await.unwrap().instances.len(), room as usize);
+
+        let outcome = provider.launch(&class, &late).await.unwrap();
+        let zone = OfferingScope { zone: Some("us-east-1b".to_owned()), ..OfferingScope::default() };
+        assert_eq!(Vec::from_iter(outcome.class_errors.into_iter().map(|error| error.scope)), [zone]);
+        assert_eq!(outcome.capacity_errors, []);
+    }
+}
+
+#[tokio::test]
+async fn an_interrupted_reservation_has_no_room_and_its_neighbour_keeps_its_own() {
+    let (cloud, provider) = start().await;
+    let reservation =
+        Reservation { kind: ReservationKind::Interruptible, ..Reservation::new("m5.large", "us-east-1b", 2) };
+    let [ending, other] = [(); 2].map(|()| cloud.add_reservation(reservation.clone()).unwrap());
+    let class = class(json!({"capacityReservationSelectorTerms": [{"id": ending}, {"id": other}]}));
+    provider.observe_interruption(&[(CAPACITY_RESERVATION_ID.to_owned(), ending.clone())].into());
+
+    let offerings = on_offer(&provider, &class, "m5.large").await.unwrap().offerings;
+    let room = |id| {
+        offerings
+            .iter()
+            .flat_map(|offering| &offering.reservation)
+            .find(|one| one.id == id)
+            .unwrap()
+            .available
+    };
+    assert_eq!([room(ending), room(other)], [0, 2]);
 }
