@@ -19,6 +19,7 @@ use tokio::sync::watch;
 use crate::account::{Account, ConnectError};
 use crate::cache::Cached;
 use crate::catalog::{Circumstances, NodeModel, Overheads, SeenMemory};
+use crate::class::reservations::Found;
 use crate::class::{Intent, Lookups, leftovers};
 use crate::cluster::{Cluster, given};
 use crate::error::{chain, unavailable};
@@ -36,6 +37,8 @@ pub const VISIBILITY_DELAY: Duration = Duration::from_secs(60);
 const CLUSTER_LIFETIME: Duration = Duration::from_secs(300);
 /// Longer than the launcher goes on with one launch.
 const LAUNCH_MEMORY: Duration = Duration::from_secs(600);
+/// Outlasts several resolutions, before each of which the launcher tells of a class's pools.
+const POOL_MEMORY: Duration = Duration::from_secs(600);
 const DRY_RUN_LIFETIME: Duration = Duration::from_secs(1800);
 
 /// Launches the nodes of one EKS cluster.
@@ -55,6 +58,8 @@ pub struct AwsProvider {
     pub(crate) unused_profiles: Memo<()>,
     /// By id.
     interrupted_reservations: Memo<()>,
+    /// The classes with a pool that mentions tenancy, by name.
+    pub(crate) tenancy_classes: Memo<()>,
     pub(crate) settings: Settings,
     /// Only for diagnoses.
     pub(crate) queue: Option<Queue>,
@@ -92,6 +97,7 @@ impl AwsProvider {
             zonal_shifts: settings.enable_zonal_shift.then(|| ZonalShifts::new(account.clone())),
             unused_profiles: Memo::new(leftovers::SUSPICION_LIFETIME),
             interrupted_reservations: Memo::new(reserved::INTERRUPTION_MEMORY),
+            tenancy_classes: Memo::new(POOL_MEMORY),
             queue: None,
             seen_memory: watch::Sender::default(),
             account,
@@ -142,12 +148,9 @@ impl AwsProvider {
     }
 
     /// Leaves no room in a reservation that EC2 is taking back.
-    pub(crate) fn unless_interrupted(
-        &self,
-        (reservation, room): (CapacityReservation, u32),
-    ) -> (CapacityReservation, u32) {
-        let is_interrupted = self.interrupted_reservations.get(&reservation.id).is_some();
-        (reservation, if is_interrupted { 0 } else { room })
+    pub(crate) fn unless_interrupted(&self, Found { entry, room, .. }: Found) -> (CapacityReservation, u32) {
+        let is_interrupted = self.interrupted_reservations.get(&entry.id).is_some();
+        (entry, if is_interrupted { 0 } else { room })
     }
 
     pub(crate) fn node_model<'a>(
@@ -243,6 +246,12 @@ impl Provider for AwsProvider {
 
     async fn relabel(&self, claim: LaunchedClaim<'_>) -> Result<LabelChanges, Error> {
         reserved::relabel(&self.instances, claim).await
+    }
+
+    fn observe_pools(&self, class: &str, label_keys: &BTreeSet<String>) {
+        if label_keys.contains(labels::INSTANCE_TENANCY) {
+            self.tenancy_classes.put(class, ());
+        }
     }
 
     fn observe_interruption(&self, labels: &Labels) {

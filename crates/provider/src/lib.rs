@@ -12,6 +12,7 @@ mod instance;
 mod launch;
 mod notices;
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -108,6 +109,10 @@ pub trait Provider: Send + Sync {
     async fn relabel(&self, _claim: LaunchedClaim<'_>) -> Result<LabelChanges, Error> {
         Ok(LabelChanges::new())
     }
+
+    /// Tells which labels a class's pools require or set, before the class is resolved. Its catalog need not
+    /// tell offerings apart by a label that no pool has a use for.
+    fn observe_pools(&self, _class: &str, _label_keys: &BTreeSet<String>) {}
 
     /// Tells the labels of a node that the cloud is about to take back, for later catalogs. It must not block.
     fn observe_interruption(&self, _labels: &tenon_model::Labels) {}

@@ -6,6 +6,8 @@ use std::sync::Arc;
 use tenon_crds::{CapacityReservation, labels};
 use tenon_model::{CapacityType, Labels, Offering, Reservation};
 
+use super::Dedicated;
+
 /// A reservation is paid for already. The rest of a price still ranks one against another.
 const RESERVED_PRICE_SHARE: f64 = 1e-7;
 
@@ -17,6 +19,8 @@ pub struct Circumstances {
     pub reservations: Vec<(CapacityReservation, u32)>,
     /// The zones that a zonal shift has moved the cluster away from.
     pub shifted_zones: BTreeSet<String>,
+    /// Without it, offerings say nothing of tenancy.
+    pub dedicated: Option<Dedicated>,
     pub memory: SeenMemory,
 }
 

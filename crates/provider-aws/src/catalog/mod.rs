@@ -8,6 +8,7 @@ mod labels;
 pub mod machine;
 mod offline;
 pub mod table;
+mod tenancy;
 #[cfg(test)]
 mod tests;
 mod volumes;
@@ -15,7 +16,7 @@ mod volumes;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use tenon_crds::labels::{EC2_NODE_CLASS, PLACEMENT_GROUP_ID, WELL_KNOWN, ZONE_ID};
+use tenon_crds::labels::{EC2_NODE_CLASS, INSTANCE_TENANCY, PLACEMENT_GROUP_ID, WELL_KNOWN, ZONE_ID};
 use tenon_crds::{Ami, AmiFamily, EC2NodeClassSpec, Operator, Requirement, Subnet};
 use tenon_model::{CapacityType, Catalog, InstanceType, Labels, Offering};
 
@@ -28,6 +29,7 @@ pub use interfaces::EFA_ONLY;
 pub use labels::is_provider_label;
 use machine::Machine;
 pub use offline::{OfflineTable, offline_catalog};
+pub use tenancy::Dedicated;
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum CatalogError {
@@ -148,8 +150,9 @@ impl<'a> NodeModel<'a> {
         let suitable = inventory.machines.values().filter(|machine| self.suits(machine));
         let instance_types =
             suitable.filter_map(with_offerings).filter(|node| !node.offerings.is_empty()).collect();
+        let tenancy = self.circumstances.dedicated.as_ref().map(|_| &INSTANCE_TENANCY);
         let provider_labels =
-            WELL_KNOWN.iter().filter(|key| is_provider_label(key)).map(|&key| key.to_owned());
+            WELL_KNOWN.iter().filter(|key| is_provider_label(key)).chain(tenancy).map(|&key| key.to_owned());
         Catalog { instance_types, provider_labels: provider_labels.collect(), ..Catalog::default() }
     }
 
@@ -208,7 +211,13 @@ impl<'a> NodeModel<'a> {
         let reserved =
             self.circumstances.reserved(&machine.name, zone, labels, price(CapacityType::OnDemand));
         let all = sold.into_iter().filter(|&(_, is_sold)| is_sold).filter_map(priced).chain(reserved);
-        all.flat_map(|offering| self.circumstances.in_each_partition(offering)).collect()
+        let all: Vec<_> = match &self.circumstances.dedicated {
+            Some(dedicated) => {
+                all.flat_map(|one| dedicated.split(one, machine, price(CapacityType::OnDemand))).collect()
+            }
+            None => all.collect(),
+        };
+        all.into_iter().flat_map(|offering| self.circumstances.in_each_partition(offering)).collect()
     }
 
     fn suits(&self, machine: &Machine) -> bool {

@@ -17,7 +17,7 @@ use tenon_crds::{EC2NodeClass, HASH_VERSION, annotations};
 use tenon_model::{Catalog, Labels};
 use tenon_provider::{ClassCondition, Error, Problem, ResolvedClass, Warning};
 
-use crate::catalog::Circumstances;
+use crate::catalog::{Circumstances, Dedicated};
 use crate::cluster::Cluster;
 use crate::error::chain;
 use crate::{AwsProvider, launch};
@@ -85,7 +85,7 @@ pub async fn resolve(
     let placement = blame_refusal(placement, "PlacementGroupResolutionFailed")?;
     let reserved = blame_refusal(reserved.map(Ok), "CapacityReservationResolutionFailed")?;
 
-    let reservations: Vec<_> = reserved.iter().flatten().map(|(reservation, _)| reservation).collect();
+    let reservations: Vec<_> = reserved.iter().flatten().map(|found| &found.entry).collect();
     let status = [
         ("capacityReservations", json!((!reservations.is_empty()).then_some(reservations))),
         ("subnets", json!(subnets.as_ref().ok())),
@@ -114,13 +114,11 @@ pub async fn resolve(
         let mut status = resolved.status.clone();
         status.retain(|_, value| !value.is_null());
         class.status = serde_json::from_value(status.into()).ok();
+        let reserved = reserved.unwrap_or_default();
         let circumstances = Circumstances {
+            dedicated: dedicated(provider, &class.name_any(), &reserved).await,
             placement_group: placement.unwrap_or_default(),
-            reservations: reserved
-                .into_iter()
-                .flatten()
-                .map(|entry| provider.unless_interrupted(entry))
-                .collect(),
+            reservations: reserved.into_iter().map(|entry| provider.unless_interrupted(entry)).collect(),
             ..provider.circumstances(&cluster).await
         };
         let shifted =
@@ -132,6 +130,23 @@ pub async fn resolve(
     }
     resolved.conditions.push(condition(VALIDATION_SUCCEEDED, &validation));
     Ok(resolved)
+}
+
+/// `None` unless a pool of the class or one of its reservations is concerned with tenancy.
+async fn dedicated(
+    provider: &AwsProvider,
+    class: &str,
+    reserved: &[reservations::Found],
+) -> Option<Dedicated> {
+    let ids: Vec<_> =
+        reserved.iter().filter(|found| found.is_dedicated).map(|found| found.entry.id.clone()).collect();
+    if ids.is_empty() && provider.tenancy_classes.get(class).is_none() {
+        return None;
+    }
+    Some(Dedicated {
+        prices: provider.market.dedicated_prices().await,
+        reservations: ids.into_iter().collect(),
+    })
 }
 
 /// What a class with a fresh status can launch.

@@ -16,11 +16,15 @@ pub const EXPIRING: &str = "expiring";
 /// EC2 begins to terminate a block's instances 30 minutes before its end.
 const BLOCK_NOTICE: SignedDuration = SignedDuration::from_mins(40);
 
-/// The active ones by id, each with its room. Finding none is no fault, since reservations come and go.
-pub async fn find(
-    ec2: &Client,
-    terms: &[CapacityReservationSelectorTerm],
-) -> Result<Vec<(CapacityReservation, u32)>, Error> {
+pub struct Found {
+    /// As the class's status has it.
+    pub entry: CapacityReservation,
+    pub room: u32,
+    pub is_dedicated: bool,
+}
+
+/// The active ones by id. Finding none is no fault, since reservations come and go.
+pub async fn find(ec2: &Client, terms: &[CapacityReservationSelectorTerm]) -> Result<Vec<Found>, Error> {
     let mut found = BTreeMap::new();
     for term in terms {
         let mut filters = tag_filters(&term.tags);
@@ -39,16 +43,12 @@ pub async fn find(
         let listed = pages.items().send().try_collect().await;
         let listed = listed.tolerating("DescribeCapacityReservations", &unknown)?.into_iter().flatten();
         let usable = listed.filter_map(|reservation| read(reservation, Timestamp::now()));
-        found.extend(usable.map(|entry| (entry.0.id.clone(), entry)));
+        found.extend(usable.map(|one| (one.entry.id.clone(), one)));
     }
     Ok(found.into_values().collect())
 }
 
-fn read(reservation: ec2::CapacityReservation, now: Timestamp) -> Option<(CapacityReservation, u32)> {
-    // A class's status cannot record tenancy, so a launch could not match it.
-    if reservation.tenancy == Some(CapacityReservationTenancy::Dedicated) {
-        return None;
-    }
+fn read(reservation: ec2::CapacityReservation, now: Timestamp) -> Option<Found> {
     let end = reservation.end_date.and_then(|end| Timestamp::from_second(end.secs()).ok());
     let is_block = reservation.reservation_type == Some(CapacityReservationType::CapacityBlock);
     let is_expiring = is_block && end.is_some_and(|end| end.duration_since(now) <= BLOCK_NOTICE);
@@ -63,7 +63,8 @@ fn read(reservation: ec2::CapacityReservation, now: Timestamp) -> Option<(Capaci
         reservation_type: Some(if is_block { "capacity-block" } else { "default" }.to_owned()),
         state: Some(if is_expiring { EXPIRING } else { "active" }.to_owned()),
     };
-    Some((entry, reservation.available_instance_count?.try_into().ok()?))
+    let is_dedicated = reservation.tenancy == Some(CapacityReservationTenancy::Dedicated);
+    Some(Found { entry, room: reservation.available_instance_count?.try_into().ok()?, is_dedicated })
 }
 
 #[cfg(test)]
@@ -84,7 +85,7 @@ mod tests {
                 .available_instance_count(1)
                 .reservation_type(kind.into())
                 .end_date(DateTime::from_secs(minutes_left * 60));
-            read(reservation.build(), Timestamp::UNIX_EPOCH).unwrap().0.state.unwrap()
+            read(reservation.build(), Timestamp::UNIX_EPOCH).unwrap().entry.state.unwrap()
         };
         assert_eq!(state("capacity-block", 41), "active");
         assert_eq!(state("capacity-block", 40), "expiring");

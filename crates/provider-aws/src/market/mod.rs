@@ -27,12 +27,14 @@ pub struct Market {
     lists: Arc<PriceLists>,
     inventory: Arc<Cached<Inventory>>,
     prices: Arc<Cached<Prices>>,
+    dedicated: Arc<Cached<Option<Arc<OnDemandPrices>>>>,
 }
 
 struct PriceLists {
     account: Account,
     has_price_list: bool,
     on_demand: Cached<OnDemandPrices>,
+    dedicated: Cached<OnDemandPrices>,
     spot: Cached<SpotPrices>,
 }
 
@@ -42,12 +44,14 @@ impl Market {
             has_price_list: !isolated && !account.region.starts_with("us-gov-"),
             account,
             on_demand: Cached::new(HALF_A_DAY),
+            dedicated: Cached::new(HALF_A_DAY),
             spot: Cached::new(SPOT_LIFETIME),
         };
         Self {
             lists: Arc::new(lists),
             inventory: Arc::new(Cached::new(HALF_A_DAY)),
             prices: Arc::new(Cached::new(PRICES_LIFETIME)),
+            dedicated: Arc::new(Cached::new(PRICES_LIFETIME)),
         }
     }
 
@@ -64,6 +68,13 @@ impl Market {
     pub async fn prices(&self) -> Result<Arc<Prices>, Error> {
         let lists = self.lists.clone();
         self.prices.get_promptly(Box::pin(async move { lists.combine().await })).await
+    }
+
+    /// `None` if the list cannot be had.
+    pub async fn dedicated_prices(&self) -> Option<Arc<OnDemandPrices>> {
+        let lists = self.has_price_list().then(|| self.lists.clone())?;
+        let fetch = async move { Ok(or_warn(lists.dedicated.get(prices::dedicated(&lists.account)).await)) };
+        Option::clone(&*self.dedicated.get_promptly(Box::pin(fetch)).await.ok()?)
     }
 }
 

@@ -11,6 +11,7 @@ use crate::account::Account;
 use crate::error::{SdkResult, unavailable};
 
 const GET_PRODUCTS: &str = "GetProducts";
+const VIRTUAL: &str = "Compute Instance";
 const SPOT_HISTORY: &str = "DescribeSpotPriceHistory";
 /// The first launch waits for prices, and a VPC may have no route to the Price List API.
 const PRICE_LIST_TIMEOUT: Duration = Duration::from_secs(30);
@@ -21,14 +22,25 @@ pub type OnDemandPrices = BTreeMap<String, f64>;
 pub type SpotPrices = BTreeMap<String, BTreeMap<String, f64>>;
 
 pub async fn on_demand(account: &Account) -> Result<OnDemandPrices, Error> {
-    let lists = futures::future::try_join(
-        products(account, "Shared", "Compute Instance"),
-        products(account, "Dedicated", "Compute Instance (bare metal)"),
-    );
+    price_list(account, &[("Shared", VIRTUAL), ("Dedicated", "Compute Instance (bare metal)")]).await
+}
+
+pub async fn dedicated(account: &Account) -> Result<OnDemandPrices, Error> {
+    price_list(account, &[("Dedicated", VIRTUAL)]).await
+}
+
+/// `kinds` are pairs of a tenancy and a product family.
+async fn price_list(account: &Account, kinds: &[(&str, &str)]) -> Result<OnDemandPrices, Error> {
+    let mut lists = Vec::new();
+    for (tenancy, family) in kinds {
+        lists.push(products(account, tenancy, family));
+    }
     let timed_out =
         |_| unavailable(GET_PRODUCTS, "it took too long; without a route to it, set --isolated-vpc");
-    let (shared, metal) = tokio::time::timeout(PRICE_LIST_TIMEOUT, lists).await.map_err(timed_out)??;
-    Ok(shared.iter().chain(&metal).filter_map(|document| read_product(document)).collect())
+    let lists = tokio::time::timeout(PRICE_LIST_TIMEOUT, futures::future::try_join_all(lists))
+        .await
+        .map_err(timed_out)??;
+    Ok(lists.iter().flatten().filter_map(|document| read_product(document)).collect())
 }
 
 async fn products(account: &Account, tenancy: &str, product_family: &str) -> Result<Vec<String>, Error> {

@@ -9,12 +9,12 @@ use crate::instances::{Described, Instances};
 /// One for each of the cluster's instances in such a block.
 pub async fn notices(ec2: &aws_sdk_ec2::Client, instances: &Instances) -> Result<Vec<Notice>, Error> {
     let mut ending = reservations::find(ec2, &[CapacityReservationSelectorTerm::default()]).await?;
-    ending.retain(|(reservation, _)| reservation.state.as_deref() == Some(reservations::EXPIRING));
+    ending.retain(|found| found.entry.state.as_deref() == Some(reservations::EXPIRING));
     if ending.is_empty() {
         return Ok(Vec::new());
     }
     let notice = |Described { placed, .. }| {
-        let is_ending = ending.iter().any(|(block, _)| placed.reservation_id.as_ref() == Some(&block.id));
+        let is_ending = ending.iter().any(|block| placed.reservation_id.as_ref() == Some(&block.entry.id));
         is_ending.then_some(Notice { instance: placed.id, kind: NoticeKind::ReservationInterruption })
     };
     Ok(instances.list().await?.into_iter().filter_map(notice).collect())

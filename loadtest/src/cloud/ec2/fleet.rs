@@ -125,7 +125,7 @@ impl Filling<'_> {
         let suits = |booking: &Booking| {
             booking.suits(&pool.instance_type.name, pool.zone)
                 && booking.terms.kind.market() == self.request.market
-                && !template.placement.dedicated
+                && booking.terms.dedicated == template.placement.dedicated
         };
         let found = match &template.reservation_id {
             Some(id) => {

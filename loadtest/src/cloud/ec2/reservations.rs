@@ -19,7 +19,7 @@ pub(super) const NOT_FOUND: &str = "InvalidCapacityReservationId.NotFound";
 /// EC2 empties a capacity block this long before its end.
 const BLOCK_CLEARANCE: Duration = Duration::from_secs(30 * 60);
 
-/// Capacity that the account has reserved, with default tenancy.
+/// Capacity that the account has reserved.
 #[derive(Clone, Debug)]
 pub struct Reservation {
     pub instance_type: String,
@@ -30,6 +30,7 @@ pub struct Reservation {
     pub ends_at: Option<Timestamp>,
     /// Whether it also takes matching on-demand instances that neither name it nor opt out.
     pub open: bool,
+    pub dedicated: bool,
 }
 
 impl Reservation {
@@ -43,6 +44,7 @@ impl Reservation {
             tags: Tags::new(),
             ends_at: None,
             open: false,
+            dedicated: false,
         }
     }
 }
@@ -86,6 +88,10 @@ impl Booking {
 
     pub(super) fn suits(&self, instance_type: &str, zone: Zone) -> bool {
         self.terms.instance_type == instance_type && self.zone == zone
+    }
+
+    fn tenancy(&self) -> &'static str {
+        if self.terms.dedicated { "dedicated" } else { "default" }
     }
 
     fn match_criteria(&self) -> &'static str {
@@ -148,7 +154,7 @@ pub(super) fn describe(account: &Account, input: &Params) -> ApiResult<Value> {
         ("instance-match-criteria", |booking| booking.match_criteria().into()),
         ("owner-id", |_| ACCOUNT_ID.into()),
         ("instance-platform", |_| "Linux/UNIX".into()),
-        ("tenancy", |_| "default".into()),
+        ("tenancy", |booking| booking.tenancy().into()),
     ];
     let filters = Filters::parse(input, FIELDS, Some(|booking| &booking.terms.tags))?;
     let named =
@@ -173,7 +179,7 @@ fn render(booking: &Booking) -> Value {
         "instanceType": terms.instance_type,
         "instancePlatform": "Linux/UNIX",
         "instanceMatchCriteria": booking.match_criteria(),
-        "tenancy": "default",
+        "tenancy": booking.tenancy(),
         "availabilityZone": booking.zone.name,
         "availabilityZoneId": booking.zone.id,
         "totalInstanceCount": terms.count,

@@ -1,7 +1,7 @@
 //! The actor that keeps this replica's share of the node classes resolved.
 
+mod pools;
 mod reconcile;
-mod shifts;
 mod status;
 
 use std::sync::Arc;

@@ -12,7 +12,7 @@ use tenon_crds::Notice;
 use tenon_proto::launcher::v1::{ClassOfferings, NodeClassRef};
 use tenon_provider::ResolvedClass;
 
-use super::shifts;
+use super::pools;
 use super::status::{annotations_patch, status_patch};
 use crate::lifecycle::{CountClaims, Lifecycle};
 use crate::metrics::Call;
@@ -31,6 +31,7 @@ pub async fn run(world: &World, lifecycle: &Addr<Lifecycle>, name: &str) -> Resu
         world.classes().get_opt(name).await.with_context(|| format!("cannot read node class {name}"))?;
     match class {
         Some(class) if class.metadata.deletion_timestamp.is_none() => {
+            pools::tell_provider(world, name).await;
             let (class, resolved) = if world.is_shadow {
                 let resolved = world.provider.preview_class(&class).await?;
                 (class, resolved)
@@ -97,7 +98,7 @@ async fn publish(world: &World, class: DynamicObject, resolved: ResolvedClass) -
     world.offerings.send(Publish::Class(offerings)).await?;
     let (shifted_before, shifted) = (world.resolutions.shifted_zones(&name), resolved.shifted_zones.clone());
     world.resolutions.record(class, resolved);
-    shifts::announce(world, &name, &shifted_before, &shifted).await?;
+    pools::announce_shifts(world, &name, &shifted_before, &shifted).await?;
     Ok(Some(REFRESH))
 }
 

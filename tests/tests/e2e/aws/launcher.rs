@@ -28,7 +28,9 @@ async fn a_reserved_node_is_previewed_relabelled_and_replaced_outside_full_and_s
     let env = [("ENABLE_ZONAL_SHIFT".to_owned(), "true".to_owned())].into();
     let cluster = Cluster::start_with(SandboxSettings { env, ..quick_settings() }).await;
     let cloud = cluster.cloud();
-    let reservation = cloud.add_reservation(Reservation::new("m5.xlarge", "us-east-1b", 1)).unwrap();
+    let reservation = cloud
+        .add_reservation(Reservation { dedicated: true, ..Reservation::new("m5.xlarge", "us-east-1b", 1) })
+        .unwrap();
     cloud.shift_away_from("us-east-1a", Duration::from_secs(3600)).unwrap();
     cluster.apply(DEFAULT_POOL).await;
     let terms = json!({"spec": {"capacityReservationSelectorTerms": [{"id": reservation}]}});
@@ -41,6 +43,7 @@ async fn a_reserved_node_is_previewed_relabelled_and_replaced_outside_full_and_s
     cluster.wait_until_running("inflate", 1).await;
     let claim = cluster.claims().await.remove(0);
     assert_eq!(claim.labels()[labels::CAPACITY_RESERVATION_ID], reservation);
+    assert!(cluster.instances()[0].launch_template.placement.dedicated);
     cloud.end_reservation(&reservation).unwrap();
 
     let mut launcher = connect(&cluster).await;
@@ -91,6 +94,7 @@ async fn a_reserved_node_is_previewed_relabelled_and_replaced_outside_full_and_s
     cluster.scale("inflate", 6).await;
     cluster.wait_until_running("inflate", 6).await;
     assert!(cluster.instances().iter().all(|instance| instance.zone.name == "us-east-1b"));
+    assert!(cluster.instances()[1..].iter().all(|instance| !instance.launch_template.placement.dedicated));
     assert!(!cluster.events("InsufficientCapacityError").await.is_empty());
     eventually("the pool records the interruption", async || {
         let pool = cluster.list::<NodePool>(Default::default()).await.remove(0);

@@ -136,6 +136,26 @@ async fn tenancy_is_dedicated_only_if_default_is_ruled_out() {
 }
 
 #[tokio::test]
+async fn dedicated_offerings_have_their_own_prices_once_a_pool_mentions_tenancy() {
+    let (_cloud, provider) = start().await;
+    let prices =
+        async |name| {
+            let node = on_offer(&provider, &class(json!({})), name).await.unwrap();
+            let wanted = node
+                .offerings
+                .iter()
+                .filter(|one| one.capacity_type == CapacityType::OnDemand && one.zone == "us-east-1a");
+            Vec::from_iter(wanted.map(|one| {
+                format!("{} {:.5}", node.label(one, INSTANCE_TENANCY).unwrap_or("any"), one.price)
+            }))
+        };
+    assert_eq!(prices("m5.large").await, ["any 0.09600"]);
+    provider.observe_pools("default", &[INSTANCE_TENANCY.to_owned()].into());
+    assert_eq!(prices("m5.large").await, ["default 0.09600", "dedicated 0.10176"]);
+    assert_eq!(prices("t2.large").await, ["default 0.09280"]);
+}
+
+#[tokio::test]
 async fn interfaces_follow_the_classes_layout_or_else_the_claims_request() {
     let (cloud, provider) = start().await;
     let entry =
