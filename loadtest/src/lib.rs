@@ -10,6 +10,5 @@ mod tools;
 pub use control_plane::{ApiRequest, ControlPlane, ControlPlaneSettings};
 pub use kubelet::{BootDelay, is_ready, local_address};
 pub use process::log_tail;
-pub use process::tenon_command;
 pub use sandbox::{Sandbox, SandboxSettings, Service};
 pub use tools::{helm, tenon, tool};

@@ -54,13 +54,6 @@ pub(crate) fn isolated_command(program: impl AsRef<OsStr>) -> Command {
     command
 }
 
-/// The `tenon` binary, with dummy credentials and no cloud but the one at `endpoint`.
-pub fn tenon_command(endpoint: &str) -> anyhow::Result<Command> {
-    let mut command = isolated_command(crate::tools::find_tenon(None)?);
-    command.envs(aws_environment(endpoint));
-    Ok(command)
-}
-
 /// A program that is about to become a [`Process`].
 pub(crate) struct Launch(Command);
 

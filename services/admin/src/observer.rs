@@ -98,6 +98,7 @@ impl StreamHandler<Result<Seen, WatchError>> for Observer {
         match seen {
             Ok(Seen::Cluster(event)) => {
                 match &event {
+                    Event::NodePool(event) => watch.interruptions.observe(event, Timestamp::now()),
                     Event::Node(event) => watch.interruptions.observe(event, Timestamp::now()),
                     Event::NodeClaim(event) => watch.interruptions.observe(event, Timestamp::now()),
                     _ => {}

@@ -49,6 +49,7 @@ impl Cluster {
     /// Returns whether the [`Objects`] have changed.
     pub fn apply(&mut self, event: Event) -> bool {
         match &event {
+            Event::NodePool(event) => self.interruptions.observe(event, Timestamp::now()),
             Event::Node(event) => self.interruptions.observe(event, Timestamp::now()),
             Event::NodeClaim(event) => self.interruptions.observe(event, Timestamp::now()),
             _ => {}

@@ -62,7 +62,8 @@ fn a_reservation_fills_up_frees_up_and_leaves_its_instances_running() {
 fn a_capacity_block_needs_its_market_and_is_emptied_half_an_hour_early() {
     let mut bench = Bench::new();
     bench.reserve(ReservationKind::CapacityBlock, None);
-    assert_eq!(error_codes(&bench.launch(fleet(1, "on-demand", &POOL))), ["InvalidParameterCombination"]);
+    let reply = bench.launch(fleet(1, "on-demand", &POOL));
+    assert_eq!(error_codes(&reply), ["InvalidParameterCombination", "UnfulfillableCapacity"]);
     bench.reserve(ReservationKind::CapacityBlock, Some("capacity-block"));
     assert_eq!(bench.refused("CreateFleet", fleet(1, "on-demand", &POOL)), "InvalidParameterCombination");
     let ids = bench.launch(fleet(1, "capacity-block", &POOL)).launched;
@@ -116,7 +117,10 @@ fn each_placement_strategy_keeps_its_rule() {
     bench.place("cluster", PlacementStrategy::Cluster);
     assert_eq!(bench.launch(fleet(1, "on-demand", &POOL)).launched.len(), 1);
     let reply = bench.launch(fleet(1, "on-demand", &[("t3.micro", "us-east-1a"), two_zones[1]]));
-    assert_eq!(error_codes(&reply), ["InvalidParameterCombination", "InvalidParameterValue"]);
+    assert_eq!(
+        error_codes(&reply),
+        ["InvalidParameterCombination", "InvalidParameterValue", "UnfulfillableCapacity"]
+    );
 }
 
 #[test]

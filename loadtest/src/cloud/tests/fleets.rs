@@ -122,7 +122,8 @@ fn a_template_that_cannot_boot_launches_nothing() {
         faulty["LaunchTemplateData"][field] = value;
         bench.ec2("DeleteLaunchTemplate", json!({ "LaunchTemplateName": "nodes" })).unwrap();
         bench.ec2("CreateLaunchTemplate", faulty).unwrap();
-        assert_eq!(error_codes(&bench.launch(fleet(1, "on-demand", &DEAR_THEN_CHEAP))), [code; 2], "{field}");
+        let reply = bench.launch(fleet(1, "on-demand", &DEAR_THEN_CHEAP));
+        assert_eq!(error_codes(&reply), [code, code, "UnfulfillableCapacity"], "{field}");
     }
     assert_eq!(bench.account.instances.all().len(), 0);
 }

@@ -49,7 +49,7 @@ fn tags_for_a_spot_request_fail_an_on_demand_launch() {
     let mut bench = Bench::new();
     bench.use_template(json!({ "TagSpecification": LAUNCHED_TYPES.map(owned) }));
     let reply = bench.launch(fleet(1, "on-demand", &[("m5.large", "us-east-1a")]));
-    assert_eq!(error_codes(&reply), ["InvalidParameterValue"]);
+    assert_eq!(error_codes(&reply), ["InvalidParameterValue", "UnfulfillableCapacity"]);
 }
 
 #[test]

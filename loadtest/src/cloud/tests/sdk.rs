@@ -201,7 +201,7 @@ async fn the_json_services_answer_and_fail_in_their_own_protocols() {
     let filter = aws_sdk_pricing::types::Filter::builder().r#type("TERM_MATCH".into()).field("instanceType");
     let products = aws_sdk_pricing::Client::new(&config).get_products().service_code("AmazonEC2");
     let products = products.filters(filter.value("m5.large").build().unwrap()).send().await.unwrap();
-    assert_eq!((products.price_list().len(), products.next_token()), (1, None));
+    assert_eq!((products.price_list().len(), products.next_token()), (2, None), "shared and dedicated");
     assert!(products.price_list()[0].contains(r#""pricePerUnit":{"USD":"0.0960000000"}"#));
 }
 

@@ -4,7 +4,6 @@ use std::net::Ipv4Addr;
 
 use serde_json::json;
 use tenon_e2e::within_deadline;
-use tenon_loadtest::tenon_command;
 use tenon_provider::Provider;
 use tenon_provider_aws::OfflineTable;
 use tokio::io::AsyncReadExt;
@@ -14,8 +13,8 @@ use tokio::process::Command;
 use super::{class, start};
 
 fn export(endpoint: &str) -> Command {
-    let mut command = Command::from(tenon_command(endpoint).expect("tenon is built"));
-    command.args(["catalog", "export"]).kill_on_drop(true);
+    let mut command = tenon_loadtest::tenon().expect("tenon is built");
+    command.args(["catalog", "export"]).env("AWS_ENDPOINT_URL", endpoint);
     command
 }
 

@@ -2,9 +2,9 @@
 
 mod classes;
 mod diagnosis;
+mod drift;
 mod export;
 mod launcher;
-mod drift;
 mod launches;
 mod manners;
 mod moto;
