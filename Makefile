@@ -36,9 +36,10 @@ test: test-tools build ## Run every test, the end-to-end ones included
 test-crate: test-tools build ## Run one package's tests: CRATE=tenon-planner [FILTER=name]
 	cargo test --locked -p $(or $(CRATE),$(error name a package, as in CRATE=tenon-planner)) -p tenon-feature-pin $(FILTER)
 
-bench: ## Measure the price and the speed of plans, in a release build
+bench: tools build ## Measure the price and the speed of plans, and failover, in a release build
 	cargo build --release --locked -p tenon -p tenon-bench
 	"$(CARGO_TARGET_DIR)/release/tenon-bench" --tenon "$(CARGO_TARGET_DIR)/release/tenon" --workloads loadtest/workloads
+	"$(BIN)/tenon-loadtest" failover --tenon "$(CARGO_TARGET_DIR)/release/tenon" --boot-delay 1s
 
 bench-bill: tools build ## Compare the bill in the sandbox with the plan, for three workloads
 	cargo build --release --locked -p tenon -p tenon-bench

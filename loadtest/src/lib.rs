@@ -9,6 +9,7 @@ mod tools;
 
 pub use control_plane::{ApiRequest, ControlPlane, ControlPlaneSettings};
 pub use kubelet::{BootDelay, is_ready, local_address};
+pub use nix::sys::signal::Signal;
 pub use process::log_tail;
-pub use sandbox::{Sandbox, SandboxSettings, Service};
+pub use sandbox::{Replica, Sandbox, SandboxSettings, Service};
 pub use tools::{helm, tenon, tool};

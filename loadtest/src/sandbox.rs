@@ -1,5 +1,7 @@
 //! The control plane, the simulated cloud and kubelets, and Tenon, started together.
 
+mod replicas;
+
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
@@ -8,6 +10,7 @@ use k8s_openapi::api::coordination::v1::Lease;
 use kube::api::ListParams;
 use kube::{Api, ResourceExt};
 
+pub use self::replicas::Replica;
 use crate::cloud::{CLUSTER_NAME, Cloud, CloudSettings, INTERRUPTION_QUEUE};
 use crate::control_plane::{ControlPlane, ControlPlaneSettings, SERVICE_CIDR, write_private};
 use crate::kubelet::{BootDelay, ClusterIdentity, Host, Kubelets, SystemNode};

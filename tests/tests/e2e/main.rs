@@ -17,6 +17,7 @@ mod launcher;
 mod manifests;
 mod mixed_constraints;
 mod outdated;
+mod operations;
 mod scale_up;
 mod seats;
 mod takeover;

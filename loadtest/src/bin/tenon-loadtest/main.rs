@@ -1,6 +1,7 @@
 //! `tenon-loadtest`: runs Tenon against a real control plane and a simulated cloud.
 
 mod demo;
+mod failover;
 mod options;
 mod up;
 
@@ -39,6 +40,17 @@ enum Command {
         #[command(flatten)]
         options: SandboxOptions,
     },
+    /// Measure the time from a leader's SIGTERM and SIGKILL to the next decision
+    Failover {
+        /// How often each leader gets each signal
+        #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u8).range(1..))]
+        rounds: u8,
+        /// Keep the logs in this folder
+        #[arg(long)]
+        dir: Option<PathBuf>,
+        #[command(flatten)]
+        options: SandboxOptions,
+    },
     /// Scale a Deployment from 0 to 500 pods, and print the nodes that Tenon chose
     Demo {
         /// Keep the logs in this folder
@@ -70,12 +82,15 @@ async fn run(command: Command) -> anyhow::Result<ExitCode> {
     let mut terminate = signal(SignalKind::terminate())?;
     let on_signal = match command {
         Command::Up { .. } => ExitCode::SUCCESS,
-        Command::Demo { .. } => ExitCode::from(INTERRUPTED),
+        Command::Demo { .. } | Command::Failover { .. } => ExitCode::from(INTERRUPTED),
     };
     let work = async {
         match command {
             Command::Up { dir, services, options } => {
                 up::run(&dir, options.settings(Some(dir.clone()), services)).await
+            }
+            Command::Failover { rounds, dir, options } => {
+                failover::run(options.settings(dir, Service::ALL.to_vec()), rounds).await
             }
             Command::Demo { dir, options } => demo::run(options.settings(dir, Service::ALL.to_vec())).await,
         }
