@@ -137,7 +137,8 @@ fn handshakes(
         async move {
             let socket = socket?;
             let caller = socket.peer_addr()?;
-            tokio::time::timeout(CONNECT_TIMEOUT, acceptor.accept(socket)).await?.inspect_err(|error| {
+            let session = tokio::time::timeout(CONNECT_TIMEOUT, acceptor.accept(socket)).await?;
+            session.and_then(tls::admit).inspect_err(|error| {
                 // A port scan or a TCP probe hangs up without a word, and is not worth a line.
                 if error.kind() == io::ErrorKind::InvalidData {
                     tracing::warn!(%caller, %error, "refused a connection");

@@ -1,5 +1,6 @@
 //! The certificate that all services share, reloaded when its files change.
 
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -7,15 +8,16 @@ use std::time::Duration;
 use anyhow::{Context, ensure};
 use jiff::Timestamp;
 use prometheus_client::metrics::gauge::Gauge;
-use rustls::client::WebPkiServerVerifier;
 use rustls::client::danger::ServerCertVerifier;
+use rustls::client::{WebPkiServerVerifier, verify_server_name};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
-use rustls::server::WebPkiClientVerifier;
+use rustls::server::{ParsedCertificate, WebPkiClientVerifier};
 use rustls::version::TLS13;
 use rustls::{ClientConfig, RootCertStore, ServerConfig};
 use tokio::io::AsyncReadExt;
 use tokio::sync::watch;
+use tokio_rustls::server::TlsStream;
 use x509_cert::der::Decode;
 
 use crate::health::Health;
@@ -110,6 +112,16 @@ impl Certificates {
 
 pub(crate) fn server_name() -> ServerName<'static> {
     ServerName::try_from(SERVER_NAME).expect("a valid DNS name")
+}
+
+/// A CA may also sign for others, so a caller that has shown a certificate must have shown Tenon's.
+pub(crate) fn admit<S>(session: TlsStream<S>) -> io::Result<TlsStream<S>> {
+    if let Some([leaf, ..]) = session.get_ref().1.peer_certificates() {
+        ParsedCertificate::try_from(leaf)
+            .and_then(|leaf| verify_server_name(&leaf, &server_name()))
+            .map_err(|error| io::Error::new(io::ErrorKind::InvalidData, error))?;
+    }
+    Ok(session)
 }
 
 fn certificates(pem: &str) -> anyhow::Result<Vec<CertificateDer<'static>>> {

@@ -105,6 +105,7 @@ async fn only_a_caller_with_a_certificate_of_the_ca_is_served() {
     assert!(!answers_outsider(server, &ours, None).await, "no certificate");
     assert!(!answers_outsider(server, &ours, Some(theirs.files())).await, "another CA");
     assert!(!answers_outsider(server, &ours, Some(ours.issue(SERVER_NAME, 2001))).await, "expired");
+    assert!(!answers_outsider(server, &ours, Some(ours.issue("shop.example", 2900))).await, "another name");
     assert!(answers_outsider(server, &ours, Some(ours.files())).await);
     assert!(answers_replica(server, &reloader).await);
 }
