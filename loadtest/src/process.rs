@@ -139,7 +139,7 @@ impl Process {
     /// Sends SIGTERM, unless the process has ended and its id may be another's.
     pub(crate) fn terminate(&mut self) {
         if self.exit_status().is_none()
-            && let Err(error) = kill(Pid::from_raw(self.child.id().cast_signed()), Signal::SIGTERM)
+            && let Err(error) = self.signal(Signal::SIGTERM)
         {
             tracing::warn!(process = self.name, %error, "cannot signal process");
         }

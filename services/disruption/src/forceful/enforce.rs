@@ -9,7 +9,8 @@ use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use serde_json::json;
 use tenon_crds::{NodeClaim, annotations, labels};
-use tenon_runtime::{Leadership, Runtime};
+use tenon_runtime::{Leadership, Runtime, telemetry};
+use tracing::{Instrument, Span, info_span};
 
 use super::decide::{Decision, Health, Verdict, overdue_symptom};
 
@@ -25,9 +26,15 @@ pub struct Enforcer {
 impl Enforcer {
     /// A claim that has changed since it was judged is left to the next round.
     pub async fn carry_out(&self, decision: &Decision<'_>) -> Result<()> {
-        match self.attempt(decision).await {
+        let claim = decision.claim.name_any();
+        let span = match decision.verdict {
+            Verdict::Expire(_) => info_span!(parent: None, "expire", claim),
+            Verdict::Repair(_) => info_span!(parent: None, "repair", claim),
+            Verdict::HoldRepair(..) => Span::none(),
+        };
+        match self.attempt(decision).instrument(span).await {
             Err(error) if is_outdated(&error) => Ok(()),
-            other => other.with_context(|| format!("cannot end NodeClaim {}", decision.claim.name_any())),
+            other => other.with_context(|| format!("cannot end NodeClaim {claim}")),
         }
     }
 
@@ -77,7 +84,13 @@ impl Enforcer {
 
     /// Only the first deletion of this version succeeds, so a watch that lags has nothing counted twice.
     async fn delete(&self, claim: &NodeClaim, reason: &str) -> Result<()> {
-        let unchanged = Preconditions { uid: claim.uid(), resource_version: claim.resource_version() };
+        let trace = json!({annotations::TRACEPARENT: telemetry::traceparent(&Span::current())});
+        let patch = Patch::Merge(
+            json!({"metadata": {"resourceVersion": claim.resource_version(), "annotations": trace}}),
+        );
+        let traced =
+            self.claims()?.patch_metadata(&claim.name_any(), &PatchParams::default(), &patch).await?;
+        let unchanged = Preconditions { uid: claim.uid(), resource_version: traced.resource_version() };
         self.claims()?.delete(&claim.name_any(), &DeleteParams::default().preconditions(unchanged)).await?;
         tracing::info!(claim = claim.name_any(), reason, "deleted a claim");
         let label = |key| claim.labels().get(key).cloned().unwrap_or_default();
