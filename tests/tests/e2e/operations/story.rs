@@ -75,6 +75,9 @@ async fn scale_up(cluster: &mut Cluster, collector: &Collector) {
     let taint =
         r#"{"spec":{"template":{"spec":{"startupTaints":[{"key":"booting","effect":"NoSchedule"}]}}}}"#;
     cluster.kubectl(&format!("patch nodepool default --type=merge -p {taint}")).await;
+    // The pool loses the taint again below, and the node must not be replaced for that drift.
+    let no_moves = r#"{"spec":{"disruption":{"budgets":[{"nodes":"0"}]}}}"#;
+    cluster.kubectl(&format!("patch nodepool default --type=merge -p {no_moves}")).await;
     cluster.scale("inflate", 1).await;
     eventually("the claim is launched", async || {
         let status = cluster.claims().await.pop().and_then(|claim| claim.status).context("no status")?;
