@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use tenon_model::{Limits, Node, NodePhase, Resources};
-use tenon_planner::{MovedPods, PlannedNode, Replacement};
+use tenon_planner::{MovedPods, PlannedNode, Replacement, Tariff};
 
 use super::moves::Commitment;
 use super::orders::{self, Order, Purpose};
@@ -121,8 +121,8 @@ impl Desk {
             }
         }
 
-        let policy = &view.snapshot.policy;
-        let prices = staying.iter().map(|node| node.price + policy.node_price);
+        let (policy, tariff) = (&view.snapshot.policy, Tariff::new(&view.snapshot));
+        let prices = staying.iter().map(|node| tariff.appraise(node).0);
         let price: f64 = prices.chain(launches().map(|launch| launch.highest_price)).sum();
         let is_over_cap = policy.cap.nodes.is_some_and(|cap| total(None, Limits::NODES) > cap.into())
             || policy.cap.cpu.is_some_and(|cap| total(None, Resources::CPU) > cap)
