@@ -98,7 +98,7 @@ async fn scale_up(cluster: &mut Cluster, collector: &Collector) {
     cluster.kubectl(&format!("taint node {node} booting-")).await;
     cluster.wait_until_running("inflate", 1).await;
 
-    let steps = ["launch", "register", "initialise", "start pod"];
+    let steps = ["launch", "launch > launcher/EC2.CreateFleet", "register", "initialise", "start pod"];
     let trace = trace_with(collector, &steps.map(|step| format!("{PLAN} > launcher/{step}"))).await;
     let roots = collector.paths().into_iter().filter(|(_, path)| path == "batcher/batch");
     assert_eq!(Vec::from_iter(roots.map(|(trace, _)| trace)), [trace.as_str()]);
