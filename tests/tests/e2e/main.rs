@@ -6,6 +6,7 @@
 mod aws;
 mod batcher;
 mod buffers;
+mod chart;
 mod crash;
 mod disruption;
 mod election;
