@@ -5,11 +5,13 @@
 //!
 //! The simulated cloud and kubelets run on the test's runtime, so use `#[tokio::test(flavor = "multi_thread")]`.
 
+mod certificates;
 mod cluster;
 mod diagnostics;
 mod history;
 mod wait;
 
+pub use certificates::certificates;
 pub use cluster::{Cluster, quick_settings};
 pub use history::{Change, History};
 pub use wait::{eventually, within_deadline};

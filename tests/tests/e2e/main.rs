@@ -3,6 +3,7 @@
 
 #![expect(clippy::unwrap_used, reason = "a failed helper fails its test")]
 
+mod admin;
 mod aws;
 mod batcher;
 mod buffers;
