@@ -96,7 +96,7 @@ disruption:
     - {apiGroups: [karpenter.sh], resources: [nodeclaims/status, nodepools], verbs: [patch]}
 
 admin:
-  also: [index, volumes]
+  also: [index, volumes, buffers]
   reads:
     # These two store nothing.
     - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
