@@ -111,7 +111,7 @@ pub async fn pods_and_nodes_are_explained(cluster: &Cluster) {
         (&huge["state"], &huge["obstacles"][0]["pool"]),
         (&json!("POD_STATE_UNSCHEDULABLE"), &json!("small"))
     );
-    tenon(cluster, &explain).await.expect(0, &["No NodePool can launch", "cpu"]);
+    tenon(cluster, &explain).await.expect(0, &["No NodePool can launch", "CPU"]);
     cluster.kubectl("delete deployment huge").await;
 
     let explain = format!("explain node {node}");

@@ -20,7 +20,8 @@ async fn leaders_that_are_frozen_past_their_leases_and_thawed_launch_and_delete_
     settings.env.insert("OTEL_EXPORTER_OTLP_ENDPOINT".to_owned(), endpoint);
     let mut cluster = Cluster::start_with(settings).await;
     cluster.apply(DEFAULT_POOL).await;
-    let when_empty = r#"{"spec":{"disruption":{"consolidationPolicy":"WhenEmpty","consolidateAfter":"15s"}}}"#;
+    let when_empty =
+        r#"{"spec":{"disruption":{"consolidationPolicy":"WhenEmpty","consolidateAfter":"15s"}}}"#;
     cluster.kubectl(&format!("patch nodepool default --type=merge -p {when_empty}")).await;
     cluster.apply(INFLATE).await;
     cluster.scale("inflate", 1).await;

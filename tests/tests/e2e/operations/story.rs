@@ -4,14 +4,11 @@ use std::collections::BTreeSet;
 
 use anyhow::{Context, ensure};
 use kube::ResourceExt;
-use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
-use tempfile::TempDir;
 use tenon_crds::conditions::LAUNCHED;
-use tenon_e2e::{Cluster, DEFAULT_POOL, INFLATE, eventually, quick_settings};
+use tenon_e2e::{Cluster, DEFAULT_POOL, INFLATE, certificates, eventually, quick_settings};
 use tenon_loadtest::cloud::Notice;
 use tenon_loadtest::{Service, Signal};
 use tenon_proto::scheduler::v1::scheduler_service_client::SchedulerServiceClient;
-use tenon_runtime::SERVER_NAME;
 use tenon_runtime::telemetry::TRACE_ID_ANNOTATION;
 
 use super::collector::Collector;
@@ -41,21 +38,6 @@ async fn a_nodes_life_is_traced_and_counted_across_a_restart_of_the_launcher() {
     interrupt(&mut cluster, &collector).await;
     count(&mut cluster).await;
     rebalance(&mut cluster).await;
-}
-
-fn certificates() -> TempDir {
-    let mut authority = CertificateParams::default();
-    authority.distinguished_name.push(DnType::CommonName, "authority");
-    authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-    let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate().unwrap()).unwrap();
-    let (key, dir) = (KeyPair::generate().unwrap(), TempDir::new().unwrap());
-    let leaf = CertificateParams::new([SERVER_NAME.to_owned()]).unwrap().signed_by(&key, &authority).unwrap();
-    for (name, pem) in
-        [("ca.crt", authority.pem()), ("tls.crt", leaf.pem()), ("tls.key", key.serialize_pem())]
-    {
-        std::fs::write(dir.path().join(name), pem).unwrap();
-    }
-    dir
 }
 
 /// Waits until one trace has spans with all these paths, and returns its id.
