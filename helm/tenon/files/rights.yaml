@@ -105,8 +105,7 @@ admin:
     - {apiGroups: [""], resources: [pods], verbs: [get]}
     - {apiGroups: [karpenter.sh], resources: [nodeclaims, nodepools], verbs: [get]}
     - {apiGroups: [karpenter.k8s.aws], resources: [ec2nodeclasses], verbs: [list]}
-    # A simulation compares workloads with the live ones, and gives their pods the cluster's defaults.
-    - {apiGroups: [apps], resources: [deployments, replicasets, statefulsets], verbs: [get]}
+    # A simulation gives pods the cluster's defaults. It reads live workloads too, as `buffers` allows.
     - {apiGroups: [""], resources: [limitranges], verbs: [list]}
     - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list]}
     - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list]}
