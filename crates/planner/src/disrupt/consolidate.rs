@@ -17,7 +17,7 @@ const GROUP: usize = 8;
 /// With fewer types to choose from, each spot node would be replaced by the next cheaper and scarcer one.
 const SPOT_CHOICES: usize = 15;
 
-/// The estimate can be off by this share of a node's price, so a deletion is tried although it says no.
+/// An estimate can be off by this share of a node's price.
 const DOUBT: f64 = 0.1;
 
 const MOTIVE: Motive = Motive::Underutilized;
@@ -118,8 +118,8 @@ impl<'s, 'a> Turn<'_, 's, 'a, '_, '_> {
         }
         let least_price = least_replacement_price(self.board, prospect, self.receivers);
         if prospect.price - least_price < self.round.hurdle.of(&[prospect]) {
-            if least_price == 0.0 && prospect.block(MOTIVE).is_none() {
-                self.docket.keep(prospect, too_little(prospect.price, &[prospect]));
+            if prospect.price - least_price > prospect.price * DOUBT && prospect.block(MOTIVE).is_none() {
+                self.docket.keep(prospect, too_little(prospect.price - least_price, &[prospect]));
             }
             return false;
         }

@@ -1,12 +1,13 @@
 //! What has been decided for the nodes of one pool, and what its allowances still permit.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use tenon_model::{Block, Motive, PoolTerms};
+use tenon_model::{Block, Motive, Node, PoolTerms};
 
 use super::board::{Board, Trial};
 use super::prospect::Prospect;
-use super::{Move, Proposal, Stay, Why};
+use super::{Move, Proposal, Stay, Why, holding};
 
 pub struct Docket<'a> {
     pool: &'a str,
@@ -69,7 +70,8 @@ impl<'a> Docket<'a> {
         let nodes: Vec<_> = group.iter().map(|prospect| prospect.id()).collect();
         self.verdicts.extend(nodes.iter().map(|&node| (node, Verdict::Goes)));
         self.started += nodes.len() as u32;
-        self.moves.push(Move { motive, pool: self.pool.to_owned(), nodes, replacements, placed, saving });
+        let pool = self.pool.to_owned();
+        self.moves.push(Move { motive, pool, nodes, replacements, holds: false, placed, saving });
         true
     }
 
@@ -83,21 +85,24 @@ impl<'a> Docket<'a> {
         self.verdicts.entry(prospect.id()).or_insert(Verdict::Stays(why));
     }
 
-    pub fn close(self, proposal: &mut Proposal) {
+    pub fn close(self, nodes: &[Arc<Node>], proposal: &mut Proposal) {
         // Between two waves nothing moves for a moment, while the pods of the first one start.
         let is_between_waves = self
             .verdicts
             .values()
             .any(|verdict| matches!(verdict, Verdict::GoesLater(Why::Blocked(Block::JustMoved { .. }))));
         let steers_pods = self.is_moving() || is_between_waves;
+        let mut next = Vec::new();
         for (node, verdict) in self.verdicts {
             if steers_pods && matches!(verdict, Verdict::GoesLater(_)) {
-                proposal.next.push(node);
+                next.push(node);
             }
             if let Verdict::GoesLater(why) | Verdict::Stays(why) = verdict {
                 proposal.stays.push(Stay { node, why });
             }
         }
-        proposal.moves.extend(self.moves);
+        let holds = holding::pays(&self.moves, &next, nodes);
+        proposal.moves.extend(self.moves.into_iter().map(|each| Move { holds, ..each }));
+        proposal.next.extend(next);
     }
 }

@@ -9,6 +9,7 @@ mod board;
 mod consolidate;
 mod docket;
 mod estimate;
+mod holding;
 mod hurdle;
 mod neighbourhood;
 mod proposal;

@@ -26,6 +26,8 @@ pub struct Move {
     pub pool: String,
     pub nodes: Vec<usize>,
     pub replacements: Vec<Replacement>,
+    /// Whether the replacements should take only the pods that find no other room, through seats.
+    pub holds: bool,
     /// The pods that are expected to find room on nodes that stay, by node.
     pub placed: Vec<(usize, MovedPods)>,
     /// Per hour, if each replacement is its first choice. Only drift can make it negative.
@@ -84,7 +86,7 @@ pub enum Why {
     },
     /// No cheaper nodes hold its pods.
     NoSaving,
-    /// The saving per hour does not repay the evictions.
+    /// The most that it could save per hour does not repay the evictions.
     SmallSaving {
         saving: f64,
         evictions: u32,
@@ -105,7 +107,8 @@ impl fmt::Display for Why {
             Self::NoPlace { reason } => write!(f, "one of its pods would have no place: {reason}"),
             Self::NoSaving => write!(f, "no cheaper nodes hold its pods"),
             Self::SmallSaving { saving, evictions } => {
-                write!(f, "a saving of {saving:.4} per hour does not repay {evictions} evictions")
+                let pods = if *evictions == 1 { "pod" } else { "pods" };
+                write!(f, "saving at most {saving:.4} per hour does not repay evicting {evictions} {pods}")
             }
             Self::SpotToSpot => write!(
                 f,

@@ -68,7 +68,7 @@ impl<'s, 'a> Search<'s, 'a> {
             };
             self.docket.keep(prospect, why);
         }
-        self.docket.close(proposal);
+        self.docket.close(&board.problem().snapshot.nodes, proposal);
     }
 
     /// The nodes that should go for this motive, in their order, each with the index of its neighbourhood.

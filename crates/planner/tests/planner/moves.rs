@@ -202,3 +202,14 @@ fn spot_replaces_spot_only_with_the_gate_and_enough_choice() {
     assert_eq!(under(14, true), [Why::SpotToSpot]);
     assert_eq!(under(15, true), []);
 }
+
+#[test]
+fn a_replacement_is_held_unless_its_pods_would_go_to_outdated_nodes() {
+    let holds = |neighbour: i64| {
+        let mut world = world([machine(8)], &[(8, &[&pod("web", 2); 4]), (8, &[&pod("other", neighbour)])]);
+        world.machines.iter_mut().for_each(|machine| machine.is_outdated = true);
+        world.budget = 50;
+        disrupt(&world.fleet()).moves[0].holds
+    };
+    assert_eq!([7, 2].map(holds), [true, false]);
+}

@@ -54,12 +54,8 @@ pub struct World {
     pub terms: PoolTerms,
     /// Of each pool's nodes, in percent.
     pub budget: usize,
-    /// Whether replacements take only the pods that fit nowhere else.
-    pub holds: bool,
     pub is_calm: bool,
     pub evictions: usize,
-    /// Nodes that were launched for pods which a move had counted on placing.
-    pub surprises: usize,
     launched: usize,
     turn: u64,
     pub dice: Dice,
@@ -76,10 +72,8 @@ impl World {
             machines: Vec::new(),
             terms: PoolTerms::default(),
             budget: 100,
-            holds: true,
             is_calm: false,
             evictions: 0,
-            surprises: 0,
             launched: 0,
             turn: 0,
             dice: Dice(seed),
@@ -136,11 +130,12 @@ impl World {
         let mut evicted = leaving.flat_map(|index| self.machines.remove(index).pods).collect_vec();
         self.evictions += evicted.len();
 
-        for replacement in proposal.moves.iter().flat_map(|each| &each.replacements) {
+        let replacements =
+            || proposal.moves.iter().flat_map(|each| each.replacements.iter().map(|new| (new, each.holds)));
+        for (replacement, holds) in replacements() {
             let mut daemons = replacement.requests.clone();
             replacement.pods.iter().for_each(|pods| daemons -= &pods.shape.requests.times(pods.count));
-            let is_held = self.holds;
-            self.launch(&replacement.launch, daemons).is_held = is_held;
+            self.launch(&replacement.launch, daemons).is_held = holds;
         }
         evicted.sort_by_cached_key(|_| self.dice.below(usize::MAX));
         // A pod that its spread keeps out may get in after others.
@@ -149,16 +144,14 @@ impl World {
         }
         // A successor takes the seat of the pod that it stands for.
         let held = self.machines.iter_mut().filter(|machine| machine.is_held);
-        for (machine, replacement) in held.zip(proposal.moves.iter().flat_map(|each| &each.replacements)) {
+        for (machine, (replacement, _)) in held.zip(replacements().filter(|&(_, holds)| holds)) {
             machine.is_held = false;
             for pods in &replacement.pods {
                 let seated = evicted.extract_if(.., |pod| Arc::ptr_eq(pod, &pods.shape));
                 machine.pods.extend(seated.take(pods.count as usize));
             }
         }
-        let before = self.launched;
         self.provision(evicted);
-        self.surprises += self.launched - before;
     }
 
     fn snapshot(&self) -> Snapshot {

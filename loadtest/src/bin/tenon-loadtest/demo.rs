@@ -14,6 +14,8 @@ use tenon_crds::{NodeClaim, conditions};
 use tenon_loadtest::cloud::Instance;
 use tenon_loadtest::{Sandbox, SandboxSettings};
 
+use crate::observe::{bill, live_instances};
+
 const MANIFESTS: &str = include_str!("../../../workloads/inflate-500.yaml");
 const REPLICAS: u64 = 500;
 const HOURS_PER_MONTH: f64 = 730.0;
@@ -38,7 +40,7 @@ pub async fn run(settings: SandboxSettings) -> anyhow::Result<()> {
 
     let instances = live_instances(&sandbox);
     let pods = Api::<Pod>::default_namespaced(sandbox.client()).list(&ListParams::default()).await?;
-    let hourly: f64 = instances.iter().map(|instance| instance.price_per_hour).sum();
+    let hourly = bill(&instances);
     println!("\n{}\n", node_table(&instances, pods.items));
     println!(
         "{REPLICAS} pods ran after {seconds} s, on {} simulated nodes that would cost ${hourly:.2} an hour, or ${:.0} a month.",
@@ -112,10 +114,6 @@ impl std::fmt::Display for Progress {
             "{claims} claims, {instances} launched, {nodes_ready} ready, {pods_running}/{REPLICAS} pods"
         )
     }
-}
-
-fn live_instances(sandbox: &Sandbox) -> Vec<Instance> {
-    sandbox.cloud().instances().into_iter().filter(|instance| instance.state.is_live()).collect()
 }
 
 fn node_table(instances: &[Instance], pods: Vec<Pod>) -> Table {

@@ -15,7 +15,9 @@ use kube::{Api, ResourceExt};
 use serde_json::json;
 use tenon_crds::{NodeClaim, annotations};
 use tenon_loadtest::{Sandbox, SandboxSettings, Service, Signal, is_ready};
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
+
+use crate::observe::until;
 
 const MANIFESTS: &str = include_str!("../../../workloads/inflate-500.yaml");
 const POD: &str = "probe";
@@ -24,7 +26,6 @@ const LEADERS: [Service; 2] = [Service::Scheduler, Service::Disruption];
 const TARGETS: [(Signal, Duration); 2] =
     [(Signal::SIGTERM, Duration::from_secs(2)), (Signal::SIGKILL, Duration::from_secs(17))];
 const GIVE_UP_AFTER: Duration = Duration::from_secs(180);
-const POLL: Duration = Duration::from_millis(200);
 
 pub async fn run(settings: SandboxSettings, rounds: u8) -> anyhow::Result<()> {
     let mut sandbox = Sandbox::start(settings).await?;
@@ -63,7 +64,7 @@ async fn fail_over(sandbox: &mut Sandbox, service: Service, signal: Signal) -> a
     let (pods, claims) =
         (Api::<Pod>::default_namespaced(sandbox.client()), Api::<NodeClaim>::all(sandbox.client()));
     sandbox.add_replica(service)?;
-    let leader = until(async || {
+    let leader = until("the next round", async || {
         sandbox.ready_replicas(service, 2).await?;
         if service == Service::Scheduler {
             ensure!(claims.list(&ListParams::default()).await?.items.is_empty(), "the last node remains");
@@ -102,14 +103,4 @@ async fn first_claim(claims: Api<NodeClaim>, is_awaited: fn(&NodeClaim) -> bool)
         .await
         .context("no decision came; pass --dir to keep the logs")??;
     Ok(())
-}
-
-async fn until<T>(mut condition: impl AsyncFnMut() -> anyhow::Result<T>) -> anyhow::Result<T> {
-    let start = Instant::now();
-    loop {
-        match condition().await {
-            Err(_) if start.elapsed() < GIVE_UP_AFTER => sleep(POLL).await,
-            outcome => return outcome.context("gave up waiting for the next round"),
-        }
-    }
 }

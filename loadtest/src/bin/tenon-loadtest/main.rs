@@ -2,12 +2,16 @@
 
 mod demo;
 mod failover;
+mod halve;
+mod observe;
 mod options;
+mod roll;
 mod up;
 
 use std::io::IsTerminal;
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use clap::{Parser, Subcommand};
 use tenon_loadtest::Service;
@@ -59,6 +63,29 @@ enum Command {
         #[command(flatten)]
         options: SandboxOptions,
     },
+    /// Run a workload, halve its Deployments, and measure how the bill follows
+    Halve {
+        /// Manifests with pools, classes and Deployments
+        workload: PathBuf,
+        /// How long no instance has to be launched or terminated for the run to end
+        #[arg(long, default_value = "10m", value_parser = humantime::parse_duration)]
+        quiet: Duration,
+        /// Keep the logs in this folder
+        #[arg(long)]
+        dir: Option<PathBuf>,
+        #[command(flatten)]
+        options: SandboxOptions,
+    },
+    /// Change the image of a fleet with a 20% budget, and measure the roll-out
+    Roll {
+        #[arg(long, default_value_t = 200)]
+        nodes: u16,
+        /// Keep the logs in this folder
+        #[arg(long)]
+        dir: Option<PathBuf>,
+        #[command(flatten)]
+        options: SandboxOptions,
+    },
 }
 
 #[tokio::main]
@@ -82,7 +109,7 @@ async fn run(command: Command) -> anyhow::Result<ExitCode> {
     let mut terminate = signal(SignalKind::terminate())?;
     let on_signal = match command {
         Command::Up { .. } => ExitCode::SUCCESS,
-        Command::Demo { .. } | Command::Failover { .. } => ExitCode::from(INTERRUPTED),
+        _ => ExitCode::from(INTERRUPTED),
     };
     let work = async {
         match command {
@@ -93,6 +120,12 @@ async fn run(command: Command) -> anyhow::Result<ExitCode> {
                 failover::run(options.settings(dir, Service::ALL.to_vec()), rounds).await
             }
             Command::Demo { dir, options } => demo::run(options.settings(dir, Service::ALL.to_vec())).await,
+            Command::Halve { workload, quiet, dir, options } => {
+                halve::run(options.settings(dir, Service::ALL.to_vec()), &workload, quiet).await
+            }
+            Command::Roll { nodes, dir, options } => {
+                roll::run(options.settings(dir, Service::ALL.to_vec()), nodes).await
+            }
         }
     };
     tokio::select! {

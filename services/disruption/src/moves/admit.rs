@@ -133,8 +133,7 @@ impl Admission<'_> {
             id: record.id.clone(),
             term: record.term,
             claims: targets.iter().map(|target| target.claim.clone()).collect(),
-            // Only a tight packing needs seats, and they would slow a roll-out down.
-            hold: self.holds_replacements && proposal.motive == Motive::Underutilized,
+            hold: self.holds_replacements && proposal.holds,
             ..CommitMoveRequest::default()
         };
         for replacement in &proposal.replacements {
