@@ -115,6 +115,13 @@ pub struct Moved {
     pub until: Timestamp,
 }
 
+/// Whether the pool has its expired nodes replaced as if they had drifted.
+pub fn expires_within_budgets(pool: &impl Resource) -> bool {
+    pool.annotations()
+        .get(annotations::EXPIRE_WITHIN_BUDGETS)
+        .is_some_and(|value| value.eq_ignore_ascii_case("true"))
+}
+
 impl PoolState {
     pub fn of(pool: &impl Resource) -> Self {
         let stored = pool.annotations().get(POOL_STATE_ANNOTATION);
@@ -123,7 +130,7 @@ impl PoolState {
 
     /// Lowers the allowances that the budgets of the pool named `pool` give.
     ///
-    /// `drifting` is the number of its claims, deleted or not, whose [`MoveRecord`] has the motive `Drifted`.
+    /// `drifting` is the number of its claims that are not deleted and whose [`MoveRecord`] has the motive `Drifted`.
     pub fn restrict(
         &self,
         pool: &str,

@@ -63,7 +63,7 @@ pub fn protected_until(pod: &Pod) -> Option<Timestamp> {
     if value == "true" {
         return Some(Timestamp::MAX);
     }
-    let duration = value.parse().ok().filter(SignedDuration::is_positive)?;
+    let duration = humantime::parse_duration(value).ok().filter(|duration| !duration.is_zero())?;
     let started = pod.status.as_ref().and_then(|status| status.start_time.as_ref());
     Some(started.and_then(|started| started.0.checked_add(duration).ok()).unwrap_or(Timestamp::MAX))
 }

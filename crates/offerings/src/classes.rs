@@ -66,7 +66,8 @@ mod tests {
         let set = |classes: &mut Classes, name: &str, generation, at| {
             refused(classes.set_catalog(name.to_owned(), Some((generation, Catalog::default())), at)).1
         };
-        let changed = |classes: &mut Classes, at| Vec::from_iter(classes.changed(at).into_iter().map(refused));
+        let changed =
+            |classes: &mut Classes, at| Vec::from_iter(classes.changed(at).into_iter().map(refused));
         assert_eq!([set(&mut classes, "full", 1, now), set(&mut classes, "other", 1, now)], [0, 0]);
 
         classes.refuse("full".to_owned(), OfferingScope::default(), now);

@@ -6,8 +6,13 @@ use aws_sdk_ec2::config::http::HttpResponse;
 use aws_sdk_ec2::error::{ProvideErrorMetadata, SdkError};
 use tenon_provider::{Cause, Error};
 
-const THROTTLED: &[&str] =
-    &["RequestLimitExceeded", "Throttling", "ThrottlingException", "TooManyRequestsException"];
+const THROTTLED: &[&str] = &[
+    "RequestLimitExceeded",
+    "RequestThrottled",
+    "Throttling",
+    "ThrottlingException",
+    "TooManyRequestsException",
+];
 /// Client errors that pass without anyone's help.
 const PASSING: &[&str] = &[
     "AuthFailure",

@@ -42,6 +42,7 @@ pub struct Node {
     pub is_next: bool,
     /// By Tenon, until its DaemonSet pods are bound.
     pub is_cordoned: bool,
+    pub is_ready: bool,
     pub is_deleted: bool,
 }
 
@@ -133,10 +134,12 @@ impl Claim {
 
 impl Node {
     fn read(node: &core::Node) -> Self {
+        let mut conditions = node.status.iter().flat_map(|status| status.conditions.iter().flatten());
         Self {
             reference: reference(node),
             has_disrupted_taint: has_taint(node, taints::DISRUPTED),
             is_next: has_taint(node, taints::NEXT_TO_GO),
+            is_ready: conditions.any(|condition| condition.type_ == "Ready" && condition.status == "True"),
             is_cordoned: seats::has_own_cordon(node),
             is_deleted: node.metadata.deletion_timestamp.is_some(),
         }

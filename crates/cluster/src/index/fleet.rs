@@ -150,7 +150,7 @@ impl<'a> Survey<'a> {
         let count = self.headcounts.entry(pool).or_default();
         if let Some((_, motive)) = claim.standing.move_ {
             count.moving += 1;
-            count.drifting += u32::from(motive == Motive::Drifted);
+            count.drifting += u32::from(motive == Motive::Drifted && !claim.deleting);
         }
         if let Some(record) = record.filter(|it| it.is_initialised() && !claim.standing.instance_terminating)
         {

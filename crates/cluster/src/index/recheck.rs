@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Pod;
-use tenon_model::Block;
+use tenon_model::{Block, Motive, labels};
 
 use super::Index;
 use super::tenancy::disrupted_taint;
@@ -10,6 +10,18 @@ use crate::store::qualified_name;
 use crate::{pods, translate};
 
 impl Index {
+    /// Why a claim that was free to go for this motive no longer is. Its replacements may have taken minutes.
+    pub fn revocation(&self, claim: &str, motive: Motive, now: Timestamp) -> Option<String> {
+        let record = self.claims.get(claim).filter(|record| !record.deleting)?;
+        let pool = record.labels.get(labels::NODE_POOL)?;
+        if self.pools.get(pool)?.rules.as_ref()?.forbids(motive, now) {
+            return Some(format!("a budget of NodePool {pool} now allows no node to go as {motive}"));
+        }
+        let is_outdated =
+            record.standing.outdated.is_some() || record.standing.expires_at.is_some_and(|at| at <= now);
+        (motive == Motive::Drifted && !is_outdated).then(|| format!("NodeClaim {claim} is no longer drifted"))
+    }
+
     /// What this pod means for taking its node away, by the watched PodDisruptionBudgets.
     pub fn block_of(&self, pod: &Pod, now: Timestamp) -> Option<Block> {
         let name = || qualified_name(pod);

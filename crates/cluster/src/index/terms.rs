@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use kube::ResourceExt;
+use jiff::Timestamp;
 use tenon_crds::{ConsolidationPolicy, NodePool, annotations};
 use tenon_model::{Allowance, Consolidation, Motive, PoolTerms};
 
 use super::fleet::Clock;
 use crate::budgets::Budget;
-use crate::moves::PoolState;
+use crate::moves::{PoolState, expires_within_budgets};
 use crate::{FieldError, Paused};
 
 /// What a NodePool says of disruption.
@@ -40,10 +40,9 @@ impl PoolRules {
         let disruption = pool.normalised().spec.disruption;
         let wait = disruption.consolidate_after.map_or(Some(Duration::ZERO), |after| after.duration());
         let is_static = pool.spec.replicas.is_some();
-        let expiry = pool.annotations().get(annotations::EXPIRE_WITHIN_BUDGETS);
         Self {
             consolidate_after: wait.unwrap_or_default(),
-            expires_within_budgets: expiry.is_some_and(|value| value.eq_ignore_ascii_case("true")),
+            expires_within_budgets: expires_within_budgets(pool),
             state: PoolState::of(pool),
             consolidation: match disruption.consolidation_policy {
                 _ if is_static || wait.is_none() => Consolidation::Never,
@@ -75,6 +74,13 @@ impl PoolRules {
             Err(error) => nothing(format!("has a budget that cannot be read: {error}")),
             Ok(budgets) => allowances(pool, budgets, count, clock),
         }
+    }
+
+    /// Whether a budget allows no node at all for this motive, however few are leaving.
+    pub fn forbids(&self, motive: Motive, now: Timestamp) -> bool {
+        let is_shut =
+            |budget: &Budget| budget.applies_to(motive) && budget.nodes_of(1) == 0 && budget.activity(now).0;
+        self.budgets.as_ref().map_or(true, |budgets| budgets.iter().any(is_shut))
     }
 
     pub fn terms(

@@ -1,7 +1,7 @@
 //! Deletes, merges, splits and repacks the nodes of one pool, where that repays the evictions.
 
 use itertools::Itertools;
-use tenon_model::{CapacityType, Fleet, Motive, NodePhase, labels};
+use tenon_model::{CapacityType, Motive, labels};
 
 use super::Why;
 use super::board::{Board, Trial, too_little};
@@ -25,8 +25,6 @@ const MOTIVE: Motive = Motive::Underutilized;
 pub struct Round<'s, 'a> {
     hurdle: Hurdle,
     spot_to_spot: bool,
-    /// How many of the pool's nodes are on their way out, and will hand their part of the budget back.
-    leaving: usize,
     /// By neighbourhood: the nodes that may go, the most rewarding first, and how many of them are expected to.
     rankings: Vec<(Vec<&'s Prospect<'a>>, usize)>,
 }
@@ -34,8 +32,7 @@ pub struct Round<'s, 'a> {
 impl<'s, 'a> Round<'s, 'a> {
     pub fn prepare(
         board: &mut Board<'a, '_>,
-        fleet: &Fleet,
-        pool: &str,
+        spot_to_spot: bool,
         hurdle: Hurdle,
         neighbourhoods: &[Neighbourhood<'s, 'a>],
     ) -> Self {
@@ -43,10 +40,7 @@ impl<'s, 'a> Round<'s, 'a> {
         for (ranked, expected) in &rankings {
             ranked[..*expected].iter().for_each(|prospect| board.close(prospect.id()));
         }
-        let nodes = fleet.snapshot.nodes.iter();
-        let leaving =
-            nodes.filter(|node| node.phase == NodePhase::Leaving && node.pool() == Some(pool)).count();
-        Self { hurdle, spot_to_spot: fleet.spot_to_spot, leaving, rankings }
+        Self { hurdle, spot_to_spot, rankings }
     }
 
     /// Tries the nodes that are expected to go, and then all the others that have not been given pods by then.
@@ -93,7 +87,8 @@ impl<'s, 'a> Turn<'_, 's, 'a, '_, '_> {
         };
         let wasteful = free.iter().copied().filter(is_wasteful);
         let wasteful = wasteful.sorted_by_key(|prospect| prospect.node.label(labels::ZONE)).collect_vec();
-        let size = self.docket.allowance(MOTIVE).saturating_add(self.round.leaving).clamp(1, GROUP);
+        // Waiting for a larger allowance would pack better, but a node that cannot drain never hands its part back.
+        let size = self.docket.allowance(MOTIVE).clamp(1, GROUP);
         for group in wasteful.chunks(size) {
             let group = group.iter().copied().filter(|prospect| self.is_undecided(prospect)).collect_vec();
             if group.len() > 1 {

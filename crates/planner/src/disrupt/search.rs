@@ -35,7 +35,7 @@ impl<'s, 'a> Search<'s, 'a> {
         }
         if matches!(terms.consolidation, Consolidation::Balanced | Consolidation::WhenEmptyOrUnderutilized) {
             let hurdle = Hurdle::new(terms.consolidation, pool);
-            search.round = Some(Round::prepare(board, fleet, name, hurdle, &search.neighbourhoods));
+            search.round = Some(Round::prepare(board, fleet.spot_to_spot, hurdle, &search.neighbourhoods));
         }
         search
     }
@@ -83,6 +83,8 @@ impl<'s, 'a> Search<'s, 'a> {
             }
             _ => prospect.is_empty() && terms.consolidation != Consolidation::Never,
         };
+        // Nodes without pods go first, but they would teach nothing to a roll-out that tries one node.
+        let is_trial = motive == Motive::Drifted && self.docket.allowance(motive) == 1;
         let all = self.neighbourhoods.iter().enumerate();
         let all = all.flat_map(|(index, each)| each.members.iter().map(move |&member| (member, index)));
         all.filter(|(prospect, _)| {
@@ -90,7 +92,7 @@ impl<'s, 'a> Search<'s, 'a> {
         })
         .sorted_by_key(|(prospect, _)| {
             let since = prospect.candidate.outdated.as_ref().map_or(i64::MAX, |outdated| outdated.since);
-            (!prospect.pods.is_empty(), since, prospect.id())
+            (prospect.pods.is_empty() == is_trial, since, prospect.id())
         })
         .collect()
     }

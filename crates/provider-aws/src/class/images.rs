@@ -77,7 +77,9 @@ fn owners(term: &AmiSelectorTerm) -> Option<Vec<String>> {
 
 async fn parameter(account: &Account, name: String) -> Result<Option<String>, Error> {
     let reply = account.ssm.get_parameter().name(name).send().await;
-    Ok(reply.tolerating("GetParameter", &["ParameterNotFound"])?.and_then(|reply| reply.parameter?.value))
+    Ok(reply
+        .tolerating("GetParameter", &["ParameterNotFound", "ParameterVersionNotFound"])?
+        .and_then(|reply| reply.parameter?.value))
 }
 
 async fn by_ids(account: &Account, mut ids: Vec<String>) -> Result<Vec<Image>, Error> {

@@ -25,7 +25,7 @@ enum Reach {
     CapacityType,
     /// A pool, but only for what the class adds to it: a placement group, say.
     PoolOfClass,
-    /// A placement group that is full in the zone, or lives in another.
+    /// A placement group that is full in the zone or lives in another, or a volume type that the zone lacks.
     ZoneOfClass,
     Subnet,
 }
@@ -41,6 +41,7 @@ fn reach(code: &str) -> Option<Reach> {
         | "Unsupported"
         | "SpotMaxPriceTooLow"
         | "ReservationCapacityExceeded" => Some(Reach::Pool),
+        "InsufficientVolumeCapacity" | "VolumeTypeNotAvailableInZone" => Some(Reach::ZoneOfClass),
         "InsufficientFreeAddressesInSubnet" => Some(Reach::Subnet),
         "VcpuLimitExceeded" | "InstanceLimitExceeded" | "MaxSpotInstanceCountExceeded" => Some(Reach::Quota),
         "MaxFleetCountExceeded" | "AuthFailure.ServiceLinkedRoleCreationNotPermitted" => {
@@ -60,6 +61,9 @@ fn reach_in_fleet(error: &AwsError, choice: &Choice<'_>, is_confined: bool) -> O
             Some(Reach::ZoneOfClass)
         }
         Some(Reach::Pool) if is_confined => Some(Reach::PoolOfClass),
+        None if error.code == "InvalidFleetConfiguration" && error.message.contains("Availability Zone") => {
+            Some(Reach::Pool)
+        }
         // A reservation that does not suit the class would otherwise be planned again and again, being free.
         None if choice.capacity_type == CapacityType::Reserved && !error.is_throttling() => {
             Some(Reach::PoolOfClass)
@@ -205,6 +209,7 @@ mod tests {
         assert_eq!(scopes("InsufficientFreeAddressesInSubnet", pool), [""; 0]);
         assert_eq!(scopes("MaxSpotInstanceCountExceeded", pool), ["* * spot"]);
         assert_eq!(scopes("InvalidParameterValue", pool), [""; 0]);
+        assert_eq!(reach("VolumeTypeNotAvailableInZone"), Some(Reach::ZoneOfClass));
     }
 
     #[test]

@@ -164,11 +164,11 @@ fn primary_interface(Shared { spec, cluster, .. }: &Shared<'_>, common: Interfac
     let interface = common
         .set_associate_public_ip_address(spec.associate_public_ip_address)
         .set_connection_tracking_specification(tracking);
-    let prefixes = spec.ip_prefix_count.filter(|&count| count > 0);
     if cluster.is_ipv6() {
-        interface.primary_ipv6(true).ipv6_address_count(1).set_ipv6_prefix_count(prefixes).build()
+        // EC2 refuses a count of prefixes beside one of addresses, and a node needs the address.
+        interface.primary_ipv6(true).ipv6_address_count(1).build()
     } else {
-        interface.set_ipv4_prefix_count(prefixes).build()
+        interface.set_ipv4_prefix_count(spec.ip_prefix_count.filter(|&count| count > 0)).build()
     }
 }
 
@@ -252,7 +252,7 @@ mod tests {
         let [primary, second] = data.network_interfaces() else { panic!("expected two interfaces") };
         assert_eq!(
             (primary.primary_ipv6, primary.ipv6_prefix_count, primary.ipv4_prefix_count),
-            (Some(true), Some(3), None)
+            (Some(true), None, None)
         );
         assert_eq!(
             (second.interface_type(), second.network_card_index, second.device_index),

@@ -72,6 +72,10 @@ impl Interface {
             (needs_nitro && !facts.is_nitro(), "prefixes and connection tracking need the Nitro system"),
             (self.has_ipv6() && !subnet_has_ipv6, "the subnet has no IPv6 range"),
             (self.has_ipv6() && !facts.supports_ipv6(), "the type does not support IPv6"),
+            (
+                self.ipv6_addresses > 0 && self.ipv6_prefixes > 0,
+                "give a count of IPv6 addresses or of prefixes, not both",
+            ),
             (self.primary_ipv6 && self.ipv6_addresses == 0, "a primary IPv6 address needs an IPv6 address"),
         ])
     }

@@ -115,6 +115,8 @@ impl Disruptor {
             Ending::Finished { stalled: Some(workload) } => {
                 Some(format!("the new pods of {workload} do not run"))
             }
+            // A drain that is stuck shows nothing, good or bad.
+            Ending::Finished { stalled: None } if !ended.successors.have_left() => return,
             Ending::Finished { stalled: None } => self.missed_saving(&ended, now),
             Ending::Dropped(cause) => return self.undo(&ended, &cause, now),
             Ending::Failed(cause) => {

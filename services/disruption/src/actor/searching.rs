@@ -131,8 +131,15 @@ impl Disruptor {
 
         let searches = &mut reign.searches;
         searches.respites.retain(|claim, _| objects.claim(claim).is_some());
-        let respite = |node| searches.respites.get(claim_of(node)?).filter(|(_, until)| now < *until);
-        fleet.candidates.retain(|candidate| respite(candidate.node).is_none());
+        fleet.candidates.retain_mut(|candidate| {
+            let Some((_, until)) = claim_of(candidate.node).and_then(|claim| searches.respites.get(claim))
+            else {
+                return true;
+            };
+            // To the back of the line, or one node that cannot be replaced would be the first of every trial.
+            candidate.outdated.iter_mut().for_each(|outdated| outdated.since = until.as_second());
+            *until <= now
+        });
 
         let respites = searches.respites.values().map(|(_, until)| *until).filter(|until| now < *until);
         let back_offs = reign.standings.iter().filter_map(|(_, state)| state.next_change(now));

@@ -18,7 +18,7 @@ use kube::runtime::reflector::{self, Store};
 use kube::runtime::watcher::Config;
 use kube::{Api, Resource, ResourceExt};
 use serde::de::DeserializeOwned;
-use tenon_crds::{NodeClaim, NodePool, annotations};
+use tenon_crds::{NodeClaim, NodePool};
 use tenon_runtime::{Leadership, Runtime};
 
 use self::decide::{Scene, Verdict};
@@ -98,9 +98,7 @@ impl Watched {
     /// Carries out every decision, even if some fail, and returns one of the errors.
     async fn round(&self, enforcer: &Enforcer, next_reminder: &mut Instant) -> anyhow::Result<()> {
         let (claims, nodes) = (self.claims.state(), self.nodes.state());
-        let opting = self.pools.state_filter(|pool| {
-            pool.annotations().get(annotations::EXPIRE_WITHIN_BUDGETS).is_some_and(|value| value == "true")
-        });
+        let opting = self.pools.state_filter(tenon_cluster::moves::expires_within_budgets);
         let scene = Scene {
             claims: claims.iter().filter_map(|claim| claim.0.as_ref().ok()).collect(),
             nodes: nodes.iter().map(AsRef::as_ref).collect(),

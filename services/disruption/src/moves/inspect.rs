@@ -21,6 +21,9 @@ pub fn judge(inspections: &[Inspection], motive: Motive, index: &Index, now: Tim
     let mut report = Report::Done;
     for Inspection { target, is_protected, has_grace_period, pods } in inspections {
         let node = &target.node;
+        if let Some(cause) = index.revocation(&target.claim, motive, now) {
+            return Report::Outdated(cause);
+        }
         let blocks = pods.iter().filter_map(|pod| index.block_of(pod, now));
         let blocks = blocks.chain(is_protected.then_some(Block::DoNotDisrupt));
         for block in blocks.filter(|block| block.stops(motive, *has_grace_period)) {

@@ -258,6 +258,11 @@ impl Move {
         match self.stage {
             Stage::Surfacing => self.standing_claims(scene).all(is_recorded).then_some(Stage::Securing),
             Stage::Launching => self.has_ready_replacements(scene).then_some(Stage::Steering),
+            Stage::Steering | Stage::Rechecking
+                if !self.is_short(scene) && !self.has_ready_replacements(scene) =>
+            {
+                Some(Stage::Launching)
+            }
             Stage::Steering => is_steered.then_some(Stage::Rechecking),
             _ => None,
         }
@@ -268,9 +273,14 @@ impl Move {
         claims.filter(|claim| !claim.is_deleted)
     }
 
+    fn is_short(&self, scene: &Scene) -> bool {
+        scene.replacements_of(&self.record.id).len() < self.record.replacements as usize
+    }
+
     fn has_ready_replacements(&self, scene: &Scene) -> bool {
         let takes_pods = |claim: &&&Claim| {
-            claim.is_initialised && scene.objects.node_of(claim).is_some_and(|node| !node.is_cordoned)
+            claim.is_initialised
+                && scene.objects.node_of(claim).is_some_and(|node| node.is_ready && !node.is_cordoned)
         };
         let ready = scene.replacements_of(&self.record.id).iter().filter(takes_pods);
         ready.count() >= self.record.replacements as usize
@@ -286,7 +296,7 @@ impl Move {
         }
         let is_late = scene.now >= self.stage_since + STAGE_TIMEOUT;
         let is_overdue = scene.now.duration_since(self.record.started_at) >= scene.timeout;
-        let is_short = scene.replacements_of(&self.record.id).len() < self.record.replacements as usize;
+        let is_short = self.is_short(scene);
         let obstacle = |otherwise: &str| self.obstacle.clone().unwrap_or_else(|| otherwise.to_owned());
         let cause = match self.stage {
             Stage::Launching if is_short && is_late => "a replacement was never created".to_owned(),
@@ -294,7 +304,10 @@ impl Move {
             Stage::Steering | Stage::Rechecking | Stage::Deleting if is_short => {
                 "a replacement was lost".to_owned()
             }
-            Stage::Rechecking if is_overdue && self.obstacle.is_some() => obstacle(""),
+            // Other moves may have kept a PodDisruptionBudget exhausted, which says nothing against the pool.
+            Stage::Rechecking if is_overdue && self.obstacle.is_some() => {
+                return Some(Ending::Dropped(obstacle("")));
+            }
             // A replacement has been paid for, so a budget that other moves have used up is worth waiting for.
             Stage::Rechecking if is_late && self.record.replacements == 0 => {
                 return Some(Ending::Dropped(obstacle("its nodes could not be checked")));

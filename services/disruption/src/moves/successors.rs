@@ -88,6 +88,10 @@ impl Successors {
         self.workloads.values().all(|it| it.is_settled(now) || now.duration_since(it.changed_at) >= timeout)
     }
 
+    pub fn have_left(&self) -> bool {
+        self.workloads.values().all(|workload| workload.leaving.is_empty())
+    }
+
     /// A workload whose pods ran, and whose successors do not.
     pub fn stalled(&self) -> Option<String> {
         self.workloads.iter().find(|(_, workload)| !workload.is_running()).map(|(name, _)| name.clone())

@@ -197,3 +197,42 @@ fn a_leftovers_share_of_its_new_node_counts_against_the_saving() {
     snapshot.policy.node_price = 1.5;
     assert_eq!(real_saving(&it, &world.objects, &snapshot, &world.index), 3.0 - 1.5 - 0.75);
 }
+
+#[test]
+fn a_replacement_that_stops_being_ready_is_waited_for_again() {
+    let (mut world, mut it) = launching();
+    world.replacement("new", true);
+    assert_eq!(it.advance(&world.scene(0)), Step::Run(Errand::Secure));
+    it.hear(Report::Delayed("web".into()), at(0));
+    world.apply(parse::<k8s_openapi::api::core::v1::Node>(json!({"metadata": {"name": "new"}})));
+    assert_eq!(world.run(&mut it, 10), []);
+    world.node("new", &[]);
+    assert_eq!(world.run(&mut it, 11), [Errand::Secure, Errand::Delete]);
+}
+
+#[test]
+fn a_move_ends_when_its_drift_is_gone_or_its_budget_shuts() {
+    let mut world = World::new();
+    world.claim("old", json!({"creationTimestamp": at(0)}), true);
+    let verdict = |world: &World, motive| {
+        let node =
+            Inspection { target: target(), is_protected: false, has_grace_period: false, pods: vec![] };
+        judge(&[node], motive, &world.index, at(0))
+    };
+    assert_eq!(
+        verdict(&world, Motive::Drifted),
+        Report::Outdated("NodeClaim old is no longer drifted".into())
+    );
+    assert_eq!(verdict(&world, Motive::Empty), Report::Done);
+
+    let class = json!({"group": "example.com", "kind": "Class", "name": "default"});
+    world.apply(parse::<tenon_crds::NodePool>(json!({
+        "metadata": {"name": "default"},
+        "spec": {
+            "template": {"spec": {"nodeClassRef": class, "requirements": []}},
+            "disruption": {"consolidateAfter": "0s", "budgets": [{"nodes": "0", "reasons": ["Empty"]}]},
+        },
+    })));
+    assert!(matches!(verdict(&world, Motive::Empty), Report::Outdated(_)));
+    assert_eq!(verdict(&world, Motive::Underutilized), Report::Done);
+}

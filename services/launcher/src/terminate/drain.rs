@@ -5,7 +5,8 @@ use std::time::Duration;
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
-use tenon_crds::{annotations, taints};
+use tenon_cluster::pods::is_protected;
+use tenon_crds::taints;
 
 use crate::time::{after, left_of, until};
 
@@ -103,15 +104,6 @@ fn is_evictable(pod: &Pod, now: Timestamp) -> bool {
     pod.metadata.deletion_timestamp.is_none() && !is_protected(pod, now)
 }
 
-fn is_protected(pod: &Pod, now: Timestamp) -> bool {
-    let Some(value) = pod.annotations().get(annotations::DO_NOT_DISRUPT) else { return false };
-    let started = pod.status.as_ref().and_then(|status| status.start_time.as_ref());
-    match humantime::parse_duration(value) {
-        Ok(span) => !span.is_zero() && started.is_none_or(|started| left_of(span, started.0, now).is_some()),
-        Err(_) => value == "true",
-    }
-}
-
 fn has_ended(pod: &Pod) -> bool {
     matches!(pod.status.as_ref().and_then(|status| status.phase.as_deref()), Some("Succeeded" | "Failed"))
 }
@@ -123,6 +115,7 @@ fn is_owned_by(pod: &Pod, kind: &str) -> bool {
 #[cfg(test)]
 mod tests {
     use serde_json::{Value, json};
+    use tenon_crds::annotations;
 
     use super::*;
     use crate::fixtures::at;

@@ -123,10 +123,10 @@ impl Desk {
 
         let (policy, tariff) = (&view.snapshot.policy, Tariff::new(&view.snapshot));
         let prices = staying.iter().map(|node| tariff.appraise(node).0);
-        let price: f64 = prices.chain(launches().map(|launch| launch.highest_price)).sum();
+        let prices = prices.chain(launches().map(|launch| launch.highest_price));
         let is_over_cap = policy.cap.nodes.is_some_and(|cap| total(None, Limits::NODES) > cap.into())
             || policy.cap.cpu.is_some_and(|cap| total(None, Resources::CPU) > cap)
-            || policy.cap.price.is_some_and(|cap| price > cap);
+            || policy.cap.price.is_some_and(|cap| prices.sum::<f64>() > cap);
         if is_over_cap { Err("the cluster would exceed its cap".to_owned()) } else { Ok(()) }
     }
 }

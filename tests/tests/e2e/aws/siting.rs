@@ -178,7 +178,7 @@ async fn interfaces_follow_the_classes_layout_or_else_the_claims_request() {
 }
 
 #[tokio::test]
-async fn an_ipv6_cluster_gets_nitro_nodes_with_an_address_and_prefixes() {
+async fn an_ipv6_cluster_gets_nitro_nodes_with_an_address_and_no_prefixes() {
     let settings = CloudSettings { ipv6: true, ..CloudSettings::default() };
     let cloud = Cloud::start(settings).await.unwrap();
     let provider = replica(&cloud, Settings::new(CLUSTER_NAME)).await;
@@ -190,7 +190,7 @@ async fn an_ipv6_cluster_gets_nitro_nodes_with_an_address_and_prefixes() {
     let instance = cloud.instances().remove(0);
     let interface = &instance.launch_template.interfaces[0];
     assert!(instance.ipv6_address.is_some() && interface.primary_ipv6 && interface.tracks_connections);
-    assert_eq!((interface.ipv6_prefixes, interface.ipv4_prefixes), (2, 0));
+    assert_eq!((interface.ipv6_prefixes, interface.ipv4_prefixes), (0, 0));
 }
 
 #[tokio::test]
