@@ -45,6 +45,7 @@ scheduler:
   also: [index, volumes, buffers]
   reads:
     - {apiGroups: [karpenter.k8s.aws], resources: [ec2nodeclasses], verbs: [list, watch]}
+    - {apiGroups: [karpenter.sh], resources: [nodeclaims], verbs: [get]}
   writes:
     - {apiGroups: [karpenter.sh], resources: [nodeclaims], verbs: [create]}
     - {apiGroups: [karpenter.sh], resources: [nodepools, nodepools/status, nodeoverlays/status], verbs: [patch]}

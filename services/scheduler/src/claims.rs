@@ -156,8 +156,12 @@ impl Creator {
             tokio::time::sleep(UNSEEN_CHECK_INTERVAL).await;
             names = self.scheduler.send(StillUnseen(names)).await.unwrap_or_default();
             for name in &names {
-                if let Ok(None) = self.api().get_metadata_opt(name).await {
-                    self.scheduler.send(ClaimVanished(name.clone())).await.ok();
+                match self.api().get_metadata_opt(name).await {
+                    Ok(Some(_)) => {}
+                    Ok(None) => {
+                        self.scheduler.send(ClaimVanished(name.clone())).await.ok();
+                    }
+                    Err(error) => tracing::warn!(claim = %name, %error, "cannot read the NodeClaim"),
                 }
             }
         }
