@@ -125,16 +125,27 @@ fn node_pools(all: &[NodePool]) -> Vec<Finding> {
         return vec![finding(Severity::Error, "NodePools", "there is none, so nothing can be launched")];
     }
     let check = |pool: &NodePool| {
-        let (severity, message) = match (pools::fault(pool), pools::restraint(pool)) {
-            (Some(fault), _) => (Severity::Error, fault),
-            (None, Some(restraint)) => (Severity::Warning, restraint.to_owned()),
-            _ if !pools::is_ready(pool) => (Severity::Warning, "has not been found ready yet".to_owned()),
-            _ if Paused::of(pool).disruption => (Severity::Warning, "has its disruption paused".to_owned()),
-            _ => (Severity::Ok, "is ready".to_owned()),
-        };
+        let (severity, message) =
+            match (shortfall(pool).or_else(|| pools::fault(pool)), pools::restraint(pool)) {
+                (Some(fault), _) => (Severity::Error, fault),
+                (None, Some(restraint)) => (Severity::Warning, restraint.to_owned()),
+                _ if !pools::is_ready(pool) => (Severity::Warning, "has not been found ready yet".to_owned()),
+                _ if Paused::of(pool).disruption => {
+                    (Severity::Warning, "has its disruption paused".to_owned())
+                }
+                _ => (Severity::Ok, "is ready".to_owned()),
+            };
         finding(severity, format!("NodePool/{}", pool.name_any()), message)
     };
     all.iter().map(check).collect()
+}
+
+fn shortfall(pool: &NodePool) -> Option<String> {
+    let replicas = pool.spec.replicas.filter(|replicas| *replicas > 0)?;
+    Some(format!(
+        "is static (replicas: {replicas}), and Tenon launches no node for a static pool, \
+         so nodes that expire or are interrupted are not replaced"
+    ))
 }
 
 async fn classes(runtime: &Runtime, kind: &ApiResource) -> Check {
@@ -190,6 +201,20 @@ mod tests {
         let severity = |hours| certificate(Some(now + SignedDuration::from_hours(hours)), now).severity();
         assert_eq!([21 * 24, 21 * 24 - 1].map(severity), [Severity::Ok, Severity::Warning]);
         assert_eq!([1, 0, -1].map(severity), [Severity::Warning, Severity::Error, Severity::Error]);
+    }
+
+    #[test]
+    fn a_static_pool_that_wants_nodes_is_an_error() {
+        let pool = |replicas| {
+            let class = serde_json::json!({"group": "example.com", "kind": "Class", "name": "default"});
+            let template = serde_json::json!({"spec": {"nodeClassRef": class, "requirements": []}});
+            let spec = serde_json::json!({"replicas": replicas, "template": template});
+            NodePool::new("fixed", serde_json::from_value(spec).unwrap())
+        };
+        let found = node_pools(&[pool(2_i64)]).remove(0);
+        assert_eq!(found.severity(), Severity::Error);
+        assert!(found.message.starts_with("is static (replicas: 2)"), "{}", found.message);
+        assert_eq!(shortfall(&pool(0)), None);
     }
 
     #[test]
