@@ -35,6 +35,10 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 /// Further calls wait in their caller, within their deadline.
 const MAX_CALLS_PER_CONNECTION: u32 = 256;
 const MAX_HANDSHAKES: usize = 512;
+/// Health checks and reflection need no token, so on a public port they get a small allowance of their own.
+const OPEN_PATHS: [&str; 2] = ["/grpc.health.", "/grpc.reflection."];
+const MAX_OPEN_CALLS: usize = 16;
+const OPEN_DEADLINE: Duration = Duration::from_secs(2);
 const TRACE_HEADER: &str = "traceparent";
 
 /// A request that carries the current span's trace, and a deadline of 10 s. `set_timeout` raises that to a minute
@@ -83,6 +87,10 @@ impl Audience {
         }
     }
 
+    fn is_open(self, path: &str) -> bool {
+        matches!(self, Self::Public) && OPEN_PATHS.iter().any(|prefix| path.starts_with(*prefix))
+    }
+
     /// Over all connections. Further calls are refused with `RESOURCE_EXHAUSTED`.
     pub fn max_calls(self) -> usize {
         match self {
@@ -100,10 +108,19 @@ pub(crate) async fn serve(
     routes: watch::Receiver<axum::Router>,
 ) -> Result<(), Error> {
     let calls = Arc::new(Semaphore::new(audience.max_calls()));
+    let open_calls = Arc::new(Semaphore::new(MAX_OPEN_CALLS));
     let dispatch = service_fn(move |request: http::Request<Body>| {
-        let (admission, routes) = (calls.clone().try_acquire_owned(), routes.borrow().clone());
+        let is_open = audience.is_open(request.uri().path());
+        let permits = if is_open { open_calls.clone() } else { calls.clone() };
+        let (admission, routes) = (permits.try_acquire_owned(), routes.borrow().clone());
         async move {
             match admission {
+                Ok(_permit) if is_open => match tokio::time::timeout(OPEN_DEADLINE, routes.oneshot(request))
+                    .await
+                {
+                    Ok(response) => response,
+                    Err(_) => Ok(Status::deadline_exceeded("the request did not arrive in time").into_http()),
+                },
                 Ok(_permit) => routes.oneshot(request).await,
                 Err(_) => {
                     Ok::<_, Infallible>(Status::resource_exhausted("too many calls at once").into_http())

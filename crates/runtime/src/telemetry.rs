@@ -2,9 +2,9 @@
 
 use std::collections::HashMap;
 
-use anyhow::Context;
 use opentelemetry::propagation::TextMapPropagator;
 use opentelemetry::trace::{TraceContextExt, TracerProvider};
+use opentelemetry_otlp::SpanExporter;
 use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::propagation::TraceContextPropagator;
 use opentelemetry_sdk::trace::SdkTracerProvider;
@@ -57,7 +57,12 @@ fn parse(traceparent: &str) -> opentelemetry::Context {
 ///
 /// Spans get ids even when they are not exported, since those tie logs and events together.
 pub(crate) fn install(service: &str, settings: &Settings) -> anyhow::Result<SdkTracerProvider> {
-    let provider = tracer_provider(service)?;
+    let (exporter, refusal) = match exports_traces().then(|| SpanExporter::builder().with_tonic().build()) {
+        Some(Ok(exporter)) => (Some(exporter), None),
+        Some(Err(error)) => (None, Some(error)),
+        None => (None, None),
+    };
+    let provider = tracer_provider(service, exporter);
     let traces = tracing_opentelemetry::layer()
         .with_tracer(provider.tracer("tenon"))
         .with_location(false)
@@ -66,6 +71,9 @@ pub(crate) fn install(service: &str, settings: &Settings) -> anyhow::Result<SdkT
         .with_filter(Targets::new().with_target("tenon", LevelFilter::INFO));
     let logs = logs::layer(logs::open(&settings.log_output_paths)?, settings.log_level);
     tracing_subscriber::registry().with(logs).with(traces).try_init()?;
+    if let Some(error) = refusal {
+        tracing::warn!(%error, "exporting no traces: OTLP export needs a plain http:// endpoint");
+    }
     Ok(provider)
 }
 
@@ -76,16 +84,15 @@ fn exports_traces() -> bool {
     has_endpoint && !is("OTEL_SDK_DISABLED", "true") && !is("OTEL_TRACES_EXPORTER", "none")
 }
 
-fn tracer_provider(service: &str) -> anyhow::Result<SdkTracerProvider> {
+fn tracer_provider(service: &str, exporter: Option<SpanExporter>) -> SdkTracerProvider {
     let name = variable("OTEL_SERVICE_NAME").unwrap_or_else(|| service.to_owned());
     let mut provider =
         SdkTracerProvider::builder().with_resource(Resource::builder().with_service_name(name).build());
-    if exports_traces() {
-        let exporter = opentelemetry_otlp::SpanExporter::builder().with_tonic().build();
+    if let Some(exporter) = exporter {
         // It exports from a thread of its own, and drops spans when its queue is full.
-        provider = provider.with_batch_exporter(exporter.context("cannot set up OTLP export")?);
+        provider = provider.with_batch_exporter(exporter);
     }
-    Ok(provider.build())
+    provider.build()
 }
 
 fn variable(name: &str) -> Option<String> {

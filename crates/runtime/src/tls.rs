@@ -20,7 +20,7 @@ use tokio::sync::watch;
 use tokio_rustls::server::TlsStream;
 use x509_cert::der::Decode;
 
-use crate::health::Health;
+use crate::health::{Health, Severity};
 
 /// The DNS name that the certificate is valid for. Replicas are dialled by IP address, and checked against this.
 pub const SERVER_NAME: &str = "tenon.internal";
@@ -58,6 +58,11 @@ impl Certificates {
     /// When `tls.crt` stops being valid.
     pub fn expires(&self) -> Timestamp {
         self.expires
+    }
+
+    /// What `/readyz` waits for, once no peer accepts this certificate any more.
+    fn overdue(&self, now: Timestamp) -> Option<String> {
+        (now > self.expires).then(|| format!("a new TLS certificate (this one expired at {})", self.expires))
     }
 
     /// Accepts only a set with which this replica would accept itself, as a server and as a client.
@@ -205,6 +210,8 @@ impl Reloader {
             "1 while the files are unusable, and the last good certificate is kept",
             failing.clone(),
         );
+        let current = self.subscribe();
+        health.check(Severity::Unready, move || current.borrow().overdue(Timestamp::now()));
         let mut reported = None;
         loop {
             let error = self.reload().await.err().map(|error| format!("{error:#}"));

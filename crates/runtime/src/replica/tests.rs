@@ -129,15 +129,20 @@ async fn calls_past_the_limit_are_refused_at_once() {
         std::future::pending::<()>().await;
     });
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let client = HealthClient::new(grpc::channel(listener.local_addr().unwrap(), &None).unwrap());
+    let channel = grpc::channel(listener.local_addr().unwrap(), &None).unwrap();
     tokio::spawn(grpc::serve(listener, Audience::Public, None, watch::channel(never).1));
     let call = || {
-        let mut client = client.clone();
-        async move { client.check(HealthCheckRequest::default()).await }
+        let request = http::Request::post("/guarded.Service/Call").body(tonic::body::Body::empty()).unwrap();
+        tower::ServiceExt::oneshot(channel.clone(), request)
     };
     for _ in 0..Audience::Public.max_calls() {
         tokio::spawn(call());
         arrived.recv().await.unwrap();
     }
-    assert_eq!(call().await.unwrap_err().code(), tonic::Code::ResourceExhausted);
+    let refusal = tonic::Status::from_header_map(call().await.unwrap().headers()).unwrap();
+    assert_eq!(refusal.code(), tonic::Code::ResourceExhausted);
+
+    // A call that needs no token draws on other permits, and cannot keep one for long.
+    let probe = HealthClient::new(channel.clone()).check(HealthCheckRequest::default()).await;
+    assert_eq!(probe.unwrap_err().code(), tonic::Code::DeadlineExceeded);
 }

@@ -168,6 +168,14 @@ async fn a_broken_set_is_named_and_the_last_good_one_stays() {
     reloader.reload().await.unwrap();
 }
 
+#[test]
+fn an_expired_certificate_holds_readiness_back() {
+    let certificates = Certificates::new(Authority::new("ours").files()).unwrap();
+    assert_eq!(certificates.overdue(certificates.expires()), None);
+    let awaited = certificates.overdue(Timestamp::MAX).unwrap();
+    assert!(awaited.contains("expired at 2900-01-01"), "{awaited}");
+}
+
 #[tokio::test]
 async fn replicas_reach_each_other_over_ipv6() {
     let (_volume, reloader) = Volume::mount(&Authority::new("ours").files()).await;
