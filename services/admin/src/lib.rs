@@ -43,7 +43,7 @@ const MAX_REQUEST_BYTES: usize = (MAX_MANIFEST_MEBIBYTES + 1) << 20;
 #[group(id = "admin")]
 #[command(next_help_heading = "Admin API")]
 pub struct Settings {
-    /// The port of the admin API; 0 picks a free one
+    /// The port of the admin API; 0 picks a free one, and is the default when --grpc-port is 0
     #[arg(long, env, default_value_t = 8443)]
     admin_port: u16,
 

@@ -15,6 +15,7 @@ use tenon_runtime::{Replica, RoutesBuilder, Runtime, Service};
 #[derive(clap::Args)]
 #[group(id = "serve")]
 #[command(mut_args = karpenter::with_optional_value)]
+#[command(mut_arg("admin_port", |port| port.default_value_if("grpc_port", "0", "0")))]
 pub struct Args {
     /// What to run
     service: Selection,
@@ -166,5 +167,17 @@ mod tests {
             assert_eq!(flag.get_env().and_then(|name| name.to_str()), Some(variable.as_str()));
         }
         command.debug_assert();
+    }
+
+    #[test]
+    fn a_free_grpc_port_makes_the_admin_port_free_too() {
+        let admin_port = |flags: &str| {
+            let words = "serve all --cluster-name=test".split(' ').chain(flags.split(' '));
+            let matches = Args::augment_args(Command::new("serve")).try_get_matches_from(words).unwrap();
+            *matches.get_one::<u16>("admin_port").unwrap()
+        };
+        assert_eq!(admin_port("--grpc-port=9000"), 8443);
+        assert_eq!(admin_port("--grpc-port=0"), 0);
+        assert_eq!(admin_port("--grpc-port=0 --admin-port=9443"), 9443);
     }
 }
