@@ -71,6 +71,8 @@ services:
 admin:
   readers: []
   operators: []
+  # Let readers port-forward, as the CLI does from outside the cluster. That opens every pod of the namespace to them.
+  readersMayPortForward: false
 
 crds:
   # Install and upgrade the CRDs. They are never deleted.

@@ -24,7 +24,8 @@ metadata: {{- $metadata | nindent 2 }}
 rules:
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [list]}
   - {apiGroups: [""], resources: [pods/portforward], verbs: [get, create]}
-{{- with concat .Values.admin.readers .Values.admin.operators | uniq }}
+{{- $readers := .Values.admin.readersMayPortForward | default false | ternary .Values.admin.readers (list) }}
+{{- with concat $readers .Values.admin.operators | uniq }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

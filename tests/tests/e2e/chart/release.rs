@@ -220,7 +220,7 @@ fn values(version: &str) -> Value {
         "controller": {"image": {"tag": version}},
         "podLabels": {"version": version},
         "settings": {"moveCooldown": "1s", "featureGates": {"nodeOverlay": true, "capacityBuffer": true}},
-        "admin": {"readers": account("reader"), "operators": account("operator")},
+        "admin": {"readers": account("reader"), "operators": account("operator"), "readersMayPortForward": true},
         "dashboard": {"enabled": true},
     })
 }
