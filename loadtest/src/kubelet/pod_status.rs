@@ -23,7 +23,8 @@ pub(super) fn duty(pod: &Pod) -> Option<Duty> {
         Some("Succeeded" | "Failed")
     );
     let Some(Time(deadline)) = pod.metadata.deletion_timestamp else {
-        return (!finished && !is_ready(pod)).then_some(Duty::Start);
+        let is_reported = holds(pod, "ContainersReady") && is_ready(pod) == passes_its_gates(pod);
+        return (!finished && !is_reported).then_some(Duty::Start);
     };
     let grace = pod.metadata.deletion_grace_period_seconds.unwrap_or(0);
     if finished && grace == 0 {
@@ -37,8 +38,17 @@ pub(super) fn duty(pod: &Pod) -> Option<Duty> {
 
 /// Whether a pod's Ready condition is true.
 pub fn is_ready(pod: &Pod) -> bool {
+    holds(pod, "Ready")
+}
+
+fn passes_its_gates(pod: &Pod) -> bool {
+    let mut gates = pod.spec.iter().flat_map(|spec| spec.readiness_gates.iter().flatten());
+    gates.all(|gate| holds(pod, &gate.condition_type))
+}
+
+fn holds(pod: &Pod, kind: &str) -> bool {
     let mut conditions = pod.status.iter().flat_map(|status| status.conditions.iter().flatten());
-    conditions.any(|condition| condition.type_ == "Ready" && condition.status == "True")
+    conditions.any(|condition| condition.type_ == kind && condition.status == "True")
 }
 
 /// Containers exit as soon as they are asked to, so only a preStop hook that sleeps makes a pod slow.
@@ -72,8 +82,9 @@ pub(super) fn running(pod: &Pod, now: Timestamp) -> Value {
     let containers = pod.spec.iter().flat_map(|spec| &spec.containers);
     let init_containers = pod.spec.iter().flat_map(|spec| spec.init_containers.iter().flatten());
     let is_sidecar = |container: &Container| container.restart_policy.as_deref() == Some("Always");
+    let status = |kind| if kind != "Ready" || passes_its_gates(pod) { "True" } else { "False" };
     let conditions = ["PodReadyToStartContainers", "Initialized", "ContainersReady", "Ready"]
-        .map(|kind| json!({"type": kind, "status": "True", "lastTransitionTime": now}));
+        .map(|kind| json!({"type": kind, "status": status(kind), "lastTransitionTime": now}));
     json!({
         "metadata": {"uid": pod.metadata.uid},
         "status": {
