@@ -46,6 +46,31 @@ pub fn pod(name: &str, created: i64, node: Option<&str>, is_ready: bool) -> Pod 
     }))
 }
 
+pub fn pool(generation: i64, annotations: Value, budget: &str) -> NodePool {
+    let metadata = json!({"name": "default", "generation": generation, "annotations": annotations});
+    let spec = json!({"template": {"spec": claim_spec()}, "disruption": {"budgets": [{"nodes": budget}]}});
+    parse(json!({"metadata": metadata, "spec": spec}))
+}
+
+pub fn claim(name: &str, mut metadata: Value, is_initialised: bool) -> NodeClaim {
+    metadata["name"] = json!(name);
+    metadata["labels"] = json!({labels::NODE_POOL: "default"});
+    let status = if is_initialised { "True" } else { "Unknown" };
+    let condition = json!({"type": "Initialized", "status": status, "reason": "", "message": "", "lastTransitionTime": at(0)});
+    let status = json!({"nodeName": name, "providerID": name, "conditions": [condition]});
+    parse(json!({"metadata": metadata, "spec": claim_spec(), "status": status}))
+}
+
+pub fn node(name: &str, taints: &[&str]) -> Node {
+    let taints: Vec<_> = taints.iter().map(|key| json!({"key": key, "effect": "NoSchedule"})).collect();
+    let labels = json!({labels::NODE_POOL: "default", "karpenter.sh/initialized": "true"});
+    parse(json!({
+        "metadata": {"name": name, "labels": labels},
+        "spec": {"providerID": name, "taints": taints},
+        "status": {"conditions": [{"type": "Ready", "status": "True"}]},
+    }))
+}
+
 #[derive(Default)]
 pub struct World {
     pub objects: Objects,
@@ -66,18 +91,11 @@ impl World {
     }
 
     pub fn pool(&mut self, generation: i64, paused: &str) {
-        let metadata = json!({"name": "default", "generation": generation, "annotations": {annotations::PAUSED: paused}});
-        let spec = json!({"template": {"spec": claim_spec()}});
-        self.apply(parse::<NodePool>(json!({"metadata": metadata, "spec": spec})));
+        self.apply(pool(generation, json!({annotations::PAUSED: paused}), "10%"));
     }
 
-    pub fn claim(&mut self, name: &str, mut metadata: Value, is_initialised: bool) {
-        metadata["name"] = json!(name);
-        metadata["labels"] = json!({labels::NODE_POOL: "default"});
-        let status = if is_initialised { "True" } else { "Unknown" };
-        let condition = json!({"type": "Initialized", "status": status, "reason": "", "message": "", "lastTransitionTime": at(0)});
-        let status = json!({"nodeName": name, "providerID": name, "conditions": [condition]});
-        self.apply(parse::<NodeClaim>(json!({"metadata": metadata, "spec": claim_spec(), "status": status})));
+    pub fn claim(&mut self, name: &str, metadata: Value, is_initialised: bool) {
+        self.apply(claim(name, metadata, is_initialised));
         self.node(name, &[]);
     }
 
@@ -90,13 +108,7 @@ impl World {
     }
 
     pub fn node(&mut self, name: &str, taints: &[&str]) {
-        let taints: Vec<_> = taints.iter().map(|key| json!({"key": key, "effect": "NoSchedule"})).collect();
-        let labels = json!({labels::NODE_POOL: "default", "karpenter.sh/initialized": "true"});
-        self.apply(parse::<Node>(json!({
-            "metadata": {"name": name, "labels": labels},
-            "spec": {"providerID": name, "taints": taints},
-            "status": {"conditions": [{"type": "Ready", "status": "True"}]},
-        })));
+        self.apply(node(name, taints));
     }
 }
 

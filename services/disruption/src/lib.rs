@@ -14,6 +14,7 @@ mod forceful;
 mod metrics;
 mod moves;
 mod objects;
+mod shortages;
 mod standings;
 mod stays;
 mod writer;

@@ -202,6 +202,20 @@ mod tests {
     }
 
     #[test]
+    fn attempts_thin_out_over_an_hour_in_which_every_replacement_is_refused() {
+        let (mut standings, mut attempts) = (standings(), Vec::new());
+        for second in 0..3600 {
+            let mut allowances = BTreeMap::new();
+            standings.state("default").unwrap().restrict("default", 0, &mut allowances, at(second));
+            if !allowances.contains_key(&Motive::Underutilized) {
+                attempts.push(second);
+                standings.failed("default", &begun(Motive::Underutilized, second), "", at(second));
+            }
+        }
+        assert_eq!(attempts, [0, 30, 90, 210, 450, 930, 1890]);
+    }
+
+    #[test]
     fn a_roll_out_is_proven_by_a_new_node_and_unproven_by_a_failure_or_by_further_drift() {
         let mut standings = standings();
         let proven = |standings: &mut Standings| standings.state("default").unwrap().drift_proven_at;

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::mem::{Discriminant, discriminant};
 
 use tenon_cluster::Index;
-use tenon_model::{Block, Consolidation, Fleet};
+use tenon_model::{Block, Consolidation, Fleet, Motive};
 use tenon_planner::{Proposal, Stay, Why};
 
 use crate::chores::{Mark, Marks};
@@ -35,7 +35,8 @@ pub fn marks(fleet: &Fleet, proposal: &Proposal, index: &Index, objects: &Object
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Subject {
     Node(String),
-    Pool(String),
+    /// Its nodes that wait to go for one motive.
+    Pool(String, Motive),
 }
 
 #[derive(Debug, PartialEq)]
@@ -45,8 +46,8 @@ pub struct Notice {
     pub message: String,
 }
 
-/// The figures in a reason change all the time, so only its kind counts, and which block it is.
-type Gist = (Discriminant<Why>, Option<Block>);
+/// The figures in a reason change all the time, so only its kind counts, and which block or limit it is.
+type Gist = (Discriminant<Why>, Option<String>);
 
 /// What each node and pool was last told.
 #[derive(Default)]
@@ -61,17 +62,19 @@ impl Told {
             let own = Subject::Node(node.name.clone());
             // A wait that ends by itself is no news, and must not make the lasting reason news again.
             self.0.extend(before.get(&own).map(|gist| (own.clone(), gist.clone())));
-            let (subject, reason, block) = match why {
+            let (subject, reason, which) = match why {
                 Why::Queued | Why::Needed => continue,
                 Why::Blocked(Block::Starting | Block::Unsettled | Block::JustMoved { .. }) => continue,
-                Why::Blocked(block) => (own, BLOCKED, Some(block.clone())),
-                Why::Allowance { .. } => {
-                    (Subject::Pool(node.pool().unwrap_or_default().to_owned()), BLOCKED, None)
+                Why::Blocked(block) => (own, BLOCKED, Some(block.to_string())),
+                Why::Allowance { motive, limited_by } => {
+                    // The first clause names the limit, and the rest says how much of it is in use.
+                    let limit = limited_by.split(", ").next().map(str::to_owned);
+                    (Subject::Pool(node.pool().unwrap_or_default().to_owned(), *motive), BLOCKED, limit)
                 }
                 Why::NoPool | Why::NoPlace { .. } => (own, BLOCKED, None),
                 _ => (own, UNCONSOLIDATABLE, None),
             };
-            let gist = (discriminant(why), block);
+            let gist = (discriminant(why), which);
             let told = self.0.insert(subject.clone(), gist.clone()).or_else(|| before.get(&subject).cloned());
             if told != Some(gist) {
                 let message = match why {
@@ -91,7 +94,7 @@ impl Told {
 mod tests {
     use std::sync::Arc;
 
-    use tenon_model::{Motive, Node};
+    use tenon_model::Node;
 
     use super::*;
 
@@ -110,8 +113,10 @@ mod tests {
         assert!(tell(Why::SmallSaving { saving: 0.2, evictions: 8 }).is_empty());
         assert_eq!(tell(Why::Blocked(Block::DoNotDisrupt)), [BLOCKED; 2]);
 
-        let allowance = Why::Allowance { motive: Motive::Empty, limited_by: "a budget".into() };
-        assert_eq!(tell(allowance.clone()), [BLOCKED]);
-        assert!(tell(allowance).is_empty());
+        let limited = |motive, by: &str| Why::Allowance { motive, limited_by: by.into() };
+        assert_eq!(tell(limited(Motive::Empty, "budget 1, and 1 is leaving")), [BLOCKED]);
+        assert!(tell(limited(Motive::Empty, "budget 1, and 2 are leaving")).is_empty());
+        assert_eq!(tell(limited(Motive::Drifted, "budget 1")), [BLOCKED]);
+        assert_eq!(tell(limited(Motive::Drifted, "a budget that cannot be read")), [BLOCKED]);
     }
 }

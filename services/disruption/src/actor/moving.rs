@@ -15,6 +15,7 @@ use crate::moves::{
     Ending, Errand, Inspection, Move, Report, Scene, Stage, Step, Successors, Target, judge, real_saving,
 };
 use crate::objects::Claim;
+use crate::shortages::was_refused_spot;
 use crate::writer::Writer;
 
 /// A move has clearly missed its saving if it brought less than this share of it.
@@ -132,6 +133,9 @@ impl Disruptor {
             return reign.standings.succeeded(&ended.pool, &ended.record);
         };
         let back_off = reign.standings.failed(&ended.pool, &ended.record, &cause, now);
+        if let Some(pool) = &ended.short_of_spot {
+            reign.searches.shortages.note(pool, back_off.unwrap_or(now));
+        }
         if let Some((until, pool)) = back_off.zip(self.cluster.objects.pool(&ended.pool)) {
             let message = format!("No node goes as {} until {until:.0}, since {cause}", ended.record.motive);
             tracing::warn!(pool = ended.pool, cause, %until, "the pool backs off");
@@ -182,6 +186,9 @@ impl Disruptor {
         let Some(it) = claim.replaces.and_then(|id| reign.moves.get_mut(&id)) else { return };
         if claim.is_deleted || matches!(event, watcher::Event::Delete(_)) {
             it.lose_replacement(&name);
+            if was_refused_spot(object) {
+                it.short_of_spot = Some(claim.pool);
+            }
         } else if self.cluster.objects.claim(&name).is_none() {
             it.span.in_scope(|| {
                 self.runtime.events().normal(claim.reference, "DisruptionLaunching", &it.summary)

@@ -9,7 +9,8 @@ use tenon_model::{Fleet, Motive};
 use tenon_planner::Proposal;
 
 use super::Disruptor;
-use crate::moves::{Admission, Stage, admit};
+use crate::moves::{Admission, Move, admit};
+use crate::shortages::SpotShortages;
 use crate::stays::{self, Notice, Subject, Told};
 
 /// A pass waits for a lull in the changes, so that it does not act on half of a scale-down.
@@ -32,6 +33,7 @@ pub(super) struct Searches {
     turn: u64,
     /// The claims whose last move was undone: how long they are left alone, and until when.
     respites: BTreeMap<String, (SignedDuration, Timestamp)>,
+    pub shortages: SpotShortages,
     told: Told,
 }
 
@@ -70,8 +72,7 @@ struct Pass {
 impl Disruptor {
     pub(super) fn search(&mut self, context: &mut Context<Self>, now: Timestamp) {
         let Some(reign) = &mut self.reign else { return };
-        // Until the watch shows a move's record, a fleet would hand out its share of the budget a second time.
-        let is_blind = reign.moves.values().any(|it| it.stage() <= Stage::Surfacing);
+        let is_blind = reign.moves.values().any(Move::is_unseen);
         if !reign.searches.is_due(self.cluster.revision(), now) || is_blind {
             return;
         }
@@ -143,7 +144,8 @@ impl Disruptor {
 
         let respites = searches.respites.values().map(|(_, until)| *until).filter(|until| now < *until);
         let back_offs = reign.standings.iter().filter_map(|(_, state)| state.next_change(now));
-        searches.expiry = expiry.into_iter().chain(respites).chain(back_offs).min();
+        let shortage = searches.shortages.restrict(&mut fleet.snapshot.pools, now);
+        searches.expiry = expiry.into_iter().chain(shortage).chain(respites).chain(back_offs).min();
         Fleet { turn: searches.turn, ..fleet }
     }
 
@@ -181,7 +183,7 @@ impl Disruptor {
             let claim = |node| index.claim_of_node(node);
             let references = match &subject {
                 Subject::Node(node) => claim(node).map(|claim| objects.references(claim)).unwrap_or_default(),
-                Subject::Pool(pool) => Vec::from_iter(objects.pool(pool).map(|it| it.reference.clone())),
+                Subject::Pool(pool, _) => Vec::from_iter(objects.pool(pool).map(|it| it.reference.clone())),
             };
             references.into_iter().for_each(|object| self.runtime.events().normal(object, reason, &message));
         }

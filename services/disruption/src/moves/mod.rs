@@ -7,6 +7,8 @@
 mod admit;
 mod adopt;
 mod inspect;
+#[cfg(test)]
+mod interleavings;
 mod saving;
 mod successors;
 #[cfg(test)]
@@ -42,6 +44,8 @@ pub struct Move {
     pub summary: String,
     pub span: Span,
     pub successors: Successors,
+    /// The pool of a replacement that was refused spot capacity.
+    pub short_of_spot: Option<String>,
     /// `None` if the scheduler has nothing to learn.
     commit: Option<Arc<CommitMoveRequest>>,
     stage: Stage,
@@ -159,6 +163,7 @@ impl Move {
             summary,
             span,
             successors: Successors::default(),
+            short_of_spot: None,
             commit: None,
             stage: Stage::Recording,
             stage_since: now,
@@ -170,6 +175,11 @@ impl Move {
 
     pub fn stage(&self) -> Stage {
         self.stage
+    }
+
+    /// Until the watch shows a move's record, a fleet would hand out its share of the budget a second time.
+    pub fn is_unseen(&self) -> bool {
+        self.stage <= Stage::Surfacing
     }
 
     pub fn advance(&mut self, scene: &Scene) -> Step {
