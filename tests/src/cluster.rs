@@ -8,6 +8,7 @@ use anyhow::ensure;
 use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::{Event, Node, Pod};
 use kube::api::ListParams;
+use kube::runtime::watcher;
 use kube::{Api, Resource};
 use serde::de::DeserializeOwned;
 use tempfile::TempDir;
@@ -139,7 +140,16 @@ impl<T: AsRef<ControlPlane>> Cluster<T> {
     where
         K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + 'static,
     {
-        History::record(Api::all(self.inner.as_ref().client())).await
+        History::record(Api::all(self.inner.as_ref().client()), watcher::Config::default()).await
+    }
+
+    /// Starts to record every change to the objects that match a label selector.
+    pub async fn record_matching<K>(&self, labels: &str) -> History<K>
+    where
+        K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + 'static,
+    {
+        History::record(Api::all(self.inner.as_ref().client()), watcher::Config::default().labels(labels))
+            .await
     }
 
     async fn kubectl_with_input(&self, args: &str, input: &str) -> String {

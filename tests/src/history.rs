@@ -28,10 +28,9 @@ pub struct History<K> {
 
 impl<K: Resource + Clone + Debug + DeserializeOwned + Send + 'static> History<K> {
     /// Returns once the objects that exist are recorded, so nothing that happens afterwards is missed.
-    pub(crate) async fn record(api: Api<K>) -> Self {
+    pub(crate) async fn record(api: Api<K>, config: watcher::Config) -> Self {
         let (sender, mut incoming) = unbounded();
-        let events =
-            watcher(api, watcher::Config::default()).default_backoff().filter_map(async |event| event.ok());
+        let events = watcher(api, config).default_backoff().filter_map(async |event| event.ok());
         let mut watch = JoinSet::new();
         watch.spawn(async move { events.map(Ok).forward(sender).await.unwrap_or_default() });
 

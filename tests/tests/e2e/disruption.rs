@@ -142,7 +142,7 @@ async fn wait_for_claims(
     .await;
 }
 
-async fn wait_for_event(cluster: &Cluster, reason: &str, object: &str, words: &str) {
+pub async fn wait_for_event(cluster: &Cluster, reason: &str, object: &str, words: &str) {
     eventually(&format!("{object} has the event {reason}"), async || {
         let events = cluster.events(reason).await.into_iter();
         let about = events.filter(|event| event.involved_object.name.as_deref() == Some(object));
@@ -160,15 +160,15 @@ fn in_pool<'a>(
     changes.iter().filter(move |change| change.object.labels()[labels::NODE_POOL] == pool)
 }
 
-fn has(claim: &NodeClaim, condition: &str) -> bool {
+pub fn has(claim: &NodeClaim, condition: &str) -> bool {
     claim.status.as_ref().is_some_and(|status| status.conditions.is_true(condition))
 }
 
-fn is_replacement(claim: &NodeClaim) -> bool {
+pub fn is_replacement(claim: &NodeClaim) -> bool {
     claim.annotations().contains_key(annotations::REPLACES)
 }
 
 /// All kinds share the sandbox's one etcd, so this orders writes to different objects.
-fn revision(object: &impl Resource) -> u64 {
+pub fn revision(object: &impl Resource) -> u64 {
     object.resource_version().unwrap().parse().unwrap()
 }

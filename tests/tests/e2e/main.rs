@@ -10,6 +10,7 @@ mod buffers;
 mod chart;
 mod crash;
 mod disruption;
+mod disruption_cases;
 mod election;
 mod fallback;
 mod families;
