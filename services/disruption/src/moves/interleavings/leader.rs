@@ -91,6 +91,7 @@ impl Leader {
             replacements: Vec::new(),
             placed: Vec::new(),
             saving: 0.0,
+            holds: false,
         };
         let proposed: Vec<_> = nodes.chunks(rng.random_range(1..=2)).map(propose).collect();
         let fresh = self.world.index.fleet(now);
