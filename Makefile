@@ -5,6 +5,8 @@ WORKSPACE := --workspace --locked
 export CARGO_TARGET_DIR ?= $(CURDIR)/target
 export TENON_TOOLS := $(CURDIR)/.tools/bin
 BIN := $(CARGO_TARGET_DIR)/debug
+# Cargo locks its folder, so clippy needs another one to run beside a build.
+CLIPPY_TARGET_DIR ?= $(CARGO_TARGET_DIR)
 
 # Nothing that is started from here can reach an AWS account or the metadata service.
 export AWS_ACCESS_KEY_ID := dummy
@@ -13,10 +15,10 @@ export AWS_REGION := us-east-1
 export AWS_ENDPOINT_URL := http://127.0.0.1:9
 export AWS_EC2_METADATA_DISABLED := true
 
-.PHONY: help build tools test-tools demo test test-crate bench bench-bill lint generate generator
+.PHONY: help build tools test-tools demo test test-crate bench bench-bill bench-disruption lint clippy generate generator
 
 help:
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-12s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-17s %s\n", $$1, $$2 }' Makefile
 
 build: ## Build tenon and tenon-loadtest
 	cargo build $(WORKSPACE) --bins
@@ -48,14 +50,21 @@ bench-bill: tools build ## Compare the bill in the sandbox with the plan, for th
 	    scripts/sandbox-bill "$(CARGO_TARGET_DIR)/release/tenon" "$(BIN)/tenon-loadtest" loadtest/workloads/$$workload.yaml; \
 	done
 
-lint: tools generator ## Check formatting, the protos, clippy, the chart and the generated CRDs
+bench-disruption: tools build ## Halve web-2k, and roll an image over 200 nodes, in the sandbox
+	cargo build --release --locked -p tenon -p tenon-bench
+	"$(BIN)/tenon-loadtest" halve loadtest/workloads/web-2k.yaml --tenon "$(CARGO_TARGET_DIR)/release/tenon"
+	"$(BIN)/tenon-loadtest" roll --boot-delay 30s --tenon "$(CARGO_TARGET_DIR)/release/tenon"
+
+lint: tools generator clippy ## Check formatting, the protos, clippy, the chart and the generated CRDs
 	cargo fmt --all --check
 	"$(TENON_TOOLS)/buf" lint proto
-	cargo clippy $(WORKSPACE) --all-targets -- -D warnings
 	"$(TENON_TOOLS)/helm" lint --strict helm/tenon --set settings.clusterName=lint
 	rm -rf "$(CARGO_TARGET_DIR)/manifests" && mkdir "$(CARGO_TARGET_DIR)/manifests"
 	"$(BIN)/examples/generate" "$(CARGO_TARGET_DIR)/manifests"
 	diff -ru crds/manifests "$(CARGO_TARGET_DIR)/manifests" || { echo "The CRDs are stale: run make generate"; exit 1; }
+
+clippy:
+	cargo clippy $(WORKSPACE) --target-dir "$(CLIPPY_TARGET_DIR)" --all-targets -- -D warnings
 
 generate: generator ## Regenerate crds/manifests
 	"$(BIN)/examples/generate" crds/manifests

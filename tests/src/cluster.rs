@@ -19,11 +19,9 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 
 use crate::{History, diagnostics, eventually};
 
-/// A busy sandbox needs about two cores. With less, Leases run out and tests fail for no fault of Tenon's.
-static TURNS: LazyLock<Semaphore> = LazyLock::new(|| {
-    let cores = std::thread::available_parallelism().map_or(1, usize::from);
-    Semaphore::new((cores / 2).max(1))
-});
+/// A sandbox needs about one core. With less, Leases run out and tests fail for no fault of Tenon's.
+static TURNS: LazyLock<Semaphore> =
+    LazyLock::new(|| Semaphore::new(std::thread::available_parallelism().map_or(1, usize::from)));
 
 /// The default sandbox, with boots that are short but still staggered.
 pub fn quick_settings() -> SandboxSettings {

@@ -33,6 +33,8 @@ pub async fn run(settings: SandboxSettings) -> anyhow::Result<()> {
         "Applying a NodePool, an EC2NodeClass and the Deployment inflate, whose pods ask for 1 CPU each."
     );
     let at_zero = MANIFESTS.replace(&format!("replicas: {REPLICAS}"), "replicas: 0");
+    // At the default budget of 10%, the last ten nodes would go one by one.
+    let at_zero = at_zero.replace("consolidateAfter: 30s", "consolidateAfter: 10s, budgets: [{nodes: 50%}]");
     sandbox.control_plane().run_kubectl(&["apply", "-f", "-"], &at_zero).await?;
 
     println!("Scaling inflate from 0 to {REPLICAS}.");
