@@ -46,6 +46,8 @@ pub struct Scheduler {
     breakers: Breakers,
     reign: Option<Reign>,
     reigns: u64,
+    /// What the last reign had booked, for as long as its term may go on.
+    lapsed: Option<(Term, Desk)>,
     /// Holds a token for each set of claims that is being created, in whichever reign.
     creations: TaskTracker,
     /// Never reused, so that what is left of an earlier term's stream matches nothing.
@@ -99,6 +101,7 @@ impl Scheduler {
             breakers: Breakers::default(),
             reign: None,
             reigns: 0,
+            lapsed: None,
             creations: TaskTracker::new(),
             next_stream: 0,
             step_delay: MIN_STEP_DELAY,

@@ -36,11 +36,18 @@ impl Handler<Changed<Option<Term>>> for Scheduler {
         self.metrics.clear_gauges();
         self.metrics.set_synced(term.map(|_| false));
         self.reigns += 1;
+        let now = Instant::now();
+        if let Some(last) = self.reign.take() {
+            let is_at_rest = last.stage == Stage::InCharge && !last.is_planning;
+            let desk = last.desk.suspend(last.streams.into_keys(), now).filter(|_| is_at_rest);
+            self.lapsed = desk.map(|desk| (last.term, desk));
+        }
+        let lapsed = self.lapsed.take_if(|_| term.is_some()).filter(|(last, _)| Some(*last) == term);
         self.reign = term.map(|term| Reign {
             number: self.reigns,
             term,
             stage: Stage::Listing,
-            desk: Desk::new(Instant::now()),
+            desk: lapsed.map_or_else(|| Desk::new(now), |(_, desk)| desk),
             streams: BTreeMap::new(),
             is_planning: false,
             commits: Vec::new(),

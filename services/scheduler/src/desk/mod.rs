@@ -64,6 +64,13 @@ impl Desk {
         }
     }
 
+    /// The desk for when the same term goes on after a lapse. Without it, every pod whose seat is not written yet
+    /// would be planned again. An order that the watch has not shown may or may not have been carried out, though.
+    pub fn suspend(mut self, streams: impl Iterator<Item = StreamId>, now: Instant) -> Option<Self> {
+        streams.for_each(|stream| self.close_stream(stream, now));
+        self.unseen.is_empty().then_some(self)
+    }
+
     /// Nodes or bound pods have changed, so there may be room where there was none.
     pub fn cluster_changed(&mut self) {
         self.parking.cluster_changed();

@@ -206,3 +206,21 @@ fn a_new_leader_launches_nothing_for_unseated_pods_that_an_inherited_launch_coul
     world.show("inherited", NodePhase::Starting, true);
     assert_eq!(world.demanded(), 3);
 }
+
+#[test]
+fn bookings_outlast_a_lapse_once_their_claims_are_seen() {
+    let lapse = |is_seen: bool| {
+        let mut world = World::new();
+        world.add(shape(2), &["a", "b"]);
+        let name = world.order(vec![new_node("pool", 2)])[0].name.clone();
+        if is_seen {
+            world.show(&name, NodePhase::Starting, true);
+            world.reconcile();
+        }
+        world.desk = world.desk.suspend([STREAM].into_iter(), world.now)?;
+        world.add(shape(2), &["a", "b"]);
+        Some((world.demanded(), world.news().len()))
+    };
+    assert_eq!(lapse(true), Some((0, 2)));
+    assert_eq!(lapse(false), None);
+}
