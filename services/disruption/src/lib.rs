@@ -39,7 +39,7 @@ const LONGEST_WAIT: Duration = Duration::from_hours(7 * 24);
 #[command(next_help_heading = "Disruption")]
 pub struct Settings {
     /// How long a node that took a move's pods is left out of consolidation
-    #[arg(long, env, default_value = "2m", value_parser = wait)]
+    #[arg(long, env, default_value = "1m", value_parser = wait)]
     move_cooldown: SignedDuration,
 
     /// How long a move waits for its new nodes to be ready, and then for its evicted pods' successors to run

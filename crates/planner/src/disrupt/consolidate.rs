@@ -1,7 +1,8 @@
 //! Deletes, merges, splits and repacks the nodes of one pool, where that repays the evictions.
 
 use itertools::Itertools;
-use tenon_model::{CapacityType, Motive, labels};
+use rustc_hash::FxHashSet;
+use tenon_model::{Block, CapacityType, Fleet, Motive, labels};
 
 use super::Why;
 use super::board::{Board, Trial, too_little};
@@ -25,6 +26,8 @@ const MOTIVE: Motive = Motive::Underutilized;
 pub struct Round<'s, 'a> {
     hurdle: Hurdle,
     spot_to_spot: bool,
+    /// The nodes of all pools whose pods changed within their `consolidateAfter`.
+    unsettled: FxHashSet<usize>,
     /// By neighbourhood: the nodes that may go, the most rewarding first, and how many of them are expected to.
     rankings: Vec<(Vec<&'s Prospect<'a>>, usize)>,
 }
@@ -32,7 +35,7 @@ pub struct Round<'s, 'a> {
 impl<'s, 'a> Round<'s, 'a> {
     pub fn prepare(
         board: &mut Board<'a, '_>,
-        spot_to_spot: bool,
+        fleet: &Fleet,
         hurdle: Hurdle,
         neighbourhoods: &[Neighbourhood<'s, 'a>],
     ) -> Self {
@@ -40,7 +43,10 @@ impl<'s, 'a> Round<'s, 'a> {
         for (ranked, expected) in &rankings {
             ranked[..*expected].iter().for_each(|prospect| board.close(prospect.id()));
         }
-        Self { hurdle, spot_to_spot, rankings }
+        let unsettled =
+            fleet.candidates.iter().filter(|candidate| candidate.blocks.contains(&Block::Unsettled));
+        let unsettled = unsettled.map(|candidate| candidate.node).collect();
+        Self { hurdle, spot_to_spot: fleet.spot_to_spot, unsettled, rankings }
     }
 
     /// Tries the nodes that are expected to go, and then all the others that have not been given pods by then.
@@ -52,7 +58,10 @@ impl<'s, 'a> Round<'s, 'a> {
     ) {
         for (neighbourhood, (ranked, expected)) in neighbourhoods.iter().zip(&self.rankings) {
             let receivers = &neighbourhood.receivers;
-            let mut turn = Turn { round: self, board, docket, receivers, has_backlog: false };
+            let settled = receivers.iter().copied().filter(|node| !self.unsettled.contains(node));
+            let settled_receivers = &settled.collect_vec();
+            let mut turn =
+                Turn { round: self, board, docket, receivers, settled_receivers, has_backlog: false };
             turn.attempt(&ranked[..*expected]);
             for prospect in ranked[..*expected].iter().filter(|prospect| !turn.docket.has_taken(prospect)) {
                 if prospect.candidate.outdated.is_none() && !prospect.is_empty() {
@@ -70,11 +79,12 @@ struct Turn<'t, 's, 'a, 'p, 'd> {
     board: &'t mut Board<'a, 'p>,
     docket: &'t mut Docket<'d>,
     receivers: &'t [usize],
+    settled_receivers: &'t [usize],
     /// Whether deletions are waiting. Until they are done, the room that is left for other moves is a guess.
     has_backlog: bool,
 }
 
-impl<'s, 'a> Turn<'_, 's, 'a, '_, '_> {
+impl<'t, 's, 'a> Turn<'t, 's, 'a, '_, '_> {
     fn attempt(&mut self, ranked: &[&'s Prospect<'a>]) {
         let undeletable =
             ranked.iter().copied().filter(|prospect| self.is_worth_replacing(prospect)).collect_vec();
@@ -82,10 +92,7 @@ impl<'s, 'a> Turn<'_, 's, 'a, '_, '_> {
             undeletable.into_iter().partition(|prospect| prospect.block(MOTIVE).is_none());
 
         // A node that is priced fairly gains only from room elsewhere, and would be a passenger in a group.
-        let is_wasteful = |prospect: &&Prospect| {
-            prospect.price - value(self.board, prospect) >= self.round.hurdle.of(&[prospect])
-        };
-        let wasteful = free.iter().copied().filter(is_wasteful);
+        let wasteful = free.iter().copied().filter(|prospect| self.is_wasteful(prospect));
         let wasteful = wasteful.sorted_by_key(|prospect| prospect.node.label(labels::ZONE)).collect_vec();
         // Waiting for a larger allowance would pack better, but a node that cannot drain never hands its part back.
         let size = self.docket.allowance(MOTIVE).clamp(1, GROUP);
@@ -102,6 +109,18 @@ impl<'s, 'a> Turn<'_, 's, 'a, '_, '_> {
         }
     }
 
+    /// Whether new nodes for its pods would save enough, with no help from room elsewhere.
+    fn is_wasteful(&self, prospect: &Prospect) -> bool {
+        prospect.price - value(self.board, prospect) >= self.round.hurdle.of(&[prospect])
+    }
+
+    /// Room that has only just come free draws no node that is priced fairly. In the middle of a scale-down, the
+    /// nodes that are still full would otherwise move on to those that are about to go.
+    fn receivers_for(&self, group: &[&Prospect]) -> &'t [usize] {
+        let is_wasteful = group.iter().all(|prospect| self.is_wasteful(prospect));
+        if is_wasteful { self.receivers } else { self.settled_receivers }
+    }
+
     fn is_undecided(&self, prospect: &Prospect) -> bool {
         !self.docket.has_taken(prospect) && !self.board.is_needed(prospect.id())
     }
@@ -111,15 +130,16 @@ impl<'s, 'a> Turn<'_, 's, 'a, '_, '_> {
         if !self.is_undecided(prospect) {
             return false;
         }
-        let least_price = least_replacement_price(self.board, prospect, self.receivers);
+        let receivers = self.receivers_for(&[prospect]);
+        let least_price = least_replacement_price(self.board, prospect, receivers);
         if prospect.price - least_price < self.round.hurdle.of(&[prospect]) {
             if prospect.price - least_price > prospect.price * DOUBT && prospect.block(MOTIVE).is_none() {
                 self.docket.keep(prospect, too_little(prospect.price - least_price, &[prospect]));
             }
             return false;
         }
-        let deletion = (least_price < prospect.price * DOUBT)
-            .then(|| self.board.try_deleting(&[prospect], self.receivers));
+        let deletion =
+            (least_price < prospect.price * DOUBT).then(|| self.board.try_deleting(&[prospect], receivers));
         let Some(trial) = deletion.flatten() else { return true };
         let has_started = self.docket.adopt(self.board, (MOTIVE, &[prospect]), trial);
         self.has_backlog |= !has_started && self.docket.is_moving();
@@ -141,7 +161,8 @@ impl<'s, 'a> Turn<'_, 's, 'a, '_, '_> {
             return;
         }
 
-        let trial = self.board.try_replacing(group, self.receivers, Some(hurdle));
+        let receivers = self.receivers_for(group);
+        let trial = self.board.try_replacing(group, receivers, Some(hurdle));
         match trial.and_then(|trial| self.check_spot(group, trial)) {
             Ok(trial) => {
                 self.docket.adopt(self.board, (MOTIVE, group), trial);

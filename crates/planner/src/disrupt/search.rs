@@ -35,7 +35,7 @@ impl<'s, 'a> Search<'s, 'a> {
         }
         if matches!(terms.consolidation, Consolidation::Balanced | Consolidation::WhenEmptyOrUnderutilized) {
             let hurdle = Hurdle::new(terms.consolidation, pool);
-            search.round = Some(Round::prepare(board, fleet.spot_to_spot, hurdle, &search.neighbourhoods));
+            search.round = Some(Round::prepare(board, fleet, hurdle, &search.neighbourhoods));
         }
         search
     }

@@ -213,3 +213,17 @@ fn a_replacement_is_held_unless_its_pods_would_go_to_outdated_nodes() {
     };
     assert_eq!([7, 2].map(holds), [true, false]);
 }
+
+#[test]
+fn a_full_node_does_not_move_on_to_room_that_has_just_come_free() {
+    let small = pod("small", 1);
+    let mut world =
+        world([machine(4), machine(8)], &[(8, &[&small; 8]), (8, &[&small; 4]), (8, &[&small; 4])]);
+    for machine in &mut world.machines[1..] {
+        machine.blocks = vec![Block::Unsettled, Block::DoNotDisrupt];
+    }
+    assert_eq!(moves(&world.fleet()), [""; 0]);
+
+    world.machines[1..].iter_mut().for_each(|machine| machine.blocks = vec![Block::DoNotDisrupt]);
+    assert_eq!(moves(&world.fleet()), ["Underutilized n0 ->"]);
+}

@@ -148,7 +148,10 @@ fn every_wave_keeps_the_rules_and_the_cluster_comes_to_rest() {
 #[test]
 fn a_large_pool_is_searched_in_parts_and_still_packs_well() {
     let workloads = (0..40).map(|number| (60, pod(&format!("app-{number}"), 1 + number % 3)));
-    let mut world = World::new(snapshot([pool("general", [machine(16)])], workloads), 1);
+    // At a real price, so that the last free CPU of a node does not repay its evictions.
+    let mut only_type = machine(16);
+    only_type.offerings.iter_mut().for_each(|offering| offering.price = 0.6);
+    let mut world = World::new(snapshot([pool("general", [only_type])], workloads), 1);
     let World { machines, dice, .. } = &mut world;
     assert_eq!(machines.len(), 297);
     machines.iter_mut().for_each(|machine| machine.pods.retain(|_| dice.below(2) == 0));
