@@ -87,6 +87,8 @@ where
                 Some(Err(_)) => tasks.fail(format!("the actor `{name}` panicked")),
                 None => {}
             }
+            // Connections that the actor opened run on this thread, and the Leases may be handed over on them.
+            tokio::time::sleep(crate::tasks::HANDOVER_TIMEOUT).await;
             Arbiter::current().stop();
         });
     });

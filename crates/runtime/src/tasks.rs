@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 /// How long handing over may take. A Lease that is left behind only expires later.
-const HANDOVER_TIMEOUT: Duration = Duration::from_secs(5);
+pub(crate) const HANDOVER_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Clone)]
 pub(crate) struct Tasks {
