@@ -134,11 +134,14 @@ affinity:
       - weight: 100
         podAffinityTerm:
           topologyKey: kubernetes.io/hostname
+          # A replica that is on its way out would push both new ones on to the other node.
+          matchLabelKeys: [pod-template-hash]
 
 topologySpreadConstraints:
   - maxSkew: 1
     topologyKey: topology.kubernetes.io/zone
     whenUnsatisfiable: ScheduleAnyway
+    matchLabelKeys: [pod-template-hash]
 
 # No surge: small system nodes have no room for it.
 strategy:
