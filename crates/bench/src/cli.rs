@@ -45,6 +45,8 @@ impl Tenon {
     fn plan(&self, manifests: &str) -> anyhow::Result<(Run, String)> {
         let mut command = Command::new(&self.0);
         command.args(["plan", "-f", "-", "-o", "json"]).stdin(Stdio::piped()).stdout(Stdio::piped());
+        // Its warnings about the workloads are a few lines, and would break up the tables.
+        command.stderr(Stdio::piped());
         let mut child = command.spawn().with_context(|| format!("cannot run {}", self.0.display()))?;
         child.stdin.take().context("no standard input")?.write_all(manifests.as_bytes())?;
 
@@ -53,8 +55,8 @@ impl Tenon {
         output.fill_buf()?;
         let peak_kib = peak_kib(child.id());
         let json = io::read_to_string(output)?;
-        let status = child.wait()?;
-        ensure!(status.success(), "tenon plan ended with {status}");
+        let ended = child.wait_with_output()?;
+        ensure!(ended.status.success(), "tenon plan failed: {}", String::from_utf8_lossy(&ended.stderr));
         Ok((Run { peak_kib, ..serde_json::from_str(&json)? }, json))
     }
 }
