@@ -1,5 +1,23 @@
 //! The record of a load test, and the reports that are made from it.
+//!
+//! Each report takes one run or several. The first is the baseline, to which the others are compared.
 
+mod chart;
+#[cfg(test)]
+mod example;
+mod figures;
+mod interval;
+mod notes;
+mod page;
+mod quantity;
+mod read;
 mod run;
+mod table;
+mod text;
 
+pub use chart::chart;
+pub use page::html;
+pub use quantity::{Quantity, UnknownQuantity};
+pub use read::Error;
 pub use run::{Check, Happening, Mark, Percentiles, Run, Sample, Verdict};
+pub use table::table;
