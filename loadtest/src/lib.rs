@@ -1,8 +1,10 @@
 //! A real Kubernetes control plane with a simulated cloud and kubelets.
 
+mod chaos;
 pub mod cloud;
 mod control_plane;
 mod kubelet;
+mod port;
 mod process;
 mod sandbox;
 mod tools;

@@ -145,6 +145,10 @@ impl Sandbox {
         &self.control_plane
     }
 
+    pub(crate) fn control_plane_mut(&mut self) -> &mut ControlPlane {
+        &mut self.control_plane
+    }
+
     /// An administrator's client.
     pub fn client(&self) -> kube::Client {
         self.control_plane.client()

@@ -16,6 +16,7 @@ use super::error::{ApiError, ApiResult};
 use super::faults::{Outage, Refusals};
 use super::iam::{self, InstanceProfile};
 use super::images::Images;
+use super::mishaps::Mishaps;
 use super::params::Params;
 use super::policy::Permissions;
 use super::queue::Queue;
@@ -108,6 +109,7 @@ pub(super) struct Account {
     pub refusals: Refusals,
     /// By action.
     pub outages: HashMap<String, Option<Outage>>,
+    pub mishaps: Mishaps,
     pub throttle: Throttle,
     pub calls: BTreeMap<String, CallCount>,
     ids_issued: u64,
@@ -134,6 +136,7 @@ impl Account {
             refusals: Refusals::default(),
             throttle: Throttle::new(settings.throttles),
             outages: HashMap::new(),
+            mishaps: Mishaps::default(),
             calls: BTreeMap::new(),
             ids_issued: 0,
             settings,

@@ -14,6 +14,7 @@ mod faults;
 mod iam;
 mod images;
 mod interruptions;
+mod mishaps;
 mod notices;
 mod paging;
 mod params;

@@ -10,6 +10,8 @@ use super::catalog::resource_id;
 
 /// That of the queue in Karpenter's installation guide.
 const RETENTION: Duration = Duration::from_secs(300);
+/// One duplicate races the original, and one comes after it has been dealt with.
+const DUPLICATES_AFTER: [Duration; 2] = [Duration::ZERO, Duration::from_secs(5)];
 
 /// A message, and what has become of it.
 #[derive(Clone, Debug)]
@@ -25,6 +27,7 @@ pub struct Message {
 
 #[derive(Default)]
 pub(super) struct Queue {
+    pub duplicates: bool,
     sent: Vec<Message>,
     /// When each message that is still queued can next be received, by position in `sent`.
     visible_at: BTreeMap<usize, Timestamp>,
@@ -51,6 +54,12 @@ impl Queue {
         };
         self.visible_at.insert(position, now);
         self.sent.push(message.clone());
+        if self.duplicates {
+            for delay in DUPLICATES_AFTER {
+                self.visible_at.insert(self.sent.len(), now + delay);
+                self.sent.push(message.clone());
+            }
+        }
         message
     }
 

@@ -80,7 +80,7 @@ impl Server {
                 .with_status(StatusCode::PAYLOAD_TOO_LARGE)
         })?;
         let call = wire::decode(service, &Request::from_parts(head, body))?;
-        let mut reply = self.with_account(|account, now| account.handle(&call, now))?;
+        let mut reply = self.with_account(|account, now| account.handle_with_mishaps(&call, now))?;
         let deadline = Instant::now() + reply.poll_for;
         while !reply.poll_for.is_zero() && Instant::now() < deadline {
             tokio::time::sleep(TICK).await;

@@ -3,6 +3,7 @@
 mod audit;
 mod components;
 mod credentials;
+mod restart;
 
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
@@ -24,10 +25,12 @@ pub use self::audit::ApiRequest;
 use self::components::Ports;
 use self::credentials::Credentials;
 pub(crate) use self::credentials::{kubeconfig, write_private};
+use crate::port::ReservedPort;
 use crate::process::{Process, wait_for};
 use crate::tools;
 
 pub(crate) const SERVICE_CIDR: &str = "10.100.0.0/16";
+const API_SERVER: &str = "kube-apiserver";
 const CLUSTER_DNS: &str = "10.100.0.10";
 
 /// How long a node may stay silent before it counts as lost. Long, so that leases are renewed rarely.
@@ -52,6 +55,10 @@ pub struct ControlPlane {
     config: Config,
     endpoint: String,
     credentials: Credentials,
+    ports: Ports,
+    /// Held from the API server's first restart on.
+    api_server_port: Option<ReservedPort>,
+    has_controllers: bool,
     log_dir: PathBuf,
     state: TempDir,
 }
@@ -75,9 +82,20 @@ impl ControlPlane {
         let etcd = components::etcd(&ports, state.path())?;
         let api_server =
             components::api_server(&ports, state.path(), &log_dir, &credentials, settings.controllers)?;
-        let processes = vec![etcd.spawn("etcd", &log_dir)?, api_server.spawn("kube-apiserver", &log_dir)?];
+        let processes = vec![etcd.spawn("etcd", &log_dir)?, api_server.spawn(API_SERVER, &log_dir)?];
 
-        let mut plane = Self { processes, client, config, endpoint, credentials, log_dir, state };
+        let mut plane = Self {
+            processes,
+            client,
+            config,
+            endpoint,
+            credentials,
+            ports,
+            api_server_port: None,
+            has_controllers: settings.controllers,
+            log_dir,
+            state,
+        };
         let client = plane.client();
         wait_for(&mut plane.processes, "the API server", || api_server_is_ready(&client)).await?;
         wait_for(&mut plane.processes, "the kube-dns Service", || create_dns_service(&client)).await?;

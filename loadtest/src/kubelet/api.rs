@@ -36,8 +36,14 @@ impl Caller {
             .with_max_delay(Duration::from_secs(10))
             .with_jitter()
             .without_max_times();
-        attempt.retry(backoff).when(|error| !matches!(status_code(error), Some(400..=428))).await
+        attempt.retry(backoff).when(|error| !is_final(error)).await
     }
+}
+
+/// An API server that has just started forbids writes until its admission plug-ins have caught up.
+fn is_final(error: &kube::Error) -> bool {
+    matches!(error, kube::Error::Api(status)
+        if (400..=428).contains(&status.code) && !status.message.contains("not yet ready to handle request"))
 }
 
 pub(super) fn status_code(error: &kube::Error) -> Option<u16> {

@@ -116,7 +116,7 @@ impl Fleet {
         let mut changes = cloud.changes();
         loop {
             for instance in cloud.instances() {
-                self.observe(&instance);
+                self.observe(&instance, &cloud);
             }
             while self.machines.try_join_next().is_some() {}
             tokio::time::sleep(CLOUD_SETTLE).await;
@@ -126,13 +126,15 @@ impl Fleet {
         }
     }
 
-    fn observe(&mut self, instance: &Instance) {
+    fn observe(&mut self, instance: &Instance, cloud: &Cloud) {
         if let Some(state) = self.states.get(&instance.id) {
             state.send_if_modified(|state| std::mem::replace(state, instance.state) != instance.state);
         } else if instance.state == InstanceState::Running {
             let (sender, state) = watch::channel(instance.state);
             self.states.insert(instance.id.clone(), sender);
-            if let Err(error) = self.boot(instance, state) {
+            if cloud.boots(instance)
+                && let Err(error) = self.boot(instance, state)
+            {
                 tracing::warn!(instance = instance.id, "the node will never join: {error:#}");
             }
         }

@@ -6,6 +6,7 @@ mod fleets;
 mod interruptions;
 mod lifecycle;
 mod limits;
+mod mishaps;
 mod permissions;
 mod sdk;
 mod sdk_interruptions;

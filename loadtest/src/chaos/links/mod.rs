@@ -1,0 +1,106 @@
+//! What stands between each replica and its peers, so that a fault has somewhere to strike.
+//!
+//! ```text
+//! other replicas ──▶ wire (127.0.0.2:P) ──▶ replica (127.0.0.1:P)
+//!        replica ──▶ wire ──▶ gateway ──▶ API server ──▶ admission
+//! ```
+
+mod admission;
+mod gateway;
+#[cfg(test)]
+mod tests;
+mod wire;
+
+use std::collections::BTreeMap;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::{Path, PathBuf};
+
+use anyhow::Context;
+use kube::config::AuthInfo;
+use kube::{Client, Config};
+use tempfile::TempDir;
+
+use self::admission::Admission;
+pub(super) use self::admission::Verdict;
+use self::gateway::Gateway;
+pub(super) use self::wire::Cut;
+use self::wire::Wire;
+use crate::ControlPlane;
+use crate::control_plane::{kubeconfig, write_private};
+use crate::port::ReservedPort;
+
+/// A replica advertises the port that it binds, so its wire needs the same port on another loopback address.
+const ADVERTISED: Ipv4Addr = Ipv4Addr::new(127, 0, 0, 2);
+const ANY_PORT: (Ipv4Addr, u16) = (Ipv4Addr::LOCALHOST, 0);
+
+pub(crate) struct Links {
+    by_replica: BTreeMap<String, ReplicaLinks>,
+    pub(super) admission: Admission,
+    _kubeconfigs: TempDir,
+}
+
+impl Links {
+    /// Replicas reach the API server as the ServiceAccount that `token` belongs to.
+    pub(crate) async fn start(
+        control_plane: &ControlPlane,
+        token: &str,
+        names: &[String],
+    ) -> anyhow::Result<Self> {
+        let client = Client::try_from(Config {
+            auth_info: AuthInfo { token: Some(token.to_owned().into()), ..AuthInfo::default() },
+            // Whether to try again is for the replica to decide.
+            default_retry: false,
+            ..control_plane.config()
+        })?;
+        let kubeconfigs = TempDir::with_prefix("tenon-links-").context("cannot create a temporary folder")?;
+        let mut by_replica = BTreeMap::new();
+        for name in names {
+            let links = ReplicaLinks::start(client.clone(), name, kubeconfigs.path()).await;
+            by_replica
+                .insert(name.clone(), links.with_context(|| format!("cannot set up links for {name}"))?);
+        }
+        let admission = Admission::start().await?;
+        admission.register(control_plane.client()).await?;
+        Ok(Self { by_replica, admission, _kubeconfigs: kubeconfigs })
+    }
+
+    /// The variables that put a replica behind its links.
+    pub(crate) fn environment(&self, name: &str) -> BTreeMap<String, String> {
+        self.by_replica.get(name).map(ReplicaLinks::environment).unwrap_or_default()
+    }
+
+    pub(super) fn of(&self, name: &str) -> anyhow::Result<&ReplicaLinks> {
+        self.by_replica.get(name).with_context(|| format!("{name} has no links"))
+    }
+}
+
+pub(super) struct ReplicaLinks {
+    pub(super) grpc: Wire,
+    pub(super) api: Wire,
+    pub(super) gateway: Gateway,
+    grpc_port: ReservedPort,
+    kubeconfig: PathBuf,
+}
+
+impl ReplicaLinks {
+    async fn start(client: Client, name: &str, dir: &Path) -> anyhow::Result<Self> {
+        let grpc_port = ReservedPort::new(0)?;
+        let bound = grpc_port.address;
+        let grpc = Wire::start(SocketAddr::from((ADVERTISED, bound.port())), bound).await?;
+
+        let gateway = Gateway::start(client).await?;
+        let api = Wire::start(ANY_PORT.into(), gateway.address).await?;
+        let config = kubeconfig(&format!("http://{}", api.address), "", "unused", "kube-system");
+        let kubeconfig = write_private(dir, &format!("{name}.kubeconfig"), &config)?;
+        Ok(Self { grpc, api, gateway, grpc_port, kubeconfig })
+    }
+
+    fn environment(&self) -> BTreeMap<String, String> {
+        let variables = [
+            ("KUBECONFIG", self.kubeconfig.to_string_lossy().into_owned()),
+            ("GRPC_PORT", self.grpc_port.address.port().to_string()),
+            ("ADVERTISE_ADDRESS", ADVERTISED.to_string()),
+        ];
+        variables.into_iter().map(|(name, value)| (name.to_owned(), value)).collect()
+    }
+}

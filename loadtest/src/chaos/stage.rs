@@ -1,0 +1,143 @@
+//! Begins and ends faults, and says what it did.
+
+use itertools::Itertools;
+use tokio::task::JoinSet;
+
+use super::fault::Fault;
+use super::links::{Links, Verdict};
+use crate::cloud::{CapacityType, Cloud};
+use crate::controller::Controller;
+use crate::{Sandbox, Signal};
+
+pub(super) struct Stage<'a> {
+    pub(super) sandbox: &'a mut Sandbox,
+    pub(super) controller: &'a mut Controller,
+    pub(super) links: &'a Links,
+    pub(super) recoveries: &'a mut JoinSet<String>,
+}
+
+impl Stage<'_> {
+    pub(super) fn begin(&mut self, fault: &Fault) -> anyhow::Result<String> {
+        let cloud = self.sandbox.cloud();
+        Ok(match fault {
+            Fault::Kill { replica } => self.signal(replica, Signal::SIGKILL, "killed"),
+            Fault::Freeze { replica } => self.signal(replica, Signal::SIGSTOP, "frozen"),
+            Fault::CutGrpc { replica, cut } => {
+                self.links.of(replica)?.grpc.cut(*cut);
+                format!("The link to the gRPC port of {replica} {cut}")
+            }
+            Fault::CutApi { replica, cut } => {
+                self.links.of(replica)?.api.cut(*cut);
+                format!("The link from {replica} to the API server {cut}")
+            }
+            Fault::RestartApiServer => {
+                // The wait for an earlier start is moot.
+                *self.recoveries = JoinSet::new();
+                self.sandbox.control_plane_mut().kill_api_server()?;
+                "The API server is killed".to_owned()
+            }
+            Fault::ExpireWatches { replica } => {
+                let count = self.links.of(replica)?.gateway.expire_watches();
+                format!("The watches of {replica} expire ({count} open)")
+            }
+            Fault::ThrottleCloud { percent, seed } => {
+                cloud.throttle_calls(*percent, *seed);
+                format!("The cloud throttles {percent}% of calls")
+            }
+            Fault::FailCloud { percent, seed } => {
+                cloud.fail_calls(*percent, *seed);
+                format!("The cloud fails {percent}% of calls")
+            }
+            Fault::LoseLaunchReplies => {
+                cloud.lose_launch_replies(true);
+                "Replies to launches are lost".to_owned()
+            }
+            Fault::DuplicateMessages { victim } => {
+                cloud.duplicate_messages(true);
+                match interrupt_spot_instance(cloud, *victim) {
+                    Some(id) => format!("Queue messages are duplicated, and {id} is interrupted"),
+                    None => "Queue messages are duplicated".to_owned(),
+                }
+            }
+            Fault::NeverJoin => {
+                cloud.fail_boots(true);
+                "New instances never join".to_owned()
+            }
+            Fault::Admission(verdict) => {
+                self.links.admission.set(*verdict);
+                format!("Admission {verdict}")
+            }
+        })
+    }
+
+    /// Has nothing to say of a fault that was over as soon as it began.
+    pub(super) fn end(&mut self, fault: &Fault) -> anyhow::Result<Option<String>> {
+        let cloud = self.sandbox.cloud();
+        Ok(Some(match fault {
+            Fault::Kill { .. } | Fault::ExpireWatches { .. } => return Ok(None),
+            Fault::Freeze { replica } => self.signal(replica, Signal::SIGCONT, "thawed"),
+            Fault::CutGrpc { replica, .. } => {
+                self.links.of(replica)?.grpc.mend();
+                format!("The link to the gRPC port of {replica} is back")
+            }
+            Fault::CutApi { replica, .. } => {
+                self.links.of(replica)?.api.mend();
+                format!("The link from {replica} to the API server is back")
+            }
+            Fault::RestartApiServer => {
+                let ready = self.sandbox.control_plane_mut().restart_api_server()?;
+                self.recoveries.spawn(async {
+                    match ready.await {
+                        Ok(()) => "The API server is ready".to_owned(),
+                        Err(error) => format!("The API server is not back: {error:#}"),
+                    }
+                });
+                "The API server starts again".to_owned()
+            }
+            Fault::ThrottleCloud { seed, .. } => {
+                cloud.throttle_calls(0, *seed);
+                "The cloud stops throttling calls".to_owned()
+            }
+            Fault::FailCloud { seed, .. } => {
+                cloud.fail_calls(0, *seed);
+                "The cloud stops failing calls".to_owned()
+            }
+            Fault::LoseLaunchReplies => {
+                cloud.lose_launch_replies(false);
+                "Replies to launches arrive again".to_owned()
+            }
+            Fault::DuplicateMessages { .. } => {
+                cloud.duplicate_messages(false);
+                "Queue messages are no longer duplicated".to_owned()
+            }
+            Fault::NeverJoin => {
+                cloud.fail_boots(false);
+                "New instances join again".to_owned()
+            }
+            Fault::Admission(_) => {
+                self.links.admission.set(Verdict::Allow);
+                format!("Admission {}", Verdict::Allow)
+            }
+        }))
+    }
+
+    /// A replica may have just ended by itself, as one does that has lost its Lease. That spoils no run.
+    fn signal(&mut self, replica: &str, signal: Signal, outcome: &str) -> String {
+        match self.controller.signal(replica, signal) {
+            Ok(()) => format!("{replica} is {outcome}"),
+            Err(error) => {
+                tracing::debug!(replica, "cannot signal: {error:#}");
+                format!("{replica} is not running, so it is not {outcome}")
+            }
+        }
+    }
+}
+
+/// Returns the instance's id, or `None` if no spot instance is live.
+fn interrupt_spot_instance(cloud: &Cloud, victim: u32) -> Option<String> {
+    let instances = cloud.instances().into_iter();
+    let live =
+        instances.filter(|it| it.capacity_type == CapacityType::Spot && it.state.is_live()).collect_vec();
+    let id = &live[(victim as usize).checked_rem(live.len())?].id;
+    cloud.interrupt(id).is_ok().then(|| id.clone())
+}
