@@ -1,44 +1,56 @@
 //! Clients for the API server.
 
 use std::num::NonZeroU32;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
 use governor::{Quota, RateLimiter};
 use kube::{Client, Config};
-use tokio::sync::watch;
-use tokio::time::Instant;
-use tower::{BoxError, service_fn};
+use tokio::sync::{Semaphore, watch};
+use tokio::time::{Instant, timeout};
+use tower::service_fn;
 
 use crate::health::{Health, Severity};
+use crate::link::Link;
 use crate::outages::Outages;
 
-/// The API server gives up on a request after a minute, so a longer silence is a dead connection.
-const RESPONSE_TIMEOUT: Duration = Duration::from_secs(65);
+/// Enough for the default rate at a quarter of a second each. More would only wait in a slow API server, where
+/// they stand before the renewals of Leases.
+const MAX_IN_FLIGHT: usize = 48;
+/// A request that hangs, as in a webhook, stops counting after this long, so that it holds up no others.
+const SLOT_LIFETIME: Duration = Duration::from_secs(5);
 
-/// A client with no rate limit, for leases and for callers that pace themselves.
-pub(crate) async fn connect() -> anyhow::Result<Client> {
+pub(crate) async fn connect() -> anyhow::Result<Link> {
     let mut config =
         Config::infer().await.context("cannot find a cluster: set KUBECONFIG, or run in a pod")?;
     // Hidden retries would outlive the checks made before a write, and sit on evictions that a budget refuses.
     config.default_retry = false;
-    Client::try_from(config).context("cannot build a Kubernetes client")
+    Link::open(Box::new(move || Client::try_from(config.clone()))).context("cannot build a Kubernetes client")
 }
 
-/// A client on the same connections, with a token bucket of its own.
+/// A client on the same connections, with a token bucket and a bound on requests in flight of its own.
 pub(crate) fn limited(client: Client, per_second: NonZeroU32, burst: NonZeroU32) -> Client {
     let namespace = client.default_namespace().to_owned();
     let limiter = Arc::new(RateLimiter::direct(Quota::per_second(per_second).allow_burst(burst)));
     // Tokio's mutex is fair. Without it every waiting request would wake for each token, and some would starve.
     let turn = Arc::new(tokio::sync::Mutex::new(()));
-    let service = service_fn(move |request| {
-        let (client, limiter, turn) = (client.clone(), limiter.clone(), turn.clone());
+    let slots = Arc::new(Semaphore::new(MAX_IN_FLIGHT));
+    let service = service_fn(move |request: http::Request<_>| {
+        let (client, limiter, turn, slots) = (client.clone(), limiter.clone(), turn.clone(), slots.clone());
         async move {
+            // A watch that waited behind writes would leave them to be decided on old news.
+            let slot = if Outages::concern(request.uri()) { None } else { slots.acquire().await.ok() };
             let my_turn = turn.lock().await;
             limiter.until_ready().await;
             drop(my_turn);
-            Ok::<_, BoxError>(tokio::time::timeout(RESPONSE_TIMEOUT, client.send(request)).await??)
+            let mut answer = pin!(client.send(request));
+            if let Ok(prompt) = timeout(SLOT_LIFETIME, &mut answer).await {
+                return prompt;
+            }
+            drop(slot);
+            answer.await
         }
     });
     Client::new(service, namespace)
@@ -64,4 +76,37 @@ pub(crate) fn monitored(client: Client, health: &Health) -> Client {
         }
     });
     Client::new(service, namespace)
+}
+
+#[cfg(test)]
+mod tests {
+    use futures::future;
+    use kube::client::Body;
+    use tokio::time::sleep;
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn requests_that_hang_hold_up_others_for_a_while_and_watches_not_at_all() {
+        let (arrived, start) = (watch::Sender::new(0), Instant::now());
+        let mut count = arrived.subscribe();
+        let mute = service_fn(move |_| {
+            arrived.send_modify(|count| *count += 1);
+            future::pending::<kube::Result<http::Response<Body>>>()
+        });
+        let client = limited(Client::new(mute, "default"), NonZeroU32::MIN, NonZeroU32::new(1000).unwrap());
+        let send = |path| {
+            let (client, request) = (client.clone(), http::Request::get(path).body(Body::empty()).unwrap());
+            tokio::spawn(async move { client.send(request).await.is_ok() });
+        };
+        (0..=MAX_IN_FLIGHT).for_each(|_| send("/api/v1/nodes/one"));
+        sleep(SLOT_LIFETIME / 2).await;
+        assert_eq!(*count.borrow(), MAX_IN_FLIGHT);
+
+        send("/api/v1/nodes?watch=true");
+        count.wait_for(|count| *count == MAX_IN_FLIGHT + 1).await.unwrap();
+        assert!(start.elapsed() < SLOT_LIFETIME);
+        count.wait_for(|count| *count == MAX_IN_FLIGHT + 2).await.unwrap();
+        assert_eq!(start.elapsed(), SLOT_LIFETIME);
+    }
 }

@@ -130,8 +130,9 @@ async fn campaign(
 
 async fn contend(candidate: &mut Candidate, tenure: &watch::Sender<Option<Tenure>>) {
     loop {
-        // Counted from before the request, so that a slow answer cannot stretch it.
-        let until = Instant::now() + TENURE;
+        // Counted from before the request, so that a slow answer neither stretches it nor delays the next.
+        let began = Instant::now();
+        let until = began + TENURE;
         let attempt =
             timeout(ATTEMPT_TIMEOUT, candidate.try_lead()).await.unwrap_or_else(|late| Err(late.into()));
         match &attempt {
@@ -140,7 +141,10 @@ async fn contend(candidate: &mut Candidate, tenure: &watch::Sender<Option<Tenure
             }
             Err(error) => tracing::warn!(%error, "cannot take or renew the leader's Lease"),
         }
-        sleep(if matches!(attempt, Ok(Some(_))) { RENEW_INTERVAL } else { RETRY_INTERVAL }).await;
+        match attempt {
+            Ok(Some(_)) => sleep_until(began + RENEW_INTERVAL).await,
+            _ => sleep(RETRY_INTERVAL).await,
+        }
     }
 }
 

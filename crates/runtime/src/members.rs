@@ -102,6 +102,10 @@ impl Members {
         self.latest_term
     }
 
+    pub(crate) fn includes(&self, id: &str) -> bool {
+        self.live.iter().any(|member| member.id == id)
+    }
+
     pub(crate) fn shard(&self, service: Service, id: &str) -> Shard {
         Shard { id: id.to_owned(), replicas: self.of(service).map(|member| member.id.clone()).collect() }
     }

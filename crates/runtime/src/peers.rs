@@ -12,7 +12,7 @@ use kube::runtime::watcher;
 use kube::{Api, Client, ResourceExt};
 use serde_json::json;
 use tokio::sync::watch;
-use tokio::time::{Instant, MissedTickBehavior, interval, timeout};
+use tokio::time::{Instant, MissedTickBehavior, interval, timeout, timeout_at};
 use tokio_util::sync::CancellationToken;
 
 use crate::election::HOLDER_PREFIX;
@@ -107,7 +107,7 @@ impl Discovery {
 
     fn publish(&mut self, now: Instant) {
         let members = self.live_members(now);
-        let is_member = members.live.iter().any(|member| member.id == self.id);
+        let is_member = members.includes(&self.id);
         self.ready.set(is_member);
         if publish(&self.members, members.clone()) {
             tracing::info!(live = ?members.live, leader = members.leader, "the replicas changed");
@@ -205,11 +205,13 @@ impl Announcement {
         let id = latest.borrow().id.clone();
         let renewals = async {
             loop {
+                // Counted from before the request, so that a slow answer does not widen the gap.
+                let due = Instant::now() + RENEW_INTERVAL;
                 let announcement = latest.borrow_and_update().clone();
                 if let Err(error) = announcement.renew(&api).await {
                     tracing::warn!(lease = id, %error, "cannot renew this replica's Lease");
                 }
-                let _changed_or_due = timeout(RENEW_INTERVAL, latest.changed()).await;
+                let _changed_or_due = timeout_at(due, latest.changed()).await;
             }
         };
         stopping.run_until_cancelled(renewals).await;

@@ -18,6 +18,7 @@ use tonic::service::RoutesBuilder;
 
 use crate::grpc::Audience;
 use crate::health::{Report, set_forever};
+use crate::link::Link;
 use crate::peers::{Announcement, Peers};
 use crate::supervisor::{Supervisor, Switchboard};
 use crate::tasks::Tasks;
@@ -50,6 +51,7 @@ pub struct Replica {
     shared: Arc<Shared>,
     grpc: TcpListener,
     restarts: Family<[(&'static str, &'static str); 1], Counter>,
+    link: Option<Link>,
     traces: Option<SdkTracerProvider>,
 }
 
@@ -68,9 +70,10 @@ impl Replica {
             "no replica can be reached at {advertised}: set --advertise-address"
         );
         let traces = telemetry::install(name, &settings)?;
-        let replica = Self::on(client::connect().await?, name, settings).await?;
+        let link = client::connect().await?;
+        let replica = Self::on(link.client(), name, settings).await?;
         stop_on_signal(&replica.shared.tasks)?;
-        Ok(Self { traces: Some(traces), ..replica })
+        Ok(Self { link: Some(link), traces: Some(traces), ..replica })
     }
 
     async fn on(client: Client, name: &str, settings: Settings) -> anyhow::Result<Self> {
@@ -129,7 +132,7 @@ impl Replica {
             peers,
             events,
         };
-        Ok(Self { shared: Arc::new(shared), grpc, restarts, traces: None })
+        Ok(Self { shared: Arc::new(shared), grpc, restarts, link: None, traces: None })
     }
 
     /// Hosts a service, which `start` starts now and again after each crash. Only an error of the first start is
@@ -170,6 +173,11 @@ impl Replica {
         let leases = Api::namespaced(client.clone(), namespace);
         let renewals = Announcement::keep(announcement.subscribe(), leases, tasks.stopping.clone());
         tasks.spawn_graceful("announcement", renewals);
+        // No sooner, since until now the replica had no Lease to miss.
+        if let Some(link) = self.link {
+            let (id, members) = (self.shared.id.clone(), self.shared.peers.members.clone());
+            tasks.spawn("link", link.mend(members, move |members| !members.includes(&id)));
+        }
 
         tasks.stopping.cancelled().await;
         let outcome = tasks.finish().await;
