@@ -10,6 +10,7 @@ use std::time::Duration;
 use actix::dev::channel;
 use actix::{Actor, Addr, Arbiter, AsyncContext, Context, Message, Recipient};
 use futures::{FutureExt, Stream, StreamExt, future};
+use kube::runtime::utils::Backoff;
 use kube::runtime::{WatchStreamExt, watcher};
 use kube::{Api, Resource};
 use serde::de::DeserializeOwned;
@@ -17,11 +18,16 @@ use serde::de::DeserializeOwned;
 use crate::Runtime;
 use crate::health::Severity;
 
-/// Senders wait for their answers, so this only has to cover the number of senders.
+/// Senders wait for their answers, so this only has to cover what they send at once.
 const MAILBOX_CAPACITY: usize = 256;
+/// Waking an actor's thread and being woken by it costs more than most messages do, so they go in bunches.
+const BUNCH: usize = 32;
 const BEAT: Duration = Duration::from_secs(1);
 const UNHEALTHY_AFTER_BEATS: u32 = 30;
 const FATAL_AFTER_BEATS: u32 = 90;
+/// Jitter makes each of these up to twice as long.
+const FIRST_WATCH_RETRY: Duration = Duration::from_millis(800);
+const LONGEST_WATCH_RETRY: Duration = Duration::from_secs(3);
 
 /// One event of a Kubernetes watch.
 ///
@@ -48,11 +54,31 @@ where
 {
     let resource = api.resource_url().to_owned();
     watcher(api, config)
-        .default_backoff()
+        .backoff(WatchRetries(FIRST_WATCH_RETRY))
         .modify(|object| object.meta_mut().managed_fields = None)
         .filter_map(move |event| {
             future::ready(event.inspect_err(|error| tracing::warn!(resource, %error, "watch failed")).ok())
         })
+}
+
+/// With kube's own back-off, a replica could stay blind for a minute after an outage.
+struct WatchRetries(Duration);
+
+impl Iterator for WatchRetries {
+    type Item = Duration;
+
+    fn next(&mut self) -> Option<Duration> {
+        let delay = self.0;
+        self.0 = (2 * delay).min(LONGEST_WATCH_RETRY);
+        let jitter = f64::from(uuid::Uuid::new_v4().as_fields().0) / f64::from(u32::MAX);
+        Some(delay + delay.mul_f64(jitter))
+    }
+}
+
+impl Backoff for WatchRetries {
+    fn reset(&mut self) {
+        self.0 = FIRST_WATCH_RETRY;
+    }
 }
 
 pub(crate) fn supervise<A>(
@@ -119,9 +145,11 @@ pub(crate) async fn forward<M>(messages: impl Stream<Item = M>, actor: Recipient
 where
     M: Message<Result = ()> + Send,
 {
-    let mut messages = pin!(messages);
-    while let Some(message) = messages.next().await {
-        if actor.send(message).await.is_err() {
+    let mut bunches = pin!(messages.ready_chunks(BUNCH));
+    while let Some(mut bunch) = bunches.next().await {
+        let Some(last) = bunch.pop() else { continue };
+        bunch.into_iter().for_each(|message| actor.do_send(message));
+        if actor.send(last).await.is_err() {
             return;
         }
     }
@@ -147,5 +175,45 @@ mod tests {
         assert!(!flatline.is_finished());
         sleep(BEAT * 4).await;
         assert!(flatline.is_finished());
+    }
+
+    #[test]
+    fn a_watch_never_gives_up_and_never_waits_long() {
+        let allowed = FIRST_WATCH_RETRY..=2 * LONGEST_WATCH_RETRY;
+        assert_eq!(
+            WatchRetries(FIRST_WATCH_RETRY).take(1000).filter(|delay| allowed.contains(delay)).count(),
+            1000
+        );
+    }
+
+    /// Keeps each number with how many had been taken from the stream by then.
+    struct Recorder {
+        taken: Arc<AtomicU32>,
+        seen: tokio::sync::watch::Sender<Vec<(u32, u32)>>,
+    }
+
+    impl Actor for Recorder {
+        type Context = Context<Self>;
+    }
+
+    impl actix::Handler<Changed<u32>> for Recorder {
+        type Result = ();
+
+        fn handle(&mut self, Changed(number): Changed<u32>, _: &mut Context<Self>) {
+            self.seen.send_modify(|seen| seen.push((number, self.taken.load(Ordering::Relaxed))));
+        }
+    }
+
+    #[actix::test]
+    async fn forwarded_messages_keep_their_order_and_run_one_bunch_ahead_at_most() {
+        let (taken, (seen, record)) = (Arc::new(AtomicU32::new(0)), tokio::sync::watch::channel(Vec::new()));
+        let recorder = Recorder { taken: taken.clone(), seen }.start();
+        let numbers =
+            futures::stream::iter(1..=1000).inspect(|number| taken.store(*number, Ordering::Relaxed));
+        forward(numbers.map(Changed), recorder.recipient()).await;
+
+        let record = record.borrow();
+        assert!(record.iter().map(|(number, _)| *number).eq(1..=1000));
+        assert!(record.iter().all(|(number, taken)| ((taken - number) as usize) < BUNCH));
     }
 }

@@ -172,7 +172,7 @@ impl Runtime {
         actor::supervise(self, name, build)
     }
 
-    /// Sends a stream's items to an actor, each after the last was handled, so a busy actor slows the stream.
+    /// Sends a stream's items to an actor, in order and a few at a time, so a busy actor slows the stream.
     pub fn forward<A, M>(&self, messages: impl Stream<Item = M> + Send + 'static, actor: &Addr<A>)
     where
         A: Actor<Context = Context<A>> + Handler<M>,
