@@ -46,8 +46,8 @@ pub async fn assess(
     };
     let inventory = provider.market.inventory().await?;
     let model = provider.node_model(&class, Circumstances::default())?;
-    let Some(standard) = Standard::new(resolved, &model, &inventory, provider.settings.reserved_capacity)
-    else {
+    let manages_reservations = provider.settings.reserved_capacity;
+    let Some(standard) = Standard::new(resolved, &model, &inventory, manages_reservations, claims) else {
         return Ok(vec![Drift::Unknown; claims.len()]);
     };
     let now = Timestamp::now();
@@ -99,7 +99,8 @@ struct Standard<'a> {
     security_groups: BTreeSet<String>,
     /// The labels of any type of the catalog, which name the placement group.
     type_labels: Option<&'a Labels>,
-    model: &'a NodeModel<'a>,
+    /// The id of the image, if any suits, for each known type that a claim has.
+    images: BTreeMap<&'a str, Option<String>>,
     inventory: &'a Inventory,
     manages_reservations: bool,
 }
@@ -108,9 +109,10 @@ impl<'a> Standard<'a> {
     /// `None` unless every selector has found something.
     fn new(
         resolved: &'a ResolvedClass,
-        model: &'a NodeModel<'a>,
+        model: &NodeModel<'_>,
         inventory: &'a Inventory,
         manages_reservations: bool,
+        claims: &[LaunchedClaim<'_>],
     ) -> Option<Self> {
         let mut status = resolved.status.clone();
         status.retain(|_, value| !value.is_null());
@@ -120,12 +122,19 @@ impl<'a> Standard<'a> {
         if is_empty || !resolved.is_ready() {
             return None;
         }
+        // Working out a type's labels is dear, and thousands of nodes share a few types.
+        let types: BTreeSet<_> = claims.iter().filter_map(|claim| claim.labels.get(INSTANCE_TYPE)).collect();
+        let machines = types.into_iter().filter_map(|name| inventory.machines.get_key_value(name));
+        let images = machines.map(|(name, machine)| {
+            let image = image_for(&model.instance_type(machine), &status.amis);
+            (name.as_str(), image.map(|image| image.id.clone()))
+        });
         Some(Self {
+            images: images.collect(),
             hash: class_hash(resolved)?,
             security_groups: status.security_groups.iter().map(|group| group.id.clone()).collect(),
             status,
             type_labels: resolved.catalog.instance_types.first().map(|instance_type| &instance_type.labels),
-            model,
             inventory,
             manages_reservations,
         })
@@ -172,15 +181,14 @@ impl<'a> Standard<'a> {
     }
 
     fn check_image(&self, claim: &LaunchedClaim<'_>) -> Drift {
-        let machine = claim.labels.get(INSTANCE_TYPE).and_then(|name| self.inventory.machines.get(name));
-        let (Some(machine), Some(running)) = (machine, claim.image_id.filter(|id| !id.is_empty())) else {
+        let wanted = claim.labels.get(INSTANCE_TYPE).and_then(|name| self.images.get(name.as_str()));
+        let (Some(wanted), Some(running)) = (wanted, claim.image_id.filter(|id| !id.is_empty())) else {
             return Drift::Unknown;
         };
-        let wanted = match image_for(&self.model.instance_type(machine), &self.status.amis) {
-            Some(image) if image.id == running => return Drift::Current,
-            Some(image) => &image.id,
-            None => "no image for its type",
-        };
+        if wanted.as_deref() == Some(running) {
+            return Drift::Current;
+        }
+        let wanted = wanted.as_deref().unwrap_or("no image for its type");
         Drift::because("AMIDrift", format!("the node runs {running}, and its class selects {wanted}"))
     }
 

@@ -29,9 +29,9 @@ impl<T: Clone> Memo<T> {
     }
 
     pub fn put_all(&self, answers: impl IntoIterator<Item = (String, T)>) {
-        let mut entries = self.entries();
-        entries.retain(|_, (since, _)| since.elapsed() < self.lifetime);
-        entries.extend(answers.into_iter().map(|(key, value)| (key, (Instant::now(), value))));
+        let (mut entries, now) = (self.entries(), Instant::now());
+        entries.retain(|_, (since, _)| now - *since < self.lifetime);
+        entries.extend(answers.into_iter().map(|(key, value)| (key, (now, value))));
     }
 
     /// A problem is not kept, so that its repair is noticed at once.
