@@ -78,7 +78,8 @@ impl<T> Cached<T> {
         entry.as_ref().filter(|entry| Instant::now() < entry.expires).map(|entry| entry.outcome.clone())
     }
 
-    fn last_value(&self) -> Option<Arc<T>> {
+    /// However old it is.
+    pub fn last_value(&self) -> Option<Arc<T>> {
         self.entry.borrow().as_ref()?.outcome.clone().ok()
     }
 }

@@ -104,7 +104,7 @@ impl<'a> Launch<'a> {
         let Self { provider, request, .. } = *self;
         self.check_class()
             .map_err(|problem| Error::ClassNotReady { class: self.class.name_any(), problem })?;
-        let prices = provider.market.prices().await?;
+        let prices = provider.market.launch_prices().await?;
         let catalog = self.catalog(&prices);
         let status = self.with_roomiest_subnets_first().await;
         let mut fleet = self.fleet(self.choose(&catalog, &status)?)?;

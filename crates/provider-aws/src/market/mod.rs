@@ -21,6 +21,8 @@ const HALF_A_DAY: Duration = Duration::from_secs(12 * 3600);
 const SPOT_LIFETIME: Duration = Duration::from_secs(3600);
 /// How often the two price lists are put together, and so how soon a missing one is tried again.
 const PRICES_LIFETIME: Duration = Duration::from_secs(300);
+/// A launch's claims name its types already, so it can do with estimates sooner than a plan can.
+const LAUNCH_PATIENCE: Duration = Duration::from_secs(3);
 
 /// Only the first call waits for AWS. Later ones get what is known, while it is refreshed behind them.
 pub struct Market {
@@ -70,6 +72,14 @@ impl Market {
         self.prices.get_promptly(Box::pin(async move { lists.combine().await })).await
     }
 
+    /// Like [`Self::prices`], but built-in prices also stand in for a first list that is slow to come.
+    pub async fn launch_prices(&self) -> Result<Arc<Prices>, Error> {
+        match tokio::time::timeout(LAUNCH_PATIENCE, self.prices()).await {
+            Ok(prices) => prices,
+            Err(_) => Box::pin(self.lists.at_hand()).await.map(Arc::new),
+        }
+    }
+
     /// `None` if the list cannot be had.
     pub async fn dedicated_prices(&self) -> Option<Arc<OnDemandPrices>> {
         let lists = self.has_price_list().then(|| self.lists.clone())?;
@@ -86,10 +96,19 @@ impl PriceLists {
             }
             or_warn(self.on_demand.get(prices::on_demand(&self.account)).await)
         };
-        let (listed, spot) = tokio::join!(listed, self.spot.get(prices::spot(&self.account.ec2)));
+        let (listed, spot) = tokio::join!(listed, self.spot());
+        Ok(merge(&self.account.region, table()?.prices, listed.map(Arc::unwrap_or_clone), spot))
+    }
 
-        let listed = listed.map(Arc::unwrap_or_clone);
-        Ok(merge(&self.account.region, table()?.prices, listed, or_warn(spot).map(Arc::unwrap_or_clone)))
+    /// Waits for EC2's spot prices, and not for the Price List API.
+    async fn at_hand(&self) -> Result<Prices, Error> {
+        let spot = self.spot().await;
+        let listed = self.on_demand.last_value().map(Arc::unwrap_or_clone);
+        Ok(merge(&self.account.region, table()?.prices, listed, spot))
+    }
+
+    async fn spot(&self) -> Option<SpotPrices> {
+        or_warn(self.spot.get(prices::spot(&self.account.ec2)).await).map(Arc::unwrap_or_clone)
     }
 }
 
@@ -125,7 +144,31 @@ fn or_warn<T>(prices: Result<T, Error>) -> Option<T> {
 
 #[cfg(test)]
 mod tests {
+    use std::future::{pending, ready};
+
+    use aws_config::{BehaviorVersion, Region};
+    use tokio::time::Instant;
+
     use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_launch_does_not_wait_long_for_a_price_list_that_never_comes() {
+        let loader = aws_config::defaults(BehaviorVersion::latest())
+            .region(Region::from_static("us-east-1"))
+            .no_credentials()
+            .endpoint_url("http://127.0.0.1:1");
+        let account = Box::pin(Account::connect(loader, "test".to_owned(), 1.0)).await.unwrap();
+        let market = Market::new(account, false);
+        // With one list known and the other being fetched, no request is made.
+        market.lists.spot.get(ready(Ok(SpotPrices::new()))).await.unwrap();
+        let mut stuck = Box::pin(market.lists.on_demand.get(pending()));
+        assert!(futures::poll!(&mut stuck).is_pending());
+
+        let asked = Instant::now();
+        let prices = market.launch_prices().await.unwrap();
+        assert!((LAUNCH_PATIENCE..2 * LAUNCH_PATIENCE).contains(&asked.elapsed()));
+        assert!(prices.on_demand.contains_key("m5.large") && prices.spot.is_some());
+    }
 
     /// The on-demand prices of two types, of which AWS may have listed the first, and whether spot has its own.
     fn merged(region: &str, listed: Option<f64>) -> (Vec<f64>, bool) {

@@ -13,7 +13,7 @@ use crate::error::{SdkResult, unavailable};
 const GET_PRODUCTS: &str = "GetProducts";
 const VIRTUAL: &str = "Compute Instance";
 const SPOT_HISTORY: &str = "DescribeSpotPriceHistory";
-/// The first launch waits for prices, and a VPC may have no route to the Price List API.
+/// The first catalog waits for prices, and a VPC may have no route to the Price List API.
 const PRICE_LIST_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// By type.
