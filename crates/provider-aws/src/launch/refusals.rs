@@ -219,6 +219,21 @@ mod tests {
     }
 
     #[test]
+    fn unfulfillable_capacity_beside_a_fault_of_the_class_excludes_nothing() {
+        let (catalog, status) = (offline_catalog(None).unwrap(), status());
+        let request = request(&[(INSTANCE_TYPE, &["m5.large"])]);
+        let failures = ["InvalidParameterValue", UNFULFILLABLE].map(|code| Failure {
+            error: AwsError { code: code.to_owned(), message: String::new() },
+            instance_type: None,
+            zone: None,
+        });
+        let choice = Choice::new(&catalog, &status, &request).unwrap();
+        let sorted = sort(failures.into(), &choice, false, std::iter::empty());
+        assert!(sorted.for_all.is_empty() && sorted.for_class.is_empty());
+        assert_eq!(sorted.faults.len(), 1);
+    }
+
+    #[test]
     fn an_error_without_a_pool_covers_only_the_fleets_own() {
         assert_eq!(scopes("UnfulfillableCapacity", None).len(), 4);
     }
