@@ -35,7 +35,6 @@ use std::sync::Arc;
 use actix::AsyncContext;
 use anyhow::Context;
 use k8s_openapi::api::apps::v1::DaemonSet;
-use k8s_openapi::api::core::v1::Node;
 use k8s_openapi::api::storage::v1::VolumeAttachment;
 use kube::core::DeserializeGuard;
 use kube::runtime::watcher::Config;
@@ -51,7 +50,7 @@ use crate::garbage::Sweeps;
 use crate::lifecycle::Lifecycle;
 use crate::metrics::Metrics;
 use crate::offerings::Offerings;
-use crate::records::SlimPod;
+use crate::records::{LeanNode, SlimPod};
 use crate::world::World;
 
 #[derive(Clone, Debug, clap::Args)]
@@ -108,7 +107,7 @@ pub async fn start(
     });
     let world: Arc<World> = world.await.context("the lifecycle actor did not start")?;
     runtime.feed(world.api::<DeserializeGuard<NodeClaim>>(), Config::default(), &lifecycle);
-    runtime.feed(world.api::<Node>(), Config::default(), &lifecycle);
+    runtime.feed(world.api::<LeanNode>(), Config::default(), &lifecycle);
     runtime.feed(world.api::<SlimPod>(), Config::default(), &lifecycle);
     runtime.feed(world.api::<DaemonSet>(), Config::default(), &lifecycle);
     runtime.feed(world.api::<VolumeAttachment>(), Config::default(), &lifecycle);

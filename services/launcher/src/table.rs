@@ -27,6 +27,13 @@ impl<T> Change<T> {
     pub fn latest(&self) -> Option<&Arc<T>> {
         self.new.as_ref().or(self.old.as_ref())
     }
+
+    pub fn is_news(&self) -> bool
+    where
+        T: PartialEq,
+    {
+        self.old != self.new
+    }
 }
 
 pub struct Table<T> {
@@ -88,6 +95,10 @@ impl<T: Row> Table<T> {
     /// In the order of their keys.
     pub fn group<'a>(&'a self, group: &str) -> impl Iterator<Item = &'a Arc<T>> + use<'a, T> {
         self.groups.get(group).into_iter().flatten().filter_map(|key| self.rows.get(key))
+    }
+
+    pub fn group_size(&self, group: &str) -> usize {
+        self.groups.get(group).map_or(0, BTreeSet::len)
     }
 
     pub fn is_synced(&self) -> bool {

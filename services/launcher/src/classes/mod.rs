@@ -95,9 +95,7 @@ impl Handler<Watched<DynamicObject>> for Classes {
                 Edition { name: class.name_any(), uid: class.uid(), generation: class.metadata.generation };
             (class.name_any(), Some(edition))
         });
-        for class in
-            changes.iter().filter(|change| change.old != change.new).filter_map(|change| change.latest())
-        {
+        for class in changes.iter().filter(|change| change.is_news()).filter_map(|change| change.latest()) {
             self.queue.wake(&class.name, Instant::now());
         }
     }

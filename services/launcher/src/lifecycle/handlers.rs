@@ -17,7 +17,7 @@ use tenon_runtime::{Changed, Members, Shard, Watched};
 use super::{Lane, Lifecycle};
 use crate::garbage::Census;
 use crate::queue::Outcome;
-use crate::records::{Claim, Hold, Meta, Node, SlimPod};
+use crate::records::{Claim, Hold, LeanNode, Meta, Node, SlimPod};
 use crate::table::Change;
 use crate::world::Written;
 
@@ -58,9 +58,10 @@ pub struct TakeCensus;
 pub struct CountClaims(pub String);
 
 impl Lifecycle {
+    /// The watch repeats what a write's answer has told already. That is no news, and starts no second run.
     fn claims_changed(&mut self, changes: impl IntoIterator<Item = Change<Claim>>) {
         let now = Instant::now();
-        for Change { old, new } in changes {
+        for Change { old, new } in changes.into_iter().filter(Change::is_news) {
             if let Some(claim) = new {
                 self.wake_claim(&claim, now);
             } else if let Some(gone) = old {
@@ -71,7 +72,7 @@ impl Lifecycle {
     }
 
     fn nodes_changed(&mut self, changes: impl IntoIterator<Item = Change<Node>>) {
-        for change in changes {
+        for change in changes.into_iter().filter(Change::is_news) {
             let Some(node) = change.latest() else { continue };
             if change.new.is_none() || node.hold.is_none() {
                 self.workloads.forget_hold(&node.meta.name);
@@ -141,11 +142,11 @@ impl Handler<Fetched> for Lifecycle {
     }
 }
 
-impl Handler<Watched<core::Node>> for Lifecycle {
+impl Handler<Watched<LeanNode>> for Lifecycle {
     type Result = ();
 
-    fn handle(&mut self, Watched(event): Watched<core::Node>, context: &mut Context<Self>) {
-        let changes = self.nodes.fold(event, |node| (node.name_any(), Some(node.into())));
+    fn handle(&mut self, Watched(event): Watched<LeanNode>, context: &mut Context<Self>) {
+        let changes = self.nodes.fold(event, |node| (node.name_any(), Some(core::Node::from(node).into())));
         self.nodes_changed(changes);
         self.dispatch(context);
     }

@@ -155,7 +155,7 @@ impl Lifecycle {
         self.show_node_to_provider(claim);
         match self.stage(claim) {
             Lane::Launch => {
-                let is_complete = self.claims.group(&claim.launch.id).count() >= claim.launch.count as usize;
+                let is_complete = self.claims.group_size(&claim.launch.id) >= claim.launch.count as usize;
                 self.queue(Lane::Launch)
                     .wake(&claim.launch.id, if is_complete { at } else { at + GATHERING });
             }

@@ -16,6 +16,7 @@ use crate::table::Row;
 const POD_PLACEMENT: [&str; 5] =
     [labels::NODE_POOL, labels::ZONE, labels::ARCH, labels::CAPACITY_TYPE, labels::INSTANCE_TYPE];
 
+#[derive(PartialEq)]
 pub struct NodeFacts {
     pub created: Timestamp,
     pub traceparent: Option<String>,
@@ -57,6 +58,7 @@ fn series_label(key: &str) -> String {
     key.rsplit('/').next().unwrap_or(key).replace('-', "_")
 }
 
+#[derive(PartialEq)]
 pub struct PodFacts {
     pub uid: String,
     pub name: String,

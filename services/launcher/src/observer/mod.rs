@@ -19,6 +19,7 @@ use tracing::Span;
 
 use self::facts::{NodeFacts, PodFacts};
 use self::series::Series;
+use crate::records::{LeanNode, LeanPod};
 use crate::table::{Change, Table};
 
 const SHARD_KEY: &str = "cluster-state";
@@ -41,11 +42,13 @@ pub fn start(runtime: &Runtime, settings: &Settings) {
         return;
     }
     let series = Series::register(runtime, settings.enable_pod_metrics);
+    // A pod is written several times before it is bound, and until then only its own series tells of it.
+    let pods = Config::default().fields(if settings.enable_pod_metrics { "" } else { "spec.nodeName!=" });
     let (client, mut shard) = (runtime.client(), runtime.shard());
     runtime.spawn("observer", async move {
         while shard.wait_for(|shard| shard.owns(SHARD_KEY)).await.is_ok() {
             tokio::select! {
-                () = Observer::new(&series).run(&client) => {}
+                () = Observer::new(&series).run(&client, pods.clone()) => {}
                 _ = shard.wait_for(|shard| !shard.owns(SHARD_KEY)) => {}
             }
             series.clear();
@@ -67,47 +70,52 @@ impl<'a> Observer<'a> {
         Self { series, nodes: Table::default(), pods: Table::default(), starting: HashMap::new() }
     }
 
-    async fn run(mut self, client: &Client) {
-        let mut nodes = pin!(watch(Api::<Node>::all(client.clone()), Config::default()));
-        let mut pods = pin!(watch(Api::<Pod>::all(client.clone()), Config::default()));
+    async fn run(mut self, client: &Client, pods: Config) {
+        let mut nodes = pin!(watch(Api::<LeanNode>::all(client.clone()), Config::default()));
+        let mut pods = pin!(watch(Api::<LeanPod>::all(client.clone()), pods));
         let mut refresh = interval(REFRESH_INTERVAL);
         refresh.set_missed_tick_behavior(MissedTickBehavior::Delay);
-        let mut is_stale = false;
+        let mut is_stale = true;
         loop {
-            is_stale = tokio::select! {
-                Some(event) = nodes.next() => {
-                    self.nodes.fold(event, |node| (node.name_any(), Some(node.into())));
-                    true
-                }
-                Some(event) = pods.next() => {
-                    self.fold_pod(event);
-                    true
-                }
+            tokio::select! {
+                Some(event) = nodes.next() => is_stale |= self.fold_node(event),
+                Some(event) = pods.next() => is_stale |= self.fold_pod(event),
                 _ = refresh.tick(), if is_stale && self.nodes.is_synced() && self.pods.is_synced() => {
                     self.series.refresh(&self.nodes, &self.pods);
-                    false
+                    is_stale = false;
                 }
-            };
-        }
-    }
-
-    fn fold_pod(&mut self, event: Event<Pod>) {
-        let changes = self.pods.fold(event, |pod| (pod.uid().unwrap_or_default(), Some(pod.into())));
-        for Change { old, new } in changes {
-            match (old, new) {
-                (old, Some(pod)) => self.follow(old.as_deref(), &pod),
-                (Some(gone), None) => drop(self.starting.remove(&gone.uid)),
-                (None, None) => {}
             }
         }
     }
 
-    fn follow(&mut self, before: Option<&PodFacts>, pod: &PodFacts) {
-        let was_bound = before.is_some_and(|before| before.node.is_some());
+    /// Returns whether any series may have changed, as does the next.
+    fn fold_node(&mut self, event: Event<LeanNode>) -> bool {
+        let changes = self.nodes.fold(event, |node| (node.name_any(), Some(Node::from(node).into())));
+        changes.iter().any(Change::is_news)
+    }
+
+    fn fold_pod(&mut self, event: Event<LeanPod>) -> bool {
+        let is_listed = matches!(event, Event::InitApply(_));
+        let changes =
+            self.pods.fold(event, |pod| (pod.uid().unwrap_or_default(), Some(Pod::from(pod).into())));
+        let is_news = changes.iter().any(Change::is_news);
+        for Change { old, new } in changes {
+            match (old, new) {
+                (old, Some(pod)) => self.follow(old.as_deref(), &pod, is_listed),
+                (Some(gone), None) => drop(self.starting.remove(&gone.uid)),
+                (None, None) => {}
+            }
+        }
+        is_news
+    }
+
+    /// A pod that a list shows for the first time may have been bound long ago.
+    fn follow(&mut self, before: Option<&PodFacts>, pod: &PodFacts, is_listed: bool) {
+        let was_bound = before.map_or(is_listed, |before| before.node.is_some());
         if before.is_none() && pod.phase == "Pending" || self.starting.contains_key(&pod.uid) && !was_bound {
             self.starting.insert(pod.uid.clone(), self.span_of(pod));
         }
-        if let Some(wait) = pod.bound_after.filter(|_| before.is_some() && !was_bound) {
+        if let Some(wait) = pod.bound_after.filter(|_| !was_bound) {
             self.series.pod_bound(wait);
         }
         if let Some(wait) = pod.ready_after

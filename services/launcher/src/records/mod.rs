@@ -1,6 +1,7 @@
 //! What the launcher remembers of API objects, which is only what its decisions read.
 
 mod claim;
+mod lean;
 mod node;
 mod pod;
 
@@ -13,6 +14,7 @@ use serde_json::{Value, json};
 use crate::table::Row;
 
 pub use claim::Claim;
+pub use lean::{LeanNode, LeanPod};
 pub use node::{Hold, Node};
 pub use pod::{PodPlacement, SlimPod};
 

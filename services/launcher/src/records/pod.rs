@@ -5,10 +5,13 @@ use kube::api::ObjectMeta;
 use serde::Deserialize;
 use tenon_model::labels::NODE_NAME;
 
+use super::lean::LeanMeta;
+
 /// The few fields of a Pod that say where it is. The launcher watches every pod, so it parses no more.
 #[derive(Debug, Clone, Deserialize, Resource)]
 #[resource(inherit = Pod)]
 pub struct SlimPod {
+    #[serde(with = "LeanMeta")]
     metadata: ObjectMeta,
     #[serde(default)]
     spec: Spec,
