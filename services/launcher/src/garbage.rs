@@ -21,6 +21,8 @@ use crate::world::{Claimed, World, complete_all};
 const SHARD_KEY: &str = "garbage-collection";
 const INTERVAL: Duration = Duration::from_secs(120);
 const HURRIED_INTERVAL: Duration = Duration::from_secs(10);
+/// How many instances sweeps may list, on average.
+const INSTANCES_PER_SECOND: usize = 50;
 /// How long an instance may wait for a claim of its launch that has yet to be created.
 const GRACE: Duration = Duration::from_secs(30);
 
@@ -47,37 +49,67 @@ pub struct Census {
 }
 
 pub async fn collect(world: Arc<World>, lifecycle: Addr<Lifecycle>, shard: watch::Receiver<Shard>) {
-    // Long enough for what was left behind to be both visible and past its grace.
-    let hurry = GRACE.max(world.provider.visibility_delay()) + 2 * HURRIED_INTERVAL;
-    let mut last = Instant::now();
+    let mut schedule = Schedule::new(world.provider.visibility_delay(), Instant::now());
     loop {
         tokio::time::sleep(HURRIED_INTERVAL).await;
-        let is_requested = world.sweeps.0.borrow().elapsed() < hurry;
-        let is_due = last.elapsed() >= INTERVAL && shard.borrow().owns(SHARD_KEY);
-        if (is_requested || is_due) && world.permit().is_ok() {
-            last = Instant::now();
-            if let Err(error) = sweep(&world, &lifecycle).await {
-                tracing::warn!(error = format!("{error:#}"), "cannot collect garbage");
-            }
+        let (now, requested) = (Instant::now(), *world.sweeps.0.borrow());
+        if !schedule.is_due(requested, shard.borrow().owns(SHARD_KEY), now) || world.permit().is_err() {
+            continue;
+        }
+        schedule.attempted = now;
+        match sweep(&world, &lifecycle, &mut schedule.instances).await {
+            Ok(true) => schedule.completed = now,
+            Ok(false) => {}
+            Err(error) => tracing::warn!(error = format!("{error:#}"), "cannot collect garbage"),
         }
     }
 }
 
-async fn sweep(world: &World, lifecycle: &Addr<Lifecycle>) -> Result<()> {
+struct Schedule {
+    /// How long after a request what was left behind is both visible and past its grace.
+    ripening: Duration,
+    /// When the latest sweep began.
+    attempted: Instant,
+    /// When the latest sweep began that went through.
+    completed: Instant,
+    /// How many the cloud last listed.
+    instances: usize,
+}
+
+impl Schedule {
+    fn new(visibility_delay: Duration, now: Instant) -> Self {
+        let ripening = GRACE.max(visibility_delay) + HURRIED_INTERVAL;
+        Self { ripening, attempted: now, completed: now, instances: 0 }
+    }
+
+    /// A request stands until a sweep has gone through late enough to find what it was made for.
+    fn is_due(&self, requested: Instant, takes_regular_turns: bool, now: Instant) -> bool {
+        let is_wanted = self.completed < requested + self.ripening
+            || (takes_regular_turns && now - self.completed >= INTERVAL);
+        // A burst asks for sweeps all the time, and each lists the whole fleet. This keeps their cost level.
+        let pause = Duration::from_secs((self.instances / INSTANCES_PER_SECOND) as u64).min(INTERVAL);
+        is_wanted && now - self.attempted >= pause
+    }
+}
+
+/// Sets `listed` to the number of instances, once that is known. `false` if the watches have yet to catch up.
+async fn sweep(world: &World, lifecycle: &Addr<Lifecycle>, listed: &mut usize) -> Result<bool> {
     // Instances are listed first, so that the claim of each is older than what is read next.
     let listed_at = Timestamp::now();
     let instances = world.metrics.time(Call::List, world.provider.instances()).await?;
-    let Some(census) = lifecycle.send(TakeCensus).await? else { return Ok(()) };
+    *listed = instances.len();
+    let Some(census) = lifecycle.send(TakeCensus).await? else { return Ok(false) };
 
     let lost = lost_claims(&census, &instances, world.provider.visibility_delay(), listed_at);
     let lost = lost.into_iter().filter(|claim| world.serves(claim));
     let deleted = complete_all(lost.map(|claim| delete_if_lost(world, claim)).collect()).await;
 
     if orphans(&instances, &census.claimed(), listed_at).is_empty() {
-        return deleted;
+        return deleted.map(|()| true);
     }
     let orphans = orphans(&instances, &world.read_claimed().await?, listed_at);
-    complete_all(orphans.into_iter().map(|orphan| end(world, orphan, &census)).collect()).await.and(deleted)
+    complete_all(orphans.into_iter().map(|orphan| end(world, orphan, &census)).collect()).await?;
+    deleted.map(|()| true)
 }
 
 async fn delete_if_lost(world: &World, claim: &Claim) -> Result<()> {
@@ -115,9 +147,11 @@ fn is_drained_first(node: &Node, class_label: &str) -> bool {
 /// `instances` are the cluster's own, so nothing else can come out.
 fn orphans<'a>(instances: &'a [Instance], claimed: &Claimed, now: Timestamp) -> Vec<&'a Instance> {
     let is_orphan = |instance: &&Instance| {
+        let last_claimed = instance.launch_id.as_ref().and_then(|id| claimed.latest_claims.get(id));
+        let waiting_since = last_claimed.map_or(instance.launched_at, |&at| at.max(instance.launched_at));
         !claimed.provider_ids.contains(&instance.provider_id)
             && instance.launch_id.as_ref().is_none_or(|id| !claimed.open_launches.contains(id))
-            && left_of(GRACE, instance.launched_at, now).is_none()
+            && left_of(GRACE, waiting_since, now).is_none()
     };
     instances.iter().filter(is_orphan).collect()
 }
@@ -148,11 +182,13 @@ fn is_alive(instance: &Instance) -> bool {
 impl Census {
     fn claimed(&self) -> Claimed {
         let unlaunched = self.claims.iter().filter(|claim| !claim.is_launched());
-        Claimed {
+        let mut claimed = Claimed {
             provider_ids: self.claims.iter().filter_map(|claim| claim.provider_id.clone()).collect(),
             open_launches: unlaunched.map(|claim| claim.launch.id.clone()).collect(),
             ..Claimed::default()
-        }
+        };
+        self.claims.iter().for_each(|claim| claimed.note_claim(claim.launch.id.clone(), claim.meta.created));
+        claimed
     }
 }
 
@@ -182,7 +218,9 @@ mod tests {
         sibling.launch.id = "launch".into();
         assert_eq!(count(census(sibling.clone(), vec![]), 3600), 0);
         sibling.provider_id = Some("another".into());
-        assert_eq!(count(census(sibling, vec![]), 3600), 1);
+        assert_eq!(count(census(sibling.clone(), vec![]), 3600), 1);
+        sibling.meta.created = at(3571);
+        assert_eq!(count(census(sibling, vec![]), 3600), 0, "the launch's claims are still arriving");
     }
 
     #[test]
@@ -205,5 +243,36 @@ mod tests {
         assert_eq!(count(vec![], &instance(InstanceState::Terminating), 60), 1);
         assert_eq!(count(vec![node(&[])], &[], 60), 0);
         assert_eq!(count(vec![Node { ready: false, ..node(&[]) }], &[], 60), 1);
+    }
+
+    /// The seconds at which sweeps begin in the first five minutes, after a request at the start.
+    fn sweeps(instances: usize, takes_regular_turns: bool, failing_until: u64) -> Vec<u64> {
+        let start = Instant::now();
+        let mut schedule = Schedule::new(Duration::ZERO, start);
+        let sweeps_at = |second: &u64| {
+            let now = start + Duration::from_secs(*second);
+            let is_due = schedule.is_due(start, takes_regular_turns, now);
+            if is_due {
+                (schedule.attempted, schedule.instances) = (now, instances);
+            }
+            if is_due && *second >= failing_until {
+                schedule.completed = now;
+            }
+            is_due
+        };
+        (10..=300).step_by(10).filter(sweeps_at).collect()
+    }
+
+    #[test]
+    fn a_request_stands_until_a_late_enough_sweep_goes_through() {
+        assert_eq!(sweeps(500, false, 0), [10, 20, 30, 40]);
+        assert_eq!(sweeps(500, false, 60), [10, 20, 30, 40, 50, 60]);
+        assert_eq!(sweeps(500, true, 0), [10, 20, 30, 40, 160, 280]);
+    }
+
+    #[test]
+    fn a_large_fleet_slows_hurried_sweeps_but_never_past_the_regular_ones() {
+        assert_eq!(sweeps(5000, false, 0), [10, 110]);
+        assert_eq!(sweeps(15_000, true, 0), [10, 130, 250]);
     }
 }

@@ -1,6 +1,6 @@
 //! The cluster and the cloud, as every job sees them. All writes pass the "may act" guard here.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::fmt::Debug;
 use std::sync::Arc;
 
@@ -59,6 +59,8 @@ pub struct Claimed {
     pub provider_ids: HashSet<String>,
     /// The launches of which some claim has not recorded its instance yet.
     pub open_launches: HashSet<String>,
+    /// When the latest claim of each launch was created. A slow API server spreads them over a long time.
+    pub latest_claims: HashMap<String, Timestamp>,
     /// By kind and name.
     pub classes: HashSet<(String, String)>,
 }
@@ -203,10 +205,19 @@ impl World {
         Ok(node.map(Node::from).filter(|node| node.provider_id == claim.provider_id))
     }
 
-    /// Straight from the API server.
+    /// Straight from the API server's store. With an older etcd, that is a scan of all the cluster's pods.
     pub async fn read_pods_on(&self, node: &Node) -> Result<Vec<core::Pod>> {
+        self.list_pods_on(node, ListParams::default()).await
+    }
+
+    /// From the API server's cache, which is indexed by node and may be behind.
+    pub async fn glance_at_pods_on(&self, node: &Node) -> Result<Vec<core::Pod>> {
+        self.list_pods_on(node, ListParams::default().match_any()).await
+    }
+
+    async fn list_pods_on(&self, node: &Node, params: ListParams) -> Result<Vec<core::Pod>> {
         let name = &node.meta.name;
-        let pods = self.api().list(&ListParams::default().fields(&format!("spec.nodeName={name}"))).await;
+        let pods = self.api().list(&params.fields(&format!("spec.nodeName={name}"))).await;
         Ok(pods.with_context(|| format!("cannot list the pods of {name}"))?.items)
     }
 
@@ -252,13 +263,20 @@ impl World {
 }
 
 impl Claimed {
+    pub fn note_claim(&mut self, launch_id: String, created: Timestamp) {
+        let latest = self.latest_claims.entry(launch_id).or_insert(created);
+        *latest = created.max(*latest);
+    }
+
     fn add(&mut self, claim: &DynamicObject) {
         let text = |path| claim.data.pointer(path).and_then(Value::as_str).unwrap_or_default().to_owned();
         self.classes.insert((text("/spec/nodeClassRef/kind"), text("/spec/nodeClassRef/name")));
         let provider_id = text("/status/providerID");
+        let Meta { uid, created, .. } = Meta::from(&claim.metadata);
+        let launch_id = claim.annotations().get(annotations::LAUNCH_ID).cloned().unwrap_or(uid);
+        self.note_claim(launch_id.clone(), created);
         if provider_id.is_empty() {
-            let launch_id = claim.annotations().get(annotations::LAUNCH_ID).cloned();
-            self.open_launches.extend(launch_id.or_else(|| claim.uid()));
+            self.open_launches.insert(launch_id);
         } else {
             self.provider_ids.insert(provider_id);
         }

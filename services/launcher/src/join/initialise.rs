@@ -1,13 +1,20 @@
 //! When a registered Node is fit for work.
 
+use std::time::Duration;
+
+use jiff::Timestamp;
 use tenon_cluster::translate;
-use tenon_crds::conditions::{CONSISTENT_STATE_FOUND, Finding, INITIALIZED};
+use tenon_crds::conditions::{CONSISTENT_STATE_FOUND, Finding, INITIALIZED, REGISTERED};
 use tenon_model::format_quantity;
 
 use crate::records::{Claim, Node};
+use crate::time::left_of;
 
 /// The share of its predicted capacity that a node must have.
 const CONSISTENT_PERCENT: i128 = 90;
+
+/// A healthy node gets past one obstacle after another in this time, and none of them is worth a write.
+const USUAL_START: Duration = Duration::from_secs(30);
 
 pub const RESOURCE_NOT_REGISTERED: &str = "ResourceNotRegistered";
 
@@ -25,6 +32,14 @@ pub fn obstacle(claim: &Claim, node: &Node) -> Option<Finding> {
     }
     let (resource, _) = claim.requests.iter().find(|(resource, _)| node.allocatable.get(resource) == 0)?;
     waiting(RESOURCE_NOT_REGISTERED, format!("the Node does not offer {resource} yet"))
+}
+
+/// How long the claim may go on naming an earlier obstacle. `None` if its status is to be kept exact.
+pub fn record_in(claim: &Claim, node: &Node, now: Timestamp) -> Option<Duration> {
+    let is_recorded =
+        claim.conditions.is_true(REGISTERED) && claim.node_name.as_ref() == Some(&node.meta.name);
+    let registered = claim.since(REGISTERED).filter(|_| is_recorded && !node.is_initialised())?;
+    left_of(USUAL_START, registered, now)
 }
 
 /// Initialisation is for good: a node that turns unready later does not go back.
@@ -91,5 +106,16 @@ mod tests {
         let with = |found| shortfall(&claim, &Node { capacity: cpu(found), ..node(&[labels::INITIALIZED]) });
         assert_eq!(with(3600), None);
         assert_eq!(with(3599).unwrap(), "the Node has 3599m of cpu, where 4 was expected");
+    }
+
+    #[test]
+    fn only_the_obstacles_of_a_node_that_has_just_been_recorded_wait_to_be_written() {
+        let (at, starting) = (crate::fixtures::at, node(&[]));
+        assert_eq!(record_in(&claim(), &starting, at(0)), None);
+        let conditions = claim().conditions_with([Finding::yes(REGISTERED)], at(0));
+        let recorded = Claim { conditions, node_name: Some("node".into()), ..claim() };
+        assert_eq!(record_in(&recorded, &starting, at(29)), Some(Duration::from_secs(1)));
+        assert_eq!(record_in(&recorded, &starting, at(30)), None);
+        assert_eq!(record_in(&recorded, &node(&[tenon_crds::labels::INITIALIZED]), at(1)), None);
     }
 }

@@ -37,14 +37,21 @@ pub async fn run(
     match (registered, nodes) {
         (Some(node), _) => {
             let (node, revisit) = advance(world, claim, node, surroundings).await?;
-            record(world, claim, &node).await?;
+            let unrecorded = initialise::record_in(claim, &node, Timestamp::now());
+            if unrecorded.is_none() {
+                record(world, claim, &node).await?;
+            }
             let deadline = overdue::enforce(world, claim, &node).await?;
-            Ok(revisit.into_iter().chain(deadline).min())
+            Ok([revisit, unrecorded, deadline].into_iter().flatten().min())
         }
         (None, [node]) => {
             let span = claim.trace(tracing::info_span!("register", claim = claim.meta.name));
             let node = register(world, claim, node, surroundings).instrument(span).await?;
-            record(world, claim, &node).await.map(|()| None)
+            // Otherwise the next run initialises the Node, and records both steps in one write.
+            if initialise::obstacle(claim, &node).is_some() {
+                record(world, claim, &node).await?;
+            }
+            Ok(None)
         }
         (None, []) if claim.conditions.is_true(REGISTERED) => {
             // Its finalizer was taken off by force. A kubelet does not register twice, so the instance is lost.

@@ -69,20 +69,32 @@ async fn launch(
     }
     let span = first.trace(tracing::info_span!("launch", id = first.launch.id, count = first.launch.count));
     let attempt = async {
-        match ask_provider(world, first, wanted, interruptions).await? {
-            Ok(outcome) => share_out(world, group, wanted, outcome).await,
-            Err(refusal) => {
-                complete_all(wanted.iter().map(|claim| world.refuse(claim, &refusal)).collect()).await
+        match ask_provider(world, first, wanted, interruptions).await {
+            Ok(Ok(outcome)) => share_out(world, group, wanted, outcome).await,
+            Ok(Err(refusal)) => {
+                let refuse = |claim| noting_failure(world, claim, world.refuse(claim, &refusal));
+                complete_all(wanted.iter().map(Arc::as_ref).map(refuse).collect()).await
+            }
+            Err(error) => {
+                let notes: Vec<_> = wanted.iter().map(|claim| note_failure(world, claim, &error)).collect();
+                complete_all(notes).await.ok();
+                Err(error)
             }
         }
     };
-    let result = attempt.instrument(span).await;
-    // The condition starts the launch's time-out, also for a claim that has an instance and cannot record it.
+    attempt.instrument(span).await
+}
+
+/// The condition starts the launch's time-out. If it cannot be written, there is another attempt anyway.
+async fn note_failure(world: &World, claim: &Claim, error: &anyhow::Error) -> Result<()> {
+    world.report(claim, vec![Finding::unknown(LAUNCHED, "LaunchFailed", format!("{error:#}"))]).await
+}
+
+/// A write that fails for one claim, as on a busy API server, must not bring a write for each of the others.
+async fn noting_failure(world: &World, claim: &Claim, write: impl Future<Output = Result<()>>) -> Result<()> {
+    let result = write.await;
     if let Some(error) = result.as_ref().err().filter(|error| !is_outdated(error)) {
-        let failed = Finding::unknown(LAUNCHED, "LaunchFailed", format!("{error:#}"));
-        // This fails for the claims that have moved on, and the others get another attempt anyway.
-        let _ = complete_all(wanted.iter().map(|claim| world.report(claim, vec![failed.clone()])).collect())
-            .await;
+        note_failure(world, claim, error).await.ok();
     }
     result
 }
@@ -173,7 +185,10 @@ async fn share_out(
     if assignment.surplus {
         world.sweeps.request();
     }
-    let shares = assignment.shares.iter().map(|&(claim, share)| settle(world, claim, share, &unfilled));
+    let shares = assignment
+        .shares
+        .iter()
+        .map(|&(claim, share)| noting_failure(world, claim, settle(world, claim, share, &unfilled)));
     complete_all(shares.collect()).await
 }
 

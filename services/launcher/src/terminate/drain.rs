@@ -33,6 +33,13 @@ pub struct Drain<'a> {
     pub next_forced: Option<Duration>,
 }
 
+impl Drain<'_> {
+    /// Whether it removes a pod or ends the drain. Only waiting may rest on a list that could be stale.
+    pub fn is_decisive(&self, is_settling: bool) -> bool {
+        !self.removals.is_empty() || (self.remaining == 0 && !is_settling)
+    }
+}
+
 pub fn plan(pods: &[Pod], deadline: Option<Timestamp>, now: Timestamp) -> Drain<'_> {
     let leaving: Vec<&Pod> = pods.iter().filter(|pod| is_drainable(pod, now) && !has_ended(pod)).collect();
     let current_wave = leaving.iter().map(|pod| wave(pod)).min();
@@ -216,5 +223,17 @@ mod tests {
         ];
         let names: Vec<_> = staying_volume_claims(&pods, at(0)).into_iter().map(|(_, name)| name).collect();
         assert_eq!(names, ["disk", "static-scratch"]);
+    }
+
+    #[test]
+    fn removing_a_pod_and_ending_a_drain_are_decisive_and_waiting_is_not() {
+        let now = crate::fixtures::at(0);
+        let decisive =
+            |pods: &[Pod]| [true, false].map(|settling| plan(pods, None, now).is_decisive(settling));
+        let mut pod = Pod::default();
+        assert_eq!(decisive(&[]), [false, true]);
+        assert_eq!(decisive(&[pod.clone()]), [true, true]);
+        pod.metadata.deletion_timestamp = Some(k8s_openapi::apimachinery::pkg::apis::meta::v1::Time(now));
+        assert_eq!(decisive(&[pod]), [false, false]);
     }
 }

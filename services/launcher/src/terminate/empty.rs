@@ -36,21 +36,25 @@ pub async fn run(
     if let Some(patch) = closing_patch(node) {
         world.patch_node(node, patch).await?;
     }
-    let pods = world.read_pods_on(node).await?;
+    let mut pods = world.glance_at_pods_on(node).await?;
     let now = Timestamp::now();
-    let retry = retry_interval(began, now);
+    let (retry, settling) = (retry_interval(began, now), left_of(SHORTEST_DRAIN, began, now));
+    if drain::plan(&pods, deadline, now).is_decisive(settling.is_some()) {
+        pods = world.read_pods_on(node).await?;
+    }
 
     let drain = drain::plan(&pods, deadline, now);
     complete_all(drain.removals.iter().map(|&(pod, removal)| remove(world, node, pod, removal)).collect())
         .await?;
-    let settling = left_of(SHORTEST_DRAIN, began, now);
     if drain.remaining > 0 && settling.is_none() {
         let message = format!("{} pods have yet to leave", drain.remaining);
         world.events.warning(node.reference(), "FailedDraining", message);
     }
     if drain.remaining > 0 || settling.is_some() {
         let findings = vec![Finding::unknown(DRAINED, "Draining", "waiting for the pods to leave")];
-        return Ok(Emptying { findings, wait: Some(retry.min(drain.next_forced.unwrap_or(retry))) });
+        // A pod that arrives on an empty node wakes the drain.
+        let pause = settling.filter(|_| drain.remaining == 0).unwrap_or(retry);
+        return Ok(Emptying { findings, wait: Some(pause.min(drain.next_forced.unwrap_or(pause))) });
     }
 
     let attached = detaching_volumes(world, &pods, volumes, now).await?.join(", ");
