@@ -89,7 +89,8 @@ pub struct Index {
     namespace_labels: Arc<BTreeMap<String, Labels>>,
     built: BTreeMap<MachineId, Arc<Node>>,
     stale: BTreeSet<MachineId>,
-    /// The pods that move off each leaving node. Time alone can change these, so they never count as fresh.
+    /// The pods that move off each leaving node that is not drained yet. Time alone can change these, so they
+    /// never count as fresh.
     leaving: BTreeMap<MachineId, Vec<DisplacedPod>>,
 
     tenancies: Tenancies,

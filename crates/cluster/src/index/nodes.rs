@@ -62,11 +62,16 @@ impl Index {
                 MachineId::Node(name) => self.add_pods(&mut node, name, now),
                 MachineId::Claim(_) => Vec::new(),
             };
-            if node.phase == NodePhase::Leaving {
+            if node.phase == NodePhase::Leaving && self.has_pods_to_move(&id) {
                 self.leaving.insert(id.clone(), displaced);
             }
             self.built.insert(id, Arc::new(node));
         }
+    }
+
+    fn has_pods_to_move(&self, id: &MachineId) -> bool {
+        let MachineId::Node(name) = id else { return false };
+        self.pods.on_node(name).any(|(_, pod, _)| pod.role == Role::Reschedulable)
     }
 
     /// `None` for what is gone, and for a claim that its Node now stands for.
