@@ -1,6 +1,6 @@
 //! Kubernetes objects, translated into the model and folded into a compact index that yields snapshots.
 //!
-//! Only [`buffers`] and the functions named `watch` do I/O. Everything else is synchronous and reads no clock.
+//! Only [`buffers`] and the functions named `watch…` do I/O. Everything else is synchronous and reads no clock.
 
 mod budgets;
 pub mod buffers;
@@ -8,6 +8,7 @@ mod demands;
 mod error;
 mod index;
 mod interruptions;
+mod lean;
 mod mirror;
 pub mod moves;
 mod pause;
@@ -31,5 +32,5 @@ pub use pending::PendingPods;
 pub use policy::PolicyArgs;
 pub use shapes::Shapes;
 pub use volumes::{VolumeEvent, Volumes};
-pub use watch::{Event, WatchError, watch};
+pub use watch::{Event, WatchError, gathered, watch, watch_claims, watch_nodes};
 pub use workload::Workload;

@@ -10,7 +10,7 @@ use tenon_model::Demand;
 
 use crate::demands::demands;
 use crate::store::{Store, qualified_name};
-use crate::watch::watch_all;
+use crate::watch::watch_lean;
 use crate::{Shapes, Volumes, WatchError, pods, translate};
 
 /// The unbound pods of a cluster. Add their [`Self::demands`] to a fleet, so that no move takes their room.
@@ -33,7 +33,7 @@ impl PendingPods {
     pub fn watch(
         client: &Client,
     ) -> impl Stream<Item = Result<Box<watcher::Event<Pod>>, WatchError>> + Send + use<> {
-        watch_all(client, "spec.nodeName=", std::convert::identity)
+        watch_lean(client, "spec.nodeName=", std::convert::identity)
     }
 
     /// Returns whether the demands may have changed.

@@ -1,6 +1,8 @@
 //! The watches that feed an [`crate::Index`].
 
+use std::convert::identity;
 use std::fmt::Debug;
+use std::time::Duration;
 
 use futures::stream::{self, BoxStream, Stream, StreamExt, TryStreamExt};
 use k8s_openapi::api::apps::v1::DaemonSet;
@@ -13,7 +15,12 @@ use kube::{Api, Client, Resource};
 use serde::de::DeserializeOwned;
 use tenon_crds::{NodeClaim, NodeOverlay, NodePool};
 
+use crate::lean::{FromParts, Lean};
 use crate::{VolumeEvent, Volumes};
+
+/// Whole objects wait in a bunch, and many bunches may be on their way at once.
+const MOST_GATHERED: usize = 64;
+const GATHERING: Duration = Duration::from_millis(20);
 
 /// Custom resources are guarded, so that one which does not parse cannot fail the list of all the others.
 #[derive(Debug)]
@@ -42,15 +49,15 @@ macro_rules! event_from {
 }
 
 event_from! {
-    Pod => Event::Pod, std::convert::identity;
-    Node => Event::Node, std::convert::identity;
+    Pod => Event::Pod, identity;
+    Node => Event::Node, identity;
     NodeClaim => Event::NodeClaim, guarded;
     NodePool => Event::NodePool, guarded;
     NodeOverlay => Event::NodeOverlay, guarded;
-    DaemonSet => Event::DaemonSet, std::convert::identity;
-    Namespace => Event::Namespace, std::convert::identity;
-    CSINode => Event::CsiNode, std::convert::identity;
-    PodDisruptionBudget => Event::DisruptionBudget, std::convert::identity;
+    DaemonSet => Event::DaemonSet, identity;
+    Namespace => Event::Namespace, identity;
+    CSINode => Event::CsiNode, identity;
+    PodDisruptionBudget => Event::DisruptionBudget, identity;
 }
 
 fn guarded<K>(object: K) -> DeserializeGuard<K> {
@@ -88,9 +95,9 @@ pub fn watch(
         stream::iter([no_overlays()]).boxed()
     };
     stream::select_all([
-        watch_all(client, "spec.nodeName!=", Event::Pod),
-        watch_all(client, "", Event::Node),
-        watch_all(client, "", Event::NodeClaim),
+        watch_lean(client, "spec.nodeName!=", Event::Pod),
+        watch_lean(client, "", Event::Node),
+        watch_lean(client, "", Event::NodeClaim),
         watch_all(client, "", Event::NodePool),
         watch_all(client, "", Event::DaemonSet),
         watch_all(client, "", Event::Namespace),
@@ -99,6 +106,45 @@ pub fn watch(
         Volumes::watch(client).map_ok(Event::Volume).boxed(),
         overlays,
     ])
+}
+
+/// The Nodes alone, with errors logged.
+pub fn watch_nodes(client: &Client) -> impl Stream<Item = watcher::Event<Node>> + Send + use<> {
+    logged(watch_lean(client, "", |event| *event))
+}
+
+/// The NodeClaims alone, with errors logged.
+pub fn watch_claims(
+    client: &Client,
+) -> impl Stream<Item = watcher::Event<DeserializeGuard<NodeClaim>>> + Send + use<> {
+    logged(watch_lean(client, "", |event| *event))
+}
+
+/// A watch's events a moment's worth at a time, with its errors logged.
+///
+/// Handing each event to another thread costs about as much as parsing it, and on a busy machine the wait for
+/// that thread would make the watch fall behind.
+pub fn gathered<T>(events: impl Stream<Item = Result<T, WatchError>>) -> impl Stream<Item = Vec<T>> {
+    tokio_stream::StreamExt::chunks_timeout(logged(events), MOST_GATHERED, GATHERING)
+}
+
+fn logged<T>(events: impl Stream<Item = Result<T, WatchError>>) -> impl Stream<Item = T> {
+    let warn = |error: WatchError| tracing::warn!("{error}: {}", error.source);
+    events.filter_map(move |event| std::future::ready(event.map_err(warn).ok()))
+}
+
+/// Like [`watch_all`], for the kinds that a cluster has many of.
+pub(crate) fn watch_lean<K, E: 'static>(
+    client: &Client,
+    fields: &str,
+    wrap: fn(Box<watcher::Event<K>>) -> E,
+) -> BoxStream<'static, Result<E, WatchError>>
+where
+    K: FromParts + Clone + Debug + Send + 'static,
+{
+    watch_all::<Lean<K>, _>(client, fields, |event| Lean::unwrap_event(*event))
+        .map_ok(move |event| wrap(Box::new(event)))
+        .boxed()
 }
 
 /// Watches the objects of a kind that the field selector picks, in every namespace.
