@@ -61,7 +61,7 @@ impl Tenon {
     }
 }
 
-fn peak_kib(process: u32) -> Option<f64> {
+pub fn peak_kib(process: u32) -> Option<f64> {
     let status = fs::read_to_string(format!("/proc/{process}/status")).ok()?;
     status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB")?.trim().parse().ok())
 }

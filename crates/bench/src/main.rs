@@ -3,6 +3,7 @@
 mod cli;
 mod consolidation;
 mod growth;
+mod large;
 mod synthetic;
 mod targets;
 mod workloads;
@@ -10,6 +11,7 @@ mod workloads;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use anyhow::Context;
 use clap::Parser;
 
 use crate::cli::Tenon;
@@ -19,6 +21,16 @@ use crate::targets::{Bound, Targets};
 #[derive(Parser)]
 #[command(about)]
 struct Args {
+    #[command(flatten)]
+    inputs: Option<Inputs>,
+
+    /// Only hold a cluster of this many nodes, and print the peak memory in MB
+    #[arg(long, exclusive = true, value_name = "NODES")]
+    hold: Option<usize>,
+}
+
+#[derive(clap::Args)]
+struct Inputs {
     /// The binary to measure, built for release
     #[arg(long)]
     tenon: PathBuf,
@@ -29,7 +41,12 @@ struct Args {
 }
 
 fn main() -> anyhow::Result<ExitCode> {
-    let args = Args::parse();
+    let Args { inputs, hold } = Args::parse();
+    if let Some(nodes) = hold {
+        println!("{:.0}", large::hold(nodes)?);
+        return Ok(ExitCode::SUCCESS);
+    }
+    let args = inputs.context("give --tenon and --workloads")?;
     let tenon = Tenon::new(args.tenon);
     let mut targets = Targets::default();
 
@@ -61,6 +78,9 @@ fn main() -> anyhow::Result<ExitCode> {
         let over_plan = format!("{what} over a plan of fleet-100k");
         targets.add(over_plan, large / fleet_plan, Bound::AtMost { required: 3.0, goal: 3.0 });
     }
+
+    let what = "Peak memory in MB: the index and the planner, with 15,000 nodes and 450,000 pods";
+    targets.add(what, large::peak_megabytes(15_000)?, Bound::AtMost { required: 1000.0, goal: 1000.0 });
 
     print!("\n{targets}");
     Ok(if targets.all_met() { ExitCode::SUCCESS } else { ExitCode::FAILURE })

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 pub const PODS_PER_NODE: usize = 30;
-const REPLICAS: usize = 50;
+pub const REPLICAS: usize = 50;
 const ZONES: [&str; 3] = ["us-east-1a", "us-east-1b", "us-east-1c"];
 const ZONE: &str = "topology.kubernetes.io/zone";
 

@@ -1,4 +1,4 @@
-//! Measured ratios beside what is asked of them.
+//! Measured figures beside what is asked of them.
 
 use std::fmt;
 
@@ -41,7 +41,7 @@ impl Targets {
 
 impl fmt::Display for Targets {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(f, "| Ratio | Measured | Required | Goal | Met |\n|---|---|---|---|---|")?;
+        writeln!(f, "| Figure | Measured | Required | Goal | Met |\n|---|---|---|---|---|")?;
         for row in &self.0 {
             let (sign, required, goal) = match row.bound {
                 Bound::AtMost { required, goal } => ('≤', required, goal),
