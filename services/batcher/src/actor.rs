@@ -9,7 +9,7 @@ use kube::runtime::watcher::Event;
 use tenon_cluster::{VolumeEvent, Volumes, WatchError};
 use tenon_proto::scheduler::v1::Outcome;
 use tenon_proto::scheduler::v1::outcome::Verdict;
-use tenon_runtime::{Changed, MayAct, Readiness, Runtime, Shard, Watched, telemetry};
+use tenon_runtime::{Changed, MayAct, Readiness, Runtime, Shard, telemetry};
 use tokio::sync::watch;
 use tokio::time::Instant;
 use tracing::Span;
@@ -37,6 +37,10 @@ const REVIEW_MAX: Duration = Duration::from_secs(2);
 #[derive(Message)]
 #[rtype(result = "()")]
 pub(crate) struct VolumesChanged(pub Result<VolumeEvent, WatchError>);
+
+#[derive(Message)]
+#[rtype(result = "()")]
+pub(crate) struct PodsChanged(pub Vec<Event<Pod>>);
 
 pub(crate) struct Batcher {
     client: Client,
@@ -192,18 +196,20 @@ impl Actor for Batcher {
     }
 }
 
-impl Handler<Watched<Pod>> for Batcher {
+impl Handler<PodsChanged> for Batcher {
     type Result = ();
 
-    fn handle(&mut self, Watched(event): Watched<Pod>, _: &mut Context<Self>) {
+    fn handle(&mut self, PodsChanged(events): PodsChanged, _: &mut Context<Self>) {
         let now = Instant::now();
-        match event {
-            Event::Init => self.ledger.begin_list(),
-            Event::Apply(pod) | Event::InitApply(pod) => self.observe(pod, now),
-            Event::Delete(pod) => self.ledger.remove(&pod.metadata.uid.unwrap_or_default(), now),
-            Event::InitDone => {
-                self.ledger.finish_list(now);
-                self.pods_listed = true;
+        for event in events {
+            match event {
+                Event::Init => self.ledger.begin_list(),
+                Event::Apply(pod) | Event::InitApply(pod) => self.observe(pod, now),
+                Event::Delete(pod) => self.ledger.remove(&pod.metadata.uid.unwrap_or_default(), now),
+                Event::InitDone => {
+                    self.ledger.finish_list(now);
+                    self.pods_listed = true;
+                }
             }
         }
     }

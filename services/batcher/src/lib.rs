@@ -17,14 +17,11 @@ mod wire;
 
 use std::time::Duration;
 
-use futures::StreamExt;
-use k8s_openapi::api::core::v1::Pod;
-use kube::Api;
-use kube::runtime::watcher::Config;
-use tenon_cluster::Volumes;
+use futures::{StreamExt, TryStreamExt};
+use tenon_cluster::{PendingPods, Volumes, gathered};
 use tenon_runtime::Runtime;
 
-use crate::actor::{Batcher, VolumesChanged};
+use crate::actor::{Batcher, PodsChanged, VolumesChanged};
 
 #[derive(Clone, Debug, clap::Args)]
 #[group(id = "batcher")]
@@ -44,8 +41,10 @@ pub fn start(runtime: &Runtime, settings: &Settings) {
     let batcher = Batcher::new(runtime, settings);
     let batcher = runtime.supervise("batcher", |_| batcher);
 
-    let unbound = Config::default().fields("spec.nodeName=,status.phase=Pending");
-    runtime.feed(Api::<Pod>::all(runtime.client()), unbound, &batcher);
+    runtime.forward(
+        gathered(PendingPods::watch(&runtime.client()).map_ok(|event| *event)).map(PodsChanged),
+        &batcher,
+    );
     runtime.forward(Volumes::watch(&runtime.client()).map(VolumesChanged), &batcher);
     runtime.follow(runtime.shard(), &batcher);
     runtime.spawn("scheduler link", link::maintain(runtime.members(), batcher));

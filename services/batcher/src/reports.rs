@@ -1,14 +1,20 @@
 //! Tells users, in events, what was decided for their pods.
 
 use std::collections::HashMap;
+use std::num::NonZeroU32;
 use std::sync::Arc;
 
+use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
 use tenon_proto::scheduler::v1::outcome::Verdict;
 use tenon_proto::scheduler::v1::{Nomination, Seat, Unschedulable};
 use tenon_runtime::Events;
 
 use crate::ledger::Ledger;
 use crate::pod::PendingPod;
+
+/// In a large burst, an event for every pod would double the writes that its nodes are waiting for.
+const NOMINATIONS: Quota = Quota::per_second(NonZeroU32::new(5).expect("not zero"))
+    .allow_burst(NonZeroU32::new(100).expect("not zero"));
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Report {
@@ -37,11 +43,12 @@ impl Report {
 pub(crate) struct Reports {
     events: Events,
     latest: HashMap<String, Report>,
+    nominations: DefaultDirectRateLimiter,
 }
 
 impl Reports {
     pub fn new(events: Events) -> Self {
-        Self { events, latest: HashMap::new() }
+        Self { events, latest: HashMap::new(), nominations: RateLimiter::direct(NOMINATIONS) }
     }
 
     /// Publishes a report, unless it is the last one over again.
@@ -63,6 +70,7 @@ impl Reports {
 
     fn publish(&self, pod: &PendingPod, report: &Report) {
         match report {
+            Report::Nominated(_) if self.nominations.check().is_err() => {}
             Report::Nominated(message) => self.events.normal(pod.reference(), "Nominated", &**message),
             Report::Failed(message) => self.events.warning(pod.reference(), "FailedScheduling", &**message),
         }
