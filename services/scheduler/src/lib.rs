@@ -17,7 +17,7 @@ mod move_door;
 mod pools;
 mod status;
 
-use futures::{StreamExt, future};
+use futures::StreamExt;
 use kube::Api;
 use kube::api::{ApiResource, DynamicObject};
 use kube::runtime::watcher::Config;
@@ -61,11 +61,8 @@ pub fn start(runtime: &Runtime, routes: &mut RoutesBuilder, settings: &Settings,
     let scheduler = Scheduler::new(runtime, leadership.clone(), cluster, metrics);
     let scheduler = runtime.supervise("scheduler", |_| scheduler);
 
-    let events = tenon_cluster::watch(&client, gates.node_overlay).filter_map(|event| {
-        let warn = |error| tracing::warn!("{:#}", anyhow::Error::from(error));
-        future::ready(event.map(Observed).map_err(warn).ok())
-    });
-    runtime.forward(events, &scheduler);
+    let events = tenon_cluster::gathered(tenon_cluster::watch(&client, gates.node_overlay));
+    runtime.forward(events.map(Observed), &scheduler);
     runtime.feed(Api::<DynamicObject>::all_with(client.clone(), class_kind), Config::default(), &scheduler);
     runtime.follow(leadership.terms(), &scheduler);
     runtime.forward(tenon_offerings::follow(runtime).map(Heard), &scheduler);

@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 use std::time::Instant;
 
 use actix::{Context, Handler, Message};
-use tenon_runtime::telemetry;
+use tenon_runtime::{Urgency, telemetry};
 use tokio::sync::oneshot;
 use tracing::Span;
 
 use super::Scheduler;
 use crate::claims::node_claim;
-use crate::desk::{Declined, MoveRequest, SiteId, View, assign_batches};
+use crate::desk::{Declined, MoveRequest, SiteId, View, Wave, assign_batches};
 
 /// Far more than one caller has under way. Past it, callers try again.
 const MAX_WAITING: usize = 1024;
@@ -32,7 +32,7 @@ impl Handler<Commit> for Scheduler {
     fn handle(&mut self, commit: Commit, context: &mut Context<Self>) {
         if let Some(reign) = self.reign.as_mut().filter(|reign| reign.commits.len() < MAX_WAITING) {
             reign.commits.push(commit);
-            self.nudge(context);
+            self.nudge(Urgency::Prompt, context);
         }
     }
 }
@@ -43,7 +43,7 @@ impl Scheduler {
     pub(super) fn commit_moves(&mut self, view: &View, context: &mut Context<Self>, now: Instant) {
         let Some(reign) = self.reign.as_mut().filter(|reign| !reign.is_planning) else { return };
         let pools = self.cluster.pools.entries();
-        let (mut orders, mut traces) = (Vec::new(), BTreeMap::new());
+        let (mut wave, mut traces) = (Wave::default(), BTreeMap::new());
         for Commit { request, pool_generations, span, answer } in std::mem::take(&mut reign.commits) {
             if answer.is_closed() {
                 continue;
@@ -52,12 +52,13 @@ impl Scheduler {
             let edited = pool_generations.iter().find(|(name, planned)| generation(name) != Some(**planned));
             let outcome = match edited {
                 Some((name, _)) => Err(Declined::Stale(format!("NodePool {name} has changed"))),
-                None => reign.desk.commit(request, view, &mut orders, rand::random, now),
+                None => reign.desk.commit(request, view, &mut wave, rand::random, now),
             };
             traces.extend(outcome.iter().flatten().map(|name| (name.clone(), telemetry::traceparent(&span))));
             answer.send(outcome).ok();
         }
 
+        let mut orders = wave.orders;
         assign_batches(&mut orders, rand::random);
         let term = reign.term;
         let claims = orders.into_iter().map(|order| {

@@ -11,32 +11,14 @@ use tenon_cluster::buffers::Buffer;
 use tenon_cluster::{Changed, Event};
 use tenon_model::Shape;
 use tenon_offerings::Offered;
-use tenon_runtime::Watched;
+use tenon_runtime::{Urgency, Watched};
 
 use super::{Scheduler, Stream};
 use crate::desk::{Arrival, StreamId};
 use crate::door::Outbox;
 
 impl Scheduler {
-    fn note(&mut self, changed: Changed, context: &mut Context<Self>) {
-        if let Some(reign) = self.reign.as_mut().filter(|_| changed != Changed::Nothing) {
-            reign.desk.cluster_changed();
-            if changed == Changed::Offer {
-                reign.reports.offer_changed();
-            }
-            self.nudge(context);
-        }
-    }
-}
-
-#[derive(Message)]
-#[rtype(result = "()")]
-pub struct Observed(pub Event);
-
-impl Handler<Observed> for Scheduler {
-    type Result = ();
-
-    fn handle(&mut self, Observed(event): Observed, context: &mut Context<Self>) {
+    fn observe(&mut self, event: Event) -> Changed {
         if let (Some(reign), Event::NodeClaim(event)) = (&mut self.reign, &event)
             && let watcher::Event::Apply(claim) | watcher::Event::Delete(claim) = &**event
         {
@@ -45,7 +27,30 @@ impl Handler<Observed> for Scheduler {
         if let Event::NodeClaim(event) = &event {
             self.breakers.observe(event, Instant::now());
         }
-        let changed = self.cluster.apply(event);
+        self.cluster.apply(event)
+    }
+
+    fn note(&mut self, changed: Changed, context: &mut Context<Self>) {
+        if let Some(reign) = self.reign.as_mut().filter(|_| changed != Changed::Nothing) {
+            reign.desk.cluster_changed();
+            if changed == Changed::Offer {
+                reign.reports.offer_changed();
+            }
+            self.nudge(Urgency::Routine, context);
+        }
+    }
+}
+
+#[derive(Message)]
+#[rtype(result = "()")]
+pub struct Observed(pub Vec<Event>);
+
+impl Handler<Observed> for Scheduler {
+    type Result = ();
+
+    fn handle(&mut self, Observed(events): Observed, context: &mut Context<Self>) {
+        let changed =
+            events.into_iter().map(|event| self.observe(event)).fold(Changed::Nothing, Changed::max);
         self.note(changed, context);
     }
 }
@@ -86,7 +91,7 @@ impl Handler<BuffersResolved> for Scheduler {
 
     fn handle(&mut self, BuffersResolved(buffers): BuffersResolved, context: &mut Context<Self>) {
         self.cluster.buffers = buffers;
-        self.nudge(context);
+        self.nudge(Urgency::Routine, context);
     }
 }
 
@@ -133,6 +138,7 @@ impl Handler<Batch> for Scheduler {
         if !batch.added.is_empty() {
             reign.causes.add(batch.traceparent);
         }
+        let urgency = if batch.added.is_empty() { Urgency::Routine } else { Urgency::Prompt };
         let now = Instant::now();
         for uid in &batch.removed {
             reign.desk.remove_pod(batch.stream, uid, now);
@@ -143,7 +149,7 @@ impl Handler<Batch> for Scheduler {
         for claim in &batch.unseated_claims {
             reign.desk.give_up_seats(claim);
         }
-        self.nudge(context);
+        self.nudge(urgency, context);
     }
 }
 
@@ -181,7 +187,7 @@ impl Handler<OrderFailed> for Scheduler {
         }
         if let Some(reign) = &mut self.reign {
             reign.desk.order_failed(&name, &reason, Instant::now());
-            self.nudge(context);
+            self.nudge(Urgency::Routine, context);
         }
     }
 }

@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use actix::{Actor, AsyncContext, Context};
 use jiff::Timestamp;
 use tenon_offerings::Unavailable;
-use tenon_runtime::{Leadership, Readiness, Runtime, Term};
+use tenon_runtime::{Leadership, Pace, Readiness, Runtime, Term, Urgency};
 use tokio_util::task::TaskTracker;
 
 pub use self::commits::Commit;
@@ -31,8 +31,6 @@ use crate::metrics::Metrics;
 const TICK: Duration = Duration::from_secs(1);
 /// Gathers a burst of events into one step.
 const MIN_STEP_DELAY: Duration = Duration::from_millis(50);
-/// The pause after a step, as a multiple of its length. It leaves most of the thread to the watches.
-const PAUSE_PER_STEP: u32 = 4;
 /// With reasons of a few kilobytes each, this keeps a response below the size limit.
 const PODS_PER_RESPONSE: usize = 2_000;
 
@@ -52,8 +50,7 @@ pub struct Scheduler {
     creations: TaskTracker,
     /// Never reused, so that what is left of an earlier term's stream matches nothing.
     next_stream: u64,
-    step_delay: Duration,
-    is_step_scheduled: bool,
+    pace: Pace,
 }
 
 /// All that lasts for one term as leader.
@@ -83,7 +80,9 @@ impl Actor for Scheduler {
         context.run_interval(TICK, |this, context| {
             this.ready.set(this.cluster.is_synced());
             this.review_breakers(Instant::now());
-            this.nudge(context);
+            if !this.reign.as_ref().is_some_and(|reign| reign.is_at_rest(Instant::now())) {
+                this.nudge(Urgency::Routine, context);
+            }
             this.report(context);
         });
     }
@@ -104,8 +103,7 @@ impl Scheduler {
             lapsed: None,
             creations: TaskTracker::new(),
             next_stream: 0,
-            step_delay: MIN_STEP_DELAY,
-            is_step_scheduled: false,
+            pace: Pace::new(MIN_STEP_DELAY),
         }
     }
 
@@ -115,15 +113,19 @@ impl Scheduler {
     }
 
     /// Has a step taken soon.
-    fn nudge(&mut self, context: &mut Context<Self>) {
-        if self.reign.is_none() || std::mem::replace(&mut self.is_step_scheduled, true) {
+    fn nudge(&mut self, urgency: Urgency, context: &mut Context<Self>) {
+        let Some(delay) = self.reign.as_ref().and_then(|_| self.pace.ask(urgency, Instant::now())) else {
             return;
-        }
-        context.run_later(self.step_delay, |this, context| {
-            this.is_step_scheduled = false;
+        };
+        context.run_later(delay, |this, context| {
             let start = Instant::now();
-            this.step(context, start);
-            this.step_delay = MIN_STEP_DELAY.max(start.elapsed() * PAUSE_PER_STEP);
+            if this.pace.begin(start) {
+                let has_more_to_do = this.step(context, start);
+                this.pace.finish(start, Instant::now());
+                if has_more_to_do {
+                    this.nudge(Urgency::Prompt, context);
+                }
+            }
         });
     }
 
@@ -134,11 +136,12 @@ impl Scheduler {
         }
     }
 
-    fn step(&mut self, context: &mut Context<Self>, now: Instant) {
+    /// Returns whether another step is due with no further event.
+    fn step(&mut self, context: &mut Context<Self>, now: Instant) -> bool {
         self.review_breakers(now);
         let term = self.leadership.term();
         let may_decide = |reign: &&mut Reign| Some(reign.term) == term && reign.stage != Stage::Listing;
-        let Some(reign) = self.reign.as_mut().filter(may_decide) else { return };
+        let Some(reign) = self.reign.as_mut().filter(may_decide) else { return false };
 
         let unavailable = self.unavailable.scopes(reign.desk.refusal_spells(), now);
         let mut view = self.cluster.view(unavailable, Timestamp::now());
@@ -158,13 +161,16 @@ impl Scheduler {
             self.commit_moves(&view, context, now);
             self.start_pass(&view, context, now);
         }
-        if has_more_to_do {
-            self.nudge(context);
-        }
+        has_more_to_do
     }
 }
 
 impl Reign {
+    /// Whether a tick can do without a step, which walks every node.
+    fn is_at_rest(&self, now: Instant) -> bool {
+        self.stage == Stage::InCharge && self.desk.is_idle() && !self.reports.is_measure_due(now)
+    }
+
     /// Returns whether more may be left to tell.
     fn tell_batchers(&mut self) -> bool {
         let mut has_told = false;

@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use actix::{ActorContext, ActorFutureExt, AsyncContext, Context, WrapFuture};
 use tenon_crds::NodeClaim;
-use tenon_runtime::{Term, telemetry};
+use tenon_runtime::{Term, Urgency, telemetry};
 use tracing::Span;
 
 use super::Scheduler;
@@ -74,7 +74,7 @@ impl Scheduler {
         });
         let claims = claims.collect();
         self.create_claims(claims, term, errand.span, context);
-        self.nudge(context);
+        self.nudge(Urgency::Prompt, context);
     }
 
     pub(super) fn create_claims(

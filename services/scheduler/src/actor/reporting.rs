@@ -34,8 +34,12 @@ impl Reports {
         self.conflicting_overlays = None;
     }
 
+    pub fn is_measure_due(&self, now: Instant) -> bool {
+        self.measured.is_none_or(|at| now - at >= MEASURE_INTERVAL)
+    }
+
     pub fn measure(&mut self, metrics: &Metrics, view: &View, now: Instant) {
-        if self.measured.is_none_or(|at| now - at >= MEASURE_INTERVAL) {
+        if self.is_measure_due(now) {
             self.measured = Some(now);
             metrics.set_prices(view);
         }

@@ -7,7 +7,7 @@ use actix::{ActorFutureExt, AsyncContext, Context, Handler, WrapFuture};
 use kube::api::ListParams;
 use kube::{Api, ResourceExt};
 use tenon_crds::NodeClaim;
-use tenon_runtime::{Changed, Runtime, Service, Term};
+use tenon_runtime::{Changed, Runtime, Service, Term, Urgency};
 
 use super::{Reign, Reports, Scheduler};
 use crate::causes::Causes;
@@ -79,7 +79,7 @@ impl Scheduler {
             match this.reign_numbered(reign) {
                 Some(reign) if is_current => {
                     reign.stage = Stage::Gathering { until: Instant::now() + MAX_GATHERING };
-                    this.nudge(context);
+                    this.nudge(Urgency::Prompt, context);
                 }
                 _ => drop(context.run_later(RELIST_DELAY, again)),
             }

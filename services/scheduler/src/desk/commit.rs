@@ -1,9 +1,10 @@
 //! Takes on a move of the disruption service: checks it, and orders its replacements.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Instant;
 
+use tenon_cluster::Usage;
 use tenon_model::{Limits, Node, NodePhase, Resources};
 use tenon_planner::{MovedPods, PlannedNode, Replacement, Tariff};
 
@@ -33,13 +34,54 @@ pub enum Declined {
     Refused(String),
 }
 
+/// The moves that are committed together, under one view and with nothing else ordered in between.
+#[derive(Default)]
+pub struct Wave {
+    /// The replacements that have to be created.
+    pub orders: Vec<Order>,
+    /// Counted at the first need and then kept up, so that a wave walks the nodes once.
+    staying: Option<Tally>,
+}
+
+/// What the nodes of all pools add up to.
+#[derive(Clone, Default)]
+struct Tally {
+    pools: BTreeMap<String, Usage>,
+    price: f64,
+}
+
+impl Tally {
+    fn add(&mut self, pool: &str, capacity: &Resources, price: f64) {
+        let usage = self.pools.entry(pool.to_owned()).or_default();
+        usage.nodes += 1;
+        usage.capacity += capacity;
+        self.price += price;
+    }
+
+    fn add_node(&mut self, node: &Node, tariff: &Tariff) {
+        if let Some(pool) = node.pool() {
+            self.add(pool, &node.capacity, tariff.appraise(node).0);
+        }
+    }
+
+    /// Of one pool, or of all.
+    fn total(&self, pool: Option<&str>, resource: &str) -> i64 {
+        let counted = self.pools.iter().filter(|(name, _)| pool.is_none_or(|pool| pool == *name));
+        let amounts = counted.map(|(_, usage)| match resource {
+            Limits::NODES => i64::from(usage.nodes),
+            _ => usage.capacity.get(resource),
+        });
+        amounts.fold(0, i64::saturating_add)
+    }
+}
+
 impl Desk {
-    /// Returns the names of the move's replacements, and adds those that have to be created to `orders`.
+    /// Returns the names of the move's replacements, and adds those that have to be created to the wave.
     pub fn commit(
         &mut self,
         request: MoveRequest,
         view: &View,
-        orders: &mut Vec<Order>,
+        wave: &mut Wave,
         mut random: impl FnMut() -> u64,
         now: Instant,
     ) -> Result<Vec<SiteId>, Declined> {
@@ -54,7 +96,11 @@ impl Desk {
         } else if !made.is_empty() {
             return Err(Declined::Stale("an earlier scheduler created only some of its replacements".into()));
         }
-        self.check_ceilings(&request, view).map_err(Declined::Refused)?;
+        let tariff = Tariff::new(&view.snapshot);
+        if !request.replacements.is_empty() {
+            let staying = wave.staying.get_or_insert_with(|| self.staying(view, &tariff));
+            check_ceilings(&request, staying.clone(), view).map_err(Declined::Refused)?;
+        }
 
         let mut commitment = Commitment::new(request.claims, now);
         for replacement in request.replacements {
@@ -68,8 +114,11 @@ impl Desk {
                 commitment.reserve(self.queue.shapes.intern(shape), &site, count);
             }
             commitment.replacements.push(site.id.clone());
+            if let Some(staying) = &mut wave.staying {
+                staying.add_node(&site.node, &tariff);
+            }
             self.unseen.insert(site.id.clone(), site);
-            orders.push(Order { replaces: Some(purpose.clone()), ..order });
+            wave.orders.push(Order { replaces: Some(purpose.clone()), ..order });
         }
         for (id, MovedPods { shape, count }) in request.placed {
             if let Some(site) = view.sites.get(&id) {
@@ -82,53 +131,43 @@ impl Desk {
     }
 
     /// Nodes that are on their way out count against nothing, or a pool at its limit could never be renewed.
-    fn check_ceilings(&self, request: &MoveRequest, view: &View) -> Result<(), String> {
-        if request.replacements.is_empty() {
-            return Ok(());
-        }
-        let sites = Self::sites(&self.unseen, view).into_values();
-        let staying =
-            sites.filter(|site| !site.is(NodePhase::Leaving) && !view.moves.marks.contains_key(&site.id));
-        let staying: Vec<&Node> =
-            staying.map(|site| &*site.node).filter(|node| node.pool().is_some()).collect();
-        let launches = || request.replacements.iter().map(|replacement| &replacement.launch);
-        let capacities = || {
-            let present = staying.iter().map(|node| (node.pool().unwrap_or_default(), &node.capacity));
-            present.chain(launches().map(|launch| (launch.pool.as_str(), &launch.largest_capacity)))
-        };
-        let total = |pool: Option<&str>, resource: &str| {
-            let counted = capacities().filter(|(name, _)| pool.is_none_or(|pool| pool == *name));
-            let amounts =
-                counted.map(|(_, all)| if resource == Limits::NODES { 1 } else { all.get(resource) });
-            amounts.fold(0, i64::saturating_add)
-        };
-
-        for name in launches().map(|launch| &launch.pool).collect::<BTreeSet<_>>() {
-            let Some(pool) = view.snapshot.pools.iter().find(|pool| pool.name == *name) else {
-                let why = view.pools_left_out.get(name).map_or("launches nothing", String::as_str);
-                return Err(format!("NodePool {name}: {why}"));
-            };
-            // As in the planner, a node that adds nothing to a resource is not held to that limit.
-            let is_drawn = |resource: &str| {
-                resource == Limits::NODES
-                    || launches().any(|launch| launch.largest_capacity.get(resource) > 0)
-            };
-            let mut limits = pool.limits.0.iter().filter(|(resource, _)| is_drawn(resource));
-            if let Some((resource, _)) =
-                limits.find(|(resource, limit)| total(Some(name), resource) > **limit)
-            {
-                return Err(format!("NodePool {name} would exceed its limit on {resource}"));
+    fn staying(&self, view: &View, tariff: &Tariff) -> Tally {
+        let mut tally = Tally::default();
+        for site in Self::sites(&self.unseen, view).into_values() {
+            if !site.is(NodePhase::Leaving) && !view.moves.marks.contains_key(&site.id) {
+                tally.add_node(&site.node, tariff);
             }
         }
-
-        let (policy, tariff) = (&view.snapshot.policy, Tariff::new(&view.snapshot));
-        let prices = staying.iter().map(|node| tariff.appraise(node).0);
-        let prices = prices.chain(launches().map(|launch| launch.highest_price));
-        let is_over_cap = policy.cap.nodes.is_some_and(|cap| total(None, Limits::NODES) > cap.into())
-            || policy.cap.cpu.is_some_and(|cap| total(None, Resources::CPU) > cap)
-            || policy.cap.price.is_some_and(|cap| prices.sum::<f64>() > cap);
-        if is_over_cap { Err("the cluster would exceed its cap".to_owned()) } else { Ok(()) }
+        tally
     }
+}
+
+fn check_ceilings(request: &MoveRequest, mut tally: Tally, view: &View) -> Result<(), String> {
+    let launches = || request.replacements.iter().map(|replacement| &replacement.launch);
+    launches().for_each(|launch| tally.add(&launch.pool, &launch.largest_capacity, launch.highest_price));
+
+    for name in launches().map(|launch| &launch.pool).collect::<BTreeSet<_>>() {
+        let Some(pool) = view.snapshot.pools.iter().find(|pool| pool.name == *name) else {
+            let why = view.pools_left_out.get(name).map_or("launches nothing", String::as_str);
+            return Err(format!("NodePool {name}: {why}"));
+        };
+        // As in the planner, a node that adds nothing to a resource is not held to that limit.
+        let is_drawn = |resource: &str| {
+            resource == Limits::NODES || launches().any(|launch| launch.largest_capacity.get(resource) > 0)
+        };
+        let mut limits = pool.limits.0.iter().filter(|(resource, _)| is_drawn(resource));
+        if let Some((resource, _)) =
+            limits.find(|(resource, limit)| tally.total(Some(name), resource) > **limit)
+        {
+            return Err(format!("NodePool {name} would exceed its limit on {resource}"));
+        }
+    }
+
+    let cap = &view.snapshot.policy.cap;
+    let is_over_cap = cap.nodes.is_some_and(|cap| tally.total(None, Limits::NODES) > cap.into())
+        || cap.cpu.is_some_and(|cap| tally.total(None, Resources::CPU) > cap)
+        || cap.price.is_some_and(|cap| tally.price > cap);
+    if is_over_cap { Err("the cluster would exceed its cap".to_owned()) } else { Ok(()) }
 }
 
 /// Only a move that its claims record, in the caller's term, is carried out. That shuts out a deposed leader.

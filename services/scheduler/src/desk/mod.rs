@@ -25,7 +25,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Instant;
 
-pub use self::commit::{Declined, MoveRequest};
+pub use self::commit::{Declined, MoveRequest, Wave};
 pub use self::orders::{Order, assign_batches};
 pub use self::pass::{Decision, Pass};
 pub use self::queue::{Arrival, StandIns, StreamId, Verdict};
@@ -79,6 +79,11 @@ impl Desk {
     /// Whether the room that a buffer asks for exists. `None` until that has been looked into.
     pub fn buffer_fits(&self, buffer: &str) -> Option<bool> {
         self.buffers_fit.get(buffer).copied()
+    }
+
+    /// Whether it keeps no deadline, so that only an event can give it work.
+    pub fn is_idle(&self) -> bool {
+        self.queue.waiters.is_empty() && self.moves.is_empty() && !self.holds.is_lifting_any()
     }
 
     /// Whether a pass will be due in a moment, with no further event.

@@ -120,6 +120,10 @@ impl Moves {
         self.0.insert(id, commitment);
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub fn replacements_of(&self, id: &str) -> Option<&[SiteId]> {
         Some(&self.0.get(id)?.replacements)
     }
@@ -157,7 +161,7 @@ impl Moves {
 impl Desk {
     /// Brings the moves' places in line with the cluster. Call it before [`Desk::set_stand_ins`].
     pub fn follow_moves(&mut self, view: &View, now: Instant) {
-        if self.moves.0.is_empty() {
+        if self.moves.is_empty() {
             return;
         }
         let mut displaced = BTreeMap::<(&str, Interned), u32>::new();

@@ -180,6 +180,7 @@ impl Desk {
             }
         }
 
+        let known: BTreeSet<SiteId> = pass.sites.iter().map(|site| site.id.clone()).collect();
         let mut orders = Vec::new();
         for node in decision.nodes {
             let waiters: Vec<_> = node.pods.iter().flat_map(|pods| pass.take(*pods)).collect();
@@ -192,9 +193,7 @@ impl Desk {
                 && pods().all(|(_, class)| pass.seats.allow_pod(&class.shape));
             let seats = if is_held { pods().count() } else { 0 };
 
-            let is_taken = |name: &SiteId| {
-                self.unseen.contains_key(name) || pass.sites.iter().any(|site| site.id == *name)
-            };
+            let is_taken = |name: &SiteId| self.unseen.contains_key(name) || known.contains(name);
             let order = Order::new(orders::claim_name(&node.launch.pool, &mut random, is_taken), node, seats);
             let order = Order { occasion: super::occasion::of(&waiters), ..order };
             let site = order.site();

@@ -31,6 +31,10 @@ impl Holds {
         Booking::on(site, self.is_held(site) && waiter.is_pod() && rules.allow_pod(shape))
     }
 
+    pub fn is_lifting_any(&self) -> bool {
+        !self.lifting.is_empty()
+    }
+
     pub fn forget_lifted(&mut self, sites: &Sites) {
         self.lifting.retain(|id, _| sites.get(id).is_some_and(|site| site.held));
     }

@@ -44,8 +44,8 @@ impl World {
     }
 
     fn commit(&mut self, request: MoveRequest) -> (Result<Vec<SiteId>, Declined>, Vec<Order>) {
-        let mut orders = Vec::new();
-        (self.desk.commit(request, &self.view, &mut orders, rand::random, self.now), orders)
+        let mut wave = Wave::default();
+        (self.desk.commit(request, &self.view, &mut wave, rand::random, self.now), wave.orders)
     }
 
     /// Commits the move, and has its replacement come up.
@@ -97,6 +97,23 @@ fn replacements_count_against_limits_as_their_largest_type() {
     );
     world.view.snapshot.pools[0].limits = Limits([("cpu".to_owned(), 8000)].into());
     assert!(world.commit(request()).0.is_ok());
+}
+
+#[test]
+fn the_moves_of_a_wave_share_a_limit_and_a_refused_one_uses_none_of_it() {
+    let (mut world, mut wave) = (World::with_recorded_move(), Wave::default());
+    world.view.snapshot.pools[0].limits = Limits([(Limits::NODES.to_owned(), 2)].into());
+    let moves = [("a", 1), ("b", 2), ("c", 1), ("d", 1)];
+    for (id, _) in moves {
+        let record = MoveRecord { id: id.into(), ..world.view.moves.marks["old"].clone() };
+        world.view.moves.marks.insert(id.into(), record);
+    }
+    let committed = moves.map(|(id, count)| {
+        let replacements = vec![request().replacements.remove(0); count];
+        let request = MoveRequest { id: id.into(), claims: vec![id.into()], replacements, ..request() };
+        world.desk.commit(request, &world.view, &mut wave, rand::random, world.now).is_ok()
+    });
+    assert_eq!(committed, [true, false, true, false]);
 }
 
 #[test]

@@ -97,3 +97,20 @@ fn a_claim_whose_seat_was_refused_is_released_while_it_boots() {
     world.desk.give_up_seats("booting");
     assert_eq!(world.releases(), ["booting".into()]);
 }
+
+#[test]
+fn a_desk_is_idle_only_once_its_pods_are_bound_and_their_nodes_are_seen_released() {
+    let mut world = World::new();
+    world.show("node", NodePhase::Running, true);
+    world.add(shape(1), &["a"]);
+    world.place("node", 1);
+    assert!(!world.desk.is_idle());
+
+    world.bind("a", 1, "node");
+    assert_eq!(world.releases().len(), 1);
+    assert!(!world.desk.is_idle());
+
+    world.show("node", NodePhase::Running, false);
+    world.reconcile();
+    assert!(world.desk.is_idle());
+}
