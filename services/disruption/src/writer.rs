@@ -169,13 +169,33 @@ impl Writer {
         let Some(claim) = self.change(name, unexplain).await?.filter(is_stray) else { return Ok(()) };
 
         if let Some(node) = Claim::read(&claim).node {
-            let untaint = |it: &Node| {
-                Ok(if is_deleted(it) { Write::Nothing } else { with_taint(it, taints::DISRUPTED, None) })
+            let is_still_stray =
+                || async { Ok(self.read(name).await?.is_some_and(|claim| is_stray(&claim))) };
+            let write = |seen: Node| {
+                let node = &node;
+                async move {
+                    let is_unchanged = |it: &Node| it.resource_version() == seen.resource_version();
+                    let lift = |it: &Node| {
+                        Ok(if is_unchanged(it) {
+                            with_taint(it, taints::DISRUPTED, None)
+                        } else {
+                            Write::Nothing
+                        })
+                    };
+                    Ok(self.change(node, lift).await?.is_none_or(|it| is_unchanged(&it)))
+                }
             };
-            self.change(&node, untaint).await?;
+            untaint(|| self.read(&node), is_still_stray, write).await?;
         }
         let unmark = || Write::Patch(json!({"metadata": {"annotations": {annotations::MOVE: null}}}));
         self.change(name, |claim| unless_taken(claim, unmark())).await.map(drop)
+    }
+
+    async fn read<K>(&self, name: &str) -> Result<Option<K>>
+    where
+        K: Resource<DynamicType = ()> + Clone + DeserializeOwned + Debug,
+    {
+        self.change(name, |_| Ok(Write::Nothing)).await
     }
 
     /// Makes the write that `decide` asks for, and returns the object that it was shown. `None` if that is gone.
@@ -218,6 +238,30 @@ impl Writer {
         ensure!(self.authority.as_ref().is_none_or(leads), "this replica no longer leads");
         Ok(())
     }
+}
+
+/// Takes a stray taint off a Node. `write` returns false if the Node is no longer as it was read.
+///
+/// A later move records itself before it taints. So a taint that is read before the claim turns out to be still
+/// stray is not that move's, however long any call stalls.
+async fn untaint<Read, Check, Written>(
+    read: impl Fn() -> Read,
+    is_still_stray: impl Fn() -> Check,
+    write: impl Fn(Node) -> Written,
+) -> Result<()>
+where
+    Read: Future<Output = Result<Option<Node>>>,
+    Check: Future<Output = Result<bool>>,
+    Written: Future<Output = Result<bool>>,
+{
+    for _ in 0..ATTEMPTS {
+        let is_tainted = |node: &Node| !is_deleted(node) && has_taint(node, taints::DISRUPTED);
+        let Some(node) = read().await?.filter(is_tainted) else { return Ok(()) };
+        if !is_still_stray().await? || write(node).await? {
+            return Ok(());
+        }
+    }
+    bail!("cannot untaint its Node: others keep changing it")
 }
 
 /// Lets all of the work end even if some fails, so that none of it lands after the move is over.
@@ -279,4 +323,41 @@ fn with_taint(node: &Node, key: &str, effect: Option<&str>) -> Write {
         ..Taint::default()
     }));
     Write::Patch(json!({"spec": {"taints": taints}}))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::Cell;
+    use std::future::ready;
+
+    use futures::FutureExt;
+
+    use super::*;
+    use crate::fixtures::node;
+
+    /// Whether the taint is removed if the Node changes just before this call, perhaps by a later move.
+    fn is_untainted(changes_at: u32, by_move: bool) -> bool {
+        let (calls, is_untainted) = (Cell::new(0), Cell::new(false));
+        let has_changed = || calls.replace(calls.get() + 1) >= changes_at;
+        let read = || {
+            let mut node = node("a", &[taints::DISRUPTED]);
+            node.metadata.resource_version = Some(has_changed().to_string());
+            ready(Ok(Some(node)))
+        };
+        let is_still_stray = || ready(Ok(!(has_changed() && by_move)));
+        let write = |seen: Node| {
+            is_untainted.set(seen.resource_version() == Some(has_changed().to_string()));
+            ready(Ok(is_untainted.get()))
+        };
+        untaint(read, is_still_stray, write).now_or_never().unwrap().unwrap();
+        is_untainted.get()
+    }
+
+    #[test]
+    fn a_release_outlasts_any_change_to_its_node_but_spares_a_later_moves_taint() {
+        for call in 0..3 {
+            assert!(is_untainted(call, false), "call {call}");
+            assert!(!is_untainted(call, true), "call {call}");
+        }
+    }
 }
