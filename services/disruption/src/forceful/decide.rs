@@ -1,5 +1,6 @@
 //! Which claims have to go, whatever the budgets say.
 
+use std::cell::LazyCell;
 use std::collections::{BTreeSet, HashMap};
 use std::fmt;
 
@@ -78,11 +79,13 @@ impl Health {
 
 pub fn decide<'a>(scene: &Scene<'a>, now: Timestamp) -> Vec<Decision<'a>> {
     let provider_id = |node: &'a Node| node.spec.as_ref()?.provider_id.as_ref();
-    let nodes: HashMap<_, _> =
-        scene.nodes.iter().filter_map(|&node| Some((provider_id(node)?, node))).collect();
-    let health = health_by_pool(&scene.nodes);
+    // This runs every second, and nearly always finds nothing to do.
+    let nodes = LazyCell::new(|| {
+        scene.nodes.iter().filter_map(|&node| Some((provider_id(node)?, node))).collect::<HashMap<_, _>>()
+    });
+    let health = LazyCell::new(|| health_by_pool(&scene.nodes));
     let mut decisions = Vec::new();
-    for &claim in &scene.claims {
+    for &claim in scene.claims.iter().filter(|claim| scene.repairs || has_expired(claim, now)) {
         let node = claim.status.as_ref().and_then(|status| nodes.get(status.provider_id.as_ref()?)).copied();
         let pool = claim.labels().get(labels::NODE_POOL);
         let symptom = node.filter(|_| scene.repairs).and_then(|node| overdue_symptom(node, now));

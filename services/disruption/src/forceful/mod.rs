@@ -7,17 +7,16 @@ mod enforce;
 #[cfg(test)]
 mod tests;
 
-use std::fmt::Debug;
 use std::time::{Duration, Instant};
 
-use futures::{StreamExt, stream};
+use futures::{Stream, StreamExt, stream};
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::Node;
+use k8s_openapi::api::core::v1::{Node, NodeStatus};
 use kube::core::DeserializeGuard;
 use kube::runtime::reflector::{self, Store};
-use kube::runtime::watcher::Config;
+use kube::runtime::watcher::{Config, Event};
 use kube::{Api, Resource, ResourceExt};
-use serde::de::DeserializeOwned;
+use tenon_cluster::{watch_claims, watch_nodes};
 use tenon_crds::{NodeClaim, NodePool};
 use tenon_runtime::{Leadership, Runtime};
 
@@ -32,18 +31,27 @@ const HOLD_REMINDER_INTERVAL: Duration = Duration::from_secs(60);
 const CONCURRENT_WRITES: usize = 16;
 
 pub fn start(runtime: &Runtime, leadership: Leadership, disrupted: DisruptedClaims) {
-    let watched = Watched {
-        pools: mirror(runtime, |_| {}),
-        claims: mirror(runtime, |claim: &mut DeserializeGuard<NodeClaim>| {
+    let client = runtime.client();
+    // No decision reads the bulk of these objects.
+    let claims = watch_claims(&client).map(|event| {
+        event.modify(|claim| {
             if let Ok(claim) = &mut claim.0 {
                 claim.spec.requirements = Vec::new();
             }
-        }),
-        nodes: mirror(runtime, |node: &mut Node| {
-            if let Some(status) = &mut node.status {
-                status.images = None;
-            }
-        }),
+        })
+    });
+    let nodes = watch_nodes(&client).map(|event| {
+        event.modify(|node| {
+            node.status = node
+                .status
+                .take()
+                .map(|status| NodeStatus { conditions: status.conditions, ..NodeStatus::default() });
+        })
+    });
+    let watched = Watched {
+        pools: mirror(runtime, tenon_runtime::watch(Api::all(client), Config::default())),
+        claims: mirror(runtime, claims),
+        nodes: mirror(runtime, nodes),
     };
     runtime.spawn(
         "expiry and repair",
@@ -51,15 +59,13 @@ pub fn start(runtime: &Runtime, leadership: Leadership, disrupted: DisruptedClai
     );
 }
 
-/// `trim` drops the bulk of an object, which no decision reads.
-fn mirror<K>(runtime: &Runtime, trim: fn(&mut K)) -> Store<K>
+fn mirror<K>(runtime: &Runtime, events: impl Stream<Item = Event<K>> + Send + 'static) -> Store<K>
 where
-    K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + Sync + 'static,
+    K: Resource<DynamicType = ()> + Clone + Send + Sync + 'static,
 {
     let (store, mut writer) = reflector::store();
-    let events = tenon_runtime::watch(Api::<K>::all(runtime.client()), Config::default());
     let mirroring = events.for_each(move |event| {
-        writer.apply_watcher_event(&event.modify(trim));
+        writer.apply_watcher_event(&event);
         std::future::ready(())
     });
     runtime.spawn("watch for expiry and repair", mirroring);
