@@ -11,6 +11,7 @@ mod cluster;
 #[cfg(test)]
 mod fixtures;
 mod forceful;
+mod growth;
 mod metrics;
 mod moves;
 mod objects;
@@ -21,9 +22,9 @@ mod writer;
 
 use std::time::Duration;
 
-use futures::{StreamExt, future};
+use futures::{StreamExt, TryStreamExt};
 use jiff::SignedDuration;
-use tenon_cluster::{PendingPods, WatchError, buffers};
+use tenon_cluster::{PendingPods, buffers, gathered};
 use tenon_model::Policy;
 use tenon_runtime::Runtime;
 
@@ -66,18 +67,13 @@ pub fn start(runtime: &Runtime, settings: &Settings, policy: Policy) {
     let disruptor =
         Disruptor::new(runtime, settings, leadership.clone(), metrics, Cluster::new(policy, gates));
     let disruptor = runtime.supervise("disruptor", |_| disruptor);
-    runtime.forward(
-        tenon_cluster::watch(&client, gates.node_overlay).filter_map(logged).map(News::Watched),
-        &disruptor,
-    );
-    runtime.forward(PendingPods::watch(&client).filter_map(logged).map(News::Pending), &disruptor);
+    runtime
+        .forward(gathered(tenon_cluster::watch(&client, gates.node_overlay)).map(News::Watched), &disruptor);
+    let pending = PendingPods::watch(&client).map_ok(|event| *event);
+    runtime.forward(gathered(pending).map(News::Pending), &disruptor);
     runtime.forward(tenon_offerings::follow(runtime).map(News::Offered), &disruptor);
     if gates.capacity_buffer {
         runtime.forward(buffers::watch(&client).map(News::Buffers), &disruptor);
     }
     runtime.follow(leadership.terms(), &disruptor);
-}
-
-fn logged<T>(event: Result<T, WatchError>) -> future::Ready<Option<T>> {
-    future::ready(event.map_err(|error| tracing::warn!("{:#}", anyhow::Error::from(error))).ok())
 }

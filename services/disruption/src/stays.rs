@@ -11,11 +11,16 @@ use crate::chores::{Mark, Marks};
 use crate::objects::Objects;
 
 const BLOCKED: &str = "DisruptionBlocked";
-const UNCONSOLIDATABLE: &str = "Unconsolidatable";
+pub const UNCONSOLIDATABLE: &str = "Unconsolidatable";
 
 pub fn marks(fleet: &Fleet, proposal: &Proposal, index: &Index, objects: &Objects) -> Marks {
     let next: BTreeSet<_> = proposal.next.iter().collect();
-    let claims = fleet.candidates.iter().filter_map(|candidate| {
+    // Also those whose move has to wait for a later pass: a mark would only delay it.
+    let going: BTreeSet<_> = proposal.moves.iter().flat_map(|it| &it.nodes).collect();
+    let are_pods_moving =
+        !fleet.snapshot.demands.is_empty() || proposal.moves.iter().any(|it| it.evictions() > 0);
+    let staying = fleet.candidates.iter().filter(|candidate| !going.contains(&candidate.node));
+    let claims = staying.filter_map(|candidate| {
         let node = &fleet.snapshot.nodes[candidate.node];
         let pool = node.pool().unwrap_or_default();
         let consolidates =
@@ -23,7 +28,9 @@ pub fn marks(fleet: &Fleet, proposal: &Proposal, index: &Index, objects: &Object
         let is_settled =
             !candidate.blocks.iter().any(|block| matches!(block, Block::Starting | Block::Unsettled));
         let is_active = objects.pool(pool).is_some_and(|pool| !pool.is_paused);
-        let is_next = is_active && next.contains(&candidate.node);
+        // A scale-down empties thousands of nodes, and has no pods to steer away from them.
+        let is_worth_a_taint = are_pods_moving || candidate.is_next || !candidate.tenants.is_empty();
+        let is_next = is_active && is_worth_a_taint && next.contains(&candidate.node);
         Some((
             index.claim_of_node(&node.name)?.to_owned(),
             Mark { is_next, is_consolidatable: consolidates && is_settled },
@@ -94,9 +101,36 @@ impl Told {
 mod tests {
     use std::sync::Arc;
 
-    use tenon_model::Node;
+    use serde_json::json;
+    use tenon_model::{Demand, Node};
 
     use super::*;
+    use crate::fixtures::{World, at, pod};
+
+    #[test]
+    fn a_node_that_goes_is_not_marked_and_an_empty_one_is_next_only_while_pods_move() {
+        let mut world = World::new();
+        ["a-going", "empty", "used"].into_iter().for_each(|name| world.claim(name, json!({}), true));
+        world.apply(pod("web", 0, Some("used"), true));
+        let mut fleet = world.index.fleet(at(0));
+        let removal = tenon_planner::Move {
+            motive: Motive::Empty,
+            pool: "default".into(),
+            nodes: vec![0],
+            replacements: Vec::new(),
+            holds: false,
+            placed: Vec::new(),
+            saving: 1.0,
+        };
+        let proposal = Proposal { moves: vec![removal], stays: Vec::new(), next: vec![1, 2] };
+        let next = |fleet: &Fleet| {
+            let claims = marks(fleet, &proposal, &world.index, &world.objects).claims;
+            ["a-going", "empty", "used"].map(|name| claims.get(name).map(|mark| mark.is_next))
+        };
+        assert_eq!(next(&fleet), [None, Some(false), Some(true)]);
+        fleet.snapshot.demands.push(Demand { shape: Arc::default(), count: 1, is_buffer: false });
+        assert_eq!(next(&fleet), [None, Some(true), Some(true)]);
+    }
 
     #[test]
     fn a_reason_is_told_when_its_kind_changes_and_an_allowance_once_for_its_pool() {

@@ -15,7 +15,7 @@ use kube::runtime::watcher;
 use tenon_cluster::Event;
 use tenon_cluster::buffers::Buffer;
 use tenon_offerings::Offered;
-use tenon_runtime::{Leadership, Readiness, Runtime, Term};
+use tenon_runtime::{Leadership, Pace, Readiness, Runtime, Term, Urgency};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use self::searching::Searches;
@@ -31,8 +31,6 @@ use crate::writer::Writer;
 const TICK: Duration = Duration::from_millis(250);
 /// Gathers a burst of events into one step.
 const MIN_STEP_DELAY: Duration = Duration::from_millis(20);
-/// The pause after a step, as a multiple of its length. It leaves most of the thread to the watches.
-const PAUSE_PER_STEP: u32 = 4;
 /// The client has no deadline of its own. This outlasts its rate limit in a wave of hundreds of moves.
 const WORK_TIMEOUT: Duration = Duration::from_secs(80);
 
@@ -47,8 +45,7 @@ pub struct Disruptor {
     reign: Option<Reign>,
     /// Cancels all work of the present term, when it ends or lapses.
     tenure: Option<(CancellationToken, DropGuard)>,
-    step_delay: Duration,
-    is_step_scheduled: bool,
+    pace: Pace,
 }
 
 /// All that lasts for one term as leader.
@@ -90,21 +87,22 @@ impl Disruptor {
             cluster,
             reign: None,
             tenure: None,
-            step_delay: MIN_STEP_DELAY,
-            is_step_scheduled: false,
+            pace: Pace::new(MIN_STEP_DELAY),
         }
     }
 
     /// Has a step taken soon.
     fn nudge(&mut self, context: &mut Context<Self>) {
-        if self.reign.is_none() || std::mem::replace(&mut self.is_step_scheduled, true) {
+        let Some(delay) = self.reign.as_ref().and_then(|_| self.pace.ask(Urgency::Routine, Instant::now()))
+        else {
             return;
-        }
-        context.run_later(self.step_delay, |this, context| {
-            this.is_step_scheduled = false;
+        };
+        context.run_later(delay, |this, context| {
             let start = Instant::now();
-            this.step(context, Timestamp::now());
-            this.step_delay = MIN_STEP_DELAY.max(start.elapsed() * PAUSE_PER_STEP);
+            if this.pace.begin(start) {
+                this.step(context, Timestamp::now());
+                this.pace.finish(start, Instant::now());
+            }
         });
     }
 
@@ -135,6 +133,18 @@ impl Disruptor {
         }));
     }
 
+    fn observe(&mut self, event: Event, context: &mut Context<Self>) {
+        if let Event::NodeClaim(event) = &event {
+            self.follow_replacement(event);
+        }
+        let concerns_move = matches!(&event, Event::Pod(event) if self.follow_pod(event, false));
+        let has_changed = self.cluster.apply(event);
+        if let Some(reign) = self.reign.as_mut().filter(|_| has_changed || concerns_move) {
+            reign.tidying.is_due |= has_changed;
+            self.nudge(context);
+        }
+    }
+
     /// Returns whether the pod matters to a move.
     fn follow_pod(&mut self, event: &watcher::Event<Pod>, is_pending_watch: bool) -> bool {
         let moves = self.reign.iter_mut().flat_map(|reign| reign.moves.values_mut());
@@ -145,8 +155,8 @@ impl Disruptor {
 #[derive(Message)]
 #[rtype(result = "()")]
 pub enum News {
-    Watched(Event),
-    Pending(Box<watcher::Event<Pod>>),
+    Watched(Vec<Event>),
+    Pending(Vec<watcher::Event<Pod>>),
     Offered(Offered),
     Buffers(Vec<Buffer>),
 }
@@ -156,20 +166,12 @@ impl Handler<News> for Disruptor {
 
     fn handle(&mut self, news: News, context: &mut Context<Self>) {
         match news {
-            News::Watched(event) => {
-                if let Event::NodeClaim(event) = &event {
-                    self.follow_replacement(event);
+            News::Watched(events) => events.into_iter().for_each(|event| self.observe(event, context)),
+            News::Pending(events) => {
+                for event in events {
+                    self.follow_pod(&event, true);
+                    self.cluster.apply_pending(event);
                 }
-                let concerns_move = matches!(&event, Event::Pod(event) if self.follow_pod(event, false));
-                let has_changed = self.cluster.apply(event);
-                if let Some(reign) = self.reign.as_mut().filter(|_| has_changed || concerns_move) {
-                    reign.tidying.is_due |= has_changed;
-                    self.nudge(context);
-                }
-            }
-            News::Pending(event) => {
-                self.follow_pod(&event, true);
-                self.cluster.apply_pending(*event);
             }
             News::Offered(offered) => self.cluster.apply_offered(offered),
             News::Buffers(buffers) => self.cluster.set_buffers(buffers),

@@ -1,5 +1,7 @@
 //! Steps the moves, runs their errands, and tells users and the pools' standings how they went.
 
+use std::collections::BTreeMap;
+
 use actix::Context;
 use jiff::Timestamp;
 use kube::ResourceExt;
@@ -12,7 +14,7 @@ use tracing::Instrument;
 
 use super::{Disruptor, WORK_TIMEOUT};
 use crate::moves::{
-    Ending, Errand, Inspection, Move, Report, Scene, Stage, Step, Successors, Target, judge, real_saving,
+    Ending, Errand, Inspection, Move, Report, Savings, Scene, Stage, Step, Successors, Target, judge,
 };
 use crate::objects::Claim;
 use crate::shortages::was_refused_spot;
@@ -33,11 +35,12 @@ impl Disruptor {
         let scene =
             Scene::new(objects, reign.tidying.marks.are_steering(objects), self.settings.move_timeout, now);
         let steps: Vec<_> = reign.moves.iter_mut().map(|(id, it)| (id.clone(), it.advance(&scene))).collect();
+        let savings = self.real_savings(&steps, now);
         for (id, step) in steps {
             match step {
                 Step::Wait => {}
                 Step::Run(errand) => self.run_errand(id, errand, context),
-                Step::End(ending) => self.end_move(&id, ending, now),
+                Step::End(ending) => self.end_move(&id, ending, savings.get(&id).copied(), now),
             }
         }
     }
@@ -109,7 +112,7 @@ impl Disruptor {
         }
     }
 
-    fn end_move(&mut self, id: &str, ending: Ending, now: Timestamp) {
+    fn end_move(&mut self, id: &str, ending: Ending, saving: Option<f64>, now: Timestamp) {
         let Some(ended) = self.reign.as_mut().and_then(|reign| reign.moves.remove(id)) else { return };
         let _entered = ended.span.enter();
         let failure = match ending {
@@ -118,7 +121,7 @@ impl Disruptor {
             }
             // A drain that is stuck shows nothing, good or bad.
             Ending::Finished { stalled: None } if !ended.successors.have_left() => return,
-            Ending::Finished { stalled: None } => self.missed_saving(&ended, now),
+            Ending::Finished { stalled: None } => saving.and_then(|real| missed_saving(&ended, real)),
             Ending::Dropped(cause) => return self.undo(&ended, &cause, now),
             Ending::Failed(cause) => {
                 self.undo(&ended, &cause, now);
@@ -143,16 +146,18 @@ impl Disruptor {
         }
     }
 
-    fn missed_saving(&mut self, finished: &Move, now: Timestamp) -> Option<String> {
-        if finished.record.motive != Motive::Underutilized {
-            return None;
+    /// Of the moves that finish in this step and were made for their saving, by id.
+    fn real_savings(&mut self, steps: &[(String, Step)], now: Timestamp) -> BTreeMap<String, f64> {
+        let finished =
+            steps.iter().filter(|(_, step)| *step == Step::End(Ending::Finished { stalled: None }));
+        let finished = finished.filter_map(|(id, _)| self.reign.as_ref()?.moves.get(id));
+        let finished: Vec<_> = finished.filter(|it| it.record.motive == Motive::Underutilized).collect();
+        if finished.is_empty() {
+            return BTreeMap::new();
         }
         let snapshot = self.cluster.snapshot(now);
-        let promised = finished.record.saving;
-        let real = real_saving(finished, &self.cluster.objects, &snapshot, &self.cluster.index);
-        tracing::info!(promised, real, "compared a move's saving with its promise");
-        (real < promised * LEAST_SHARE_OF_SAVING)
-            .then(|| format!("a move saved {real:.4} per hour of the {promised:.4} that it promised"))
+        let savings = Savings::new(&self.cluster.objects, &snapshot, &self.cluster.index);
+        finished.into_iter().map(|it| (it.record.id.clone(), savings.of(it))).collect()
     }
 
     /// The move has been forgotten, which leaves the writes to the chores.
@@ -195,6 +200,13 @@ impl Disruptor {
             });
         }
     }
+}
+
+fn missed_saving(finished: &Move, real: f64) -> Option<String> {
+    let promised = finished.record.saving;
+    tracing::info!(promised, real, "compared a move's saving with its promise");
+    (real < promised * LEAST_SHARE_OF_SAVING)
+        .then(|| format!("a move saved {real:.4} per hour of the {promised:.4} that it promised"))
 }
 
 /// Only securing has anything to return.

@@ -1,23 +1,34 @@
 //! Runs the search off the actor's thread, one pass at a time, and starts the moves that it finds.
 
 use std::collections::BTreeMap;
+use std::num::NonZeroU32;
 use std::time::{Duration, Instant};
 
 use actix::{ActorContext, Context};
+use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
 use jiff::{SignedDuration, Timestamp};
 use tenon_model::{Fleet, Motive};
 use tenon_planner::Proposal;
 
 use super::Disruptor;
+use crate::growth;
 use crate::moves::{Admission, Move, admit};
 use crate::shortages::SpotShortages;
-use crate::stays::{self, Notice, Subject, Told};
+use crate::stays::{self, Notice, Subject, Told, UNCONSOLIDATABLE};
 
 /// A pass waits for a lull in the changes, so that it does not act on half of a scale-down.
 const LULL: Duration = Duration::from_millis(400);
 const MAX_WAIT_FOR_LULL: Duration = Duration::from_secs(2);
 /// The pause after a pass that found nothing, as a multiple of its length. It caps what a busy cluster costs.
 const PAUSE_PER_IDLE_PASS: u32 = 9;
+/// The same while nodes are being added, when changes never stop and few of them can lead to a move.
+const PAUSE_WHILE_GROWING: u32 = 49;
+const LONGEST_PAUSE_WHILE_GROWING: Duration = Duration::from_secs(15);
+/// Each makes nine calls or more. With thousands at once, they would all time out behind the client's rate limit.
+const MAX_WRITING_MOVES: usize = 250;
+/// This is said of nearly every node, and so of thousands at once after a scale-up or a change of leader.
+const UNCONSOLIDATABLE_NOTICES: Quota =
+    Quota::per_second(NonZeroU32::MIN).allow_burst(NonZeroU32::new(200).expect("not zero"));
 const FIRST_RESPITE: SignedDuration = SignedDuration::from_secs(5);
 const MAX_RESPITE: SignedDuration = SignedDuration::from_mins(5);
 
@@ -35,6 +46,7 @@ pub(super) struct Searches {
     respites: BTreeMap<String, (SignedDuration, Timestamp)>,
     pub shortages: SpotShortages,
     told: Told,
+    unconsolidatable: Option<DefaultDirectRateLimiter>,
 }
 
 impl Searches {
@@ -47,6 +59,12 @@ impl Searches {
     pub fn spare(&mut self, claim: &str, now: Timestamp) {
         let length = self.respites.get(claim).map_or(FIRST_RESPITE, |(last, _)| (*last * 2).min(MAX_RESPITE));
         self.respites.insert(claim.to_owned(), (length, now + length));
+    }
+
+    fn may_tell(&mut self, notice: &Notice) -> bool {
+        let limiter =
+            self.unconsolidatable.get_or_insert_with(|| RateLimiter::direct(UNCONSOLIDATABLE_NOTICES));
+        notice.reason != UNCONSOLIDATABLE || limiter.check().is_ok()
     }
 
     fn is_due(&mut self, revision: u64, now: Timestamp) -> bool {
@@ -69,11 +87,16 @@ struct Pass {
     began: Instant,
 }
 
+fn writing(moves: &BTreeMap<String, Move>) -> usize {
+    moves.values().filter(|it| it.is_writing()).count()
+}
+
 impl Disruptor {
     pub(super) fn search(&mut self, context: &mut Context<Self>, now: Timestamp) {
         let Some(reign) = &mut self.reign else { return };
         let is_blind = reign.moves.values().any(Move::is_unseen);
-        if !reign.searches.is_due(self.cluster.revision(), now) || is_blind {
+        let is_busy = writing(&reign.moves) > MAX_WRITING_MOVES / 2;
+        if !reign.searches.is_due(self.cluster.revision(), now) || is_blind || is_busy {
             return;
         }
         (reign.searches.is_running, reign.searches.changes) = (true, None);
@@ -87,7 +110,11 @@ impl Disruptor {
             pool_generations: pools.map(|(name, it)| (name.clone(), it.generation)).collect(),
             began,
         };
-        let search = tokio::task::spawn_blocking(move || (tenon_planner::disrupt(&pass.fleet), pass));
+        let search = tokio::task::spawn_blocking(move || {
+            let proposal =
+                growth::foregone(&pass.fleet).unwrap_or_else(|| tenon_planner::disrupt(&pass.fleet));
+            (proposal, pass)
+        });
         self.perform(context, search, |this, searched, context| match searched {
             Ok((proposal, pass)) => this.finish_pass(&pass, &proposal),
             Err(error) => {
@@ -169,17 +196,31 @@ impl Disruptor {
                 holds_replacements: !self.settings.disable_move_seats,
                 now,
             };
-            for started in admit(&proposal.moves, &admission, || format!("{:016x}", rand::random::<u64>())) {
+            let mut admitted =
+                admit(&proposal.moves, &admission, || format!("{:016x}", rand::random::<u64>()));
+            // No move counts on another, so a later pass can find the rest again.
+            let room = MAX_WRITING_MOVES.saturating_sub(writing(&reign.moves));
+            if admitted.len() > room {
+                admitted.truncate(room);
+                reign.searches.note_change();
+            }
+            for started in admitted {
                 started.span.in_scope(|| tracing::info!(summary = started.summary, "starting a move"));
                 self.metrics.started(&started.record);
                 reign.moves.insert(started.record.id.clone(), started);
             }
             reign.searches.turn += 1;
         } else {
-            reign.searches.paused_until = Some(Instant::now() + length * PAUSE_PER_IDLE_PASS);
+            let mut pause = length * PAUSE_PER_IDLE_PASS;
+            if reign.moves.is_empty() && growth::is_growing(&pass.fleet) {
+                pause = pause.max((length * PAUSE_WHILE_GROWING).min(LONGEST_PAUSE_WHILE_GROWING));
+            }
+            reign.searches.paused_until = Some(Instant::now() + pause);
         }
 
-        for Notice { subject, reason, message } in reign.searches.told.news(&pass.fleet, &proposal.stays) {
+        let mut news = reign.searches.told.news(&pass.fleet, &proposal.stays);
+        news.retain(|notice| reign.searches.may_tell(notice));
+        for Notice { subject, reason, message } in news {
             let claim = |node| index.claim_of_node(node);
             let references = match &subject {
                 Subject::Node(node) => claim(node).map(|claim| objects.references(claim)).unwrap_or_default(),

@@ -9,10 +9,11 @@ use super::{Disruptor, WORK_TIMEOUT};
 use crate::chores::{self, Chore, ChoreKey, Marks};
 
 /// Thousands of marks may be due at once, and moves share the client's rate limit with them.
-const CONCURRENT_CHORES: usize = 16;
+const CONCURRENT_CHORES: usize = 32;
 /// Time for the watch to show a write, before the chore is taken to be still due.
 const REST: Duration = Duration::from_secs(1);
-const REST_AFTER_FAILURE: Duration = Duration::from_secs(10);
+/// After a failure, and for a condition that nothing waits for: a watch that lags would have it read over and over.
+const LONG_REST: Duration = Duration::from_secs(10);
 
 pub(super) struct Tidying {
     /// Whether there may be any chores.
@@ -44,14 +45,15 @@ impl Disruptor {
         let writer = reign.writer.clone();
         for chore in chores {
             let (writer, key) = (writer.clone(), chore.key());
+            let rest = if matches!(chore, Chore::MarkConsolidatable { .. }) { LONG_REST } else { REST };
             let work = async move { tokio::time::timeout(WORK_TIMEOUT, writer.run(&chore)).await? };
-            self.perform(context, work, |this, done, _| {
+            self.perform(context, work, move |this, done, _| {
                 let rest = done.map_or_else(
                     |error| {
                         tracing::warn!("cannot {} {}: {error:#}", key.0, key.1);
-                        REST_AFTER_FAILURE
+                        LONG_REST
                     },
-                    |()| REST,
+                    |()| rest,
                 );
                 if let Some(reign) = &mut this.reign {
                     reign.tidying.recent.insert(key, Some(Instant::now() + rest));

@@ -25,7 +25,7 @@ use tracing::Span;
 pub use self::admit::{Admission, admit};
 pub use self::adopt::adopt;
 pub use self::inspect::{Inspection, judge};
-pub use self::saving::real_saving;
+pub use self::saving::Savings;
 pub use self::successors::{Successors, observe_pod};
 use crate::objects::{Claim, Objects};
 
@@ -180,6 +180,11 @@ impl Move {
     /// Until the watch shows a move's record, a fleet would hand out its share of the budget a second time.
     pub fn is_unseen(&self) -> bool {
         self.stage <= Stage::Surfacing
+    }
+
+    /// Whether it waits for nothing but Tenon's own calls, and so under a deadline that other such moves eat into.
+    pub fn is_writing(&self) -> bool {
+        self.stage <= Stage::Committing || self.stage == Stage::Deleting
     }
 
     pub fn advance(&mut self, scene: &Scene) -> Step {

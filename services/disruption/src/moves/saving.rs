@@ -1,6 +1,6 @@
 //! What a finished move really saves.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 
 use itertools::Itertools;
 use tenon_cluster::Index;
@@ -10,26 +10,47 @@ use tenon_planner::Tariff;
 use super::Move;
 use crate::objects::Objects;
 
-/// Per hour: the old nodes' price, less the replacements as they were launched, less a share of each node that
-/// provisioning launched for successors that found no room.
-pub fn real_saving(finished: &Move, objects: &Objects, snapshot: &Snapshot, index: &Index) -> f64 {
-    let nodes: BTreeMap<&str, &Node> =
-        snapshot.nodes.iter().map(|node| (node.name.as_str(), &**node)).collect();
-    let tariff = Tariff::new(snapshot);
-    let price = |node: &str| nodes.get(node).map_or(0.0, |node| tariff.appraise(node).0);
+/// One walk over the cluster, for all the moves that finish together.
+pub struct Savings<'a> {
+    objects: &'a Objects,
+    index: &'a Index,
+    tariff: Tariff<'a>,
+    nodes: HashMap<&'a str, &'a Node>,
+    /// The nodes that were launched for each move.
+    replacements: HashMap<&'a str, Vec<&'a str>>,
+}
 
-    let claims = objects.claims.entries().values();
-    let replacements = claims.filter(|claim| claim.replaces.as_ref() == Some(&finished.record.id));
-    let replacements: f64 = replacements.filter_map(|claim| claim.node.as_deref()).map(price).sum();
+impl<'a> Savings<'a> {
+    pub fn new(objects: &'a Objects, snapshot: &'a Snapshot, index: &'a Index) -> Self {
+        let claims = objects.claims.entries().values();
+        let replacements = claims.filter_map(|claim| claim.replaces.as_deref().zip(claim.node.as_deref()));
+        Self {
+            objects,
+            index,
+            tariff: Tariff::new(snapshot),
+            nodes: snapshot.nodes.iter().map(|node| (node.name.as_str(), &**node)).collect(),
+            replacements: replacements.into_group_map(),
+        }
+    }
 
-    let is_leftover = |node: &&str| {
-        let claim = index.claim_of_node(node).and_then(|name| objects.claim(name));
-        claim.is_some_and(|claim| claim.replaces.is_none() && claim.created_at >= finished.successors.since())
-    };
-    let leftovers =
-        finished.successors.nodes().filter(is_leftover).counts().into_iter().map(|(node, successors)| {
-            let tenants = index.pods_on(node).filter(|pod| !pod.is_daemon).count().max(successors);
-            price(node) * successors as f64 / tenants as f64
-        });
-    finished.record.price - replacements - leftovers.sum::<f64>()
+    /// Per hour: the old nodes' price, less the replacements as they were launched, less a share of each node that
+    /// provisioning launched for successors that found no room.
+    pub fn of(&self, finished: &Move) -> f64 {
+        let price = |node: &str| self.nodes.get(node).map_or(0.0, |node| self.tariff.appraise(node).0);
+        let replacements = self.replacements.get(finished.record.id.as_str()).into_iter().flatten();
+        let replacements: f64 = replacements.copied().map(price).sum();
+
+        let is_leftover = |node: &&str| {
+            let claim = self.index.claim_of_node(node).and_then(|name| self.objects.claim(name));
+            claim.is_some_and(|claim| {
+                claim.replaces.is_none() && claim.created_at >= finished.successors.since()
+            })
+        };
+        let leftovers =
+            finished.successors.nodes().filter(is_leftover).counts().into_iter().map(|(node, successors)| {
+                let tenants = self.index.pods_on(node).filter(|pod| !pod.is_daemon).count().max(successors);
+                price(node) * successors as f64 / tenants as f64
+            });
+        finished.record.price - replacements - leftovers.sum::<f64>()
+    }
 }

@@ -195,7 +195,10 @@ fn a_leftovers_share_of_its_new_node_counts_against_the_saving() {
 
     let mut snapshot = world.index.snapshot(at(110));
     snapshot.policy.node_price = 1.5;
-    assert_eq!(real_saving(&it, &world.objects, &snapshot, &world.index), 3.0 - 1.5 - 0.75);
+    let savings = Savings::new(&world.objects, &snapshot, &world.index);
+    assert_eq!(savings.of(&it), 3.0 - 1.5 - 0.75);
+    it.record.id = "without replacements".into();
+    assert_eq!(savings.of(&it), 3.0 - 0.75);
 }
 
 #[test]
