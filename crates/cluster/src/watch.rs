@@ -4,6 +4,7 @@ use std::convert::identity;
 use std::fmt::Debug;
 use std::time::Duration;
 
+use backon::ExponentialBuilder;
 use futures::stream::{self, BoxStream, Stream, StreamExt, TryStreamExt};
 use k8s_openapi::api::apps::v1::DaemonSet;
 use k8s_openapi::api::core::v1::{Namespace, Node, Pod};
@@ -21,6 +22,9 @@ use crate::{VolumeEvent, Volumes};
 /// Whole objects wait in a bunch, and many bunches may be on their way at once.
 const MOST_GATHERED: usize = 64;
 const GATHERING: Duration = Duration::from_millis(20);
+/// With kube's own back-off, a replica could stay blind for a minute after an outage.
+const WATCH_RETRIES: ExponentialBuilder =
+    ExponentialBuilder::new().with_max_delay(Duration::from_secs(3)).with_jitter().without_max_times();
 
 /// Custom resources are guarded, so that one which does not parse cannot fail the list of all the others.
 #[derive(Debug)]
@@ -157,7 +161,7 @@ where
     K: Resource<DynamicType = ()> + Clone + DeserializeOwned + Debug + Send + 'static,
 {
     watcher(Api::<K>::all(client.clone()), watcher::Config::default().fields(fields))
-        .default_backoff()
+        .backoff(watcher::ExponentialBackoff::from(WATCH_RETRIES))
         .map_ok(move |event| wrap(Box::new(event)))
         .map_err(|error| WatchError { resource: K::plural(&()).into_owned(), source: Box::new(error) })
         .boxed()

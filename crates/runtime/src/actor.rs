@@ -9,8 +9,8 @@ use std::time::Duration;
 
 use actix::dev::channel;
 use actix::{Actor, Addr, Arbiter, AsyncContext, Context, Message, Recipient};
+use backon::ExponentialBuilder;
 use futures::{FutureExt, Stream, StreamExt, future};
-use kube::runtime::utils::Backoff;
 use kube::runtime::{WatchStreamExt, watcher};
 use kube::{Api, Resource};
 use serde::de::DeserializeOwned;
@@ -26,8 +26,9 @@ const BEAT: Duration = Duration::from_secs(1);
 const UNHEALTHY_AFTER_BEATS: u32 = 30;
 const FATAL_AFTER_BEATS: u32 = 90;
 /// Jitter makes each of these up to twice as long.
-const FIRST_WATCH_RETRY: Duration = Duration::from_millis(800);
-const LONGEST_WATCH_RETRY: Duration = Duration::from_secs(3);
+/// With kube's own back-off, a replica could stay blind for a minute after an outage.
+const WATCH_RETRIES: ExponentialBuilder =
+    ExponentialBuilder::new().with_max_delay(Duration::from_secs(3)).with_jitter().without_max_times();
 
 /// One event of a Kubernetes watch.
 ///
@@ -54,31 +55,11 @@ where
 {
     let resource = api.resource_url().to_owned();
     watcher(api, config)
-        .backoff(WatchRetries(FIRST_WATCH_RETRY))
+        .backoff(watcher::ExponentialBackoff::from(WATCH_RETRIES))
         .modify(|object| object.meta_mut().managed_fields = None)
         .filter_map(move |event| {
             future::ready(event.inspect_err(|error| tracing::warn!(resource, %error, "watch failed")).ok())
         })
-}
-
-/// With kube's own back-off, a replica could stay blind for a minute after an outage.
-struct WatchRetries(Duration);
-
-impl Iterator for WatchRetries {
-    type Item = Duration;
-
-    fn next(&mut self) -> Option<Duration> {
-        let delay = self.0;
-        self.0 = (2 * delay).min(LONGEST_WATCH_RETRY);
-        let jitter = f64::from(uuid::Uuid::new_v4().as_fields().0) / f64::from(u32::MAX);
-        Some(delay + delay.mul_f64(jitter))
-    }
-}
-
-impl Backoff for WatchRetries {
-    fn reset(&mut self) {
-        self.0 = FIRST_WATCH_RETRY;
-    }
 }
 
 pub(crate) fn supervise<A>(
@@ -175,15 +156,6 @@ mod tests {
         assert!(!flatline.is_finished());
         sleep(BEAT * 4).await;
         assert!(flatline.is_finished());
-    }
-
-    #[test]
-    fn a_watch_never_gives_up_and_never_waits_long() {
-        let allowed = FIRST_WATCH_RETRY..=2 * LONGEST_WATCH_RETRY;
-        assert_eq!(
-            WatchRetries(FIRST_WATCH_RETRY).take(1000).filter(|delay| allowed.contains(delay)).count(),
-            1000
-        );
     }
 
     /// Keeps each number with how many had been taken from the stream by then.
