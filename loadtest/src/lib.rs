@@ -1,17 +1,25 @@
-//! A real Kubernetes control plane with a simulated cloud and kubelets.
+//! A real Kubernetes control plane with a simulated cloud and kubelets, and the load tests that run on it.
 
 mod chaos;
+mod checks;
 pub mod cloud;
 mod control_plane;
+mod controller;
 mod kubelet;
+mod observe;
 mod port;
 mod process;
+mod run;
 mod sandbox;
+mod scenario;
 mod tools;
 
 pub use control_plane::{ApiRequest, ControlPlane, ControlPlaneSettings};
+pub use controller::Layout;
 pub use kubelet::{BootDelay, is_ready, local_address};
 pub use nix::sys::signal::Signal;
 pub use process::log_tail;
+pub use run::{ClusterTest, Estimate, OtherController, SandboxTest};
 pub use sandbox::{Replica, Sandbox, SandboxSettings, Service};
+pub use scenario::Scenario;
 pub use tools::{helm, tenon, tool};

@@ -112,6 +112,11 @@ impl Process {
         &self.name
     }
 
+    /// `None` once the process has ended, since its id may be another's by then.
+    pub(crate) fn id(&mut self) -> Option<u32> {
+        self.exit_status().is_none().then(|| self.child.id())
+    }
+
     /// All that processes of this name have written.
     pub(crate) fn log(&self) -> String {
         std::fs::read_to_string(&self.log).unwrap_or_default()

@@ -11,13 +11,15 @@ use kube::api::ListParams;
 use kube::{Api, ResourceExt};
 
 pub use self::replicas::Replica;
+pub(crate) use self::replicas::http_get;
 use crate::cloud::{CLUSTER_NAME, Cloud, CloudSettings, INTERRUPTION_QUEUE};
 use crate::control_plane::{ControlPlane, ControlPlaneSettings, SERVICE_CIDR, write_private};
 use crate::kubelet::{BootDelay, ClusterIdentity, Host, Kubelets, SystemNode};
 use crate::process::{Launch, Process, aws_environment, wait_for};
 use crate::tools;
 
-const LEASE_NAMESPACE: &str = "kube-system";
+pub(crate) const LEASE_NAMESPACE: &str = "kube-system";
+pub(crate) const LEADER_LEASE: &str = "karpenter-leader-election";
 
 /// One of Tenon's services. Each runs as a process of its own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -255,7 +257,7 @@ impl Sandbox {
     }
 
     /// What `tenon` needs to work on this sandbox.
-    fn environment(&self, kubeconfig: &Path) -> BTreeMap<String, String> {
+    pub(crate) fn environment(&self, kubeconfig: &Path) -> BTreeMap<String, String> {
         let own = [
             ("KUBECONFIG", &*kubeconfig.to_string_lossy()),
             ("CLUSTER_NAME", CLUSTER_NAME),
@@ -287,8 +289,7 @@ async fn services_are_up(leases: &Api<Lease>, wanted: &[Service]) -> anyhow::Res
         ensure!(announced.iter().any(|services| services.contains(name)), "the {name} has no Lease");
     }
     if wanted.contains(&Service::Scheduler) {
-        let holder =
-            leases.get("karpenter-leader-election").await?.spec.and_then(|spec| spec.holder_identity);
+        let holder = leases.get(LEADER_LEASE).await?.spec.and_then(|spec| spec.holder_identity);
         ensure!(holder.is_some_and(|holder| !holder.is_empty()), "no scheduler leads");
     }
     Ok(())

@@ -23,6 +23,11 @@ use crate::{History, diagnostics, eventually};
 static TURNS: LazyLock<Semaphore> =
     LazyLock::new(|| Semaphore::new(std::thread::available_parallelism().map_or(1, usize::from)));
 
+/// Waits for the right to run one sandbox. [`Cluster`] does so itself.
+pub async fn turn() -> SemaphorePermit<'static> {
+    TURNS.acquire().await.expect("the semaphore is never closed")
+}
+
 /// The default sandbox, with boots that are short but still staggered.
 pub fn quick_settings() -> SandboxSettings {
     SandboxSettings { boot_delay: "2s..5s".parse().expect("a valid range"), ..SandboxSettings::default() }
@@ -86,7 +91,7 @@ impl<T: AsRef<ControlPlane>> Cluster<T> {
     async fn take_turn(start: impl AsyncFnOnce(&TempDir) -> anyhow::Result<T>) -> Self {
         // Shows why a simulated node never joined. Only the first test of a run gets to install it.
         tracing_subscriber::fmt().with_env_filter("tenon_loadtest=warn").with_test_writer().try_init().ok();
-        let turn = TURNS.acquire().await.expect("the semaphore is never closed");
+        let turn = turn().await;
         let logs = TempDir::with_prefix("tenon-e2e-").expect("a folder for logs");
         let inner = start(&logs).await.unwrap_or_else(|error| panic!("cannot start the cluster: {error:#}"));
         Self { inner, logs, _turn: turn }

@@ -12,7 +12,7 @@ mod history;
 mod wait;
 
 pub use certificates::certificates;
-pub use cluster::{Cluster, quick_settings};
+pub use cluster::{Cluster, quick_settings, turn};
 pub use history::{Change, History};
 pub use wait::{eventually, within_deadline};
 

@@ -34,7 +34,7 @@ impl Chaos {
     }
 
     /// Begins and ends what is due `elapsed` after the start of the chaos, and returns a sentence for each.
-    pub(crate) async fn advance(
+    pub(crate) fn advance(
         &mut self,
         elapsed: Duration,
         sandbox: &mut Sandbox,

@@ -1,6 +1,6 @@
 //! The account's whole state. It has no clock and no socket: a call and the time go in, a reply comes out.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::time::Duration;
 
 use indexmap::IndexMap;
@@ -101,6 +101,8 @@ pub(super) struct Account {
     pub health: HashMap<String, Health>,
     /// By id.
     pub reservations: IndexMap<String, Booking>,
+    /// The ids of the instances that were warned of their end.
+    pub interrupted: HashSet<String>,
     /// By id.
     pub placement_groups: IndexMap<String, PlacementGroup>,
     pub zonal_shift: Option<ZonalShift>,
@@ -129,6 +131,7 @@ impl Account {
             tokens: Tokens::default(),
             health: HashMap::new(),
             reservations: IndexMap::new(),
+            interrupted: HashSet::new(),
             placement_groups: IndexMap::new(),
             zonal_shift: None,
             permissions: Permissions::default(),

@@ -21,7 +21,7 @@ pub(super) const ZONES: [Zone; 3] = [
 ];
 
 impl Zone {
-    pub(super) fn named(name: &str) -> anyhow::Result<Self> {
+    pub(crate) fn named(name: &str) -> anyhow::Result<Self> {
         ZONES.into_iter().find(|zone| zone.name == name).with_context(|| format!("no zone {name}"))
     }
 }
@@ -122,9 +122,9 @@ impl InstanceType {
 }
 
 /// Instance types by name.
-pub(super) type Catalog = IndexMap<String, Arc<InstanceType>>;
+pub(crate) type Catalog = IndexMap<String, Arc<InstanceType>>;
 
-pub(super) fn load() -> anyhow::Result<Catalog> {
+pub(crate) fn load() -> anyhow::Result<Catalog> {
     csv::Reader::from_reader(include_str!("../../data/ec2.csv").as_bytes())
         .deserialize()
         .map(|row| row.map(|row: InstanceType| (row.name.clone(), Arc::new(row))))

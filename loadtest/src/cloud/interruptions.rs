@@ -36,6 +36,10 @@ impl Cloud {
         self.server.with_account(|account, now| account.interrupt(instance_id, now))
     }
 
+    pub(crate) fn was_interrupted(&self, instance_id: &str) -> bool {
+        self.server.with_account(|account, _| account.interrupted.contains(instance_id))
+    }
+
     /// Stops an instance, as someone else in the account might.
     pub fn stop_instance(&self, instance_id: &str) -> anyhow::Result<()> {
         self.server.with_account(|account, now| {
@@ -93,6 +97,7 @@ impl Account {
             Some(_) => Notice::ReservationInterruption,
             None => bail!("EC2 does not interrupt the on-demand instance {instance_id}"),
         };
+        self.interrupted.insert(instance_id.to_owned());
         self.instances.reclaim(instance_id, now + self.settings.reclaim_after);
         Ok(self.announce(instance_id, notice, now))
     }

@@ -6,7 +6,7 @@
 
 mod account;
 mod administration;
-mod catalog;
+pub(crate) mod catalog;
 mod ec2;
 mod eks;
 mod error;

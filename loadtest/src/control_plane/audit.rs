@@ -30,6 +30,11 @@ pub(super) fn policy() -> String {
 }
 
 pub(super) fn read(log_dir: &Path) -> anyhow::Result<Vec<ApiRequest>> {
+    Ok(read_with_objects(log_dir)?.into_iter().map(|(request, _)| request).collect())
+}
+
+/// Each request, with the namespace and the name of its object.
+pub(crate) fn read_with_objects(log_dir: &Path) -> anyhow::Result<Vec<(ApiRequest, (String, String))>> {
     let path = log_dir.join(LOG);
     let log = File::open(&path).with_context(|| format!("cannot open {}", path.display()))?;
     let mut requests = Vec::new();
@@ -44,7 +49,7 @@ pub(super) fn read(log_dir: &Path) -> anyhow::Result<Vec<ApiRequest>> {
         }
         let resource: Vec<_> =
             ["/objectRef/resource", "/objectRef/subresource"].into_iter().filter_map(text).collect();
-        requests.push(ApiRequest {
+        let request = ApiRequest {
             account: text("/user/username")
                 .and_then(|user| user.rsplit(':').next())
                 .unwrap_or_default()
@@ -52,7 +57,10 @@ pub(super) fn read(log_dir: &Path) -> anyhow::Result<Vec<ApiRequest>> {
             verb: text("/verb").unwrap_or_default().to_owned(),
             resource: resource.join("/"),
             status,
-        });
+        };
+        let object =
+            ["/objectRef/namespace", "/objectRef/name"].map(|it| text(it).unwrap_or_default().to_owned());
+        requests.push((request, object.into()));
     }
     Ok(requests)
 }

@@ -1,6 +1,6 @@
 //! A real Kubernetes control plane on loopback.
 
-mod audit;
+pub(crate) mod audit;
 mod components;
 mod credentials;
 mod restart;

@@ -10,7 +10,7 @@ mod machine;
 mod node;
 mod pod_status;
 mod pods;
-mod quantity;
+pub(crate) mod quantity;
 mod system;
 mod user_data;
 

@@ -24,3 +24,8 @@ pub(super) fn parse(text: &str) -> anyhow::Result<f64> {
     let number = number.parse::<f64>().ok().filter(|number| number.is_finite() && *number >= 0.0);
     Ok(number.with_context(|| format!("{text:?} is not a quantity"))? * scale)
 }
+
+/// The same for a manifest's value, which may be `1` or `"1"`.
+pub(crate) fn read(value: &serde_json::Value) -> Option<f64> {
+    value.as_f64().or_else(|| parse(value.as_str()?).ok())
+}

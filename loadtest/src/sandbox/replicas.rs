@@ -10,7 +10,7 @@ use serde::Deserialize;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
-use super::{LEASE_NAMESPACE, Sandbox, Service};
+use super::{LEADER_LEASE, LEASE_NAMESPACE, Sandbox, Service};
 use crate::process::Process;
 
 /// A running process of Tenon, as its log line `listening` describes it.
@@ -24,22 +24,22 @@ pub struct Replica {
 }
 
 impl Replica {
-    fn of(process: &mut Process) -> Option<Self> {
+    pub(crate) fn of(process: &mut Process) -> Option<Self> {
         process.ensure_running().ok()?;
         process.log().lines().rev().find_map(|line| serde_json::from_str(line).ok())
     }
 
     pub async fn ensure_ready(&self) -> anyhow::Result<()> {
-        get(self.health, "/readyz").await.map(drop)
+        http_get(self.health, "/readyz").await.map(drop)
     }
 
     /// The text of `/metrics`.
     pub async fn metrics(&self) -> anyhow::Result<String> {
-        get(self.metrics, "/metrics").await
+        http_get(self.metrics, "/metrics").await
     }
 }
 
-async fn get(server: SocketAddr, path: &str) -> anyhow::Result<String> {
+pub(crate) async fn http_get(server: SocketAddr, path: &str) -> anyhow::Result<String> {
     let (mut socket, mut response) = (TcpStream::connect(server).await?, String::new());
     socket.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes()).await?;
     socket.read_to_string(&mut response).await?;
@@ -68,7 +68,7 @@ impl Sandbox {
     /// The replica that holds the Lease of the scheduler or of the disruption service.
     pub async fn leader(&mut self, service: Service) -> anyhow::Result<Replica> {
         let name = match service {
-            Service::Scheduler => "karpenter-leader-election",
+            Service::Scheduler => LEADER_LEASE,
             Service::Disruption => "tenon-disruption-leader",
             _ => anyhow::bail!("the {} has no leader", service.name()),
         };

@@ -17,6 +17,7 @@ mod families;
 mod in_flight;
 mod interruption;
 mod launcher;
+mod load_tests;
 mod manifests;
 mod mixed_constraints;
 mod operations;

@@ -1,11 +1,15 @@
 //! `tenon-loadtest`: runs Tenon against a real control plane and a simulated cloud.
 
+mod compare;
 mod demo;
 mod failover;
 mod halve;
+mod isolation;
 mod observe;
 mod options;
+mod progress;
 mod roll;
+mod run;
 mod up;
 
 use std::io::IsTerminal;
@@ -32,6 +36,10 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Play a scenario, check its rules, and write a report
+    Run(run::Arguments),
+    /// Put the records of several runs side by side
+    Compare(compare::Arguments),
     /// Start the sandbox and Tenon, and keep them up until SIGINT or SIGTERM
     Up {
         /// Receives the logs, then `env` and `kubeconfig` once everything is ready
@@ -103,35 +111,50 @@ async fn main() -> ExitCode {
     })
 }
 
-/// A signal drops the running command, and that stops whatever it has started.
 async fn run(command: Command) -> anyhow::Result<ExitCode> {
-    let mut interrupt = signal(SignalKind::interrupt())?;
-    let mut terminate = signal(SignalKind::terminate())?;
-    let on_signal = match command {
-        Command::Up { .. } => ExitCode::SUCCESS,
-        _ => ExitCode::from(INTERRUPTED),
-    };
-    let work = async {
-        match command {
-            Command::Up { dir, services, options } => {
-                up::run(&dir, options.settings(Some(dir.clone()), services)).await
-            }
-            Command::Failover { rounds, dir, options } => {
-                failover::run(options.settings(dir, Service::ALL.to_vec()), rounds).await
-            }
-            Command::Demo { dir, options } => demo::run(options.settings(dir, Service::ALL.to_vec())).await,
-            Command::Halve { workload, quiet, dir, options } => {
-                halve::run(options.settings(dir, Service::ALL.to_vec()), &workload, quiet).await
-            }
-            Command::Roll { nodes, dir, options } => {
-                roll::run(options.settings(dir, Service::ALL.to_vec()), nodes).await
-            }
+    let every_service = Service::ALL.to_vec();
+    match command {
+        Command::Run(arguments) => run::run(arguments).await,
+        Command::Compare(arguments) => compare::run(&arguments).map(|()| ExitCode::SUCCESS),
+        Command::Up { dir, services, options } => {
+            until_signal(0, up::run(&dir, options.settings(Some(dir.clone()), services))).await
         }
-    };
+        Command::Failover { rounds, dir, options } => {
+            until_signal(INTERRUPTED, failover::run(options.settings(dir, every_service), rounds)).await
+        }
+        Command::Demo { dir, options } => {
+            until_signal(INTERRUPTED, demo::run(options.settings(dir, every_service))).await
+        }
+        Command::Halve { workload, quiet, dir, options } => {
+            until_signal(INTERRUPTED, halve::run(options.settings(dir, every_service), &workload, quiet))
+                .await
+        }
+        Command::Roll { nodes, dir, options } => {
+            until_signal(INTERRUPTED, roll::run(options.settings(dir, every_service), nodes)).await
+        }
+    }
+}
+
+/// A signal drops the work, and that stops whatever it has started.
+async fn until_signal(
+    status: u8,
+    work: impl Future<Output = anyhow::Result<()>>,
+) -> anyhow::Result<ExitCode> {
     tokio::select! {
         biased;
-        _ = interrupt.recv() => Ok(on_signal),
-        _ = terminate.recv() => Ok(on_signal),
+        () = next_signal()? => Ok(ExitCode::from(status)),
         result = work => result.map(|()| ExitCode::SUCCESS),
     }
+}
+
+/// From this call on, SIGINT and SIGTERM no longer end the process.
+fn next_signal() -> std::io::Result<impl Future<Output = ()>> {
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut terminate = signal(SignalKind::terminate())?;
+    Ok(async move {
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+        }
+    })
 }

@@ -11,7 +11,7 @@ pub struct SandboxOptions {
     #[arg(long, value_name = "RANGE")]
     boot_delay: Option<BootDelay>,
 
-    /// Decides each node's boot delay
+    /// Decides each node's boot delay, and a scenario's faults
     #[arg(long, default_value_t = 0)]
     seed: u64,
 
@@ -57,7 +57,16 @@ struct ThrottleOptions {
 
 impl SandboxOptions {
     pub fn settings(self, log_dir: Option<PathBuf>, services: Vec<Service>) -> SandboxSettings {
-        let (given, default) = (self.throttles, Throttles::default());
+        SandboxSettings {
+            log_dir,
+            services,
+            ..self.settings_over(BootDelay::default(), Throttles::default())
+        }
+    }
+
+    /// The arguments hold where no flag says otherwise.
+    pub fn settings_over(self, boot_delay: BootDelay, default: Throttles) -> SandboxSettings {
+        let given = self.throttles;
         let throttles = Throttles {
             describe: given.throttle_describe.unwrap_or(default.describe),
             mutate: given.throttle_mutate.unwrap_or(default.mutate),
@@ -67,13 +76,12 @@ impl SandboxOptions {
             ..default
         };
         SandboxSettings {
-            log_dir,
-            boot_delay: self.boot_delay.unwrap_or_default(),
+            boot_delay: self.boot_delay.unwrap_or(boot_delay),
             seed: self.seed,
             cloud: CloudSettings { eks_version: self.eks_version, throttles, ..CloudSettings::default() },
             tenon: self.tenon,
-            services,
             env: self.env.into_iter().collect(),
+            ..SandboxSettings::default()
         }
     }
 }

@@ -59,7 +59,12 @@ impl Admission {
         let address = tcp.local_addr()?;
         let identity = rcgen::generate_simple_self_signed([address.ip().to_string()])?;
         let key = PrivateKeyDer::Pkcs8(identity.signing_key.serialize_der().into());
-        let tls = ServerConfig::builder().with_no_client_auth();
+        #[expect(
+            deprecated,
+            reason = "ring has no post-quantum key exchange, but is the only backend linked"
+        )]
+        let tls = ServerConfig::builder_with_provider(rustls::crypto::ring::default_provider().into());
+        let tls = tls.with_safe_default_protocol_versions()?.with_no_client_auth();
         let tls = tls.with_single_cert(vec![identity.cert.der().clone()], key)?;
         let listener = TlsListener { tcp, acceptor: Arc::new(tls).into(), handshakes: JoinSet::new() };
 

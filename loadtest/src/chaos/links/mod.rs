@@ -16,8 +16,7 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
-use kube::config::AuthInfo;
-use kube::{Client, Config};
+use kube::Client;
 use tempfile::TempDir;
 
 use self::admission::Admission;
@@ -46,12 +45,11 @@ impl Links {
         token: &str,
         names: &[String],
     ) -> anyhow::Result<Self> {
-        let client = Client::try_from(Config {
-            auth_info: AuthInfo { token: Some(token.to_owned().into()), ..AuthInfo::default() },
-            // Whether to try again is for the replica to decide.
-            default_retry: false,
-            ..control_plane.config()
-        })?;
+        let mut config = control_plane.config();
+        config.auth_info.token = Some(token.to_owned().into());
+        // Whether to try again is for the replica to decide.
+        config.default_retry = false;
+        let client = Client::try_from(config)?;
         let kubeconfigs = TempDir::with_prefix("tenon-links-").context("cannot create a temporary folder")?;
         let mut by_replica = BTreeMap::new();
         for name in names {

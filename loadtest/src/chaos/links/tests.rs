@@ -9,7 +9,7 @@ use http::header::CONTENT_TYPE;
 use k8s_openapi::api::core::v1::Pod;
 use kube::config::Kubeconfig;
 use kube::runtime::watcher::{self, Event};
-use kube::{Api, ResourceExt};
+use kube::{Api, Config, ResourceExt};
 use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
@@ -42,8 +42,9 @@ async fn start_links(upstream: Client) -> (ReplicaLinks, Api<Pod>) {
     let dir = TempDir::new().unwrap();
     let links = ReplicaLinks::start(upstream, "scheduler-1", dir.path()).await.unwrap();
     let kubeconfig = Kubeconfig::read_from(&links.environment()["KUBECONFIG"]).unwrap();
-    let config = Config::from_custom_kubeconfig(kubeconfig, &Default::default()).await.unwrap();
-    (links, Api::all(Client::try_from(Config { proxy_url: None, ..config }).unwrap()))
+    let mut config = Config::from_custom_kubeconfig(kubeconfig, &Default::default()).await.unwrap();
+    config.proxy_url = None;
+    (links, Api::all(Client::try_from(config).unwrap()))
 }
 
 async fn listen_as_replica(links: &ReplicaLinks) -> TcpListener {
@@ -150,9 +151,9 @@ async fn an_expired_watch_ends_between_two_events_and_has_to_list_again() {
 #[tokio::test]
 async fn admission_allows_refuses_or_waits_as_it_is_told() {
     let admission = Admission::start().await.unwrap();
-    let config = Config::new(format!("https://{}", admission.address).parse().unwrap());
-    let root_cert = Some(vec![admission.certificate.der().to_vec()]);
-    let client = Client::try_from(Config { root_cert, ..config }).unwrap();
+    let mut config = Config::new(format!("https://{}", admission.address).parse().unwrap());
+    config.root_cert = Some(vec![admission.certificate.der().to_vec()]);
+    let client = Client::try_from(config).unwrap();
     let is_allowed = async || {
         let review = json!({"request": {"uid": "review-1"}}).to_string().into_bytes();
         let request = http::Request::post("/").header(CONTENT_TYPE, "application/json").body(review).unwrap();

@@ -1,0 +1,145 @@
+//! `tenon-loadtest run`: plays a scenario, and writes its record and its report.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::slice;
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use jiff::Zoned;
+use tenon_loadtest::{
+    ClusterTest, Estimate, Layout, OtherController, SandboxSettings, SandboxTest, Scenario,
+};
+use tenon_report::{Run, Verdict};
+
+use crate::options::SandboxOptions;
+use crate::progress::Progress;
+use crate::{isolation, next_signal};
+
+const VOID: u8 = 3;
+/// For the estimate: about what a scale-up, a scale-down and the clean-up take on EC2.
+const USUAL_RUN: Duration = Duration::from_secs(15 * 60);
+
+#[derive(clap::Args)]
+#[command(after_help = format!("Scenarios: {}", Scenario::built_in().join(", ")))]
+pub struct Arguments {
+    /// The name of a built-in scenario, or a file
+    scenario: PathBuf,
+    /// Receives run.json, report.html and the logs [default: load-tests/SCENARIO-TIME]
+    #[arg(long)]
+    dir: Option<PathBuf>,
+    /// How Tenon runs [default: as the scenario says]
+    #[arg(long)]
+    layout: Option<Layout>,
+
+    /// Run this program in Tenon's place, in a network namespace that has only loopback
+    #[arg(long, value_name = "PATH")]
+    controller: Option<PathBuf>,
+    /// A folder with that program's CRDs
+    #[arg(long, value_name = "DIR", requires = "controller")]
+    crds: Option<PathBuf>,
+
+    /// Run on this cluster, which costs money, and not in the sandbox
+    #[arg(long, value_name = "PATH", conflicts_with_all = ["controller", "layout", "boot_delay", "env"])]
+    kubeconfig: Option<PathBuf>,
+    /// The cluster's EC2NodeClass that the test's pool uses
+    #[arg(long, value_name = "NAME", default_value = "default", requires = "kubeconfig")]
+    node_class: String,
+    /// Accept the expected cost without being asked
+    #[arg(long, requires = "kubeconfig")]
+    yes: bool,
+
+    #[command(flatten)]
+    options: SandboxOptions,
+}
+
+pub async fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
+    let Arguments { scenario, dir, layout, controller, crds, kubeconfig, node_class, yes, options } =
+        arguments;
+    let scenario = Scenario::load(&scenario)?;
+    if controller.is_some() {
+        isolation::enter()?;
+    }
+    let stamp = Zoned::now().strftime("%Y%m%d-%H%M%S");
+    let dir = dir.unwrap_or_else(|| Path::new("load-tests").join(format!("{}-{stamp}", scenario.name())));
+    ensure!(
+        !dir.join("run.json").exists() && !dir.join("logs").exists(),
+        "{} holds a run already: choose another --dir",
+        dir.display()
+    );
+    let settings = options.settings_over(scenario.boot_delay(), scenario.throttles());
+
+    if let Some(kubeconfig) = kubeconfig {
+        let test = ClusterTest::prepare(&scenario, &kubeconfig, &node_class).await?;
+        announce(&test, &node_class, test.estimate(settings.tenon.as_deref()).await?);
+        ensure!(yes || is_confirmed()?, "not confirmed, so nothing was created");
+        return on_cluster(&test, &dir).await;
+    }
+    let mut test = SandboxTest::new(SandboxSettings { log_dir: Some(dir.join("logs")), ..settings });
+    test.layout = layout;
+    test.other = controller.map(|binary| OtherController { binary, crds });
+    eprintln!("Starting the sandbox. Its cloud and its kubelets are simulated.");
+    let mut progress = Progress::new();
+    let run = test.run(&scenario, next_signal()?, move |run| progress.show(run)).await?;
+    publish(&run, &dir)
+}
+
+fn announce(test: &ClusterTest<'_>, node_class: &str, estimate: Estimate) {
+    let Estimate { nodes, usd_per_hour, longest, .. } = estimate;
+    let cost = |time: Duration| {
+        format!("{:.2} USD for {} minutes", usd_per_hour * time.as_secs_f64() / 3600.0, time.as_secs() / 60)
+    };
+    eprintln!(
+        "This creates a namespace and a NodePool, both named {}, on {}.\n\
+         The pool uses the EC2NodeClass {node_class}. Both are deleted afterwards.\n\
+         Expected cost: about {nodes} nodes at {usd_per_hour:.2} USD per hour, so {}, \
+         or {} if every wait runs out.\n\
+         That is at us-east-1's on-demand prices, without disks, traffic or room for your DaemonSets.",
+        test.name(),
+        test.server(),
+        cost(USUAL_RUN.min(longest)),
+        cost(longest),
+    );
+}
+
+fn is_confirmed() -> anyhow::Result<bool> {
+    eprint!("Type yes to go on: ");
+    std::io::stderr().flush()?;
+    Ok(std::io::stdin().lines().next().transpose()?.is_some_and(|answer| answer.trim() == "yes"))
+}
+
+async fn on_cluster(test: &ClusterTest<'_>, dir: &Path) -> anyhow::Result<ExitCode> {
+    // Better to hear of a folder that cannot be written before any money is spent.
+    std::fs::create_dir_all(dir).with_context(|| format!("cannot create {}", dir.display()))?;
+    let mut progress = Progress::new();
+    let run = test.run(next_signal()?, move |run| progress.show(run)).await;
+    let status = run.and_then(|run| publish(&run, dir));
+
+    eprintln!("Cleaning up.");
+    let cleaned = tokio::select! {
+        cleaned = test.clean_up() => cleaned,
+        () = next_signal()? => Err(anyhow::anyhow!("the clean-up was interrupted")),
+    };
+    let name = test.name();
+    cleaned.with_context(|| {
+        format!("nodes may be left: run `kubectl delete nodepool/{name} namespace/{name}`")
+    })?;
+    status
+}
+
+fn publish(run: &Run, dir: &Path) -> anyhow::Result<ExitCode> {
+    let runs = slice::from_ref(run);
+    for (name, text) in [("run.json", serde_json::to_string(run)?), ("report.html", tenon_report::html(runs))]
+    {
+        let path = dir.join(name);
+        std::fs::write(&path, text).with_context(|| format!("cannot write {}", path.display()))?;
+    }
+    writeln!(std::io::stdout(), "{}", tenon_report::table(runs))?;
+    eprintln!("The report is {}.", dir.join("report.html").display());
+    Ok(match run.verdict {
+        Verdict::Passed => ExitCode::SUCCESS,
+        Verdict::Failed => ExitCode::FAILURE,
+        Verdict::Void => ExitCode::from(VOID),
+    })
+}

@@ -1,0 +1,86 @@
+//! What is not at rest at one moment. It becomes a violation if it outlasts the scenario's patience.
+
+use std::collections::HashSet;
+
+use itertools::chain;
+
+use super::{Rule, Violation};
+use crate::observe::View;
+
+/// `live` has the ids of the instances that are starting or running.
+pub(crate) fn leftovers(view: &View, live: &[String], wanted_pods: usize) -> Vec<Violation> {
+    let claimed: HashSet<_> = view.claims.iter().filter_map(|claim| claim.instance.as_ref()).collect();
+    let unclaimed = live.iter().filter(|id| !claimed.contains(id));
+    let tainted = view.nodes.iter().filter(|node| !node.passing_taints.is_empty());
+    chain!(
+        unclaimed.map(|id| (Rule::NoLeak, format!("{id} has no NodeClaim"))),
+        view.claims.iter().filter_map(|claim| match (claim.is_leaving, claim.is_initialised) {
+            (true, _) => Some((Rule::NoLeak, format!("{} is still leaving", claim.name))),
+            (_, false) => Some((Rule::NoLeak, format!("{} is not initialised", claim.name))),
+            _ => None,
+        }),
+        tainted
+            .map(|node| (Rule::NoTaintLeft, format!("{} has {}", node.name, node.passing_taints.join(", ")))),
+        misplaced_pods(view, wanted_pods),
+    )
+    .collect()
+}
+
+pub(crate) fn misplaced_pods(view: &View, wanted: usize) -> Option<Violation> {
+    let (all, running) = (view.count_pods(|_| true), view.count_pods(|pod| pod.ready_at.is_some()));
+    let pending = view.count_pods(|pod| pod.node.is_none());
+    (all != wanted || running != wanted).then(|| {
+        (Rule::NoPodPending, format!("{running} pods run and {pending} are pending, of {wanted} wanted"))
+    })
+}
+
+/// Everything that is left of a fleet which should be gone.
+pub(crate) fn remains(view: &View, live: &[String]) -> Vec<Violation> {
+    let left = chain!(
+        live.iter().map(|id| format!("instance {id} is left")),
+        view.claims.iter().map(|claim| format!("NodeClaim {} is left", claim.name)),
+        view.nodes.iter().map(|node| format!("Node {} is left", node.name)),
+    );
+    left.map(|text| (Rule::NoLeak, text)).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use jiff::Timestamp;
+
+    use super::*;
+    use crate::observe::{Claim, Node, Pod};
+
+    fn at_rest() -> View {
+        let mut view = View::default();
+        let claim = Claim { instance: Some("i-1".to_owned()), is_initialised: true, ..Claim::default() };
+        view.claims.put("claim".to_owned(), claim);
+        view.nodes.put("node".to_owned(), Node::default());
+        let pod = Pod { node: Some("a".to_owned()), ready_at: Some(Timestamp::UNIX_EPOCH), ..Pod::default() };
+        view.pods.put("pod".to_owned(), pod);
+        view
+    }
+
+    #[test]
+    fn a_leak_a_taint_and_a_pending_pod_are_each_found() {
+        let mut view = at_rest();
+        let live = ["i-1".to_owned(), "i-2".to_owned()];
+        assert_eq!(leftovers(&view, &live[..1], 1), []);
+
+        let node = Node { name: "a".to_owned(), passing_taints: vec!["karpenter.sh/disrupted".to_owned()] };
+        view.nodes.put("node".to_owned(), node);
+        view.pods.put("other".to_owned(), Pod::default());
+        let expected = [
+            (Rule::NoLeak, "i-2 has no NodeClaim"),
+            (Rule::NoTaintLeft, "a has karpenter.sh/disrupted"),
+            (Rule::NoPodPending, "1 pods run and 1 are pending, of 2 wanted"),
+        ];
+        assert_eq!(leftovers(&view, &live, 2), expected.map(|(rule, text)| (rule, text.to_owned())));
+    }
+
+    #[test]
+    fn instances_claims_and_nodes_all_remain() {
+        assert_eq!(remains(&at_rest(), &["i-1".to_owned()]).len(), 3);
+        assert_eq!(remains(&View::default(), &[]), []);
+    }
+}

@@ -1,0 +1,139 @@
+//! The little that a load test needs of each object.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1 as core;
+use kube::ResourceExt;
+use kube::api::DynamicObject;
+use tenon_crds::{annotations, conditions, taints};
+
+use super::POOL_LABEL;
+use crate::kubelet::quantity;
+
+/// An autoscaler puts these on a node for a while, and has to take them off again.
+const PASSING_TAINTS: [&str; 5] = [
+    taints::DISRUPTED,
+    taints::UNREGISTERED,
+    taints::NEXT_TO_GO,
+    "tenon.sh/reserved",
+    "node.kubernetes.io/unschedulable",
+];
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Pod {
+    pub namespace: String,
+    pub name: String,
+    pub labels: BTreeMap<String, String>,
+    pub node: Option<String>,
+    /// Since when it has `PodScheduled=False`.
+    pub refused_at: Option<Timestamp>,
+    pub ready_at: Option<Timestamp>,
+    pub end: Option<End>,
+}
+
+/// Why a pod is terminating.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum End {
+    Evicted,
+    /// Kubernetes has cleared it away, since its node is gone.
+    LostWithNode,
+    Deleted,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Node {
+    pub name: String,
+    pub passing_taints: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Claim {
+    pub name: String,
+    pub pool: String,
+    pub created_at: Timestamp,
+    /// The last part of its provider id.
+    pub instance: Option<String>,
+    pub instance_type: Option<String>,
+    pub node: Option<String>,
+    /// Its launch's id, and how many instances that may have.
+    pub launch: Option<(String, usize)>,
+    pub capacity: BTreeMap<String, f64>,
+    pub is_initialised: bool,
+    pub is_drifted: bool,
+    /// Deleted, interrupted, or chosen for disruption.
+    pub is_leaving: bool,
+    /// Why it was chosen for disruption. `None` again once it is drained.
+    pub disrupted_for: Option<String>,
+}
+
+impl Pod {
+    /// `None` for a DaemonSet's.
+    pub(super) fn of(pod: &core::Pod) -> Option<Self> {
+        if pod.owner_references().iter().any(|owner| owner.kind == "DaemonSet") {
+            return None;
+        }
+        let condition = |kind: &str, status: &str| {
+            let mut all = pod.status.iter().flat_map(|status| status.conditions.iter().flatten());
+            all.find(|condition| condition.type_ == kind && condition.status == status)
+        };
+        let since = |kind, status| Some(condition(kind, status)?.last_transition_time.as_ref()?.0);
+        let end = match condition("DisruptionTarget", "True").and_then(|target| target.reason.as_deref()) {
+            Some("EvictionByEvictionAPI") => End::Evicted,
+            Some("DeletionByPodGC" | "DeletionByTaintManager") => End::LostWithNode,
+            _ => End::Deleted,
+        };
+        Some(Self {
+            namespace: pod.namespace()?,
+            name: pod.name_any(),
+            labels: pod.labels().clone(),
+            node: pod.spec.as_ref().and_then(|spec| spec.node_name.clone()),
+            refused_at: since("PodScheduled", "False"),
+            ready_at: since("Ready", "True"),
+            end: (end != End::Deleted || pod.metadata.deletion_timestamp.is_some()).then_some(end),
+        })
+    }
+}
+
+impl Node {
+    pub(super) fn of(node: &core::Node) -> Self {
+        let keys = node.spec.iter().flat_map(|spec| spec.taints.iter().flatten()).map(|taint| &taint.key);
+        let passing_taints = keys.filter(|key| PASSING_TAINTS.contains(&key.as_str())).cloned().collect();
+        Self { name: node.name_any(), passing_taints }
+    }
+}
+
+impl Claim {
+    pub(super) fn of(claim: &DynamicObject) -> Self {
+        let status = &claim.data["status"];
+        let holding = |kind: &str| {
+            let mut all = status["conditions"].as_array().into_iter().flatten();
+            all.find(|condition| condition["type"] == kind && condition["status"] == "True")
+        };
+        let text = |field: &str| status[field].as_str().filter(|text| !text.is_empty());
+        let annotation = |key| claim.annotations().get(key);
+        let launch_count = annotation(annotations::LAUNCH_COUNT).and_then(|count| count.parse().ok());
+        let capacity = status["capacity"].as_object().into_iter().flatten();
+        let disruption =
+            holding(conditions::DISRUPTION_REASON).and_then(|condition| condition["reason"].as_str());
+        let is_drained = holding(conditions::DRAINED).or(holding(conditions::INSTANCE_TERMINATING)).is_some();
+        Self {
+            name: claim.name_any(),
+            pool: claim.labels().get(POOL_LABEL).cloned().unwrap_or_default(),
+            created_at: claim.creation_timestamp().map(|time| time.0).unwrap_or_default(),
+            instance: text("providerID").and_then(|id| id.rsplit('/').next()).map(str::to_owned),
+            instance_type: claim.labels().get("node.kubernetes.io/instance-type").cloned(),
+            node: text("nodeName").map(str::to_owned),
+            launch: annotation(annotations::LAUNCH_ID).cloned().zip(launch_count),
+            capacity: capacity
+                .filter_map(|(name, amount)| Some((name.clone(), quantity::read(amount)?)))
+                .collect(),
+            is_initialised: holding(conditions::INITIALIZED).is_some(),
+            is_drifted: holding(conditions::DRIFTED).is_some(),
+            is_leaving: claim.metadata.deletion_timestamp.is_some()
+                || disruption.is_some()
+                || annotation(annotations::INTERRUPTED_AT).is_some(),
+            disrupted_for: disruption.filter(|_| !is_drained).map(str::to_owned),
+        }
+    }
+}

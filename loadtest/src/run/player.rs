@@ -1,0 +1,170 @@
+//! Takes a scenario's steps, one after the other.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use anyhow::{Context, anyhow, ensure};
+use humantime::format_duration;
+use itertools::{Itertools, chain};
+use tenon_report::Run;
+use tokio::time::{Instant, sleep};
+
+use super::{Objects, Session};
+use crate::Scenario;
+use crate::checks::{self, Rule, Rules, Violation};
+use crate::scenario::{Condition, Part, Step};
+
+const POLL: Duration = Duration::from_millis(500);
+/// A moment of rest may be only the gap between two moves.
+const REST: Duration = Duration::from_secs(5);
+
+pub(super) struct Player<'a> {
+    scenario: &'a Scenario,
+    objects: Objects,
+    session: Session<'a>,
+    /// The instances that `await: replaced` waits to see gone.
+    outdated: HashSet<String>,
+}
+
+impl<'a> Player<'a> {
+    pub fn new(scenario: &'a Scenario, objects: Objects, session: Session<'a>) -> Self {
+        Self { scenario, objects, session, outdated: HashSet::new() }
+    }
+
+    /// The first step that fails is the last.
+    pub async fn play(mut self, stop: impl Future<Output = ()>) -> Run {
+        let outcome = tokio::select! {
+            outcome = self.take_steps() => outcome,
+            () = stop => Err(anyhow!("the run was interrupted")),
+        };
+        self.session.journal.findings.record(Rule::Steps, outcome.err().map(|error| format!("{error:#}")));
+        self.session.close().await
+    }
+
+    async fn take_steps(&mut self) -> anyhow::Result<()> {
+        self.learn_rules()?;
+        for step in &self.scenario.script.steps {
+            self.session.journal.note(step.to_string());
+            self.take(step).await.with_context(|| step.to_string())?;
+        }
+        Ok(())
+    }
+
+    async fn take(&mut self, step: &Step) -> anyhow::Result<()> {
+        let Self { objects, session, .. } = self;
+        match step {
+            Step::Apply(part) => {
+                session.during(objects.apply(*part)).await??;
+                if *part == Part::Pools {
+                    self.await_pools().await?;
+                }
+            }
+            Step::Scale(scale) => session.during(objects.scale(*scale)).await??,
+            Step::Patch(patch) => {
+                self.outdated = session.live_instances().into_iter().collect();
+                session.during(objects.patch(patch)).await??;
+                self.learn_rules()?;
+            }
+            Step::Await(condition) => self.await_condition(*condition).await?,
+            Step::Mark(name) => {
+                let sample = session.sample();
+                session.journal.add_mark(name, sample);
+            }
+            Step::Watch(time) => session.during(sleep(*time)).await?,
+            Step::WatchForDrift(time) => self.watch_for_drift(*time).await?,
+            Step::Interrupt(share) => self.outdated = session.rig()?.interrupt(*share)?,
+            Step::SellOut(sold_out) => session.rig()?.sell_out(sold_out),
+            Step::LoseZone(zone) => self.outdated = session.rig()?.lose_zone(zone)?,
+            Step::Chaos(settings) => session.rig()?.begin_chaos(settings)?,
+            Step::SwitchTo(lead) => session.rig()?.switch_to(*lead).await?,
+        }
+        Ok(())
+    }
+
+    fn learn_rules(&mut self) -> anyhow::Result<()> {
+        self.session.observer.view().referee.rules = Rules::of(&self.objects.manifests())?;
+        Ok(())
+    }
+
+    async fn await_pools(&mut self) -> anyhow::Result<()> {
+        let deadline = Instant::now() + self.scenario.script.patience;
+        loop {
+            let complaints = self.session.during(self.objects.unready_pools()).await??;
+            if complaints.is_empty() {
+                return Ok(());
+            }
+            ensure!(Instant::now() < deadline, "{}", complaints.join("; "));
+            self.session.during(sleep(POLL)).await?;
+        }
+    }
+
+    async fn await_condition(&mut self, condition: Condition) -> anyhow::Result<()> {
+        let (rules, has_to_last): (&[Rule], _) = match condition {
+            Condition::Running => (&[Rule::NoPodPending], Duration::ZERO),
+            Condition::NoNodes => (&[Rule::NoLeak], Duration::ZERO),
+            Condition::Settled => (&[Rule::NoLeak, Rule::NoTaintLeft, Rule::NoPodPending], REST),
+            Condition::Pending | Condition::Replaced | Condition::Calm => (&[], Duration::ZERO),
+        };
+        rules.iter().for_each(|rule| self.session.journal.findings.record(*rule, []));
+
+        let patience = self.scenario.script.patience;
+        let (began, mut holds_since) = (Instant::now(), None);
+        loop {
+            let obstacles = self.obstacles(condition)?;
+            if obstacles.is_empty() {
+                if holds_since.get_or_insert_with(Instant::now).elapsed() >= has_to_last {
+                    return Ok(());
+                }
+            } else if began.elapsed() < patience || condition == Condition::Calm {
+                holds_since = None;
+            } else {
+                self.session.journal.findings.record_each(obstacles);
+                return Err(anyhow!("gave up after {}", format_duration(patience)));
+            }
+            self.session.during(sleep(POLL)).await?;
+        }
+    }
+
+    /// What keeps a condition from holding now.
+    fn obstacles(&mut self, condition: Condition) -> anyhow::Result<Vec<Violation>> {
+        let unmet = |text: String| vec![(Rule::Steps, text)];
+        let has_faults = condition == Condition::Calm && !self.session.rig()?.is_calm();
+        let (live, wanted) = (self.session.live_instances(), self.objects.wanted_pods());
+        let view = self.session.observer.view();
+        Ok(match condition {
+            _ if !view.is_synced() => unmet("pods, nodes and NodeClaims cannot all be watched".to_owned()),
+            Condition::Pending => match view.count_pods(|pod| pod.refused_at.is_some()) {
+                refused if refused >= wanted => Vec::new(),
+                refused => unmet(format!("kube-scheduler has refused {refused} of {wanted} pods")),
+            },
+            Condition::Running => Vec::from_iter(checks::misplaced_pods(&view, wanted)),
+            Condition::Replaced => {
+                let claimed = view.claims.iter().filter_map(|claim| claim.instance.as_ref());
+                let left = chain(&live, claimed).filter(|id| self.outdated.contains(*id)).unique();
+                left.map(|id| (Rule::Steps, format!("{id} or its NodeClaim is still there"))).collect()
+            }
+            Condition::NoNodes => checks::remains(&view, &live),
+            Condition::Calm if has_faults => unmet("faults are in force".to_owned()),
+            Condition::Calm => Vec::new(),
+            Condition::Settled => checks::leftovers(&view, &live, wanted),
+        })
+    }
+
+    async fn watch_for_drift(&mut self, time: Duration) -> anyhow::Result<()> {
+        let (before, until) = (self.session.live_instances(), Instant::now() + time);
+        let mut drifted = HashSet::new();
+        while Instant::now() < until {
+            self.session.during(sleep(POLL)).await?;
+            let view = self.session.observer.view();
+            drifted
+                .extend(view.claims.iter().filter(|claim| claim.is_drifted).map(|claim| claim.name.clone()));
+        }
+        let after: HashSet<_> = self.session.live_instances().into_iter().collect();
+        let violations = chain(
+            drifted.iter().sorted().map(|name| format!("{name} has drifted")),
+            before.iter().filter(|id| !after.contains(*id)).map(|id| format!("{id} was terminated")),
+        );
+        self.session.journal.findings.record(Rule::NoDrift, violations);
+        Ok(())
+    }
+}

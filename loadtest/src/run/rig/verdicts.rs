@@ -1,0 +1,90 @@
+//! The checks that need the cloud, the audit log or the controller's processes.
+
+use std::collections::HashSet;
+use std::time::{Duration, Instant};
+
+use itertools::chain;
+use jiff::{SignedDuration, Timestamp};
+use tenon_crds::annotations::LAUNCH_ID;
+
+use super::Rig;
+use crate::checks::{self, Rule};
+use crate::cloud::Instance;
+use crate::controller::{Account, Program, unfitness};
+use crate::observe::{Claim, Observer};
+use crate::run::Journal;
+
+/// Answering costs the controller CPU time, which the run measures.
+const FITNESS_INTERVAL: Duration = Duration::from_secs(300);
+/// One claim that cannot launch halts all of Karpenter's consolidation.
+const LONGEST_LAUNCH: SignedDuration = SignedDuration::from_mins(2);
+
+impl Rig {
+    pub async fn close(&mut self, observer: &Observer, journal: &mut Journal<'_>) -> anyhow::Result<()> {
+        let cloud = self.sandbox.cloud();
+        journal.run.cloud_calls =
+            cloud.call_counts().into_iter().map(|(call, count)| (call, count.total)).collect();
+        let deeds = Account::deeds(self.sandbox.control_plane())?;
+        journal.run.api_calls = deeds.calls;
+
+        let panics = chain(self.earlier_panics.clone(), self.controller.panics());
+        match self.program {
+            Program::Other { .. } => panics.for_each(|panic| journal.void(panic)),
+            Program::Tenon { .. } => journal.findings.record(Rule::NoCrash, panics),
+        }
+        self.check_fitness(journal).await;
+
+        let instances = self.sandbox.cloud().instances();
+        let (view, findings) = (observer.view(), &mut journal.findings);
+        let launch_ids = instances.iter().filter_map(|instance| instance.tags.get(LAUNCH_ID));
+        findings.record(Rule::NoDuplicate, checks::duplicates(&view.history, launch_ids));
+        let struck = self.struck_nodes(&instances);
+        let bypassed =
+            checks::bypassed_budgets(&view.history, &view.referee.rules, &deeds.deleted_pods, &struck);
+        findings.record(Rule::PodDisruptionBudgets, bypassed);
+        if !self.interrupted.is_empty() {
+            let late =
+                instances.iter().filter(|it| it.reclaimed_at.is_some() && self.interrupted.contains(&it.id));
+            findings.record(Rule::DrainedInTime, late.map(|it| format!("the cloud reclaimed {}", it.id)));
+        }
+        Ok(())
+    }
+
+    /// A replica that starts while a fault keeps it from the API server may give up, as a pod would.
+    pub(super) fn judge_crash(&self, crash: String, journal: &mut Journal<'_>) {
+        if !self.is_calm() {
+            journal.note(crash.split(';').next().unwrap_or_default().to_owned());
+        } else if self.controller.other_metrics().is_some() {
+            journal.void(crash);
+        } else {
+            journal.findings.record(Rule::NoCrash, [crash]);
+        }
+    }
+
+    pub(super) async fn watch_fitness(&mut self, observer: &Observer, journal: &mut Journal<'_>) {
+        if self.controller.other_metrics().is_none() || !self.is_calm() {
+            return;
+        }
+        let overdue = Timestamp::now() - LONGEST_LAUNCH;
+        let is_stuck = |claim: &Claim| claim.instance.is_none() && claim.created_at < overdue;
+        if observer.view().claims.iter().any(is_stuck) {
+            journal.void(format!("a NodeClaim had no instance after {LONGEST_LAUNCH:#}"));
+        }
+        if self.fitness_checked.elapsed() >= FITNESS_INTERVAL {
+            self.check_fitness(journal).await;
+        }
+    }
+
+    async fn check_fitness(&mut self, journal: &mut Journal<'_>) {
+        self.fitness_checked = Instant::now();
+        if let Some(metrics) = self.controller.other_metrics() {
+            unfitness(metrics).await.into_iter().for_each(|reason| journal.void(reason));
+        }
+    }
+
+    fn struck_nodes(&self, instances: &[Instance]) -> HashSet<String> {
+        let is_struck =
+            |it: &&Instance| self.lost.contains(&it.id) || self.sandbox.cloud().was_interrupted(&it.id);
+        instances.iter().filter(is_struck).map(|instance| instance.private_dns_name.clone()).collect()
+    }
+}

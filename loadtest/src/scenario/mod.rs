@@ -1,0 +1,139 @@
+//! Scenarios: the files that say what a load test does.
+
+mod source;
+mod step;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use serde::de::Error as _;
+use serde::{Deserialize, Deserializer};
+use serde_json::Value;
+
+use self::source::Source;
+pub(crate) use self::step::{Condition, Lead, Part, Patch, Scale, SoldOut, Step};
+use crate::cloud::{Bucket, Throttles};
+use crate::{BootDelay, Layout};
+
+const MAX_STEPS: usize = 1000;
+const LONGEST_DURATION: Duration = Duration::from_secs(24 * 60 * 60);
+
+/// A scenario, with the manifests that it names.
+#[derive(Debug)]
+pub struct Scenario {
+    pub(crate) name: String,
+    pub(crate) script: Script,
+    pub(crate) objects: Vec<Value>,
+}
+
+/// The file itself.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub(crate) struct Script {
+    #[serde(default)]
+    pub description: String,
+    /// Relative to the file.
+    manifests: Vec<PathBuf>,
+    #[serde(default)]
+    pub layout: Layout,
+    #[serde(default, deserialize_with = "boot_delay")]
+    boot_delay: BootDelay,
+    /// How many times a new account's rate limits the cloud allows.
+    #[serde(default = "one")]
+    rate_limit_factor: u16,
+    /// Variables for the controller.
+    #[serde(default, deserialize_with = "variables")]
+    pub env: BTreeMap<String, String>,
+    /// How long each `await` may take.
+    #[serde(default = "ten_minutes", deserialize_with = "duration")]
+    pub patience: Duration,
+    pub steps: Vec<Step>,
+}
+
+impl Scenario {
+    /// Takes the name of a built-in scenario, or the path of a file.
+    pub fn load(name_or_path: &Path) -> anyhow::Result<Self> {
+        let source = Source::find(name_or_path)?;
+        Self::read(&source).with_context(|| format!("scenario {}", name_or_path.display()))
+    }
+
+    /// The names of the built-in scenarios.
+    pub fn built_in() -> Vec<&'static str> {
+        source::built_in_names()
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub fn description(&self) -> &str {
+        &self.script.description
+    }
+
+    pub fn boot_delay(&self) -> BootDelay {
+        self.script.boot_delay
+    }
+
+    pub fn throttles(&self) -> Throttles {
+        let factor = self.script.rate_limit_factor;
+        let raised = |bucket: Bucket| Bucket {
+            size: bucket.size * u32::from(factor),
+            refill_per_second: bucket.refill_per_second * f64::from(factor),
+        };
+        let usual = Throttles::default();
+        Throttles {
+            describe: raised(usual.describe),
+            describe_everything: raised(usual.describe_everything),
+            mutate: raised(usual.mutate),
+            terminate_instances: raised(usual.terminate_instances),
+            create_tags: raised(usual.create_tags),
+            run_instances: raised(usual.run_instances),
+            instances_terminated: raised(usual.instances_terminated),
+            instances_launched: raised(usual.instances_launched),
+        }
+    }
+
+    fn read(source: &Source) -> anyhow::Result<Self> {
+        let [document] = source.script()?.try_into().ok().context("expected one YAML document")?;
+        let script: Script = serde_path_to_error::deserialize::<Value, _>(document)?;
+        ensure!((1..=MAX_STEPS).contains(&script.steps.len()), "expected 1 to {MAX_STEPS} steps");
+        ensure!(script.rate_limit_factor > 0, "rateLimitFactor: expected at least 1");
+        let objects = source.manifests(&script.manifests)?;
+        for (index, step) in script.steps.iter().enumerate() {
+            step.validate(&objects).with_context(|| format!("steps[{index}]"))?;
+        }
+        Ok(Self { name: source.name(), script, objects })
+    }
+}
+
+pub(crate) fn duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
+    let duration = humantime::parse_duration(&String::deserialize(deserializer)?).ok();
+    let duration = duration.filter(|duration| *duration <= LONGEST_DURATION);
+    duration.ok_or_else(|| D::Error::custom("expected a duration such as 90s or 30m, of at most 24h"))
+}
+
+fn boot_delay<'de, D: Deserializer<'de>>(deserializer: D) -> Result<BootDelay, D::Error> {
+    String::deserialize(deserializer)?.parse().map_err(D::Error::custom)
+}
+
+/// `FACTOR: 10` and `FACTOR: "10"` mean the same.
+fn variables<'de, D: Deserializer<'de>>(deserializer: D) -> Result<BTreeMap<String, String>, D::Error> {
+    let as_text = |(name, value)| match value {
+        Value::String(text) => Ok((name, text)),
+        Value::Bool(_) | Value::Number(_) => Ok((name, value.to_string())),
+        _ => Err(D::Error::custom(format!("{name}: expected a text, a number or a boolean"))),
+    };
+    BTreeMap::<String, Value>::deserialize(deserializer)?.into_iter().map(as_text).collect()
+}
+
+fn one() -> u16 {
+    1
+}
+
+fn ten_minutes() -> Duration {
+    Duration::from_secs(600)
+}

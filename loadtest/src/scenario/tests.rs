@@ -1,0 +1,59 @@
+use super::*;
+
+const SCRIPT: &str = "manifests: [app.yaml]\nenv: {FACTOR: 10}\nsteps:\n  - scale: {share: 0.5}\n";
+const MANIFEST: &str = "apiVersion: apps/v1\nkind: Deployment\nmetadata: {name: web}\n";
+
+fn load(script: &str, manifest: &str) -> anyhow::Result<Scenario> {
+    let dir = tempfile::tempdir()?;
+    std::fs::write(dir.path().join("mine.yaml"), script)?;
+    std::fs::write(dir.path().join("app.yaml"), manifest)?;
+    Scenario::load(&dir.path().join("mine.yaml"))
+}
+
+#[test]
+fn every_built_in_scenario_loads_and_says_what_it_does() {
+    assert!(Scenario::built_in().contains(&"chaos"));
+    for name in Scenario::built_in() {
+        let scenario = Scenario::load(Path::new(name)).unwrap();
+        assert_eq!(scenario.name(), name);
+        assert!(!scenario.description().is_empty(), "{name}");
+    }
+}
+
+#[test]
+fn files_as_people_save_them_read_like_clean_ones() {
+    let saved = |text: &str| format!("\u{feff}---\n---\n{text}---\n").replace('\n', "\r\n");
+    let clean = load(SCRIPT, MANIFEST).unwrap();
+    let messy = load(&saved(&SCRIPT.replace("10", "\"10\"")), &saved(MANIFEST)).unwrap();
+    assert_eq!(format!("{messy:?}"), format!("{clean:?}"));
+    assert_eq!(clean.script.env["FACTOR"], "10");
+}
+
+#[test]
+fn a_mistake_is_named_with_its_place() {
+    let mistakes = [
+        ("- await: runing", "steps[1].await: unknown variant `runing`"),
+        ("- watch: 3days", "steps[1].watch: expected a duration"),
+        ("- interrupt: 2", "steps[1]: expected a share from 0 to 1"),
+        ("- loseZone: mars", "steps[1]: no zone mars"),
+        ("- patch: {kind: NodePool, spec: {}}", "steps[1]: the manifests have no NodePool"),
+    ];
+    for (step, complaint) in mistakes {
+        let error = format!("{:#}", load(&format!("{SCRIPT}  {step}\n"), MANIFEST).unwrap_err());
+        assert!(error.contains("mine.yaml") && error.contains(complaint), "{error}");
+    }
+    let error = format!("{:#}", load(SCRIPT, "kind: Deployment").unwrap_err());
+    assert!(error.contains("app.yaml: object 1 needs an apiVersion"), "{error}");
+}
+
+#[test]
+fn an_unknown_name_gets_the_list_of_scenarios() {
+    let error = Scenario::load(Path::new("kaos")).unwrap_err().to_string();
+    assert!(error.contains("kaos is neither a file nor") && error.contains("chaos"), "{error}");
+}
+
+#[test]
+fn a_share_rounds_down() {
+    assert_eq!(Scale::Share(0.5).of(7), 3);
+    assert_eq!(Scale::Replicas(4).of(7), 4);
+}
