@@ -5,6 +5,7 @@ WORKSPACE := --workspace --locked
 export CARGO_TARGET_DIR ?= $(CURDIR)/target
 export TENON_TOOLS := $(CURDIR)/.tools/bin
 BIN := $(CARGO_TARGET_DIR)/debug
+RELEASE := $(CARGO_TARGET_DIR)/release
 # Cargo locks its folder, so clippy needs another one to run beside a build.
 CLIPPY_TARGET_DIR ?= $(CARGO_TARGET_DIR)
 
@@ -15,13 +16,16 @@ export AWS_REGION := us-east-1
 export AWS_ENDPOINT_URL := http://127.0.0.1:9
 export AWS_EC2_METADATA_DISABLED := true
 
-.PHONY: help build tools test-tools demo test test-crate bench bench-bill bench-disruption lint clippy generate generator
+.PHONY: help build release tools test-tools demo test test-crate bench bench-bill bench-disruption bench-scale bench-chaos lint clippy generate generator
 
 help:
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-17s %s\n", $$1, $$2 }' Makefile
 
 build: ## Build tenon and tenon-loadtest
 	cargo build $(WORKSPACE) --bins
+
+release: tools ## Build tenon, tenon-loadtest and tenon-bench, optimised
+	cargo build --release $(WORKSPACE) --bins
 
 tools: ## Install the Kubernetes binaries, Helm, buf, grpcurl and Prometheus into .tools
 	@scripts/install-tools "$(CURDIR)/.tools"
@@ -38,22 +42,26 @@ test: test-tools build ## Run every test, the end-to-end ones included
 test-crate: test-tools build ## Run one package's tests: CRATE=tenon-planner [FILTER=name]
 	cargo test --locked -p $(or $(CRATE),$(error name a package, as in CRATE=tenon-planner)) -p tenon-feature-pin $(FILTER)
 
-bench: tools build ## Measure the price and the speed of plans, and failover, in a release build
-	cargo build --release --locked -p tenon -p tenon-bench
-	"$(CARGO_TARGET_DIR)/release/tenon-bench" --tenon "$(CARGO_TARGET_DIR)/release/tenon" --workloads loadtest/workloads
-	"$(BIN)/tenon-loadtest" failover --tenon "$(CARGO_TARGET_DIR)/release/tenon" --boot-delay 1s
+bench: release ## Measure the price and the speed of plans, and failover, in a release build
+	"$(RELEASE)/tenon-bench" --tenon "$(RELEASE)/tenon" --workloads loadtest/workloads
+	"$(RELEASE)/tenon-loadtest" failover --boot-delay 1s
 
-bench-bill: tools build ## Compare the bill in the sandbox with the plan, for three workloads
-	cargo build --release --locked -p tenon -p tenon-bench
+bench-bill: release ## Compare the bill in the sandbox with the plan, for three workloads
 	@printf '| Workload | Nodes | Planned USD/h | Billed USD/h | Ratio | All pods run after |\n|---|---|---|---|---|---|\n'
 	@set -e; for workload in web-300 web-2k gpu-1k; do \
-	    scripts/sandbox-bill "$(CARGO_TARGET_DIR)/release/tenon" "$(BIN)/tenon-loadtest" loadtest/workloads/$$workload.yaml; \
+	    scripts/sandbox-bill "$(RELEASE)/tenon" "$(RELEASE)/tenon-loadtest" loadtest/workloads/$$workload.yaml; \
 	done
 
-bench-disruption: tools build ## Halve web-2k, and roll an image over 200 nodes, in the sandbox
-	cargo build --release --locked -p tenon -p tenon-bench
-	"$(BIN)/tenon-loadtest" halve loadtest/workloads/web-2k.yaml --tenon "$(CARGO_TARGET_DIR)/release/tenon"
-	"$(BIN)/tenon-loadtest" roll --boot-delay 30s --tenon "$(CARGO_TARGET_DIR)/release/tenon"
+bench-disruption: release ## Halve web-2k, and roll an image over 200 nodes, in the sandbox
+	"$(RELEASE)/tenon-loadtest" halve loadtest/workloads/web-2k.yaml
+	"$(RELEASE)/tenon-loadtest" roll --boot-delay 30s
+
+bench-scale: release ## Go to 500 nodes and back, and then to 5,000
+	"$(RELEASE)/tenon-loadtest" run inflate-500-nodes
+	"$(RELEASE)/tenon-loadtest" run inflate-5000-nodes
+
+bench-chaos: release ## Play twenty seeds of the chaos scenario
+	set -e; for seed in $$(seq 20); do "$(RELEASE)/tenon-loadtest" run chaos --seed $$seed; done
 
 lint: tools generator clippy ## Check formatting, the protos, clippy, the chart and the generated CRDs
 	cargo fmt --all --check

@@ -13,3 +13,5 @@ steps:
   - patch: {kind: NodePool, spec: {disruption: {consolidateAfter: 30s}}}
   - watch: 30m
   - mark: 30 minutes later
+  # A bill counts only if the pods still have room.
+  - await: running

@@ -59,7 +59,7 @@ impl Row {
         let figures = figures.map(|figure| figure.and_then(finite)).collect_vec();
         let ratio = |index: usize| {
             let ratio = figures[index].ok()? / figures[0].ok()?;
-            let is_fair = runs[index].verdict == Verdict::Passed && runs[0].verdict != Verdict::Void;
+            let is_fair = runs[index].verdict == Verdict::Passed && runs[0].verdict == Verdict::Passed;
             (index > 0 && is_fair && ratio.is_finite()).then(|| format!("{}x", measure(ratio)))
         };
         let cell = |(index, figure): (usize, &Figure)| Cell {

@@ -58,7 +58,7 @@ impl<'a> Interval<'a> {
     }
 
     /// Oldest first, with both marks.
-    fn samples(self) -> impl DoubleEndedIterator<Item = &'a Sample> {
+    fn samples(self) -> impl Iterator<Item = &'a Sample> {
         let inside =
             move |sample: &&Sample| self.from.seconds < sample.seconds && sample.seconds < self.to.seconds;
         iter::once(self.from).chain(self.run.samples.iter().filter(inside)).chain([self.to])
@@ -69,10 +69,11 @@ impl<'a> Interval<'a> {
         self.to.bill < self.from.bill * 0.99
     }
 
-    /// How long it took until the bill stayed at or below `bill`. `None` if it ended above.
+    /// How long it took until the bill was first at or below `bill`. A later replacement raises it for a while,
+    /// which is no reason to count the time again. `None` if it never was.
     pub(crate) fn seconds_down_to(self, bill: f64) -> Option<f64> {
-        let settled = self.samples().rev().take_while(|sample| sample.bill <= bill + ROUNDING).last()?;
-        Some(settled.seconds - self.from.seconds)
+        let first = self.samples().find(|sample| sample.bill <= bill + ROUNDING)?;
+        Some(first.seconds - self.from.seconds)
     }
 
     /// No pod was pending, and the number of nodes did not change.
@@ -97,10 +98,10 @@ mod tests {
     }
 
     #[test]
-    fn a_bill_is_reached_only_once_it_stays_down() {
+    fn a_bill_is_reached_when_it_first_gets_down() {
         let run = example::with_bills(&[10.0, 4.0, 7.0, 5.0, 0.1 + 0.2]);
         let seconds = [11.0, 5.0, 0.3, 0.2].map(|bill| whole(&run).seconds_down_to(bill));
-        assert_eq!(seconds, [Some(0.0), Some(30.0), Some(40.0), None]);
+        assert_eq!(seconds, [Some(0.0), Some(10.0), Some(40.0), None]);
     }
 
     #[test]

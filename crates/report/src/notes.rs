@@ -50,10 +50,9 @@ pub(crate) fn warnings(runs: &[Run]) -> Vec<String> {
                 )
             }
         };
-        let consequence = match (index, run.verdict) {
+        let consequence = match index {
             _ if runs.len() == 1 => "",
-            (0, Verdict::Void) => " and is the baseline, so no run gets ratios",
-            (0, _) => " and is the baseline, so read the ratios with care",
+            0 => " and is the baseline, so no run gets ratios",
             _ => ", so it gets no ratios",
         };
         let reasons =

@@ -11,7 +11,7 @@ use crate::{Run, notes};
 
 /// The key figures of `runs` as a Markdown table, followed by notes. Ends with a newline.
 ///
-/// The first run is the baseline. Each other run that passed shows its ratios to it, unless it is void.
+/// The first run is the baseline. Each other run that passed shows its ratios to it, if it passed too.
 pub fn table(runs: &[Run]) -> String {
     if runs.is_empty() {
         return "There are no runs.\n".to_owned();

@@ -12,8 +12,7 @@ const MOST_SECONDS_OUT_OF_SYNC: f64 = 120.0;
 const ANSWER_DEADLINE: Duration = Duration::from_secs(60);
 const LONGEST_QUOTE: usize = 300;
 
-/// Asks the controller's metrics. That costs it CPU time, so ask rarely.
-pub(crate) async fn unfitness(metrics: SocketAddr) -> Vec<String> {
+pub(super) async fn unfitness(metrics: SocketAddr) -> Vec<String> {
     let answer = timeout(ANSWER_DEADLINE, http_get(metrics, "/metrics")).await;
     match answer.unwrap_or_else(|elapsed| Err(elapsed.into())) {
         Ok(text) => judge(&text),
@@ -31,9 +30,23 @@ fn judge(metrics: &str) -> Vec<String> {
         reasons.push("one of its reconcilers has panicked".to_owned());
     }
     if total("karpenter_cluster_state_unsynced_time_seconds") > MOST_SECONDS_OUT_OF_SYNC {
-        reasons.push(format!("its cluster state was out of sync for over {MOST_SECONDS_OUT_OF_SYNC} s"));
+        reasons.push(out_of_sync());
     }
     reasons
+}
+
+/// The metric shows only the present, and the log every earlier spell.
+pub(super) fn long_out_of_sync(log: &str) -> Option<String> {
+    let seconds = |line: &str| {
+        let entry: serde_json::Value = serde_json::from_str(line).ok()?;
+        Some(humantime::parse_duration(entry["duration"].as_str()?).ok()?.as_secs_f64())
+    };
+    let mut spells = log.lines().filter(|line| line.contains("waiting on sync")).filter_map(seconds);
+    spells.any(|seconds| seconds > MOST_SECONDS_OUT_OF_SYNC).then(out_of_sync)
+}
+
+fn out_of_sync() -> String {
+    format!("its cluster state was out of sync for over {MOST_SECONDS_OUT_OF_SYNC} s")
 }
 
 /// In the words of Go's runtime, of Kubernetes's libraries, or of Rust's.
@@ -61,6 +74,13 @@ mod tests {
         assert_eq!(judge(&metrics(0, 15.5)), [""; 0]);
         assert_eq!(judge(&metrics(1, 0.0)), ["one of its reconcilers has panicked"]);
         assert_eq!(judge(&metrics(0, 121.0)), ["its cluster state was out of sync for over 120 s"]);
+    }
+
+    #[test]
+    fn an_earlier_spell_out_of_sync_is_found_in_a_log() {
+        let line = |time: &str| format!(r#"{{"message":"cluster is waiting on sync","duration":"{time}"}}"#);
+        assert_eq!(long_out_of_sync(&line("1m59s")), None);
+        assert_eq!(long_out_of_sync(&line("2m1s")), Some(out_of_sync()));
     }
 
     #[test]

@@ -17,7 +17,6 @@ use serde::Deserialize;
 use tokio::time::{Instant, sleep};
 
 pub(crate) use self::account::Account;
-pub(crate) use self::fitness::unfitness;
 pub(crate) use self::usage::Usage;
 use crate::process::{Launch, Process};
 use crate::sandbox::{LEADER_LEASE, LEASE_NAMESPACE, Replica, http_get};
@@ -217,9 +216,18 @@ impl Controller {
         self.members.iter().filter_map(of).collect()
     }
 
-    /// Where another controller serves its metrics. `None` for Tenon.
-    pub fn other_metrics(&self) -> Option<SocketAddr> {
-        self.other.as_ref().map(|ports| ports.metrics)
+    pub fn is_other(&self) -> bool {
+        self.other.is_some()
+    }
+
+    /// Why another controller has not worked properly. Answering costs it CPU time, so ask after the last sample.
+    pub async fn unfitness(&self) -> Vec<String> {
+        let Some(ports) = &self.other else { return Vec::new() };
+        let mut reasons = fitness::unfitness(ports.metrics).await;
+        reasons.extend(
+            self.members.iter().filter_map(|member| fitness::long_out_of_sync(&member.process.log())),
+        );
+        reasons
     }
 
     /// Ends every process as Kubernetes would: with SIGTERM, and after a grace period with SIGKILL.

@@ -41,6 +41,10 @@ impl Confinement {
             &mut confined,
             &json!({"metadata": metadata, "spec": {"template": {"spec": template}}}),
         );
+        if !is_deployment(document) {
+            // A static pool would launch nodes that no estimate has counted.
+            json_patch::merge(&mut confined, &json!({"spec": {"replicas": null}}));
+        }
         Some(confined)
     }
 }

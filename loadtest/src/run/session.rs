@@ -58,7 +58,7 @@ impl<'a> Session<'a> {
         loop {
             tokio::select! {
                 output = &mut work => return Ok(output),
-                () = sleep_until(self.next_tick) => self.tick().await?,
+                () = sleep_until(self.next_tick) => self.tick()?,
             }
         }
     }
@@ -104,11 +104,11 @@ impl<'a> Session<'a> {
         self.journal.close()
     }
 
-    async fn tick(&mut self) -> anyhow::Result<()> {
+    fn tick(&mut self) -> anyhow::Result<()> {
         let now = Instant::now();
         self.next_tick = now + TICK;
         if let Ground::Sandbox(rig) = &mut self.ground {
-            rig.tick(&self.observer, &mut self.journal).await?;
+            rig.tick(&self.observer, &mut self.journal)?;
         }
         if now >= self.next_sample {
             self.next_sample = now + SAMPLE_INTERVAL;

@@ -1,5 +1,8 @@
 //! A run's progress, on standard error.
 
+use std::fmt::Display;
+use std::io::Write;
+
 use indicatif::ProgressBar;
 use tenon_report::{Run, Sample};
 
@@ -19,7 +22,7 @@ impl Progress {
 
     pub fn show(&mut self, run: &Run) {
         for happening in run.happenings.iter().skip(self.happenings_shown) {
-            self.bar.suspend(|| eprintln!("{:>5.0} s  {}", happening.seconds, happening.text));
+            self.bar.suspend(|| say(format_args!("{:>5.0} s  {}", happening.seconds, happening.text)));
         }
         self.happenings_shown = run.happenings.len();
 
@@ -36,7 +39,12 @@ impl Progress {
             self.bar.tick();
         } else if seconds >= self.next_line {
             self.next_line = seconds + LINE_INTERVAL_SECONDS;
-            eprintln!("{seconds:>5.0} s    {state}");
+            say(format_args!("{seconds:>5.0} s    {state}"));
         }
     }
+}
+
+/// Unlike `eprintln!`, this does not panic once the reader has gone, which would skip the clean-up.
+pub fn say(line: impl Display) {
+    writeln!(std::io::stderr(), "{line}").ok();
 }

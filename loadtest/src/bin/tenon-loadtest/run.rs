@@ -12,9 +12,10 @@ use tenon_loadtest::{
     ClusterTest, Estimate, Layout, OtherController, SandboxSettings, SandboxTest, Scenario,
 };
 use tenon_report::{Run, Verdict};
+use tokio::signal::unix::{SignalKind, signal};
 
 use crate::options::SandboxOptions;
-use crate::progress::Progress;
+use crate::progress::{Progress, say};
 use crate::{isolation, next_signal};
 
 const VOID: u8 = 3;
@@ -112,19 +113,27 @@ fn is_confirmed() -> anyhow::Result<bool> {
 async fn on_cluster(test: &ClusterTest<'_>, dir: &Path) -> anyhow::Result<ExitCode> {
     // Better to hear of a folder that cannot be written before any money is spent.
     std::fs::create_dir_all(dir).with_context(|| format!("cannot create {}", dir.display()))?;
+    let name = test.name();
+    let remedy = format!("kubectl delete nodepool/{name} namespace/{name}");
+    say(format_args!("Should this program be killed, clean up with `{remedy}`."));
+    // A terminal that closes must not leave the nodes running.
+    let (mut hangup, interruption) = (signal(SignalKind::hangup())?, next_signal()?);
+    let stop = async {
+        tokio::select! {
+            _ = hangup.recv() => {}
+            () = interruption => {}
+        }
+    };
     let mut progress = Progress::new();
-    let run = test.run(next_signal()?, move |run| progress.show(run)).await;
+    let run = test.run(stop, move |run| progress.show(run)).await;
     let status = run.and_then(|run| publish(&run, dir));
 
-    eprintln!("Cleaning up.");
+    say("Cleaning up.");
     let cleaned = tokio::select! {
         cleaned = test.clean_up() => cleaned,
         () = next_signal()? => Err(anyhow::anyhow!("the clean-up was interrupted")),
     };
-    let name = test.name();
-    cleaned.with_context(|| {
-        format!("nodes may be left: run `kubectl delete nodepool/{name} namespace/{name}`")
-    })?;
+    cleaned.with_context(|| format!("nodes may be left: run `{remedy}`"))?;
     status
 }
 
@@ -136,7 +145,7 @@ fn publish(run: &Run, dir: &Path) -> anyhow::Result<ExitCode> {
         std::fs::write(&path, text).with_context(|| format!("cannot write {}", path.display()))?;
     }
     writeln!(std::io::stdout(), "{}", tenon_report::table(runs))?;
-    eprintln!("The report is {}.", dir.join("report.html").display());
+    say(format_args!("The report is {}.", dir.join("report.html").display()));
     Ok(match run.verdict {
         Verdict::Passed => ExitCode::SUCCESS,
         Verdict::Failed => ExitCode::FAILURE,

@@ -38,7 +38,6 @@ pub(super) struct Rig {
     /// Of the controllers before a switch.
     earlier_cpu_seconds: f64,
     earlier_panics: Vec<String>,
-    fitness_checked: Instant,
 }
 
 impl Rig {
@@ -83,7 +82,6 @@ impl Rig {
             lost: HashSet::new(),
             earlier_cpu_seconds: 0.0,
             earlier_panics: Vec::new(),
-            fitness_checked: Instant::now(),
         };
         rig.controller = rig.launch(&rig.program).await?;
         Ok(rig)
@@ -103,7 +101,7 @@ impl Rig {
     }
 
     /// Begins and lifts the faults that are due, and restarts the replicas that have ended.
-    pub async fn tick(&mut self, observer: &Observer, journal: &mut Journal<'_>) -> anyhow::Result<()> {
+    pub fn tick(&mut self, observer: &Observer, journal: &mut Journal<'_>) -> anyhow::Result<()> {
         self.sandbox.ensure_running()?;
         if let (Some((chaos, began)), Some(links)) = (&mut self.chaos, &self.links) {
             let sentences = chaos.advance(began.elapsed(), &mut self.sandbox, &mut self.controller, links)?;
@@ -112,7 +110,7 @@ impl Rig {
         for crash in self.controller.revive()? {
             self.judge_crash(crash, journal);
         }
-        self.watch_fitness(observer, journal).await;
+        self.watch_launches(observer, journal);
         Ok(())
     }
 

@@ -1,7 +1,6 @@
 //! The checks that need the cloud, the audit log or the controller's processes.
 
 use std::collections::HashSet;
-use std::time::{Duration, Instant};
 
 use itertools::chain;
 use jiff::{SignedDuration, Timestamp};
@@ -10,12 +9,10 @@ use tenon_crds::annotations::LAUNCH_ID;
 use super::Rig;
 use crate::checks::{self, Rule};
 use crate::cloud::Instance;
-use crate::controller::{Account, Program, unfitness};
+use crate::controller::{Account, Program};
 use crate::observe::{Claim, Observer};
 use crate::run::Journal;
 
-/// Answering costs the controller CPU time, which the run measures.
-const FITNESS_INTERVAL: Duration = Duration::from_secs(300);
 /// One claim that cannot launch halts all of Karpenter's consolidation.
 const LONGEST_LAUNCH: SignedDuration = SignedDuration::from_mins(2);
 
@@ -32,7 +29,7 @@ impl Rig {
             Program::Other { .. } => panics.for_each(|panic| journal.void(panic)),
             Program::Tenon { .. } => journal.findings.record(Rule::NoCrash, panics),
         }
-        self.check_fitness(journal).await;
+        self.controller.unfitness().await.into_iter().for_each(|reason| journal.void(reason));
 
         let instances = self.sandbox.cloud().instances();
         let (view, findings) = (observer.view(), &mut journal.findings);
@@ -54,31 +51,21 @@ impl Rig {
     pub(super) fn judge_crash(&self, crash: String, journal: &mut Journal<'_>) {
         if !self.is_calm() {
             journal.note(crash.split(';').next().unwrap_or_default().to_owned());
-        } else if self.controller.other_metrics().is_some() {
+        } else if self.controller.is_other() {
             journal.void(crash);
         } else {
             journal.findings.record(Rule::NoCrash, [crash]);
         }
     }
 
-    pub(super) async fn watch_fitness(&mut self, observer: &Observer, journal: &mut Journal<'_>) {
-        if self.controller.other_metrics().is_none() || !self.is_calm() {
+    pub(super) fn watch_launches(&self, observer: &Observer, journal: &mut Journal<'_>) {
+        if !self.controller.is_other() || !self.is_calm() {
             return;
         }
         let overdue = Timestamp::now() - LONGEST_LAUNCH;
         let is_stuck = |claim: &Claim| claim.instance.is_none() && claim.created_at < overdue;
         if observer.view().claims.iter().any(is_stuck) {
             journal.void(format!("a NodeClaim had no instance after {LONGEST_LAUNCH:#}"));
-        }
-        if self.fitness_checked.elapsed() >= FITNESS_INTERVAL {
-            self.check_fitness(journal).await;
-        }
-    }
-
-    async fn check_fitness(&mut self, journal: &mut Journal<'_>) {
-        self.fitness_checked = Instant::now();
-        if let Some(metrics) = self.controller.other_metrics() {
-            unfitness(metrics).await.into_iter().for_each(|reason| journal.void(reason));
         }
     }
 
