@@ -40,8 +40,13 @@ pub(crate) fn limited(client: Client, per_second: NonZeroU32, burst: NonZeroU32)
     let service = service_fn(move |request: http::Request<_>| {
         let (client, limiter, turn, slots) = (client.clone(), limiter.clone(), turn.clone(), slots.clone());
         async move {
-            // A watch that waited behind writes would leave them to be decided on old news.
-            let slot = if Outages::concern(request.uri()) { None } else { slots.acquire().await.ok() };
+            // A watch that waited behind writes would leave them to be decided on old news. And one that is
+            // not being polled would keep its turn, and so stop every other request.
+            if Outages::concern(request.uri()) {
+                return client.send(request).await;
+            }
+            // A write must not go out long after the checks that allowed it.
+            let slot = timeout(SLOT_LIFETIME, slots.acquire()).await;
             let my_turn = turn.lock().await;
             limiter.until_ready().await;
             drop(my_turn);
@@ -85,6 +90,17 @@ mod tests {
     use tokio::time::sleep;
 
     use super::*;
+
+    #[tokio::test]
+    async fn a_watch_needs_no_token_and_so_never_holds_the_turn() {
+        let answer = service_fn(|_| future::ok::<_, kube::Error>(http::Response::new(Body::empty())));
+        let client = limited(Client::new(answer, "default"), NonZeroU32::MIN, NonZeroU32::MIN);
+        let watches = (0..10_000).map(|_| {
+            client.send(http::Request::get("/api/v1/nodes?watch=true").body(Body::empty()).unwrap())
+        });
+        let answers = timeout(Duration::from_secs(300), future::try_join_all(watches)).await;
+        assert_eq!(answers.unwrap().unwrap().len(), 10_000);
+    }
 
     #[tokio::test(start_paused = true)]
     async fn requests_that_hang_hold_up_others_for_a_while_and_watches_not_at_all() {

@@ -13,10 +13,14 @@ use crate::objects::Objects;
 const BLOCKED: &str = "DisruptionBlocked";
 pub const UNCONSOLIDATABLE: &str = "Unconsolidatable";
 
-pub fn marks(fleet: &Fleet, proposal: &Proposal, index: &Index, objects: &Objects) -> Marks {
-    let next: BTreeSet<_> = proposal.next.iter().collect();
-    // Also those whose move has to wait for a later pass: a mark would only delay it.
-    let going: BTreeSet<_> = proposal.moves.iter().flat_map(|it| &it.nodes).collect();
+/// Only the first `room` moves start now.
+pub fn marks(fleet: &Fleet, proposal: &Proposal, room: usize, index: &Index, objects: &Objects) -> Marks {
+    // Evicted pods must keep off the nodes of the moves that wait. For an empty one, a mark would only be a delay.
+    let deferred = proposal.moves.iter().skip(room).filter(|it| it.evictions() > 0);
+    let deferred: BTreeSet<_> = deferred.flat_map(|it| &it.nodes).collect();
+    let next: BTreeSet<_> = proposal.next.iter().chain(deferred.iter().copied()).collect();
+    let moved = proposal.moves.iter().flat_map(|it| &it.nodes);
+    let going: BTreeSet<_> = moved.filter(|node| !deferred.contains(node)).collect();
     let are_pods_moving =
         !fleet.snapshot.demands.is_empty() || proposal.moves.iter().any(|it| it.evictions() > 0);
     let staying = fleet.candidates.iter().filter(|candidate| !going.contains(&candidate.node));
@@ -124,12 +128,35 @@ mod tests {
         };
         let proposal = Proposal { moves: vec![removal], stays: Vec::new(), next: vec![1, 2] };
         let next = |fleet: &Fleet| {
-            let claims = marks(fleet, &proposal, &world.index, &world.objects).claims;
+            let claims = marks(fleet, &proposal, 1, &world.index, &world.objects).claims;
             ["a-going", "empty", "used"].map(|name| claims.get(name).map(|mark| mark.is_next))
         };
         assert_eq!(next(&fleet), [None, Some(false), Some(true)]);
         fleet.snapshot.demands.push(Demand { shape: Arc::default(), count: 1, is_buffer: false });
         assert_eq!(next(&fleet), [None, Some(true), Some(true)]);
+    }
+
+    #[test]
+    fn the_node_of_a_move_that_has_to_wait_is_next() {
+        let mut world = World::new();
+        world.claim("used", json!({}), true);
+        world.apply(pod("web", 0, Some("used"), true));
+        let fleet = world.index.fleet(at(0));
+        let replacement = tenon_planner::Move {
+            motive: Motive::Drifted,
+            pool: "default".into(),
+            nodes: vec![0],
+            replacements: Vec::new(),
+            holds: false,
+            placed: vec![(0, tenon_planner::MovedPods { shape: Arc::default(), count: 1 })],
+            saving: 0.0,
+        };
+        let proposal = Proposal { moves: vec![replacement], ..Proposal::default() };
+        let is_next = |room| {
+            let claims = marks(&fleet, &proposal, room, &world.index, &world.objects).claims;
+            claims.get("used").map(|mark| mark.is_next)
+        };
+        assert_eq!([is_next(1), is_next(0)], [None, Some(true)]);
     }
 
     #[test]

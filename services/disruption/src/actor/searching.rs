@@ -183,7 +183,8 @@ impl Disruptor {
         let Some(reign) = &mut self.reign else { return };
         let (index, objects) = (&self.cluster.index, &self.cluster.objects);
         reign.searches.is_running = false;
-        reign.tidying.marks = stays::marks(&pass.fleet, proposal, index, objects);
+        let room = MAX_WRITING_MOVES.saturating_sub(writing(&reign.moves));
+        reign.tidying.marks = stays::marks(&pass.fleet, proposal, room, index, objects);
         reign.tidying.is_due = true;
 
         if let Some(fresh) = &fresh {
@@ -196,15 +197,12 @@ impl Disruptor {
                 holds_replacements: !self.settings.disable_move_seats,
                 now,
             };
-            let mut admitted =
-                admit(&proposal.moves, &admission, || format!("{:016x}", rand::random::<u64>()));
             // No move counts on another, so a later pass can find the rest again.
-            let room = MAX_WRITING_MOVES.saturating_sub(writing(&reign.moves));
-            if admitted.len() > room {
-                admitted.truncate(room);
+            let (first, rest) = proposal.moves.split_at(room.min(proposal.moves.len()));
+            if !rest.is_empty() {
                 reign.searches.note_change();
             }
-            for started in admitted {
+            for started in admit(first, &admission, || format!("{:016x}", rand::random::<u64>())) {
                 started.span.in_scope(|| tracing::info!(summary = started.summary, "starting a move"));
                 self.metrics.started(&started.record);
                 reign.moves.insert(started.record.id.clone(), started);

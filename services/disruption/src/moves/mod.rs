@@ -184,7 +184,8 @@ impl Move {
 
     /// Whether it waits for nothing but Tenon's own calls, and so under a deadline that other such moves eat into.
     pub fn is_writing(&self) -> bool {
-        self.stage <= Stage::Committing || self.stage == Stage::Deleting
+        let is_rechecking = self.stage == Stage::Rechecking && self.errand == ErrandState::Running;
+        self.stage <= Stage::Committing || self.stage == Stage::Deleting || is_rechecking
     }
 
     pub fn advance(&mut self, scene: &Scene) -> Step {
