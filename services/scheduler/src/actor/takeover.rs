@@ -38,9 +38,8 @@ impl Handler<Changed<Option<Term>>> for Scheduler {
         self.reigns += 1;
         let now = Instant::now();
         if let Some(last) = self.reign.take() {
-            let is_at_rest = last.stage == Stage::InCharge && !last.is_planning;
-            let desk = last.desk.suspend(last.streams.into_keys(), now).filter(|_| is_at_rest);
-            self.lapsed = desk.map(|desk| (last.term, desk));
+            let is_at_rest = !last.is_planning;
+            self.lapsed = is_at_rest.then(|| (last.term, last.desk.suspend(last.streams.into_keys(), now)));
         }
         let lapsed = self.lapsed.take_if(|_| term.is_some()).filter(|(last, _)| Some(*last) == term);
         self.reign = term.map(|term| Reign {
@@ -76,8 +75,9 @@ impl Scheduler {
             let listed = listed.inspect_err(|error| tracing::warn!(%error, "cannot list NodeClaims"));
             let is_current =
                 listed.is_ok_and(|claims| claims.iter().all(|claim| this.knows(&claim.name_any())));
-            match this.reign_numbered(reign) {
+            match this.reign.as_mut().filter(|it| it.number == reign) {
                 Some(reign) if is_current => {
+                    reign.desk.settle_orders(|claim| this.cluster.index.has_claim(claim), Instant::now());
                     reign.stage = Stage::Gathering { until: Instant::now() + MAX_GATHERING };
                     this.nudge(Urgency::Prompt, context);
                 }

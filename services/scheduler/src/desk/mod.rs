@@ -65,10 +65,10 @@ impl Desk {
     }
 
     /// The desk for when the same term goes on after a lapse. Without it, every pod whose seat is not written yet
-    /// would be planned again. An order that the watch has not shown may or may not have been carried out, though.
-    pub fn suspend(mut self, streams: impl Iterator<Item = StreamId>, now: Instant) -> Option<Self> {
+    /// would be planned again, and would not pack into the nodes that were bought for it.
+    pub fn suspend(mut self, streams: impl Iterator<Item = StreamId>, now: Instant) -> Self {
         streams.for_each(|stream| self.close_stream(stream, now));
-        self.unseen.is_empty().then_some(self)
+        self
     }
 
     /// Nodes or bound pods have changed, so there may be room where there was none.

@@ -131,12 +131,22 @@ impl Desk {
 
     /// Forgets a claim that could not be created. Its waiters are planned again after a back-off.
     pub fn order_failed(&mut self, name: &str, reason: &str, now: Instant) {
-        if self.unseen.remove(name).is_none() {
-            return;
+        if self.unseen.remove(name).is_some() {
+            self.cancel_bookings(|site| site == name, reason, now);
         }
+    }
+
+    /// Ends the doubt about the orders that a lapse cut across. Call it once none is on its way any more.
+    pub fn settle_orders(&mut self, exists: impl Fn(&str) -> bool, now: Instant) {
+        let mut lost = std::mem::take(&mut self.unseen);
+        lost.retain(|name, _| !exists(name));
+        self.cancel_bookings(|site| lost.contains_key(site), "the scheduler's Lease had lapsed", now);
+    }
+
+    fn cancel_bookings(&mut self, is_lost: impl Fn(&str) -> bool, reason: &str, now: Instant) {
         let reason = Arc::<str>::from(reason);
         for waiter in self.queue.waiters.values_mut() {
-            if waiter.booking.take_if(|booking| *booking.site == *name).is_some() {
+            if waiter.booking.take_if(|booking| is_lost(&booking.site)).is_some() {
                 waiter.launches = None;
                 self.parking.back_off(&waiter.class, reason.clone(), now);
             }

@@ -208,19 +208,20 @@ fn a_new_leader_launches_nothing_for_unseated_pods_that_an_inherited_launch_coul
 }
 
 #[test]
-fn bookings_outlast_a_lapse_once_their_claims_are_seen() {
-    let lapse = |is_seen: bool| {
+fn bookings_outlast_a_lapse_if_their_claims_were_created() {
+    let demanded_after_lapse = |was_created: bool| {
         let mut world = World::new();
         world.add(shape(2), &["a", "b"]);
         let name = world.order(vec![new_node("pool", 2)])[0].name.clone();
-        if is_seen {
-            world.show(&name, NodePhase::Starting, true);
-            world.reconcile();
-        }
-        world.desk = world.desk.suspend([STREAM].into_iter(), world.now)?;
+        world.desk = world.desk.suspend([STREAM].into_iter(), world.now);
         world.add(shape(2), &["a", "b"]);
-        Some((world.demanded(), world.news().len()))
+        if was_created {
+            world.show(&name, NodePhase::Starting, true);
+        }
+        world.desk.settle_orders(|_| was_created, world.now);
+        world.wait(Duration::from_secs(60));
+        world.demanded()
     };
-    assert_eq!(lapse(true), Some((0, 2)));
-    assert_eq!(lapse(false), None);
+    assert_eq!(demanded_after_lapse(true), 0);
+    assert_eq!(demanded_after_lapse(false), 2);
 }
