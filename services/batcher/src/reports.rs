@@ -16,6 +16,10 @@ use crate::pod::PendingPod;
 const NOMINATIONS: Quota = Quota::per_second(NonZeroU32::new(5).expect("not zero"))
     .allow_burst(NonZeroU32::new(100).expect("not zero"));
 
+/// While a pool comes up, every waiting pod's reason changes several times, just as its claims need the API server.
+const NEW_REASONS: Quota = Quota::per_second(NonZeroU32::new(20).expect("not zero"))
+    .allow_burst(NonZeroU32::new(200).expect("not zero"));
+
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Report {
     Nominated(Arc<str>),
@@ -44,17 +48,25 @@ pub(crate) struct Reports {
     events: Events,
     latest: HashMap<String, Report>,
     nominations: DefaultDirectRateLimiter,
+    new_reasons: DefaultDirectRateLimiter,
 }
 
 impl Reports {
     pub fn new(events: Events) -> Self {
-        Self { events, latest: HashMap::new(), nominations: RateLimiter::direct(NOMINATIONS) }
+        Self {
+            events,
+            latest: HashMap::new(),
+            nominations: RateLimiter::direct(NOMINATIONS),
+            new_reasons: RateLimiter::direct(NEW_REASONS),
+        }
     }
 
-    /// Publishes a report, unless it is the last one over again.
+    /// Publishes a report, unless it is the last one over again. A reason that is held back waits for the reminder.
     pub fn tell(&mut self, pod: &PendingPod, report: &Report) {
-        if self.latest.insert(pod.uid.clone(), report.clone()).as_ref() != Some(report) {
-            self.publish(pod, report);
+        match (self.latest.insert(pod.uid.clone(), report.clone()), report) {
+            (Some(last), _) if last == *report => {}
+            (Some(Report::Failed(_)), Report::Failed(_)) if self.new_reasons.check().is_err() => {}
+            _ => self.publish(pod, report),
         }
     }
 
