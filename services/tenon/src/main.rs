@@ -14,6 +14,10 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
 
+/// Watches build objects on one thread and drop them on another, which took glibc a quarter of all CPU time.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// A Kubernetes node autoscaler that reads Karpenter's manifests
 #[derive(Parser)]
 #[command(name = "tenon", version)]
