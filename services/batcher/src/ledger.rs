@@ -141,7 +141,7 @@ impl Ledger {
     /// The changes that are due. Removals do not wait for the pods that are still being gathered.
     pub fn take_batch(&mut self, now: Instant) -> Option<Batch> {
         let must_send = std::mem::take(&mut self.starts_over);
-        let additions_due = must_send || self.additions.is_due_with(self.added.len(), now);
+        let additions_due = must_send || self.additions.is_due(now);
         if !additions_due && !self.removals.is_due(now) {
             return None;
         }
