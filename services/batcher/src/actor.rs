@@ -15,10 +15,11 @@ use tokio::time::Instant;
 use tracing::Span;
 use tracing::field::Empty;
 
+use crate::backlog::Backlog;
 use crate::ledger::Ledger;
 use crate::link::{Connected, Decided, Link};
 use crate::metrics::Metrics;
-use crate::pod::PendingPod;
+use crate::pod::{PendingPod, is_untried};
 use crate::reports::{Report, Reports};
 use crate::seating::{Seating, Step};
 use crate::window::Window;
@@ -52,6 +53,7 @@ pub(crate) struct Batcher {
     /// When to look again at pods with volumes, and at pods that are set aside.
     review: Window,
     ledger: Ledger,
+    backlog: Backlog,
     /// Lasts from the first pod of a batch until it is sent.
     gathering: Option<Span>,
     link: Option<Link>,
@@ -74,6 +76,7 @@ impl Batcher {
             volumes: Volumes::default(),
             review: Window::new(REVIEW_IDLE, REVIEW_MAX),
             ledger: Ledger::new(settings.batch_idle_duration, settings.batch_max_duration),
+            backlog: Backlog::default(),
             gathering: None,
             link: None,
             seating: Seating::default(),
@@ -175,7 +178,27 @@ impl Batcher {
 
     fn observe(&mut self, pod: Pod, now: Instant) {
         let Some(uid) = pod.metadata.uid.clone() else { return };
-        let Some(pod) = PendingPod::read(pod, &self.volumes) else { return self.ledger.remove(&uid, now) };
+        if is_untried(&pod) {
+            match PendingPod::read_untried(pod, &self.volumes) {
+                Some(pod) if self.ledger.contains(&uid) => self.enter(pod, now),
+                Some(pod) => self.backlog.hold(pod, now),
+                None => self.forget(&uid, now),
+            }
+            return;
+        }
+        let Some(pod) = PendingPod::read(pod, &self.volumes) else { return self.forget(&uid, now) };
+        self.enter(pod, now);
+        for queued in self.backlog.refused(&uid, now) {
+            self.enter(queued.reshaped(&self.volumes).unwrap_or(queued), now);
+        }
+    }
+
+    fn forget(&mut self, uid: &str, now: Instant) {
+        self.backlog.forget(uid);
+        self.ledger.remove(uid, now);
+    }
+
+    fn enter(&mut self, pod: PendingPod, now: Instant) {
         let is_set_aside = pod.shape.is_err();
         if self.ledger.insert(pod, now) && is_set_aside {
             self.review.arrive(now);
@@ -203,9 +226,12 @@ impl Handler<PodsChanged> for Batcher {
         let now = Instant::now();
         for event in events {
             match event {
-                Event::Init => self.ledger.begin_list(),
+                Event::Init => {
+                    self.backlog = Backlog::default();
+                    self.ledger.begin_list();
+                }
                 Event::Apply(pod) | Event::InitApply(pod) => self.observe(pod, now),
-                Event::Delete(pod) => self.ledger.remove(&pod.metadata.uid.unwrap_or_default(), now),
+                Event::Delete(pod) => self.forget(&pod.metadata.uid.unwrap_or_default(), now),
                 Event::InitDone => {
                     self.ledger.finish_list(now);
                     self.pods_listed = true;

@@ -59,6 +59,11 @@ impl Ledger {
         self.pods.get(uid).filter(|entry| entry.owned).map(|entry| &entry.pod)
     }
 
+    /// In any shard.
+    pub fn contains(&self, uid: &str) -> bool {
+        self.pods.contains_key(uid)
+    }
+
     /// The pods of this shard.
     pub fn owned(&self) -> impl Iterator<Item = &PendingPod> {
         self.pods.values().filter(|entry| entry.owned).map(|entry| &entry.pod)

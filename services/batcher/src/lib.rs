@@ -5,6 +5,7 @@
 //! tolerations and events.
 
 mod actor;
+mod backlog;
 mod ledger;
 mod link;
 mod metrics;

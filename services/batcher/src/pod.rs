@@ -32,9 +32,15 @@ pub(crate) struct PendingPod {
 impl PendingPod {
     /// `None` for a pod that a new node would not help.
     pub fn read(pod: Pod, volumes: &Volumes) -> Option<Self> {
-        if !pods::is_provisionable(&pod) {
-            return None;
-        }
+        pods::is_provisionable(&pod).then(|| Self::of(pod, volumes))?
+    }
+
+    /// For a pod of which [`is_untried`] holds. What is wrong with one is for kube-scheduler to say first.
+    pub fn read_untried(pod: Pod, volumes: &Volumes) -> Option<Self> {
+        Self::of(pod, volumes).filter(|pod| pod.shape.is_ok())
+    }
+
+    fn of(pod: Pod, volumes: &Volumes) -> Option<Self> {
         let (uid, spec) = (pod.uid()?, pod.spec.as_ref()?);
         let controller = pod.owner_references().iter().find(|owner| owner.controller == Some(true));
         let has_claims = !pods::volume_claims(&pod).is_empty();
@@ -79,6 +85,17 @@ impl PendingPod {
     }
 }
 
+/// Whether it waits in kube-scheduler's queue for its first attempt. A gated pod has the condition already.
+pub(crate) fn is_untried(pod: &Pod) -> bool {
+    let scheduler = pod.spec.as_ref().and_then(|spec| spec.scheduler_name.as_deref());
+    let mut conditions = pod.status.iter().flat_map(|status| status.conditions.iter().flatten());
+    scheduler == Some("default-scheduler")
+        && !conditions.any(|condition| condition.type_ == "PodScheduled")
+        && pods::node_name(pod).is_none()
+        && pods::is_active(pod)
+        && pods::is_reschedulable(pod)
+}
+
 fn shape_of(pod: &Pod, volumes: &Volumes) -> Result<ShapeJson, String> {
     let shape = volumes.pending_shape(pod).map_err(|error| error.to_string())?;
     let json = serde_json::to_vec(&shape).map_err(|error| error.to_string())?;
@@ -103,6 +120,30 @@ pub(crate) mod tests {
             "spec": {"containers": [{"name": "app"}]},
             "status": {"conditions": [{"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}]},
         })
+    }
+
+    pub fn untried(uid: &str) -> PendingPod {
+        let mut pod = unschedulable(uid);
+        pod["status"] = json!({});
+        PendingPod::read_untried(serde_json::from_value(pod).unwrap(), &Volumes::default()).unwrap()
+    }
+
+    #[test]
+    fn only_a_pod_in_the_default_schedulers_queue_is_untried() {
+        let gated = json!([{"type": "PodScheduled", "status": "False", "reason": "SchedulingGated"}]);
+        let daemon = json!([{"apiVersion": "apps/v1", "kind": "DaemonSet", "name": "d", "uid": "d", "controller": true}]);
+        for (scheduler, conditions, owners, expected) in [
+            ("default-scheduler", json!([]), json!([]), true),
+            ("gangs", json!([]), json!([]), false),
+            ("default-scheduler", gated, json!([]), false),
+            ("default-scheduler", json!([]), daemon, false),
+        ] {
+            let mut pod = unschedulable("a");
+            pod["spec"]["schedulerName"] = scheduler.into();
+            pod["status"]["conditions"] = conditions;
+            pod["metadata"]["ownerReferences"] = owners;
+            assert_eq!(is_untried(&serde_json::from_value(pod.clone()).unwrap()), expected, "{pod}");
+        }
     }
 
     fn read(pod: Value) -> Option<PendingPod> {
