@@ -42,6 +42,7 @@ pub(crate) fn bypassed_budgets(
         let node = pod.node.as_ref().filter(|node| !struck.contains(*node))?;
         let how = match end {
             End::LostWithNode => "ended with",
+            End::Expelled => "was expelled by a taint from",
             _ if deleted.contains(&(pod.namespace.clone(), pod.name.clone())) => "was deleted from",
             _ => return None,
         };

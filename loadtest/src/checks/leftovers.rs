@@ -67,7 +67,11 @@ mod tests {
         let live = ["i-1".to_owned(), "i-2".to_owned()];
         assert_eq!(leftovers(&view, &live[..1], 1), []);
 
-        let node = Node { name: "a".to_owned(), passing_taints: vec!["karpenter.sh/disrupted".to_owned()] };
+        let node = Node {
+            name: "a".to_owned(),
+            passing_taints: vec!["karpenter.sh/disrupted".to_owned()],
+            expels: false,
+        };
         view.nodes.put("node".to_owned(), node);
         view.pods.put("other".to_owned(), Pod::default());
         let expected = [

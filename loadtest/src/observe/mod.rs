@@ -54,7 +54,7 @@ impl Observer {
             None => (Api::all(client.clone()), everything.clone()),
         };
         observer.follow(pods, everything, |view, event| {
-            for change in view.pods.apply(event, Pod::of) {
+            for change in view.pods.apply(event, |pod| Some(Pod::of(pod)?.excused(view.nodes.iter()))) {
                 view.history.note_pod(&change);
             }
         });

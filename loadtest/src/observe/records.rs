@@ -38,6 +38,8 @@ pub(crate) enum End {
     Evicted,
     /// Kubernetes has cleared it away, since its node is gone.
     LostWithNode,
+    /// Kubernetes has deleted it for a `NoExecute` taint.
+    Expelled,
     Deleted,
 }
 
@@ -45,6 +47,8 @@ pub(crate) enum End {
 pub(crate) struct Node {
     pub name: String,
     pub passing_taints: Vec<String>,
+    /// Whether it has a `NoExecute` taint.
+    pub expels: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -80,7 +84,8 @@ impl Pod {
         let since = |kind, status| Some(condition(kind, status)?.last_transition_time.as_ref()?.0);
         let end = match condition("DisruptionTarget", "True").and_then(|target| target.reason.as_deref()) {
             Some("EvictionByEvictionAPI") => End::Evicted,
-            Some("DeletionByPodGC" | "DeletionByTaintManager") => End::LostWithNode,
+            Some("DeletionByPodGC") => End::LostWithNode,
+            Some("DeletionByTaintManager") => End::Expelled,
             _ => End::Deleted,
         };
         Some(Self {
@@ -93,13 +98,27 @@ impl Pod {
             end: (end != End::Deleted || pod.metadata.deletion_timestamp.is_some()).then_some(end),
         })
     }
+
+    /// After a restart of the API server, kube-controller-manager's view of Nodes can lag by over a minute. It
+    /// then expels pods for a taint that is long gone, which is no autoscaler's doing.
+    pub(super) fn excused<'a>(self, mut nodes: impl Iterator<Item = &'a Node>) -> Self {
+        let is_own_and_clear = |node: &Node| Some(&node.name) == self.node.as_ref() && !node.expels;
+        if self.end == Some(End::Expelled) && nodes.any(is_own_and_clear) {
+            return Self { end: Some(End::Deleted), ..self };
+        }
+        self
+    }
 }
 
 impl Node {
     pub(super) fn of(node: &core::Node) -> Self {
-        let keys = node.spec.iter().flat_map(|spec| spec.taints.iter().flatten()).map(|taint| &taint.key);
-        let passing_taints = keys.filter(|key| PASSING_TAINTS.contains(&key.as_str())).cloned().collect();
-        Self { name: node.name_any(), passing_taints }
+        let taints = || node.spec.iter().flat_map(|spec| spec.taints.iter().flatten());
+        let keys = taints().map(|taint| &taint.key);
+        Self {
+            name: node.name_any(),
+            passing_taints: keys.filter(|key| PASSING_TAINTS.contains(&key.as_str())).cloned().collect(),
+            expels: taints().any(|taint| taint.effect == "NoExecute"),
+        }
     }
 }
 
@@ -135,5 +154,20 @@ impl Claim {
                 || annotation(annotations::INTERRUPTED_AT).is_some(),
             disrupted_for: disruption.filter(|_| !is_drained).map(str::to_owned),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_expulsion_is_excused_only_from_a_node_that_is_there_and_has_no_such_taint() {
+        let end = |name: &str, expels| {
+            let pod = Pod { node: Some("own".to_owned()), end: Some(End::Expelled), ..Pod::default() };
+            pod.excused([Node { name: name.to_owned(), expels, ..Node::default() }].iter()).end.unwrap()
+        };
+        assert_eq!(end("own", false), End::Deleted);
+        assert_eq!([end("own", true), end("other", false)], [End::Expelled; 2]);
     }
 }
