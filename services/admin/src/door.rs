@@ -194,7 +194,8 @@ impl AdminService for Door {
 
     async fn simulate(&self, request: Request<SimulateRequest>) -> Result<Response<SimulateResponse>> {
         let turn = self.take_turn().await?;
-        let change = simulate::gather(&self.runtime, &turn, request.into_inner().files).await?;
+        let files = request.into_inner().files;
+        let change = simulate::gather(&self.runtime, &turn, self.class_kinds.clone(), files).await?;
         let sight = self.look().await?;
         turn.run(|| change.simulate(sight)).await?.map(Response::new).map_err(errors::bad_input)
     }

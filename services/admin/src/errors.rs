@@ -47,6 +47,6 @@ mod tests {
         for name in ["", "..", "a/log", "a?watch=1", "a%2Fb", "A", &"a".repeat(254)] {
             assert!(check_name("name", name).is_err(), "{name}");
         }
-        assert!(check_name("name", "ip-10-0-0-1.ec2.internal").is_ok());
+        assert!(check_name("name", "node-10-0-0-1.example.internal").is_ok());
     }
 }

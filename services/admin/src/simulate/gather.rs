@@ -1,7 +1,5 @@
 //! Reads the manifests of a simulation, and asks the cluster and a launcher about them.
 
-use std::sync::Arc;
-
 use futures::{StreamExt, TryStreamExt, stream};
 use k8s_openapi::api::core::v1::{LimitRange, Pod, PodTemplateSpec};
 use k8s_openapi::api::node::v1::RuntimeClass;
@@ -14,40 +12,55 @@ use kube::{Api, Client, ResourceExt};
 use serde::Deserialize;
 use serde_json::json;
 use tenon_cluster::{Event, pods, translate};
-use tenon_crds::NodeClassRef;
 use tenon_manifests::input::{self, Document};
 use tenon_manifests::{Manifests, Notes, Workload};
 use tenon_proto::admin::v1::ManifestFile;
-use tenon_proto::launcher::v1::PreviewRequest;
+use tenon_proto::launcher::v1::{PreviewRequest, PreviewResponse};
 use tenon_runtime::Runtime;
 use tonic::{Code, Status};
 
 use super::Change;
+use super::classes::Class;
 use crate::door::Turn;
 use crate::{errors, pools, replicas};
 
-/// Each costs the launcher several calls to its cloud.
-const MAX_CLASSES: usize = 50;
 const CONCURRENT_REQUESTS: usize = 8;
 /// The kinds whose manifests change the pods that they have. Any other workload counts as new.
 const UPDATED_IN_PLACE: [&str; 3] = ["Deployment", "ReplicaSet", "StatefulSet"];
 
-pub async fn gather(runtime: &Runtime, turn: &Turn, files: Vec<ManifestFile>) -> tonic::Result<Change> {
+pub async fn gather(
+    runtime: &Runtime,
+    turn: &Turn,
+    class_kinds: Vec<ApiResource>,
+    files: Vec<ManifestFile>,
+) -> tonic::Result<Change> {
     let client = runtime.client();
     let mut notes = Notes::new();
     let mut documents = admission_objects(&client, &mut notes).await;
     let read = turn.run(move || {
         documents.extend(input::parse_texts(files.into_iter().map(|file| (file.name, file.content)))?);
-        anyhow::Ok((Manifests::parse(documents, &mut notes)?, notes))
+        Change::read(documents, &class_kinds, notes)
     });
-    let (manifests, notes) = read.await?.map_err(errors::bad_input)?;
+    let (mut change, classes) = read.await?.map_err(errors::bad_input)?;
 
-    let mut change =
-        Change { manifests, notes, live_pools: pools::list(&client).await?, ..Change::default() };
+    change.live_pools = pools::list(&client).await?;
     change.drop_what_has_no_effect(runtime);
-    change.preview_classes(runtime).await?;
+    for class in &classes {
+        change.add_preview(class, preview(runtime, class).await?)?;
+    }
     change.compare_workloads(&client).await?;
     Ok(change)
+}
+
+async fn preview(runtime: &Runtime, class: &Class) -> tonic::Result<PreviewResponse> {
+    let request = PreviewRequest { node_class: class.manifest.to_string().into_bytes() };
+    let preview = replicas::ask_launcher(runtime, request, |mut client, request| async move {
+        client.preview(request).await
+    });
+    preview.await.map_err(|status| match status.code() {
+        Code::InvalidArgument => Status::invalid_argument(class.about(status.message())),
+        _ => Status::unavailable(class.about(format!("cannot be resolved: {}", status.message()))),
+    })
 }
 
 /// The cluster's objects that decide what a new pod looks like. They go first, so that the manifests' own win.
@@ -110,37 +123,6 @@ impl Change {
         if !gates.capacity_buffer && buffers.drain(..).count() > 0 {
             self.notes.insert("CapacityBuffers are ignored: the CapacityBuffer feature gate is off".into());
         }
-    }
-
-    async fn preview_classes(&mut self, runtime: &Runtime) -> tonic::Result<()> {
-        if self.manifests.classes.len() > MAX_CLASSES {
-            return Err(Status::invalid_argument(format!(
-                "a simulation takes at most {MAX_CLASSES} node classes"
-            )));
-        }
-        for class in std::mem::take(&mut self.manifests.classes) {
-            let (name, class) = (class.name_any(), json!(class));
-            let kind = class["kind"].as_str().unwrap_or_default();
-            let about = |message: &str| self.manifests.origins.about(kind, &name, message);
-            let request = PreviewRequest { node_class: class.to_string().into_bytes() };
-            let preview = replicas::ask_launcher(runtime, request, |mut client, request| async move {
-                client.preview(request).await
-            });
-            let preview = preview.await.map_err(|status| match status.code() {
-                Code::InvalidArgument => Status::invalid_argument(about(status.message())),
-                _ => Status::unavailable(about(&format!("cannot be resolved: {}", status.message()))),
-            })?;
-            let catalog = serde_json::from_slice(&preview.catalog)
-                .map_err(|error| Status::internal(about(&format!("cannot read its catalog: {error}"))))?;
-
-            let problems =
-                preview.problems.iter().map(|problem| format!("would not be ready: {}", problem.message));
-            self.notes.extend(problems.chain(preview.notices).map(|note| about(&note)));
-            self.drifted_claims.extend(preview.drifted.into_iter().map(|claim| (claim.name, claim.reason)));
-            let class = translate::class_name(&NodeClassRef::ec2(&name));
-            self.catalogs.insert(class, preview.problems.is_empty().then(|| Arc::new(catalog)));
-        }
-        Ok(())
     }
 
     /// Sorts the live pods of the workloads into those that would stay and those that would go.

@@ -1,6 +1,10 @@
-//! What applying some manifests would do: `gather` does the I/O, and this file the rest.
+//! What applying some manifests would do: `gather` does the I/O, `classes` finds the node classes, and this file
+//! does the rest.
 
+mod classes;
 mod gather;
+#[cfg(test)]
+mod tests;
 
 use std::collections::{BTreeMap, HashSet};
 use std::mem::take;
@@ -10,14 +14,19 @@ use anyhow::bail;
 use k8s_openapi::api::apps::v1::DaemonSet;
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
+use kube::api::ApiResource;
 use kube::runtime::watcher::Event::Delete;
 use tenon_cluster::{Event, Index, translate};
 use tenon_crds::NodePool;
+use tenon_manifests::input::Document;
 use tenon_manifests::{Demands, Manifests, Notes, PodGroup, admit_pods, gather_demands};
 use tenon_model::{Block, Catalog, ClassName, Demand, Fleet, Node, NodePhase};
 use tenon_planner::Forecast;
 use tenon_proto::admin::v1::{Drift, SimulateResponse};
+use tenon_proto::launcher::v1::PreviewResponse;
+use tonic::Status;
 
+use self::classes::Class;
 pub use self::gather::gather;
 use crate::cost::total;
 use crate::pools;
@@ -39,6 +48,31 @@ pub struct Change {
 }
 
 impl Change {
+    /// Also returns the classes, each of which needs a preview.
+    fn read(
+        mut documents: Vec<Document>,
+        class_kinds: &[ApiResource],
+        mut notes: Notes,
+    ) -> anyhow::Result<(Self, Vec<Class>)> {
+        let classes = classes::extract(&mut documents, class_kinds, &mut notes)?;
+        let manifests = Manifests::parse(documents, &mut notes)?;
+        Ok((Self { manifests, notes, ..Self::default() }, classes))
+    }
+
+    fn add_preview(&mut self, class: &Class, preview: PreviewResponse) -> tonic::Result<()> {
+        let mut catalog: Catalog = serde_json::from_slice(&preview.catalog)
+            .map_err(|error| Status::internal(class.about(format!("cannot read its catalog: {error}"))))?;
+        // The scheduler does the same to every catalog that it is sent.
+        catalog.complete_provider_labels();
+        self.catalogs.insert(class.name.clone(), preview.problems.is_empty().then(|| Arc::new(catalog)));
+
+        let problems =
+            preview.problems.iter().map(|problem| format!("would not be ready: {}", problem.message));
+        self.notes.extend(problems.chain(preview.notices).map(|note| class.about(note)));
+        self.drifted_claims.extend(preview.drifted.into_iter().map(|claim| (claim.name, claim.reason)));
+        Ok(())
+    }
+
     /// Fails only for a fault of the manifests.
     pub fn simulate(mut self, mut sight: Sight) -> anyhow::Result<SimulateResponse> {
         let before = sight.survey();
