@@ -18,6 +18,7 @@ mod objects;
 mod shortages;
 mod standings;
 mod stays;
+mod suspensions;
 mod writer;
 
 use std::time::Duration;

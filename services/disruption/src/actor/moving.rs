@@ -17,7 +17,6 @@ use crate::moves::{
     Ending, Errand, Inspection, Move, Report, Savings, Scene, Stage, Step, Successors, Target, judge,
 };
 use crate::objects::Claim;
-use crate::shortages::was_refused_spot;
 use crate::writer::Writer;
 
 /// A move has clearly missed its saving if it brought less than this share of it.
@@ -135,7 +134,22 @@ impl Disruptor {
             tracing::info!("a move is finished");
             return reign.standings.succeeded(&ended.pool, &ended.record);
         };
-        let back_off = reign.standings.failed(&ended.pool, &ended.record, &cause, now);
+        for name in ended.other_pools_at_fault() {
+            if let Some(pool) = self.cluster.objects.pool(name)
+                && let Some(until) =
+                    reign.searches.suspensions.failed(name, pool, ended.record.started_at, now)
+            {
+                let message =
+                    format!("No move launches a node from this pool until {until:.0}, since {cause}");
+                tracing::warn!(pool = name, cause, %until, "the pool's replacements are suspended");
+                self.runtime.events().warning(pool.reference.clone(), "ReplacementsSuspended", message);
+            }
+        }
+        let back_off = if ended.is_excused() {
+            None
+        } else {
+            reign.standings.failed(&ended.pool, &ended.record, &cause, now)
+        };
         if let Some(pool) = &ended.short_of_spot {
             reign.searches.shortages.note(pool, back_off.unwrap_or(now));
         }
@@ -190,10 +204,9 @@ impl Disruptor {
         let (name, claim) = (object.name_any(), Claim::read(object));
         let Some(it) = claim.replaces.and_then(|id| reign.moves.get_mut(&id)) else { return };
         if claim.is_deleted || matches!(event, watcher::Event::Delete(_)) {
-            it.lose_replacement(&name);
-            if was_refused_spot(object) {
-                it.short_of_spot = Some(claim.pool);
-            }
+            it.lose_replacement(object);
+        } else if claim.is_initialised {
+            reign.searches.suspensions.succeeded(&claim.pool, it.record.started_at);
         } else if self.cluster.objects.claim(&name).is_none() {
             it.span.in_scope(|| {
                 self.runtime.events().normal(claim.reference, "DisruptionLaunching", &it.summary)

@@ -15,6 +15,7 @@ use crate::growth;
 use crate::moves::{Admission, Move, admit};
 use crate::shortages::SpotShortages;
 use crate::stays::{self, Notice, Subject, Told, UNCONSOLIDATABLE};
+use crate::suspensions::Suspensions;
 
 /// A pass waits for a lull in the changes, so that it does not act on half of a scale-down.
 const LULL: Duration = Duration::from_millis(400);
@@ -45,6 +46,7 @@ pub(super) struct Searches {
     /// The claims whose last move was undone: how long they are left alone, and until when.
     respites: BTreeMap<String, (SignedDuration, Timestamp)>,
     pub shortages: SpotShortages,
+    pub suspensions: Suspensions,
     told: Told,
     unconsolidatable: Option<DefaultDirectRateLimiter>,
 }
@@ -173,7 +175,9 @@ impl Disruptor {
         let back_offs = reign.standings.iter().filter_map(|(_, state)| state.next_change(now));
         let static_pools = fleet.snapshot.static_pools.iter_mut().map(|each| &mut each.pool);
         let shortage = searches.shortages.restrict(fleet.snapshot.pools.iter_mut().chain(static_pools), now);
-        searches.expiry = expiry.into_iter().chain(shortage).chain(respites).chain(back_offs).min();
+        let suspension = searches.suspensions.restrict(&mut fleet.snapshot, objects, now);
+        searches.expiry =
+            [expiry, shortage, suspension].into_iter().flatten().chain(respites).chain(back_offs).min();
         Fleet { turn: searches.turn, ..fleet }
     }
 

@@ -112,7 +112,12 @@ impl Admission<'_> {
             targets.iter().filter_map(|target| planned.get(target.node.as_str())?.outdated.as_ref());
         let summary =
             summarise(proposal, &targets, &outdated.map(|outdated| &outdated.cause).unique().join(", "));
-        Some(Move { commit, ..Move::new(record, proposal.pool.clone(), targets, summary, self.now) })
+        let destinations = proposal.replacements.iter().map(|it| it.launch.pool.clone()).collect();
+        Some(Move {
+            commit,
+            destinations,
+            ..Move::new(record, proposal.pool.clone(), targets, summary, self.now)
+        })
     }
 
     fn target(&self, node: &str) -> Option<Target> {

@@ -6,6 +6,7 @@
 
 mod admit;
 mod adopt;
+mod blame;
 mod inspect;
 #[cfg(test)]
 mod interleavings;
@@ -14,7 +15,7 @@ mod successors;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
@@ -46,6 +47,10 @@ pub struct Move {
     pub successors: Successors,
     /// The pool of a replacement that was refused spot capacity.
     pub short_of_spot: Option<String>,
+    /// The pools that its replacements were planned from. An adopted move does not know them.
+    destinations: BTreeSet<String>,
+    /// The pools whose replacements did not come up.
+    at_fault: BTreeSet<String>,
     /// `None` if the scheduler has nothing to learn.
     commit: Option<Arc<CommitMoveRequest>>,
     stage: Stage,
@@ -164,6 +169,8 @@ impl Move {
             span,
             successors: Successors::default(),
             short_of_spot: None,
+            destinations: BTreeSet::new(),
+            at_fault: BTreeSet::new(),
             commit: None,
             stage: Stage::Recording,
             stage_since: now,
@@ -196,10 +203,16 @@ impl Move {
         while let Some(next) = self.awaited_stage(scene) {
             self.enter(next, scene.now);
         }
-        match self.ending.clone().or_else(|| self.ending_by(scene)) {
-            Some(ending) => Step::End(ending),
-            None => self.errand(scene.now).map_or(Step::Wait, Step::Run),
+        if let Some(ending) = &self.ending {
+            return Step::End(ending.clone());
         }
+        let Some(ending) = self.ending_by(scene) else {
+            return self.errand(scene.now).map_or(Step::Wait, Step::Run);
+        };
+        if self.stage == Stage::Launching && matches!(ending, Ending::Failed(_)) {
+            self.blame_delay(scene);
+        }
+        Step::End(ending)
     }
 
     /// The errand that is due, which then counts as running.
@@ -234,15 +247,10 @@ impl Move {
                 }
             }
             Report::Outdated(cause) => self.ending = Some(Ending::Dropped(cause)),
-            Report::Refused(cause) => self.ending = Some(Ending::Failed(cause)),
-        }
-    }
-
-    /// A refused launch comes and goes between two looks, so the owner passes on what its watch shows.
-    pub fn lose_replacement(&mut self, name: &str) {
-        if self.stage < Stage::Deleting {
-            self.ending
-                .get_or_insert(Ending::Failed(format!("replacement {name} was lost before it took over")));
+            Report::Refused(cause) => {
+                self.blame_refusal(&cause);
+                self.ending = Some(Ending::Failed(cause));
+            }
         }
     }
 

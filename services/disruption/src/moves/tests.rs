@@ -1,12 +1,13 @@
 use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
+use kube::ResourceExt;
 use kube::runtime::watcher::Event;
 use serde_json::json;
-use tenon_crds::annotations;
+use tenon_crds::{NodeClaim, annotations, labels};
 use tenon_model::Motive;
 
 use super::*;
-use crate::fixtures::{World, at, parse, pod, record};
+use crate::fixtures::{World, at, claim, parse, pod, record};
 
 const TIMEOUT: i64 = 900;
 
@@ -69,8 +70,69 @@ fn a_replacement_that_is_lost_missing_or_late_undoes_the_move() {
     world.replacement("new", false);
     assert!(has_failed(it.advance(&world.scene(TIMEOUT))));
     assert_eq!(it.advance(&world.scene(1)), Step::Wait);
-    it.lose_replacement("new");
+    it.lose_replacement(&unlaunched("default", "on-demand"));
     assert!(has_failed(it.advance(&world.scene(1))));
+}
+
+/// A replacement that has no instance.
+fn unlaunched(pool: &str, capacity_type: &str) -> NodeClaim {
+    let mut it = claim("new", json!({"annotations": {annotations::REPLACES: "m"}}), false);
+    it.labels_mut().insert(labels::NODE_POOL.into(), pool.into());
+    it.spec.requirements =
+        parse(json!([{"key": labels::CAPACITY_TYPE, "operator": "In", "values": [capacity_type]}]));
+    it.status = None;
+    it
+}
+
+/// The pools to suspend, and whether the move's own is spared its back-off.
+fn blame(it: &Move) -> (Vec<&str>, bool) {
+    (it.other_pools_at_fault().collect(), it.is_excused())
+}
+
+#[test]
+fn a_lost_replacement_is_held_against_its_own_pool_unless_that_only_lacks_spot_or_it_had_come_up() {
+    let mut timed_out = unlaunched("down", "spot");
+    timed_out.annotations_mut().insert(annotations::FAILURE.into(), "not launched".into());
+    let interrupted = NodeClaim { status: claim("new", json!({}), true).status, ..unlaunched("up", "spot") };
+    for (lost, expected) in [
+        (unlaunched("down", "on-demand"), (vec!["down"], true)),
+        (timed_out, (vec!["down"], true)),
+        (unlaunched("default", "on-demand"), (vec![], false)),
+        (unlaunched("short", "spot"), (vec![], false)),
+        (interrupted, (vec![], false)),
+    ] {
+        let (world, mut it) = launching();
+        it.lose_replacement(&lost);
+        assert!(has_failed(it.advance(&world.scene(1))));
+        assert_eq!(blame(&it), expected);
+    }
+}
+
+#[test]
+fn a_missing_or_late_replacement_is_held_against_its_own_pool() {
+    let (mut world, mut it) = launching();
+    world.apply(unlaunched("slow", "spot"));
+    assert!(has_failed(it.advance(&world.scene(TIMEOUT))));
+    assert_eq!(blame(&it), (vec!["slow"], true));
+
+    let (_, mut it) = launching();
+    (it.record.replacements, it.destinations) = (2, ["slow".into(), "missing".into()].into());
+    assert!(has_failed(it.advance(&world.scene(STAGE_TIMEOUT.as_secs()))));
+    assert_eq!(blame(&it), (vec!["missing"], true));
+}
+
+#[test]
+fn a_refusal_is_held_against_the_pool_that_the_scheduler_names() {
+    for (cause, expected) in [
+        ("NodePool down: is paused, as its nodes keep failing", (vec!["down"], true)),
+        ("NodePool full would exceed its limit on cpu", (vec!["full"], true)),
+        ("NodePool default: launches nothing", (vec![], false)),
+        ("the cluster would exceed its cap", (vec![], false)),
+    ] {
+        let (_, mut it) = begun();
+        it.hear(Report::Refused(cause.into()), at(0));
+        assert_eq!(blame(&it), expected);
+    }
 }
 
 #[test]

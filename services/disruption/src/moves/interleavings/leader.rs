@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
-use kube::ResourceExt;
 use kube::core::DeserializeGuard;
 use kube::runtime::watcher;
 use rand::RngExt;
@@ -68,7 +67,7 @@ impl Leader {
                 && let watcher::Event::Delete(DeserializeGuard(Ok(gone))) = &**event
                 && let Some(it) = Claim::read(gone).replaces.and_then(|id| self.moves.get_mut(&id))
             {
-                it.lose_replacement(&gone.name_any());
+                it.lose_replacement(gone);
             }
             self.delivered[watch as usize] += 1;
             self.world.apply(event);
