@@ -199,7 +199,7 @@ impl Handler<OrderFailed> for Scheduler {
             self.breakers.claim_refused(&pool, &reason, Instant::now());
         }
         if let Some(reign) = &mut self.reign {
-            reign.desk.order_failed(&name, &reason, Instant::now());
+            reign.desk.order_failed(&name, &reason);
             self.nudge(Urgency::Routine, context);
         }
     }

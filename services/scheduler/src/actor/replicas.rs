@@ -53,7 +53,7 @@ impl Scheduler {
         }
 
         let (term, traceparent) = (reign.term, telemetry::traceparent(&span));
-        let orders = reign.desk.finish_scale_up(&scale_up, planned.nodes, rand::random);
+        let orders = reign.desk.finish_scale_up(&scale_up, planned.nodes, rand::random, Instant::now());
         let claims = orders.into_iter().map(|order| {
             let claim = node_claim(&order, pool, term, traceparent.clone());
             (order, claim)

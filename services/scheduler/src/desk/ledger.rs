@@ -84,6 +84,7 @@ impl Desk {
     /// Brings the bookings in line with the cluster. `is_bound` must be exactly as fresh as `view`, or a pod
     /// would be counted twice or not at all.
     pub fn reconcile(&mut self, view: &View, is_bound: impl Fn(&str) -> bool, now: Instant) {
+        self.cancel_failed_bookings(now);
         let has_left = |(id, waiter): &(&WaiterId, &Waiter)| {
             let is_abandoned = |since| waiter.booking.is_none() || now >= since + ORPHAN_GRACE;
             matches!(id, WaiterId::Pod(uid) if is_bound(uid)) || waiter.orphaned_at.is_some_and(is_abandoned)

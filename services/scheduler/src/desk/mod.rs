@@ -45,6 +45,8 @@ pub struct Desk {
     detours: Detours,
     /// The claims that this desk has ordered and that the watch has not shown yet.
     unseen: BTreeMap<SiteId, Site>,
+    /// The claims that could not be created, and why, until their bookings are cancelled.
+    failed_orders: BTreeMap<SiteId, Arc<str>>,
     /// The buffers that the latest pass fitted wholly on running nodes, or did not.
     buffers_fit: BTreeMap<Arc<str>, bool>,
     inheritance: Inheritance,
@@ -61,6 +63,7 @@ impl Desk {
             parking: Parking::default(),
             detours: Detours::default(),
             unseen: BTreeMap::new(),
+            failed_orders: BTreeMap::new(),
             buffers_fit: BTreeMap::new(),
             inheritance: Inheritance::default(),
             moves: Moves::default(),

@@ -134,10 +134,10 @@ impl Desk {
     }
 
     /// Forgets a claim that could not be created. Its waiters are planned again after a back-off.
-    pub fn order_failed(&mut self, name: &str, reason: &str, now: Instant) {
-        self.static_pools.forget(name);
-        if self.unseen.remove(name).is_some() {
-            self.cancel_bookings(|site| site == name, reason, now);
+    pub fn order_failed(&mut self, name: &str, reason: &str) {
+        self.static_pools.never_created(name);
+        if let Some((name, _)) = self.unseen.remove_entry(name) {
+            self.failed_orders.insert(name, reason.into());
         }
     }
 
@@ -145,14 +145,20 @@ impl Desk {
     pub fn settle_orders(&mut self, exists: impl Fn(&str) -> bool, now: Instant) {
         let mut lost = std::mem::take(&mut self.unseen);
         lost.retain(|name, _| !exists(name));
-        self.cancel_bookings(|site| lost.contains_key(site), "the scheduler's Lease had lapsed", now);
+        let reason = Arc::<str>::from("the scheduler's Lease had lapsed");
+        self.failed_orders.extend(lost.into_keys().map(|name| (name, reason.clone())));
+        self.cancel_failed_bookings(now);
     }
 
-    fn cancel_bookings(&mut self, is_lost: impl Fn(&str) -> bool, reason: &str, now: Instant) {
-        let reason = Arc::<str>::from(reason);
+    /// Thousands of orders can fail together, so they share one walk of the waiters.
+    pub(super) fn cancel_failed_bookings(&mut self, now: Instant) {
+        let failed = std::mem::take(&mut self.failed_orders);
+        if failed.is_empty() {
+            return;
+        }
         for waiter in self.queue.waiters.values_mut() {
-            if waiter.booking.take_if(|booking| is_lost(&booking.site)).is_some() {
-                waiter.launches = None;
+            if let Some(reason) = waiter.booking.as_ref().and_then(|booking| failed.get(&booking.site)) {
+                (waiter.booking, waiter.launches) = (None, None);
                 self.parking.back_off(&waiter.class, reason.clone(), now);
             }
         }

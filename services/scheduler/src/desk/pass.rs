@@ -94,7 +94,7 @@ impl Desk {
         let sites = Self::sites(&self.unseen, view).into_values().cloned();
         let sites: Vec<Site> = sites.sorted_by_key(|site| site.node.phase).collect();
         let mut snapshot = Snapshot {
-            nodes: self.with_bookings(&sites),
+            nodes: self.with_bookings(&sites, now),
             demands: lines.iter().map(demand).collect(),
             ..view.snapshot.clone()
         };
@@ -139,7 +139,7 @@ impl Desk {
         Some(oldest_first.map(line).collect())
     }
 
-    fn with_bookings(&self, sites: &[Site]) -> Vec<Arc<Node>> {
+    fn with_bookings(&self, sites: &[Site], now: Instant) -> Vec<Arc<Node>> {
         let mut booked = BTreeMap::<&SiteId, BTreeMap<&Interned, u32>>::new();
         // A buffer's stand-ins must not attract or repel real pods.
         for waiter in self.queue.waiters.values().filter(|waiter| waiter.class.buffer.is_none()) {
@@ -151,7 +151,7 @@ impl Desk {
             *booked.entry(site).or_default().entry(shape).or_default() += count;
         }
         let with_residents = |site: &Site| {
-            let mut node = self.static_pools.expected_node(site).unwrap_or(&site.node).clone();
+            let mut node = self.static_pools.expected_node(site, now).unwrap_or(&site.node).clone();
             for (shape, count) in booked.get(&site.id).into_iter().flatten() {
                 Arc::make_mut(&mut node).admit(shape, *count);
             }

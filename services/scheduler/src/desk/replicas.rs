@@ -19,6 +19,8 @@ pub(super) const FIRST_WAIT: Duration = Duration::from_secs(1);
 const MAX_WAIT: Duration = Duration::from_secs(30);
 /// Pods wait while a round is planned.
 const MAX_PER_ROUND: u32 = 1_000;
+/// How long pods count on a pool that is losing its launches. That is five rounds, for other zones and on-demand.
+pub(super) const BENEFIT_OF_DOUBT: Duration = Duration::from_secs(30);
 
 #[derive(Default)]
 pub(super) struct StaticPools(BTreeMap<String, Upkeep>);
@@ -32,11 +34,19 @@ struct Upkeep {
     surplus: u32,
     /// The latest wait, and its end.
     back_off: Option<(Duration, Instant)>,
-    /// This desk's claims that have not launched yet, each as the node that it should become.
-    launching: BTreeMap<SiteId, Arc<Node>>,
+    /// This desk's claims that have not launched yet.
+    launching: BTreeMap<SiteId, Expected>,
+    /// When the first claim was ordered that has been lost since one last launched.
+    failing_since: Option<Instant>,
     /// Where a launch was lost, and when. An error excludes only a few types, and a pool may have hundreds.
     avoided: BTreeMap<Avenue, Instant>,
     obstacle: Option<String>,
+}
+
+struct Expected {
+    /// What the claim should become.
+    node: Arc<Node>,
+    ordered_at: Instant,
 }
 
 impl Upkeep {
@@ -58,12 +68,24 @@ impl StaticPools {
     }
 
     /// Lets pods count on a replica that is launching. Otherwise other pools would launch for them meanwhile.
-    pub fn expected_node(&self, site: &Site) -> Option<&Arc<Node>> {
-        self.0.get(site.node.pool()?)?.launching.get(&site.id)
+    /// A pool that cannot launch always has such a replica, and must not keep pods from the others with it.
+    pub fn expected_node(&self, site: &Site, now: Instant) -> Option<&Arc<Node>> {
+        let pool = self.0.get(site.node.pool()?)?;
+        let is_trusted = pool.failing_since.is_none_or(|since| now < since + BENEFIT_OF_DOUBT);
+        pool.launching.get(&site.id).filter(|_| is_trusted).map(|expected| &expected.node)
     }
 
-    /// For a claim whose loss says nothing of the cloud's capacity.
-    pub fn forget(&mut self, claim: &str) {
+    /// A failure, but one that says nothing of the cloud's capacity.
+    pub fn never_created(&mut self, claim: &str) {
+        for pool in self.0.values_mut() {
+            if let Some(expected) = pool.launching.remove(claim) {
+                pool.failing_since.get_or_insert(expected.ordered_at);
+            }
+        }
+    }
+
+    /// For a claim that is no longer wanted.
+    fn forget(&mut self, claim: &str) {
         for pool in self.0.values_mut() {
             pool.launching.remove(claim);
         }
@@ -103,10 +125,15 @@ impl Desk {
         for (name, quota) in &view.quotas {
             let mut pool = known.remove(name).unwrap_or_default();
             pool.avoided.retain(|_, since| now < *since + MEMORY);
-            pool.launching.retain(|id, node| {
+            pool.launching.retain(|id, expected| {
                 let phase = view.sites.get(id).or(self.unseen.get(id)).map(|site| site.node.phase);
-                if matches!(phase, None | Some(NodePhase::Leaving)) {
-                    pool.avoided.insert(Avenue::of(node), now);
+                match phase {
+                    Some(NodePhase::Launching) => {}
+                    None | Some(NodePhase::Leaving) => {
+                        pool.avoided.insert(Avenue::of(&expected.node), now);
+                        pool.failing_since.get_or_insert(expected.ordered_at);
+                    }
+                    Some(_) => pool.failing_since = None,
                 }
                 phase == Some(NodePhase::Launching)
             });
@@ -117,6 +144,7 @@ impl Desk {
             let is_whole = pool.lacking == 0 && pool.surplus == 0 && pool.launching.is_empty();
             if is_whole || pool.generation != quota.generation {
                 (pool.generation, pool.back_off, pool.obstacle) = (quota.generation, None, None);
+                pool.failing_since = None;
             }
             self.static_pools.0.insert(name.clone(), pool);
         }
@@ -146,13 +174,15 @@ impl Desk {
         ScaleUp { pool, known_sites, .. }: &ScaleUp,
         nodes: Vec<PlannedNode>,
         mut random: impl FnMut() -> u64,
+        now: Instant,
     ) -> Vec<Order> {
         let Some(upkeep) = self.static_pools.0.get_mut(&pool.name) else { return Vec::new() };
         let mut orders = Vec::new();
         for node in nodes.into_iter().take(upkeep.lacking as usize) {
             let is_taken = |name: &SiteId| self.unseen.contains_key(name) || known_sites.contains(name);
             let name = orders::claim_name(&pool.name, &mut random, is_taken);
-            upkeep.launching.insert(name.clone(), Arc::new(expected_node(pool, &node.launch, &name)));
+            let expected = Arc::new(expected_node(pool, &node.launch, &name));
+            upkeep.launching.insert(name.clone(), Expected { node: expected, ordered_at: now });
             let order =
                 Order { occasion: "as a replica of its NodePool".to_owned(), ..Order::new(name, node, 0) };
             self.unseen.insert(order.name.clone(), order.site());

@@ -74,8 +74,9 @@ fn a_claim_that_cannot_be_created_is_forgotten_and_retried_ever_more_slowly() {
     world.add(shape(4), &["a", "b"]);
     for factor in [1, 2, 4] {
         for order in world.order(vec![new_node("pool", 1), new_node("pool", 1)]) {
-            world.desk.order_failed(&order.name, "denied", world.now);
+            world.desk.order_failed(&order.name, "denied");
         }
+        world.reconcile();
         assert_eq!(world.news()["a"], Verdict::Unschedulable("denied".into()));
         world.wait(FIRST_CREATE_BACK_OFF * factor - MOMENT);
         assert_eq!(world.demanded(), 0);

@@ -1,6 +1,6 @@
 use tenon_model::{Catalog, InstanceType, Offering, Pool, StaticPool, labels};
 
-use super::super::replicas::FIRST_WAIT;
+use super::super::replicas::{BENEFIT_OF_DOUBT, FIRST_WAIT};
 use super::moves::request;
 use super::*;
 
@@ -41,7 +41,7 @@ impl World {
     fn scale_up(&mut self) -> Vec<Order> {
         self.desk.follow_replicas(&self.view, self.now);
         let Some(round) = self.desk.begin_scale_up(&self.view, self.now) else { return Vec::new() };
-        self.desk.finish_scale_up(&round, round.plan().nodes, rand::random)
+        self.desk.finish_scale_up(&round, round.plan().nodes, rand::random, self.now)
     }
 
     fn scale_down(&mut self) -> Vec<String> {
@@ -125,6 +125,62 @@ fn pods_count_on_a_replica_that_is_still_launching() {
     world.add(shape(2), &["first", "second"]);
     let plan = tenon_planner::plan(&world.pass().unwrap().snapshot);
     assert_eq!((plan.placed[0].pods.count, plan.unschedulable.len()), (2, 0));
+}
+
+/// Has a pending pod, and beside the static pool a pool `other` that pods can grow.
+fn beside_another_pool(replicas: u32) -> World {
+    let mut world = World::with_replicas(replicas);
+    let other = Pool { name: "other".into(), ..world.view.snapshot.static_pools[0].pool.clone() };
+    world.view.snapshot.pools.push(other);
+    world.add(shape(3), &["first"]);
+    world
+}
+
+/// How many nodes the next pass would launch from `other`.
+fn launches_elsewhere(world: &mut World) -> usize {
+    tenon_planner::plan(&world.pass().unwrap().snapshot).nodes.len()
+}
+
+#[test]
+fn a_pod_goes_to_another_pool_once_the_replica_that_it_waited_for_has_timed_out() {
+    let mut world = beside_another_pool(1);
+    let name = world.scale_up().remove(0).name;
+    world.wait(BENEFIT_OF_DOUBT * 10);
+    assert_eq!(launches_elsewhere(&mut world), 0, "a slow launch is no failure");
+    world.place(&name, 1);
+    world.reconcile();
+
+    world.desk.claim_seen(&name);
+    assert_eq!(world.scale_up().len(), 1);
+    world.wait(FIRST_WAIT);
+    assert_eq!(launches_elsewhere(&mut world), 1);
+}
+
+#[test]
+fn pods_count_on_a_pool_whose_claims_are_refused_or_never_created_only_for_a_while() {
+    let losses: [fn(&mut Desk, &str); 2] = [Desk::claim_seen, |desk, name| desk.order_failed(name, "denied")];
+    for lose in losses {
+        let mut world = beside_another_pool(1);
+        let name = world.scale_up().remove(0).name;
+        lose(&mut world.desk, &name);
+        world.wait(BENEFIT_OF_DOUBT - MOMENT);
+        assert_eq!((world.scale_up().len(), launches_elsewhere(&mut world)), (1, 0));
+        world.wait(MOMENT);
+        assert_eq!(launches_elsewhere(&mut world), 1);
+    }
+}
+
+#[test]
+fn pods_count_on_a_pool_again_once_it_has_launched() {
+    let mut world = beside_another_pool(2);
+    world.add(shape(3), &["second"]);
+    world.scale_up().iter().for_each(|order| world.desk.claim_seen(&order.name));
+    world.wait(BENEFIT_OF_DOUBT);
+    let orders = world.scale_up();
+    assert_eq!(launches_elsewhere(&mut world), 2);
+
+    world.show_replica(&orders[0].name, NodePhase::Starting);
+    assert_eq!((world.scale_up().len(), launches_elsewhere(&mut world)), (0, 0));
 }
 
 fn replacing_old(replicas: u32, most_nodes: u32, phase: NodePhase) -> World {
