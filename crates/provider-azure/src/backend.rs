@@ -48,6 +48,14 @@ pub trait Backend: Send + Sync + 'static {
 
     async fn delete(&self, site: &Site, vm: &Vm) -> Result<(), ApiError>;
 
+    /// Whether a VM that has this backend's tags, as Compute shows it, can be told for a copy of one.
+    fn is_copy(&self, _vm: &Vm) -> bool {
+        false
+    }
+
+    /// Deletes a VM of this backend that [`Self::list`] does not show, or says why it cannot.
+    async fn delete_unlisted(&self, id: &ResourceId, vm: &Vm) -> Result<(), Error>;
+
     /// Why a VM is in [`Phase::Failed`].
     async fn failure(&self, site: &Site, vm: &Vm) -> Result<Fault, ApiError>;
 
@@ -108,6 +116,12 @@ impl Vm {
 
     pub fn launch_id(&self) -> Option<&str> {
         tags::get(&self.tags, tags::LAUNCH_ID)
+    }
+
+    pub fn has_tags_of(&self, cluster: &str, kind: &ClassKind) -> bool {
+        tags::get(&self.tags, tags::CLUSTER) == Some(cluster)
+            && tags::get(&self.tags, &tags::class_key(kind)).is_some()
+            && self.launch_id().is_some()
     }
 
     /// `None` if there is no VM behind it.

@@ -11,7 +11,7 @@ use tokio::time::Instant;
 
 use crate::account::Account;
 use crate::backend::{Backend, Vm};
-use crate::{names, tags};
+use crate::names;
 
 /// AKS allows a subscription one listing a second, for all its clusters.
 const SHORTEST_PAUSE: Duration = Duration::from_secs(2);
@@ -81,12 +81,11 @@ impl Inventory {
 
     async fn list<B: Backend>(&self, backend: &B) -> Result<Arc<Listing>, Error> {
         let site = self.account.site().await?;
-        let class_key = tags::class_key(&B::class_kind());
+        let kind = B::class_kind();
         let mut vms = backend.list(&site).await?;
         let cluster = &self.account.cluster_name;
         vms.retain(|vm| {
-            tags::get(&vm.tags, tags::CLUSTER) == Some(cluster)
-                && tags::get(&vm.tags, &class_key).is_some()
+            vm.has_tags_of(cluster, &kind)
                 && vm.launch_id().is_some_and(|id| names::is_of_launch(&vm.name, cluster, id))
         });
         // A list that shifts between its pages can show a VM twice.

@@ -24,6 +24,7 @@ mod provider;
 mod settings;
 mod site;
 mod tags;
+mod unlisted;
 mod vms;
 
 use std::sync::Arc;

@@ -14,7 +14,6 @@ use tenon_provider::{
 
 use crate::account::Account;
 use crate::api::ResourceId;
-use crate::api::operations::GET_VM;
 use crate::backend::{Backend, Phase, Template, Vm};
 use crate::catalog::{NodeModel, Shape};
 use crate::class::{Intent, Unready};
@@ -22,7 +21,7 @@ use crate::inventory::Inventory;
 use crate::launch::{self, Launches};
 use crate::market::Market;
 use crate::site::Site;
-use crate::{diagnosis, tags};
+use crate::{diagnosis, unlisted};
 
 /// Azure promises no bound for its lists.
 pub const VISIBILITY_DELAY: Duration = Duration::from_secs(60);
@@ -91,22 +90,6 @@ impl<B: Backend> AzureProvider<B> {
         resolved.catalog = catalog;
         Ok(())
     }
-
-    /// A listing can lag, and leaves out what others made. Only Compute's own word ends a termination.
-    async fn confirm_gone(&self, id: &ResourceId) -> Result<Termination, Error> {
-        match self.account.arm.get(GET_VM, id, &[]).await {
-            Err(error) if error.is_not_found() => Ok(Termination::Gone),
-            Err(error) => Err(error.into()),
-            Ok(vm) if tags::get(&tags::read(&vm["tags"]), tags::LAUNCH_ID).is_some() => {
-                Ok(Termination::InProgress)
-            }
-            Ok(_) => {
-                let cause = format!("{id} does not have Tenon's tags, so it has to be deleted by hand");
-                let source = Box::<dyn std::error::Error + Send + Sync>::from(cause).into();
-                Err(Error::Refused { operation: "deleting a VM", source })
-            }
-        }
-    }
 }
 
 fn vm_id(provider_id: &str) -> Result<ResourceId, Error> {
@@ -164,8 +147,12 @@ impl<B: Backend> Provider for AzureProvider<B> {
     }
 
     async fn instance(&self, provider_id: &str) -> Result<Option<Instance>, Error> {
-        vm_id(provider_id)?;
-        Ok(self.inventory.fresh(&self.backend).await?.find(provider_id).and_then(Vm::instance))
+        let id = vm_id(provider_id)?;
+        let listing = self.inventory.fresh(&self.backend).await?;
+        match listing.find(provider_id) {
+            Some(vm) => Ok(vm.instance()),
+            None => unlisted::instance(self, &id).await,
+        }
     }
 
     async fn instances(&self) -> Result<Vec<Instance>, Error> {
@@ -175,7 +162,7 @@ impl<B: Backend> Provider for AzureProvider<B> {
     async fn terminate(&self, provider_id: &str) -> Result<Termination, Error> {
         let id = vm_id(provider_id)?;
         let listing = self.inventory.fresh(&self.backend).await?;
-        let Some(vm) = listing.find(provider_id) else { return self.confirm_gone(&id).await };
+        let Some(vm) = listing.find(provider_id) else { return unlisted::terminate(self, &id).await };
         if vm.phase != Phase::Deleting {
             let site = self.account.site().await?;
             self.backend.delete(&site, vm).await?;

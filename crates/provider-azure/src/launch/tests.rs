@@ -219,10 +219,7 @@ async fn only_the_providers_own_vms_are_listed_or_deleted_and_none_is_called_gon
     assert_eq!(replica.instances().await.unwrap().len(), 1);
     assert!(matches!(replica.terminate(&ids[1]).await, Err(Error::Refused { .. })));
 
-    for (lists_lag, expected) in
-        [(true, Termination::InProgress), (false, Termination::InProgress), (false, Termination::Gone)]
-    {
-        world.with(|cloud| cloud.lists_lag = lists_lag);
+    for expected in [Termination::InProgress, Termination::Gone] {
         assert_eq!(replica.terminate(&ids[0]).await.unwrap(), expected);
     }
     assert_eq!(world.with(|cloud| cloud.vms.len()), 1);

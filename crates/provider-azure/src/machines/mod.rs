@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use anyhow::ensure;
 use async_trait::async_trait;
+use jiff::Timestamp;
 use kube::api::DynamicObject;
 use serde_json::{Value, json};
 use tenon_crds::azure::AKSNodeClass;
@@ -27,7 +28,7 @@ use crate::class::{self, Blueprint, Intent, Unready};
 use crate::inventory::Inventory;
 use crate::settings::{Settings, given};
 use crate::site::Site;
-use crate::tags;
+use crate::{tags, unlisted};
 
 const DEFAULT_POOL: &str = "tenon";
 const IMAGES_LIFETIME: Duration = Duration::from_secs(3600);
@@ -166,6 +167,11 @@ impl Backend for AksMachines {
             return Ok(());
         }
         self.account.arm.post(DELETE_MACHINES, &id, &json!({"machineNames": names})).await
+    }
+
+    /// Only AKS may delete a machine's VM, and the VM's id does not say which pool to ask.
+    async fn delete_unlisted(&self, id: &ResourceId, vm: &Vm) -> Result<(), Error> {
+        unlisted::await_machine(id, vm, &self.pool_name, Timestamp::now())
     }
 
     async fn failure(&self, _site: &Site, vm: &Vm) -> Result<Fault, ApiError> {

@@ -11,7 +11,7 @@ use async_trait::async_trait;
 use kube::api::DynamicObject;
 use serde_json::Value;
 use tenon_crds::azure::{AzureNodeClass, AzureNodeClassSpec};
-use tenon_provider::ClassKind;
+use tenon_provider::{ClassKind, Error};
 use tokio::sync::OnceCell;
 
 use self::image::Image;
@@ -24,7 +24,7 @@ use crate::cache::Slots;
 use crate::class::{self, Blueprint, SUBNET, Unready};
 use crate::settings::{Settings, given};
 use crate::site::Site;
-use crate::tags;
+use crate::{names, tags};
 
 /// An image never changes, but it can be deleted.
 const IMAGE_LIFETIME: Duration = Duration::from_secs(300);
@@ -98,6 +98,14 @@ impl Backend for VirtualMachines {
         self.account.arm.delete(DELETE_VM, &self.collection(site).join(&[&vm.name])).await
     }
 
+    fn is_copy(&self, vm: &Vm) -> bool {
+        !vm.launch_id().is_some_and(|id| names::is_of_launch(&vm.name, &self.account.cluster_name, id))
+    }
+
+    async fn delete_unlisted(&self, id: &ResourceId, _vm: &Vm) -> Result<(), Error> {
+        Ok(self.account.arm.delete(DELETE_VM, id).await?)
+    }
+
     async fn failure(&self, site: &Site, vm: &Vm) -> Result<Fault, ApiError> {
         let id = self.collection(site).join(&[&vm.name]);
         let vm = self.account.arm.get(GET_VM, &id, &[("$expand", "instanceView")]).await?;
@@ -110,7 +118,7 @@ impl Backend for VirtualMachines {
 }
 
 /// Reads a `VirtualMachine`.
-fn read_vm(vm: &Value) -> Option<Vm> {
+pub fn read_vm(vm: &Value) -> Option<Vm> {
     let properties = &vm["properties"];
     Some(Vm {
         name: vm.string("/name")?,
