@@ -224,4 +224,12 @@ mod tests {
         assert_eq!(resolved.warnings[0].message, "MachineDeployment c: b already offers type m in zone west");
         assert!(resolved.warnings[1].message.contains("d: a is also of type m"));
     }
+
+    #[test]
+    fn a_paused_cluster_sets_its_deployments_aside() {
+        let paused = Deployment { cluster: "prod".into(), is_cluster_paused: true, ..deployment("a", &[]) };
+        let resolved = resolve(&class(Value::Null), "ns", &[paused]);
+        assert!(!resolved.is_ready());
+        assert_eq!(resolved.warnings[0].message, "MachineDeployment a: its Cluster prod is paused");
+    }
 }

@@ -14,17 +14,20 @@ use crate::objects::Deployment;
 
 const DEADLINE: Duration = Duration::from_secs(8);
 const SUBJECT: &str = "the management cluster";
-const RIGHTS: [(&str, &str); 6] = [
-    ("list", "machinedeployments"),
-    ("patch", "machinedeployments"),
-    ("list", "machinesets"),
-    ("list", "machines"),
-    ("patch", "machines"),
-    ("delete", "machines"),
+/// Each with how bad it is to lack it. Without the last, Tenon only misses that the Cluster is paused.
+const RIGHTS: [(&str, &str, Severity); 7] = [
+    ("list", "machinedeployments", Severity::Blocker),
+    ("patch", "machinedeployments", Severity::Blocker),
+    ("list", "machinesets", Severity::Blocker),
+    ("list", "machines", Severity::Blocker),
+    ("patch", "machines", Severity::Blocker),
+    ("delete", "machines", Severity::Blocker),
+    ("list", "clusters", Severity::Warning),
 ];
 
 pub async fn run(management: &Management, classes: &[DynamicObject]) -> Vec<Finding> {
-    let rights = join_all(RIGHTS.map(|(verb, resource)| check_right(management, verb, resource)));
+    let rights =
+        join_all(RIGHTS.map(|(verb, resource, severity)| check_right(management, verb, resource, severity)));
     let (rights, deployments) = tokio::join!(rights, timeout(DEADLINE, management.deployments()));
     let mut findings: Vec<Finding> = rights.into_iter().flatten().collect();
     match deployments {
@@ -40,13 +43,18 @@ pub async fn run(management: &Management, classes: &[DynamicObject]) -> Vec<Find
     findings
 }
 
-async fn check_right(management: &Management, verb: &str, resource: &str) -> Option<Finding> {
+async fn check_right(
+    management: &Management,
+    verb: &str,
+    resource: &str,
+    severity: Severity,
+) -> Option<Finding> {
     let unchecked = |why: String| Some(Finding::new(Severity::Warning, SUBJECT, "RightsNotChecked", why));
     match timeout(DEADLINE, management.is_allowed(verb, resource)).await {
         Ok(Ok(true)) => None,
         Ok(Ok(false)) => {
             let message = format!("Tenon may not {verb} {resource} in namespace {}", management.namespace);
-            Some(Finding::new(Severity::Blocker, SUBJECT, "RightMissing", message))
+            Some(Finding::new(severity, SUBJECT, "RightMissing", message))
         }
         Ok(Err(error)) => unchecked(describe(error)),
         Err(_) => unchecked(format!("it did not answer in {DEADLINE:?}")),

@@ -1,15 +1,18 @@
 //! Which deployment a launch scales, and what it reports. One launch scales one deployment.
 
+use std::sync::Arc;
+
 use kube::ResourceExt;
 use kube::api::DynamicObject;
 use tenon_model::Resources;
 use tenon_provider::{CapacityError, Error, LaunchOutcome, LaunchRequest, LaunchedInstance};
 
 use crate::class::{self, Selection};
+use crate::diagnose::describe;
 use crate::keys;
 use crate::objects::{Deployment, Machine, Owner};
 use crate::scaler::Scaler;
-use crate::scaling::{Group, Shortfall};
+use crate::scaling::{self, Group, Shortfall};
 use crate::shape::Shape;
 
 const MAX_LAUNCH_ID_BYTES: usize = 64;
@@ -23,8 +26,15 @@ pub async fn run(
         return Err(unlaunchable(request, "it needs a count, and an id of 1 to 64 characters"));
     }
     let deployments = scaler.management.deployments().await?;
-    if let Some(name) = find_begun(scaler, &deployments, &request.launch_id).await? {
-        return conclude(scaler, &name, request).await;
+    if let Err(error) = scaler.withdraw_duplicates(&deployments).await {
+        tracing::warn!(error = describe(error), "cannot withdraw a launch that was begun twice");
+    }
+    // Of all the cluster's deployments, since the class may have changed.
+    if let Some(home) = scaling::home_of(&request.launch_id, &deployments) {
+        return conclude(scaler, &home.name, request).await;
+    }
+    if let Some(name) = find_forgotten(scaler, &request.launch_id).await? {
+        return outcome(&*settle(scaler, &name, request).await?, request);
     }
 
     let not_ready = |problem| Error::ClassNotReady { class: class.name_any(), problem };
@@ -55,17 +65,13 @@ pub async fn run(
     Ok(refusals)
 }
 
-/// Looks at every deployment of the cluster, since the class may have changed.
-async fn find_begun(scaler: &Scaler, deployments: &[Deployment], id: &str) -> Result<Option<String>, Error> {
-    let knows = |each: &&Deployment| each.ledger.as_ref().is_some_and(|ledger| ledger.knows(id));
-    if let Some(deployment) = deployments.iter().find(knows) {
-        return Ok(Some(deployment.name.clone()));
-    }
+/// The deployment of a launch that no ledger remembers, by its Machines.
+async fn find_forgotten(scaler: &Scaler, id: &str) -> Result<Option<String>, Error> {
     let marked = scaler.management.machines(&format!("{}={}", keys::LAUNCH_DIGEST, keys::digest(id))).await?;
-    Ok(marked.into_iter().next().map(|machine| machine.deployment))
+    Ok(marked.into_iter().min_by_key(|machine| !machine.is_viable()).map(|machine| machine.deployment))
 }
 
-/// Best first. Every replica comes to the same order, and so finds a launch that another has just begun.
+/// Best first. Replicas that see the same come to the same order, and so find each other's launch.
 fn candidates<'a>(selection: &'a Selection, request: &LaunchRequest) -> Vec<(&'a Deployment, &'a Shape)> {
     let provider_labels = selection.catalog().provider_labels;
     let mut needed = request.requests.clone();
@@ -105,11 +111,19 @@ fn unplanned_taint(deployment: &Deployment, shape: &Shape, request: &LaunchReque
     })
 }
 
+/// For a launch that was on this deployment's ledger a moment ago.
 async fn conclude(scaler: &Scaler, name: &str, request: &LaunchRequest) -> Result<LaunchOutcome, Error> {
-    match scaler.settle(name).await? {
-        Some(group) => outcome(&group, request),
-        None => Err(unlaunchable(request, format!("MachineDeployment {name} is gone"))),
+    let group = settle(scaler, name, request).await?;
+    if !group.deployment.ledger.as_ref().is_some_and(|ledger| ledger.knows(&request.launch_id)) {
+        // Another replica has withdrawn it from here. The next call finds its home.
+        return Err(Error::LaunchUnsettled { launch_id: request.launch_id.clone() });
     }
+    outcome(&group, request)
+}
+
+async fn settle(scaler: &Scaler, name: &str, request: &LaunchRequest) -> Result<Arc<Group>, Error> {
+    let group = scaler.settle(name).await?;
+    group.ok_or_else(|| unlaunchable(request, format!("MachineDeployment {name} is gone")))
 }
 
 fn outcome(group: &Group, request: &LaunchRequest) -> Result<LaunchOutcome, Error> {

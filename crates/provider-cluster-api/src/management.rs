@@ -1,5 +1,6 @@
 //! Reads and writes one cluster's objects in its management cluster.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
@@ -18,6 +19,7 @@ use crate::scaling::{Group, Write};
 const GROUP: &str = "cluster.x-k8s.io";
 /// Best first.
 const VERSIONS: [&str; 2] = ["v1beta2", "v1beta1"];
+const CLUSTER: &str = "Cluster";
 const DEPLOYMENT: &str = "MachineDeployment";
 const MACHINE_SET: &str = "MachineSet";
 const MACHINE: &str = "Machine";
@@ -28,11 +30,12 @@ pub struct Management {
     pub namespace: String,
     pub cluster: String,
     version: Mutex<Option<&'static str>>,
+    was_paused: AtomicBool,
 }
 
 impl Management {
     pub fn new(client: Client, namespace: String, cluster: String) -> Self {
-        Self { client, namespace, cluster, version: Mutex::default() }
+        Self { client, namespace, cluster, version: Mutex::default(), was_paused: AtomicBool::new(false) }
     }
 
     /// All of the cluster's, by name, whether or not they are members.
@@ -42,6 +45,9 @@ impl Management {
             self.list("listing MachineDeployments", DEPLOYMENT, ListParams::default()).await?;
         deployments.retain(|deployment| deployment.cluster == self.cluster);
         deployments.sort_by(|a, b| a.name.cmp(&b.name));
+        let is_paused = is_paused(self.find_cluster().await, self.was_paused.load(Ordering::Relaxed));
+        self.was_paused.store(is_paused, Ordering::Relaxed);
+        deployments.iter_mut().for_each(|deployment| deployment.is_cluster_paused = is_paused);
         Ok(deployments)
     }
 
@@ -123,6 +129,12 @@ impl Management {
         Ok(review.status.is_some_and(|status| status.allowed))
     }
 
+    async fn find_cluster(&self) -> Result<Option<DynamicObject>, Error> {
+        let api = self.api(CLUSTER).await?;
+        let by_name = ListParams::default().fields(&format!("metadata.name={}", self.cluster));
+        Ok(call("listing Clusters", api.list(&by_name)).await?.items.pop())
+    }
+
     async fn edit(&self, machine: &Machine, mut metadata: Value) -> Result<bool, Error> {
         metadata["resourceVersion"] = json!(machine.version);
         self.patch("patching a Machine", MACHINE, &machine.name, json!({"metadata": metadata})).await
@@ -185,6 +197,15 @@ impl Management {
     }
 }
 
+/// The right to read the Cluster is optional, so no failure here stops anything.
+fn is_paused(cluster: Result<Option<DynamicObject>, Error>, was_paused: bool) -> bool {
+    match cluster {
+        Ok(cluster) => cluster.is_some_and(|cluster| cluster.data["spec"]["paused"] == true),
+        Err(Error::Refused { .. }) => false,
+        Err(_) => was_paused,
+    }
+}
+
 pub fn cause(message: impl Into<String>) -> Cause {
     Box::<dyn std::error::Error + Send + Sync>::from(message.into()).into()
 }
@@ -211,4 +232,28 @@ async fn call<T>(
         }
         _ => Error::Unavailable { operation, source: Arc::new(error) },
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_cluster_that_says_so_is_paused() {
+        let with = |spec| Ok(serde_json::from_value(json!({"metadata": {}, "spec": spec})).unwrap());
+        assert!(is_paused(with(json!({"paused": true})), false));
+        assert!(!is_paused(with(json!({"paused": false})), true));
+        assert!(!is_paused(with(json!({})), true));
+        assert!(!is_paused(Ok(None), true));
+    }
+
+    #[test]
+    fn a_forbidden_cluster_is_not_paused_and_an_outage_changes_nothing() {
+        let operation = "listing Clusters";
+        for was_paused in [false, true] {
+            assert!(!is_paused(Err(Error::Refused { operation, source: cause("forbidden") }), was_paused));
+            let outage = Err(Error::Unavailable { operation, source: cause("no answer") });
+            assert_eq!(is_paused(outage, was_paused), was_paused);
+        }
+    }
 }

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use tenon_provider::Error;
 
 use crate::management::{Management, cause};
-use crate::objects::Owner;
+use crate::objects::{Deployment, Owner};
 use crate::scaling::{self, Beginning, Group, Shortfall, Write};
 
 /// Enough for the longest chain of writes that waits for no controller, with a few lost races.
@@ -66,13 +66,27 @@ impl Scaler {
 
     /// Finishes what was left half done in any deployment, member or not. One that fails holds up no other.
     pub async fn tidy(&self) -> Result<(), Error> {
-        let mut outcome = Ok(());
-        for deployment in self.management.deployments().await? {
+        let deployments = self.management.deployments().await?;
+        let mut outcome = self.withdraw_duplicates(&deployments).await;
+        for deployment in deployments {
             if deployment.ledger.is_some() {
                 outcome = outcome.and(self.settle(&deployment.name).await.map(drop));
             }
         }
         outcome
+    }
+
+    /// Leaves each launch open in one deployment. A write that loses its race is left to the next call.
+    pub async fn withdraw_duplicates(&self, deployments: &[Deployment]) -> Result<(), Error> {
+        for (deployment, launch) in scaling::duplicates(deployments) {
+            let Some(group) = self.management.group(deployment).await? else { continue };
+            let Some(write) = scaling::withdraw(&group, launch, Timestamp::now()) else { continue };
+            if self.management.write(&write).await? {
+                tracing::info!(deployment, launch, "withdrew a launch that another deployment has too");
+                self.settle(deployment).await?;
+            }
+        }
+        Ok(())
     }
 
     async fn pass(&self, name: &str) -> Result<Option<Group>, Error> {

@@ -88,6 +88,8 @@ fn check_scalable(deployment: &Deployment) -> Result<(), String> {
     let sizes = (deployment.size(keys::MIN_SIZE)?, deployment.size(keys::MAX_SIZE)?);
     if deployment.is_deleting {
         Err("it is being deleted".to_owned())
+    } else if deployment.is_cluster_paused {
+        Err(format!("its Cluster {} is paused", deployment.cluster))
     } else if has(keys::PAUSED) {
         Err(format!("it has the annotation {}", keys::PAUSED))
     } else if has(keys::LEDGER) && deployment.ledger.is_none() {

@@ -42,7 +42,7 @@ nodeConditions:
 # The launcher's, and only in the namespace of the MachineDeployments.
 clusterApi:
   reads:
-    - {apiGroups: [cluster.x-k8s.io], resources: [machinedeployments, machinesets, machines], verbs: [list]}
+    - {apiGroups: [cluster.x-k8s.io], resources: [clusters, machinedeployments, machinesets, machines], verbs: [list]}
   writes:
     - {apiGroups: [cluster.x-k8s.io], resources: [machinedeployments], verbs: [patch]}
     - {apiGroups: [cluster.x-k8s.io], resources: [machines], verbs: [patch, delete]}

@@ -1,4 +1,4 @@
-//! Cluster API's three kinds, with no schema beyond a status subresource.
+//! Cluster API's kinds, with no schema beyond a status subresource.
 
 use anyhow::Context;
 use backon::{ConstantBuilder, Retryable};
@@ -64,10 +64,11 @@ pub struct Kind {
 
 impl Apis {
     pub async fn install(client: Client, version: ApiVersion) -> anyhow::Result<Self> {
-        let (deployments, sets, machines) = tokio::try_join!(
+        let (deployments, sets, machines, _) = tokio::try_join!(
             Kind::install(&client, version, "MachineDeployment"),
             Kind::install(&client, version, "MachineSet"),
             Kind::install(&client, version, "Machine"),
+            Kind::install(&client, version, "Cluster"),
         )?;
         Ok(Self { version, deployments, sets, machines })
     }

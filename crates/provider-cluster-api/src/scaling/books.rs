@@ -69,7 +69,8 @@ impl<'a> Books<'a> {
         Ok(())
     }
 
-    /// New Machines go to others' replicas first, then to launches. Those of spare replicas are surplus.
+    /// New Machines go to others' replicas first, then to launches. Those of spare replicas are surplus,
+    /// unless the minimum size would only have them rebuilt. They then wait for a launch.
     pub fn allot_newcomers(&mut self) {
         let is_new = |machine: &&Machine| {
             machine.is_alive() && !self.is_tenons(machine) && !self.ledger.foreign.contains(&machine.name)
@@ -89,7 +90,8 @@ impl<'a> Books<'a> {
             launch.machines.extend(take(launch.owed()));
         }
         if self.group.deployment.is_observed && !self.group.is_rolling() {
-            self.retire(newcomers.rev().take(self.spare_replicas() as usize));
+            let unwanted = self.spare_replicas().min(self.staying_above_minimum());
+            self.retire(newcomers.rev().take(unwanted as usize));
         }
     }
 
@@ -147,7 +149,7 @@ impl<'a> Books<'a> {
         }
     }
 
-    /// Replicas that someone else adds are theirs, as are those that the minimum size asks for.
+    /// Replicas that someone else adds are theirs.
     fn count_foreign_replicas(&mut self) {
         let deployment = &self.group.deployment;
         let added = deployment.replicas.saturating_sub(self.ledger.replicas);
@@ -155,8 +157,7 @@ impl<'a> Books<'a> {
         let machines = self.ledger.foreign.iter().filter_map(|name| self.group.machines.get(name));
         let living = count(machines.filter(|machine| machine.is_alive()));
         let in_use = self.replicas_in_use();
-        let for_minimum = deployment.min_size().saturating_sub(in_use);
-        let at_least = self.ledger.foreign_replicas.saturating_add(added).max(living).max(for_minimum);
+        let at_least = self.ledger.foreign_replicas.saturating_add(added).max(living);
         self.ledger.foreign_replicas = at_least.min(deployment.replicas.saturating_sub(in_use));
     }
 
@@ -183,6 +184,15 @@ impl<'a> Books<'a> {
     fn spare_replicas(&self) -> u32 {
         let taken = self.ledger.foreign_replicas.saturating_add(self.replicas_in_use());
         self.ledger.replicas.saturating_sub(taken)
+    }
+
+    /// How far above the minimum size the replicas will be once the removals under way are over.
+    fn staying_above_minimum(&self) -> u32 {
+        let leaving = self.group.machines.values().filter(|machine| {
+            (machine.is_held() || self.ledger.surplus.contains(&machine.name))
+                && !self.ledger.written_off.contains(&machine.name)
+        });
+        self.ledger.replicas.saturating_sub(count(leaving)).saturating_sub(self.group.deployment.min_size())
     }
 
     fn replicas_in_use(&self) -> u32 {

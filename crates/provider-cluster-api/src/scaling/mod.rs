@@ -11,6 +11,7 @@
 //! first, and so takes no other. The finalizer goes once the set has shrunk.
 
 mod books;
+mod duplicates;
 mod group;
 mod ledger;
 #[cfg(test)]
@@ -21,6 +22,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use self::books::Books;
+pub use self::duplicates::{duplicates, home_of, withdraw};
 pub use self::group::{Group, current_set};
 pub use self::ledger::{Ledger, Shortfall};
 use crate::objects::{Machine, Owner};
@@ -64,6 +66,10 @@ pub fn begin(group: &Group, owner: &Owner, count: u32, now: Timestamp) -> Beginn
 
 /// The writes that are due, which may be made in any order. `timeout` is how long a launch stays open.
 pub fn next_writes(group: &Group, timeout: Duration, now: Timestamp) -> Vec<Write> {
+    // The objects may be on their way to another management cluster, which would not see what is written here.
+    if group.deployment.is_paused() && !group.deployment.is_deleting {
+        return Vec::new();
+    }
     let stored = group.deployment.ledger.as_ref();
     // Machines follow only what is stored, since a revision may lose its race.
     let empty = Ledger::default();

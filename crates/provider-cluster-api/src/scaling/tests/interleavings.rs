@@ -8,6 +8,7 @@ use std::hash::{BuildHasher, RandomState};
 use std::time::Duration;
 
 use super::model::{Model, at, owner};
+use crate::keys::MIN_SIZE;
 use crate::objects::{Deployment, Life, Machine};
 use crate::scaling::{Beginning, Group, Write, begin, count, next_writes};
 
@@ -31,6 +32,7 @@ enum Event {
     Delete(&'static str),
     Fail(&'static str),
     Timeout,
+    KeepOne,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -153,6 +155,9 @@ impl State {
                 machine.into_iter().for_each(|machine| machine.failure = Some("no".to_owned()));
             }
             Event::Timeout => {}
+            Event::KeepOne => {
+                model.group.deployment.annotations.insert(MIN_SIZE.to_owned(), "1".to_owned());
+            }
         }));
         next.to_come.retain(|other| *other != event);
         if event == Event::Timeout {
@@ -288,5 +293,14 @@ fn launches_and_removals_in_several_sets_all_at_once_come_out_even() {
     };
     for end in scenario.endings() {
         assert_eq!(owners(&end), ["-", "a"]);
+    }
+}
+
+#[test]
+fn a_minimum_size_gives_no_replica_away_and_causes_no_churn() {
+    let (sets, events): (&[&[&str]], _) = (&[&["own-1", "own-2"]], &[Event::KeepOne]);
+    for end in (Scenario { sets, terminations: &["own-1", "own-2"], events, launches: &[] }).endings() {
+        assert!(matches!(names(&end)[..], [] | ["new-2"]), "{end:#?}");
+        assert_eq!(end.deployment.ledger.unwrap().foreign_replicas, 0);
     }
 }

@@ -1,3 +1,4 @@
+mod duplicates;
 mod interleavings;
 mod model;
 mod rules;

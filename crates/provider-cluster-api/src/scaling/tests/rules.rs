@@ -20,13 +20,13 @@ impl Model {
     }
 
     /// Tenon does all that it can without the controllers.
-    fn settle(&mut self, second: i64) {
+    pub(super) fn settle(&mut self, second: i64) {
         while let Some(write) = next_writes(&self.group, TIMEOUT, at(second)).first() {
             self.apply(write);
         }
     }
 
-    fn run(&mut self, second: i64) {
+    pub(super) fn run(&mut self, second: i64) {
         self.settle(second);
         while let Some(next) = self.steps().pop() {
             *self = next;
@@ -85,12 +85,47 @@ fn too_many_machines_under_way_throttle_further_launches() {
 }
 
 #[test]
-fn a_removal_at_the_minimum_size_leaves_a_replacement_that_is_not_tenons() {
+fn a_replica_that_the_minimum_size_keeps_goes_to_the_next_launch_or_with_the_minimum() {
     let mut model = Model::of(&[&["own"]]);
     model.annotate(keys::MIN_SIZE, "1");
     model.terminate("own");
     model.run(0);
-    assert_eq!((model.replicas(), Vec::from_iter(&model.ledger().foreign)), (1, vec![&"new-1".to_owned()]));
+    assert_eq!(Vec::from_iter(model.group.machines.keys()), ["new-1"]);
+    assert_eq!((model.replicas(), model.ledger().foreign_replicas), (1, 0));
+
+    let mut launching = model.clone();
+    launching.begin("a", 1);
+    launching.run(0);
+    assert_eq!((launching.replicas(), &*launching.group.machines_of("a").unwrap()[0].name), (1, "new-1"));
+
+    model.annotate(keys::MIN_SIZE, "0");
+    model.run(0);
+    assert_eq!((model.replicas(), model.group.machines.len(), model.victims), (0, 0, 0));
+}
+
+#[test]
+fn only_the_replacements_above_the_minimum_size_are_removed() {
+    let mut model = Model::of(&[&["own-1", "own-2"]]);
+    model.annotate(keys::MIN_SIZE, "1");
+    ["own-1", "own-2"].into_iter().for_each(|name| model.delete(name));
+    while let Some(next) = model.steps().pop() {
+        model = next;
+    }
+    model.run(0);
+    assert_eq!(
+        (model.replicas(), Vec::from_iter(model.group.machines.keys())),
+        (1, vec![&"new-2".to_owned()])
+    );
+}
+
+#[test]
+fn nothing_is_written_during_a_pause() {
+    let mut model = Model::of(&[&["own"]]);
+    model.terminate("own");
+    let by_cluster = model.after(|model| model.group.deployment.is_cluster_paused = true);
+    let by_annotation = model.after(|model| model.annotate(keys::PAUSED, ""));
+    let writes = |model: &Model| next_writes(&model.group, TIMEOUT, at(0)).len();
+    assert_eq!([&model, &by_cluster, &by_annotation].map(writes), [1, 0, 0]);
 }
 
 #[test]
