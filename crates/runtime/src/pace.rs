@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 const PROMPT_PAUSE: u32 = 4;
 /// A fiftieth of a core.
 const ROUTINE_PAUSE: u32 = 49;
-const LONGEST_ROUTINE_PAUSE: Duration = Duration::from_secs(1);
+const LONGEST_ROUTINE_PAUSE: Duration = Duration::from_secs(3);
 
 #[derive(Clone, Copy, Debug)]
 pub enum Urgency {
@@ -74,7 +74,7 @@ mod tests {
 
     #[test]
     fn a_longer_step_earns_a_longer_pause() {
-        for (length, expected) in [(0, 20), (10, 490), (100, 1000), (500, 2000)] {
+        for (length, expected) in [(0, 20), (10, 490), (100, 3000), (1000, 4000)] {
             let (mut pace, now) = after_a_step_of(MS * length);
             assert_eq!(pace.ask(Urgency::Routine, now), Some(MS * expected));
             assert_eq!(pace.ask(Urgency::Routine, now + MS), None);

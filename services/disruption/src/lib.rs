@@ -15,6 +15,7 @@ mod growth;
 mod metrics;
 mod moves;
 mod objects;
+mod pauses;
 mod shortages;
 mod standings;
 mod stays;

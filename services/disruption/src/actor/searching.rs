@@ -13,17 +13,13 @@ use tenon_planner::Proposal;
 use super::Disruptor;
 use crate::growth;
 use crate::moves::{Admission, Move, admit};
+use crate::pauses::{self, Yield};
 use crate::shortages::SpotShortages;
 use crate::stays::{self, Notice, Subject, Told, UNCONSOLIDATABLE};
 
 /// A pass waits for a lull in the changes, so that it does not act on half of a scale-down.
 const LULL: Duration = Duration::from_millis(400);
 const MAX_WAIT_FOR_LULL: Duration = Duration::from_secs(2);
-/// The pause after a pass that found nothing, as a multiple of its length. It caps what a busy cluster costs.
-const PAUSE_PER_IDLE_PASS: u32 = 9;
-/// The same while nodes are being added, when changes never stop and few of them can lead to a move.
-const PAUSE_WHILE_GROWING: u32 = 49;
-const LONGEST_PAUSE_WHILE_GROWING: Duration = Duration::from_secs(15);
 /// Each makes nine calls or more. With thousands at once, they would all time out behind the client's rate limit.
 const MAX_WRITING_MOVES: usize = 250;
 /// This is said of nearly every node, and so of thousands at once after a scale-up or a change of leader.
@@ -41,6 +37,8 @@ pub(super) struct Searches {
     changes: Option<(Instant, Instant)>,
     expiry: Option<Timestamp>,
     paused_until: Option<Instant>,
+    /// When a pass last found or saw a move, or else when the first one ended.
+    last_move: Option<Instant>,
     turn: u64,
     /// The claims whose last move was undone: how long they are left alone, and until when.
     respites: BTreeMap<String, (SignedDuration, Timestamp)>,
@@ -59,6 +57,14 @@ impl Searches {
     pub fn spare(&mut self, claim: &str, now: Timestamp) {
         let length = self.respites.get(claim).map_or(FIRST_RESPITE, |(last, _)| (*last * 2).min(MAX_RESPITE));
         self.respites.insert(claim.to_owned(), (length, now + length));
+    }
+
+    fn rest(&mut self, length: Duration, found: Yield) {
+        let now = Instant::now();
+        self.paused_until = Some(now + pauses::after_pass(length, found));
+        if self.last_move.is_none() || !matches!(found, Yield::None { .. }) {
+            self.last_move = Some(now);
+        }
     }
 
     fn may_tell(&mut self, notice: &Notice) -> bool {
@@ -209,13 +215,16 @@ impl Disruptor {
                 reign.moves.insert(started.record.id.clone(), started);
             }
             reign.searches.turn += 1;
-        } else {
-            let mut pause = length * PAUSE_PER_IDLE_PASS;
-            if reign.moves.is_empty() && growth::is_growing(&pass.fleet) {
-                pause = pause.max((length * PAUSE_WHILE_GROWING).min(LONGEST_PAUSE_WHILE_GROWING));
-            }
-            reign.searches.paused_until = Some(Instant::now() + pause);
         }
+        let found = if fresh.is_some() {
+            Yield::Moves
+        } else if reign.moves.is_empty() {
+            let since_last_move = reign.searches.last_move.map_or(Duration::ZERO, |at| at.elapsed());
+            Yield::None { is_growing: growth::is_growing(&pass.fleet), since_last_move }
+        } else {
+            Yield::NoneWhileMoving
+        };
+        reign.searches.rest(length, found);
 
         let mut news = reign.searches.told.news(&pass.fleet, &proposal.stays);
         news.retain(|notice| reign.searches.may_tell(notice));

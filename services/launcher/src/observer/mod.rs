@@ -7,7 +7,7 @@ mod series;
 
 use std::collections::HashMap;
 use std::pin::pin;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures::StreamExt;
 use k8s_openapi::api::core::v1::{Node, Pod};
@@ -24,6 +24,9 @@ use crate::table::{Change, Table};
 
 const SHARD_KEY: &str = "cluster-state";
 const REFRESH_INTERVAL: Duration = Duration::from_secs(5);
+/// A refresh walks every node and pod, so a large cluster has fewer: they take a hundredth of a core.
+const PAUSE_PER_REFRESH: u32 = 99;
+const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Debug, clap::Args)]
 #[group(id = "observer")]
@@ -81,7 +84,9 @@ impl<'a> Observer<'a> {
                 Some(event) = nodes.next() => is_stale |= self.fold_node(event),
                 Some(event) = pods.next() => is_stale |= self.fold_pod(event),
                 _ = refresh.tick(), if is_stale && self.nodes.is_synced() && self.pods.is_synced() => {
+                    let began = Instant::now();
                     self.series.refresh(&self.nodes, &self.pods);
+                    refresh.reset_after((began.elapsed() * PAUSE_PER_REFRESH).clamp(REFRESH_INTERVAL, LONGEST_PAUSE));
                     is_stale = false;
                 }
             }
