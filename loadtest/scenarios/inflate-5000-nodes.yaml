@@ -12,7 +12,8 @@ steps:
   - await: running
   - mark: all pods run
   - await: settled
-  - watch: 1m
+  # The last nodes have yet to see out their consolidateAfter, and to be marked as consolidatable.
+  - watch: 2m
   - mark: at rest
   - watch: 2m
   - mark: idle

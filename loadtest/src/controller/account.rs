@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::path::PathBuf;
 
 use anyhow::Context;
+use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::ControlPlane;
@@ -37,6 +38,7 @@ impl Account {
         create(&format!("serviceaccount {NAME}")).await?;
         let grant = format!("--clusterrole=cluster-admin --serviceaccount={LEASE_NAMESPACE}:{NAME}");
         create(&format!("clusterrolebinding {NAME} {grant}")).await?;
+        plane.run_kubectl(&["create", "--filename", "-"], &lease_priority().to_string()).await?;
         let token = create(&format!("token {NAME} --duration=720h")).await?.trim().to_owned();
 
         let dir = TempDir::new().context("cannot create a temporary folder")?;
@@ -57,4 +59,30 @@ impl Account {
         }
         Ok(deeds)
     }
+}
+
+/// What Tenon's chart installs. Without it, a Lease's renewals queue behind the controller's own bulk writes.
+fn lease_priority() -> Value {
+    json!({
+        "apiVersion": "flowcontrol.apiserver.k8s.io/v1",
+        "kind": "FlowSchema",
+        "metadata": {"name": format!("{NAME}-leases")},
+        "spec": {
+            "priorityLevelConfiguration": {"name": "leader-election"},
+            "matchingPrecedence": 210,
+            "distinguisherMethod": {"type": "ByUser"},
+            "rules": [{
+                "subjects": [{
+                    "kind": "ServiceAccount",
+                    "serviceAccount": {"name": NAME, "namespace": LEASE_NAMESPACE},
+                }],
+                "resourceRules": [{
+                    "apiGroups": ["coordination.k8s.io"],
+                    "resources": ["leases"],
+                    "verbs": ["get", "create", "patch", "delete"],
+                    "namespaces": [LEASE_NAMESPACE],
+                }],
+            }],
+        },
+    })
 }
