@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 
 use jiff::{SignedDuration, Timestamp};
-use tenon_model::Snapshot;
+use tenon_model::{Allowance, Fleet, Motive};
 
 use crate::objects::{Objects, Pool};
 
@@ -51,18 +51,28 @@ impl Suspensions {
         }
     }
 
-    /// Takes the suspended pools' offers out, and returns when the first is back. Their nodes stay as they are.
-    pub fn restrict(
-        &mut self,
-        snapshot: &mut Snapshot,
-        objects: &Objects,
-        now: Timestamp,
-    ) -> Option<Timestamp> {
-        // An edit may have mended the pool.
+    /// An edit may have mended a pool.
+    pub fn forget_edited(&mut self, objects: &Objects) {
         self.0.retain(|name, it| objects.pool(name).is_some_and(|pool| edition(pool) == it.edition));
+    }
+
+    /// Takes the suspended pools' offers out and halts their roll-outs. Returns when the first is back.
+    pub fn restrict(&self, fleet: &mut Fleet, now: Timestamp) -> Option<Timestamp> {
         let current = || self.0.iter().filter(|(_, it)| now < it.until);
-        current().for_each(|(name, _)| snapshot.remove_pool(name));
-        current().map(|(_, it)| it.until).min()
+        let first_back = current().map(|(_, it)| it.until).min()?;
+
+        // An overlay that clashes only in a suspended pool is still void in the others.
+        let void = tenon_planner::conflicting_overlays(&fleet.snapshot);
+        fleet.snapshot.overlays.retain(|overlay| !void.contains(&overlay.name));
+        for (name, Suspension { until, .. }) in current() {
+            fleet.snapshot.remove_pool(name);
+            // The cause may be a bad image, and another pool's nodes would pass the roll-out's trial in its stead.
+            if let Some(terms) = fleet.pools.get_mut(name) {
+                let limited_by = format!("NodePool {name} is suspended until {until:.0}").into();
+                terms.allowances.insert(Motive::Drifted, Allowance { nodes: 0, limited_by });
+            }
+        }
+        Some(first_back)
     }
 }
 
@@ -71,7 +81,7 @@ mod tests {
     use std::sync::Arc;
 
     use serde_json::json;
-    use tenon_model::{CapacityType, Catalog, Fleet, InstanceType, Labels, Offering, Outdated};
+    use tenon_model::{CapacityType, Catalog, InstanceType, Labels, Offering, Outdated};
 
     use super::*;
     use crate::fixtures::{World, at, pod};
@@ -95,29 +105,37 @@ mod tests {
         tenon_model::Pool { name: name.into(), catalog, ..tenon_model::Pool::default() }
     }
 
-    /// One node of `default` has to be replaced, and `default` is the cheaper of two pools.
+    /// One node of `default` has to be replaced, and another pool is cheaper.
     fn fleet(world: &mut World) -> Fleet {
         world.claim("old", json!({}), true);
         world.apply(pod("web", 0, Some("old"), true));
         let mut fleet = world.index.fleet(at(0));
         fleet.candidates[0].blocks.clear();
         fleet.candidates[0].outdated = Some(Outdated { cause: "Requested".into(), since: 0 });
-        fleet.snapshot.pools = vec![offering_pool("default", 1.0), offering_pool("other", 2.0)];
+        fleet.snapshot.pools = vec![offering_pool("cheapest", 1.0), offering_pool("default", 2.0)];
         fleet
     }
 
-    #[test]
-    fn a_suspended_pool_s_nodes_can_go_and_it_gets_no_new_ones_until_its_time_is_up() {
+    /// The pool that replaces the node at that second, if `suspended` failed at second 0.
+    fn destination(suspended: &str, second: i64) -> Option<String> {
         let (mut suspensions, mut world) = (Suspensions::default(), World::new());
-        let fleet = fleet(&mut world);
-        fail(&mut suspensions, &world, 0, 0);
-        let mut destination = |second| {
-            let mut fleet = fleet.clone();
-            let end = suspensions.restrict(&mut fleet.snapshot, &world.objects, at(second));
-            (tenon_planner::disrupt(&fleet).moves[0].replacements[0].launch.pool.clone(), end)
-        };
-        assert_eq!(destination(119), ("other".to_owned(), Some(at(120))));
-        assert_eq!(destination(120), ("default".to_owned(), None));
+        let mut fleet = fleet(&mut world);
+        suspensions.failed(suspended, world.objects.pool("default").unwrap(), at(0), at(0));
+        let end = suspensions.restrict(&mut fleet, at(second));
+        assert_eq!(end, (second < 120).then(|| at(120)));
+        Some(tenon_planner::disrupt(&fleet).moves.first()?.replacements[0].launch.pool.clone())
+    }
+
+    #[test]
+    fn a_suspended_pool_gets_no_new_nodes_until_its_time_is_up() {
+        assert_eq!(destination("cheapest", 119).unwrap(), "default");
+        assert_eq!(destination("cheapest", 120).unwrap(), "cheapest");
+    }
+
+    #[test]
+    fn a_suspended_pool_s_drifted_nodes_do_not_roll_onto_another_pool() {
+        assert_eq!(destination("default", 119), None);
+        assert!(destination("default", 120).is_some());
     }
 
     #[test]
@@ -135,10 +153,11 @@ mod tests {
     #[test]
     fn an_edit_ends_a_suspension() {
         let (mut suspensions, mut world) = (Suspensions::default(), World::new());
-        let mut snapshot = fleet(&mut world).snapshot;
+        let mut fleet = fleet(&mut world);
         fail(&mut suspensions, &world, 0, 0);
         world.pool(2, "");
-        assert_eq!(suspensions.restrict(&mut snapshot, &world.objects, at(1)), None);
-        assert!(snapshot.pool("default").is_some());
+        suspensions.forget_edited(&world.objects);
+        assert_eq!(suspensions.restrict(&mut fleet, at(1)), None);
+        assert!(fleet.snapshot.pool("default").is_some());
     }
 }

@@ -181,7 +181,8 @@ impl Disruptor {
         let back_offs = reign.standings.iter().filter_map(|(_, state)| state.next_change(now));
         let static_pools = fleet.snapshot.static_pools.iter_mut().map(|each| &mut each.pool);
         let shortage = searches.shortages.restrict(fleet.snapshot.pools.iter_mut().chain(static_pools), now);
-        let suspension = searches.suspensions.restrict(&mut fleet.snapshot, objects, now);
+        searches.suspensions.forget_edited(objects);
+        let suspension = searches.suspensions.restrict(&mut fleet, now);
         searches.expiry =
             [expiry, shortage, suspension].into_iter().flatten().chain(respites).chain(back_offs).min();
         Fleet { turn: searches.turn, ..fleet }

@@ -38,10 +38,10 @@ impl Move {
         }
     }
 
-    /// The scheduler begins a refusal with `NodePool <name>` if one pool is the cause, as when it has paused it.
+    /// The scheduler begins a refusal with `NodePool <name>:` if that pool launches nothing, as when it is paused.
     pub(super) fn blame_refusal(&mut self, cause: &str) {
-        let named = cause.strip_prefix("NodePool ").and_then(|rest| rest.split([' ', ':']).next());
-        self.at_fault.extend(named.map(str::to_owned));
+        let named = cause.strip_prefix("NodePool ").and_then(|rest| rest.split_once(": "));
+        self.at_fault.extend(named.map(|(pool, _)| pool.to_owned()));
     }
 
     /// The time for launching is up.

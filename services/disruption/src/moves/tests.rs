@@ -125,7 +125,7 @@ fn a_missing_or_late_replacement_is_held_against_its_own_pool() {
 fn a_refusal_is_held_against_the_pool_that_the_scheduler_names() {
     for (cause, expected) in [
         ("NodePool down: is paused, as its nodes keep failing", (vec!["down"], true)),
-        ("NodePool full would exceed its limit on cpu", (vec!["full"], true)),
+        ("NodePool full would exceed its limit on cpu", (vec![], false)),
         ("NodePool default: launches nothing", (vec![], false)),
         ("the cluster would exceed its cap", (vec![], false)),
     ] {

@@ -147,7 +147,7 @@ impl Desk {
     }
 }
 
-/// A refusal that one pool causes begins with `NodePool <name>`, by which the caller knows which pool to avoid.
+/// A pool that launches nothing is refused as `NodePool <name>: …`, by which the caller knows which pool to avoid.
 fn check_ceilings(request: &MoveRequest, mut tally: Tally, view: &View) -> Result<(), String> {
     let launches = || request.replacements.iter().map(|replacement| &replacement.launch);
     launches().for_each(|launch| tally.add(&launch.pool, &launch.largest_capacity, launch.highest_price));
