@@ -108,6 +108,9 @@ impl Desk {
                 let site = vacancy.or_else(inherited).and_then(|id| sites.get(&id));
                 waiter.booking = site.map(|site| self.holds.book(id, waiter.shape(), site, &view.seats));
             }
+            if waiter.booking.take_if(|booking| self.static_pools.is_doubted(&booking.site, now)).is_some() {
+                (waiter.launches, cancelled) = (None, true);
+            }
             let ended = review(waiter, &sites, &self.holds, &mut self.ledger, now);
             cancelled |= ended.is_some();
             if let Some(attempt) = ended.and_then(|booking| booking.attempt) {

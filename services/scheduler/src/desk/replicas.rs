@@ -50,6 +50,10 @@ struct Expected {
 }
 
 impl Upkeep {
+    fn is_trusted(&self, now: Instant) -> bool {
+        self.failing_since.is_none_or(|since| now < since + BENEFIT_OF_DOUBT)
+    }
+
     /// Whether a round may start now. If so, the next has to wait.
     fn take_turn(&mut self, now: Instant) -> bool {
         let wait = match self.back_off {
@@ -71,8 +75,12 @@ impl StaticPools {
     /// A pool that cannot launch always has such a replica, and must not keep pods from the others with it.
     pub fn expected_node(&self, site: &Site, now: Instant) -> Option<&Arc<Node>> {
         let pool = self.0.get(site.node.pool()?)?;
-        let is_trusted = pool.failing_since.is_none_or(|since| now < since + BENEFIT_OF_DOUBT);
-        pool.launching.get(&site.id).filter(|_| is_trusted).map(|expected| &expected.node)
+        pool.launching.get(&site.id).filter(|_| pool.is_trusted(now)).map(|expected| &expected.node)
+    }
+
+    /// Whether this is a launching replica that pods may no longer count on.
+    pub fn is_doubted(&self, claim: &SiteId, now: Instant) -> bool {
+        self.0.values().any(|pool| !pool.is_trusted(now) && pool.launching.contains_key(claim))
     }
 
     /// A failure, but one that says nothing of the cloud's capacity.

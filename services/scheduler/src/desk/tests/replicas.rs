@@ -171,6 +171,22 @@ fn pods_count_on_a_pool_whose_claims_are_refused_or_never_created_only_for_a_whi
 }
 
 #[test]
+fn a_pod_leaves_a_hanging_replica_of_a_pool_that_has_lost_one() {
+    let mut world = beside_another_pool(1);
+    let lost = world.scale_up().remove(0).name;
+    world.desk.claim_seen(&lost);
+    world.wait(FIRST_WAIT);
+    let hanging = world.scale_up().remove(0).name;
+    world.place(&hanging, 1);
+    world.reconcile();
+    assert!(world.pass().is_none());
+
+    world.wait(BENEFIT_OF_DOUBT);
+    world.reconcile();
+    assert_eq!(launches_elsewhere(&mut world), 1);
+}
+
+#[test]
 fn pods_count_on_a_pool_again_once_it_has_launched() {
     let mut world = beside_another_pool(2);
     world.add(shape(3), &["second"]);
