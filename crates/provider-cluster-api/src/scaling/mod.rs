@@ -57,6 +57,9 @@ pub fn begin(group: &Group, owner: &Owner, count: u32, now: Timestamp) -> Beginn
     if group.deployment.ledger.as_ref().is_some_and(|ledger| ledger.knows(&owner.launch_id)) {
         return Beginning::Begun;
     }
+    if group.deployment.is_paused() {
+        return Beginning::Refused(Shortfall::Busy);
+    }
     let mut books = Books::open(group, now);
     match books.grant(owner, count) {
         Ok(()) => Beginning::Needs(Box::new(record(group, books.ledger))),

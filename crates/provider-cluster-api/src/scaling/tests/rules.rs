@@ -126,6 +126,7 @@ fn nothing_is_written_during_a_pause() {
     let by_annotation = model.after(|model| model.annotate(keys::PAUSED, ""));
     let writes = |model: &Model| next_writes(&model.group, TIMEOUT, at(0)).len();
     assert_eq!([&model, &by_cluster, &by_annotation].map(writes), [1, 0, 0]);
+    assert_eq!(by_cluster.clone().begin("a", 1), Some(Shortfall::Busy));
 }
 
 #[test]
