@@ -1,4 +1,4 @@
-{{/* The built-in providers, separated by commas. An upgrade that reuses older values has no list. */}}
+{{/* The built-in providers, separated by commas. A list that is null means the default. */}}
 {{- define "tenon.providers" -}}
 {{ if kindIs "invalid" .Values.providers }}aws{{ else }}{{ join "," .Values.providers }}{{ end }}
 {{- end }}
