@@ -43,11 +43,11 @@ pub(crate) fn warnings(runs: &[Run]) -> Vec<String> {
             Verdict::Passed => continue,
             Verdict::Void => ("is void", run.void_reasons.join("; ")),
             Verdict::Failed => {
-                let broken = run.checks.iter().filter(|check| !check.violations.is_empty());
-                (
-                    "failed",
-                    broken.map(|check| format!("the check \"{}\" did not hold", check.name)).join("; "),
-                )
+                let mut broken = run.checks.iter().filter_map(|check| {
+                    let first = check.violations.first()?;
+                    Some(format!("the check \"{}\" did not hold ({first})", check.name))
+                });
+                ("failed", broken.join("; "))
             }
         };
         let consequence = match index {

@@ -108,7 +108,10 @@ mod tests {
                 "old is void and is the baseline, so no run gets ratios: it panicked.",
             ),
             ([challenger(), void], "old is void, so it gets no ratios: it panicked."),
-            ([baseline(), failed], r#"new failed, so it gets no ratios: the check "no leaks" did not hold."#),
+            (
+                [baseline(), failed],
+                r#"new failed, so it gets no ratios: the check "no leaks" did not hold (i-1)."#,
+            ),
         ] {
             let table = table(&runs);
             assert!(table.contains(why) && !table.contains("x)"), "{table}");

@@ -47,7 +47,7 @@ fn source_of<'a>(chart: &'a Rendered, variable: &str) -> [&'a str; 2] {
 }
 
 #[tokio::test]
-async fn by_default_there_is_aws_alone_also_with_values_that_predate_the_others() {
+async fn by_default_there_is_aws_alone_also_with_values_that_omit_the_providers() {
     let reused =
         json!({"providers": null, "azure": null, "clusterApi": null, "plugins": null, "pluginTls": null});
     let (chart, older) = tokio::join!(Rendered::with(json!({})), Rendered::with(reused));
