@@ -21,9 +21,6 @@ use crate::outages::Outages;
 const MAX_IN_FLIGHT: usize = 48;
 /// A request that hangs, as in a webhook, stops counting after this long, so that it holds up no others.
 const SLOT_LIFETIME: Duration = Duration::from_secs(5);
-/// An API server that cannot serve a fresh list from its cache reads every pod of the cluster to find those of one
-/// node. Hundreds of such reads at once stall it for longer than a Lease lasts.
-const MAX_POD_SCANS: usize = 4;
 
 pub(crate) async fn connect() -> anyhow::Result<Link> {
     let mut config =
@@ -40,17 +37,14 @@ pub(crate) fn limited(client: Client, per_second: NonZeroU32, burst: NonZeroU32)
     // Tokio's mutex is fair. Without it every waiting request would wake for each token, and some would starve.
     let turn = Arc::new(tokio::sync::Mutex::new(()));
     let slots = Arc::new(Semaphore::new(MAX_IN_FLIGHT));
-    let scans = Arc::new(Semaphore::new(MAX_POD_SCANS));
     let service = service_fn(move |request: http::Request<_>| {
         let (client, limiter, turn, slots) = (client.clone(), limiter.clone(), turn.clone(), slots.clone());
-        let scans = scans.clone();
         async move {
             // A watch that waited behind writes would leave them to be decided on old news. And one that is
             // not being polled would keep its turn, and so stop every other request.
             if Outages::concern(request.uri()) {
                 return client.send(request).await;
             }
-            let _scan = if is_pod_scan(request.uri()) { Some(scans.acquire().await) } else { None };
             // A write must not go out long after the checks that allowed it.
             let slot = timeout(SLOT_LIFETIME, slots.acquire()).await;
             let my_turn = turn.lock().await;
@@ -65,12 +59,6 @@ pub(crate) fn limited(client: Client, per_second: NonZeroU32, burst: NonZeroU32)
         }
     });
     Client::new(service, namespace)
-}
-
-/// A fresh list of pods from all namespaces, other than the pages with which a watch begins.
-fn is_pod_scan(uri: &http::Uri) -> bool {
-    let query = uri.query().unwrap_or_default();
-    uri.path() == "/api/v1/pods" && !query.contains("resourceVersion=") && !query.contains("limit=")
 }
 
 /// A client that holds readiness back while one of its watches keeps failing.
@@ -136,26 +124,5 @@ mod tests {
         assert!(start.elapsed() < SLOT_LIFETIME);
         count.wait_for(|count| *count == MAX_IN_FLIGHT + 2).await.unwrap();
         assert_eq!(start.elapsed(), SLOT_LIFETIME);
-    }
-
-    #[tokio::test(start_paused = true)]
-    async fn only_fresh_lists_of_a_nodes_pods_wait_for_each_other() {
-        let arrivals_of_ten = async |query: &str| {
-            let arrived = watch::Sender::new(0);
-            let count = arrived.subscribe();
-            let mute = service_fn(move |_| {
-                arrived.send_modify(|count| *count += 1);
-                future::pending::<kube::Result<http::Response<Body>>>()
-            });
-            let client =
-                limited(Client::new(mute, "default"), NonZeroU32::MIN, NonZeroU32::new(1000).unwrap());
-            let path = format!("/api/v1/pods?fieldSelector=spec.nodeName%3Da{query}");
-            let lists = (0..10).map(|_| client.send(http::Request::get(&path).body(Body::empty()).unwrap()));
-            assert!(timeout(SLOT_LIFETIME * 2, future::join_all(lists)).await.is_err());
-            *count.borrow()
-        };
-        assert_eq!(arrivals_of_ten("").await, MAX_POD_SCANS);
-        assert_eq!(arrivals_of_ten("&resourceVersion=0").await, 10);
-        assert_eq!(arrivals_of_ten("&limit=500").await, 10);
     }
 }

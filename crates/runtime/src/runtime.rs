@@ -20,8 +20,8 @@ use crate::health::Health;
 use crate::replica::{Shared, listen, spawn_server};
 use crate::tasks::Tasks;
 use crate::{
-    Certificates, Changed, Events, FeatureGates, Leadership, MayAct, Members, Readiness, Service, Settings,
-    Shard, Watched, actor, client, election, grpc,
+    Certificates, Changed, Events, FeatureGates, Leadership, MayAct, Members, NodePods, Readiness, Service,
+    Settings, Shard, Watched, actor, client, election, grpc,
 };
 
 /// All that a service needs from its process. Cheap to clone, and usable from any thread.
@@ -29,6 +29,7 @@ use crate::{
 pub struct Runtime {
     pub(crate) service: Service,
     client: Client,
+    node_pods: NodePods,
     pub(crate) shared: Arc<Shared>,
     /// These two last for one life of the service.
     pub(crate) tasks: Tasks,
@@ -40,12 +41,24 @@ impl Runtime {
         let health = shared.report.reset(service.name());
         let Settings { kube_client_qps, kube_client_burst, .. } = shared.settings;
         let client = client::limited(shared.client.clone(), kube_client_qps, kube_client_burst);
-        Self { service, client: client::monitored(client, &health), shared: shared.clone(), tasks, health }
+        let client = client::monitored(client, &health);
+        Self {
+            service,
+            node_pods: NodePods::new(client.clone()),
+            client,
+            shared: shared.clone(),
+            tasks,
+            health,
+        }
     }
 
     /// A client with this service's own rate limit. It retries nothing.
     pub fn client(&self) -> Client {
         self.client.clone()
+    }
+
+    pub fn node_pods(&self) -> NodePods {
+        self.node_pods.clone()
     }
 
     /// A new client for what may be broken while the service is well, such as one provider's objects. It has a

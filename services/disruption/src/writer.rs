@@ -5,8 +5,8 @@ use std::fmt::Debug;
 use anyhow::{Context, Result, bail, ensure};
 use futures::{StreamExt, stream};
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::{Node, Pod, Taint};
-use kube::api::{DeleteParams, ListParams, Patch, PatchParams, Preconditions};
+use k8s_openapi::api::core::v1::{Node, Taint};
+use kube::api::{DeleteParams, Patch, PatchParams, Preconditions};
 use kube::{Api, Resource, ResourceExt};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -94,9 +94,8 @@ impl Writer {
 
         let read_pods = |inspection: Inspection| async move {
             let node = &inspection.target.node;
-            let on_node = ListParams::default().fields(&format!("spec.nodeName={node}"));
-            let pods = Api::<Pod>::all(self.runtime.client()).list(&on_node).await;
-            let pods = pods.with_context(|| format!("cannot list the pods of node {node}"))?.items;
+            let pods = self.runtime.node_pods().read(node).await;
+            let pods = pods.with_context(|| format!("cannot list the pods of node {node}"))?;
             Ok(Inspection { pods, ..inspection })
         };
         each(&tainted, read_pods).await

@@ -17,7 +17,7 @@ use serde_json::{Value, json};
 use tenon_crds::conditions::Finding;
 use tenon_crds::{NodeClaim, NodeClassRef, annotations, finalizers};
 use tenon_provider::Provider;
-use tenon_runtime::{Events, MayAct};
+use tenon_runtime::{Events, MayAct, NodePods};
 use tokio::sync::watch;
 
 use crate::Settings;
@@ -35,6 +35,7 @@ const CONCURRENT_WRITES: usize = 16;
 pub struct World {
     pub settings: Settings,
     pub client: Client,
+    pub node_pods: NodePods,
     pub provider: Arc<dyn Provider>,
     pub may_act: watch::Receiver<MayAct>,
     /// Classes are then resolved although Tenon may not act, and nothing is created for them.
@@ -220,19 +221,17 @@ impl World {
         Ok(node.map(Node::from).filter(|node| node.provider_id == claim.provider_id))
     }
 
-    /// Straight from the API server's store. With an older etcd, that is a scan of all the cluster's pods.
+    /// As they are at this moment.
     pub async fn read_pods_on(&self, node: &Node) -> Result<Vec<core::Pod>> {
-        self.list_pods_on(node, ListParams::default()).await
+        let name = &node.meta.name;
+        self.node_pods.read(name).await.with_context(|| format!("cannot list the pods of {name}"))
     }
 
     /// From the API server's cache, which is indexed by node and may be behind.
     pub async fn glance_at_pods_on(&self, node: &Node) -> Result<Vec<core::Pod>> {
-        self.list_pods_on(node, ListParams::default().match_any()).await
-    }
-
-    async fn list_pods_on(&self, node: &Node, params: ListParams) -> Result<Vec<core::Pod>> {
         let name = &node.meta.name;
-        let pods = self.api().list(&params.fields(&format!("spec.nodeName={name}"))).await;
+        let on_node = ListParams::default().match_any().fields(&format!("spec.nodeName={name}"));
+        let pods = self.api().list(&on_node).await;
         Ok(pods.with_context(|| format!("cannot list the pods of {name}"))?.items)
     }
 
