@@ -6,7 +6,6 @@
 mod account;
 mod addresses;
 mod batch;
-mod cache;
 mod catalog;
 mod class;
 mod cluster;

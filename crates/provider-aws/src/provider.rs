@@ -11,13 +11,12 @@ use kube::api::{ApiResource, DynamicObject};
 use tenon_crds::{CapacityReservation, EC2NodeClass, annotations, finalizers, labels};
 use tenon_model::{Labels, Resources};
 use tenon_provider::{
-    ClassKind, Drift, Error, Finding, Instance, LabelChanges, LaunchOutcome, LaunchRequest, LaunchedClaim,
-    NodeIdentity, Provider, ResolvedClass, StaticHash, Termination,
+    Cached, ClassKind, Drift, Error, Finding, Instance, LabelChanges, LaunchOutcome, LaunchRequest,
+    LaunchedClaim, NodeIdentity, Provider, ResolvedClass, StaticHash, Termination,
 };
 use tokio::sync::watch;
 
 use crate::account::{Account, ConnectError};
-use crate::cache::Cached;
 use crate::catalog::{Circumstances, NodeModel, Overheads, SeenMemory};
 use crate::class::reservations::Found;
 use crate::class::{Intent, Lookups, leftovers};

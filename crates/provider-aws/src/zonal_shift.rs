@@ -4,10 +4,9 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use aws_sdk_arczonalshift::types::{AppliedStatus, AutoshiftAppliedStatus};
-use tenon_provider::Error;
+use tenon_provider::{Cached, Error};
 
 use crate::account::{Account, filter};
-use crate::cache::Cached;
 use crate::error::SdkResult;
 
 const LIFETIME: Duration = Duration::from_secs(30);

@@ -4,12 +4,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
-use tenon_provider::Error;
+use tenon_provider::{Cached, Error};
 use tracing::Instrument;
 
 use crate::api::operations::GET_CLUSTER;
 use crate::api::{Api, ApiError, Apis, ResourceId};
-use crate::cache::Cached;
 use crate::market::Market;
 use crate::settings::{Settings, given};
 use crate::site::{AksCluster, Site, location_name};

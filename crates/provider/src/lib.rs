@@ -4,6 +4,7 @@
 //! returns values, and the launcher records them. Any replica may make any call, and may die in the middle of
 //! it, so every call is safe to repeat, and what a provider keeps in memory is only a cache.
 
+mod cache;
 mod class;
 mod drift;
 mod error;
@@ -18,6 +19,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use kube::api::DynamicObject;
 
+pub use cache::Cached;
 pub use class::{ClassCondition, ClassKind, Problem, ResolvedClass, Warning};
 pub use drift::{Drift, LaunchedClaim, StaticHash};
 pub use error::{Cause, Error};

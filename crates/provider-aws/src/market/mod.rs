@@ -7,10 +7,9 @@ mod prices;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tenon_provider::Error;
+use tenon_provider::{Cached, Error};
 
 use crate::account::Account;
-use crate::cache::Cached;
 use crate::catalog::table::{Table, price_factor};
 use crate::catalog::{Inventory, Prices};
 use crate::error::{chain, unavailable};

@@ -13,7 +13,7 @@ use jiff::Timestamp;
 use kube::api::DynamicObject;
 use serde_json::{Value, json};
 use tenon_crds::azure::AKSNodeClass;
-use tenon_provider::{ClassKind, Drift, Error};
+use tenon_provider::{Cached, ClassKind, Drift, Error};
 
 use self::obsolescence::LatestImages;
 use self::template::MachineTemplate;
@@ -23,7 +23,7 @@ use crate::api::operations::{
 };
 use crate::api::{ApiError, Fault, Fields, ResourceId, provider_id};
 use crate::backend::{Backend, Phase, Vm};
-use crate::cache::{Cached, lock};
+use crate::cache::lock;
 use crate::class::{self, Blueprint, Intent, Unready};
 use crate::inventory::Inventory;
 use crate::settings::{Settings, given};

@@ -3,12 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use tenon_provider::Error;
 use tokio::sync::{Semaphore, watch};
 use tokio::time::Instant;
 use tracing::Instrument;
 
-use crate::error::{chain, unavailable};
+use crate::Error;
 
 /// How long a failure stands before the next fetch.
 const RETRY_AFTER: Duration = Duration::from_secs(5);
@@ -45,7 +44,8 @@ impl<T> Cached<T> {
             (Ok(value), _) => (Ok(Arc::new(value)), self.lifetime),
             (Err(error), None) => (Err(error), RETRY_AFTER),
             (Err(error), Some(value)) => {
-                tracing::warn!(error = chain(&error), "going on with an older answer from AWS");
+                let error = format!("{:#}", anyhow::Error::from(error));
+                tracing::warn!(error, "going on with an older answer from the cloud");
                 (Ok(value), REFRESH_RETRY_AFTER)
             }
         };
@@ -69,11 +69,15 @@ impl<T> Cached<T> {
         let task = tokio::spawn(async move { this.get(fetch).await }.in_current_span());
         match self.last_value() {
             Some(value) => Ok(value),
-            None => task.await.map_err(|error| unavailable("waiting for AWS", error.to_string()))?,
+            None => task.await.map_err(|error| Error::Unavailable {
+                operation: "waiting for the cloud",
+                source: Arc::new(error),
+            })?,
         }
     }
 
-    fn fresh(&self) -> Option<Result<Arc<T>, Error>> {
+    /// The last fetch's outcome, while it stands.
+    pub fn fresh(&self) -> Option<Result<Arc<T>, Error>> {
         let entry = self.entry.borrow();
         entry.as_ref().filter(|entry| Instant::now() < entry.expires).map(|entry| entry.outcome.clone())
     }
@@ -98,7 +102,9 @@ mod tests {
         assert_eq!(*cached.get(ready(Ok(1))).await.unwrap(), 1);
         assert_eq!(*cached.get(ready(Ok(2))).await.unwrap(), 1);
         tokio::time::advance(LIFETIME).await;
-        assert_eq!(*cached.get(ready(Err(unavailable("Describe", "down")))).await.unwrap(), 1);
+        let down =
+            Error::Unavailable { operation: "Describe", source: Arc::new(std::io::Error::other("down")) };
+        assert_eq!(*cached.get(ready(Err(down))).await.unwrap(), 1);
         tokio::time::advance(REFRESH_RETRY_AFTER).await;
         assert_eq!(*cached.get(ready(Ok(3))).await.unwrap(), 3);
     }
