@@ -43,14 +43,18 @@ impl NodePods {
                 return self.scan(&on_node).await;
             }
         }
-        match self.read_caught_up_cache(on_node.clone()).await {
-            // Such a server's cache learns of a newer version only when some pod changes.
-            Err(kube::Error::Api(status)) if status.code == StatusCode::GATEWAY_TIMEOUT => {
-                let _turn = self.turns.acquire().await;
-                self.scan(&on_node).await
-            }
-            answer => answer,
+        let caught_up = self.at_present_version(on_node.clone()).await?;
+        if let Some(pods) = self.read_cache(&caught_up).await? {
+            return Ok(pods);
         }
+        let _turn = self.turns.acquire().await;
+        // The reads ahead of this one lead to evictions, which bring the cache up to date.
+        if self.are_scans_slow()
+            && let Some(pods) = self.read_cache(&caught_up).await?
+        {
+            return Ok(pods);
+        }
+        self.scan(&on_node).await
     }
 
     fn are_scans_slow(&self) -> bool {
@@ -59,22 +63,30 @@ impl NodePods {
 
     async fn scan(&self, on_node: &ListParams) -> kube::Result<Vec<Pod>> {
         let mut scan = pin!(self.list(on_node));
-        let prompt = timeout(SLOW_SCAN, &mut scan).await;
-        self.are_scans_slow.store(prompt.is_err(), Ordering::Relaxed);
-        match prompt {
-            Ok(answer) => answer,
-            Err(_) => scan.await,
+        match timeout(SLOW_SCAN, &mut scan).await {
+            Ok(prompt) => prompt.inspect(|_| self.are_scans_slow.store(false, Ordering::Relaxed)),
+            Err(_) => {
+                self.are_scans_slow.store(true, Ordering::Relaxed);
+                scan.await
+            }
         }
     }
 
-    async fn read_caught_up_cache(&self, on_node: ListParams) -> kube::Result<Vec<Pod>> {
+    async fn at_present_version(&self, params: ListParams) -> kube::Result<ListParams> {
         let probe = ListParams::default().fields(ANY_ONE_POD);
         let present = Api::<Pod>::default_namespaced(self.client.clone()).list(&probe).await?;
-        let params = match present.metadata.resource_version {
-            Some(version) => on_node.at(&version).matching(VersionMatch::NotOlderThan),
-            None => on_node,
-        };
-        self.list(&params).await
+        Ok(match present.metadata.resource_version {
+            Some(version) => params.at(&version).matching(VersionMatch::NotOlderThan),
+            None => params,
+        })
+    }
+
+    /// Nothing if the cache stays behind. With an older etcd it learns of a version only when some pod changes.
+    async fn read_cache(&self, caught_up: &ListParams) -> kube::Result<Option<Vec<Pod>>> {
+        match self.list(caught_up).await {
+            Err(kube::Error::Api(status)) if status.code == StatusCode::GATEWAY_TIMEOUT => Ok(None),
+            answer => answer.map(Some),
+        }
     }
 
     async fn list(&self, params: &ListParams) -> kube::Result<Vec<Pod>> {
@@ -150,5 +162,18 @@ mod tests {
         server.lock().unwrap().scan_takes = Duration::ZERO;
         assert_eq!(sources(&reader, 1).await, ["scan"]);
         assert!(!reader.are_scans_slow());
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn reads_that_wait_for_a_scan_use_a_cache_that_has_caught_up_since() {
+        let (reader, server) = reader(Server { scan_takes: SLOW_SCAN * 10, cache_catches_up: false });
+        assert_eq!(sources(&reader, 1).await, ["scan"]);
+
+        let catch_up = async {
+            tokio::time::sleep(SLOW_SCAN * 5).await;
+            server.lock().unwrap().cache_catches_up = true;
+        };
+        let (sources, ()) = tokio::join!(sources(&reader, 6), catch_up);
+        assert_eq!(sources, ["scan", "scan", "scan", "scan", "cache", "cache"]);
     }
 }
