@@ -66,11 +66,15 @@ impl Ledger {
         self.vacancies.entry(shape).or_default().push(site);
     }
 
-    fn keep_launching_vacancies(&mut self, sites: &Sites) {
+    fn keep_vacancies(&mut self, is_kept: impl Fn(&SiteId) -> bool) {
         self.vacancies.retain(|_, vacancies| {
-            vacancies.retain(|id| sites.get(id).is_some_and(|site| site.is(NodePhase::Launching)));
+            vacancies.retain(&is_kept);
             !vacancies.is_empty()
         });
+    }
+
+    fn take_vacancy(&mut self, waiter: &Waiter) -> Option<SiteId> {
+        self.vacancies.get_mut(&waiter.class.shape)?.pop()
     }
 
     fn has_run_out(&self, booking: &Booking, now: Instant) -> bool {
@@ -96,13 +100,16 @@ impl Desk {
 
         let sites = Self::sites(&self.unseen, view);
         self.holds.forget_lifted(&sites);
-        self.ledger.keep_launching_vacancies(&sites);
+        self.ledger.keep_vacancies(|id| {
+            sites.get(id).is_some_and(|site| site.is(NodePhase::Launching))
+                && !self.static_pools.is_doubted(id, now)
+        });
 
         let mut cancelled = false;
         for (id, waiter) in &mut self.queue.waiters {
             adopt_seat(waiter, &sites, &self.holds);
-            if waiter.booking.is_none() && waiter.class.buffer.is_none() {
-                let vacancy = self.ledger.vacancies.get_mut(&waiter.class.shape).and_then(Vec::pop);
+            if waiter.may_inherit_room() {
+                let vacancy = self.ledger.take_vacancy(waiter);
                 let is_held = |id: &SiteId| sites.get(id).is_some_and(|site| self.holds.is_held(site));
                 let inherited = || id.is_pod().then(|| self.moves.bequeath(&waiter.class.shape, is_held))?;
                 let site = vacancy.or_else(inherited).and_then(|id| sites.get(&id));
@@ -123,6 +130,12 @@ impl Desk {
             cancelled |= sites.get(&id).is_some_and(|site| cancel_misfits(site, waiters));
         }
         if cancelled {
+            // A pod that took another's room has left its own, and the next pass would not see that.
+            for (id, waiter) in self.queue.waiters.iter_mut().filter(|(_, waiter)| waiter.may_inherit_room())
+            {
+                let site = self.ledger.take_vacancy(waiter).and_then(|id| sites.get(&id));
+                waiter.booking = site.map(|site| self.holds.book(id, waiter.shape(), site, &view.seats));
+            }
             self.parking.cluster_changed();
         }
 

@@ -107,6 +107,31 @@ fn a_pod_whose_room_was_taken_is_planned_again() {
 }
 
 #[test]
+fn a_pod_whose_room_was_taken_gets_the_launching_claim_of_the_taker() {
+    let mut world = World::new();
+    world.add(shape(4), &["a", "b"]);
+    let orders = world.order(vec![new_node("default", 1), new_node("default", 1)]);
+    let [early, late] = [0, 1].map(|index| orders[index].site().id);
+    world.show(&early, NodePhase::Running, false);
+    world.bind("b", 4, &early);
+    assert_eq!(world.demanded(), 0);
+    assert_eq!(world.news()["a"], Verdict::Seat(late));
+}
+
+#[test]
+fn a_stand_in_whose_room_a_successor_took_needs_no_new_node() {
+    let mut world = World::new();
+    let displaced = |count| [StandIns { buffer: None, shape: Arc::new(shape(4)), count }];
+    world.desk.set_stand_ins(displaced(2), world.now);
+    let orders = world.order(vec![new_node("default", 1), new_node("default", 1)]);
+    let early = orders[0].site().id;
+    world.show(&early, NodePhase::Running, false);
+    world.desk.set_stand_ins(displaced(1), world.now);
+    world.bind("successor", 4, &early);
+    assert_eq!(world.demanded(), 0);
+}
+
+#[test]
 fn a_pod_that_the_index_has_seen_bound_is_dropped() {
     let mut world = World::new();
     world.show("node", NodePhase::Running, false);
