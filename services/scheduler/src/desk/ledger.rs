@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use tenon_model::NodePhase;
 
 use super::detours::{Attempt, Avenue};
+use super::moves::Moves;
 use super::queue::{Launches, Queue, Waiter, WaiterId};
 use super::seats::Holds;
 use super::shapes::Interned;
@@ -73,10 +74,6 @@ impl Ledger {
         });
     }
 
-    fn take_vacancy(&mut self, waiter: &Waiter) -> Option<SiteId> {
-        self.vacancies.get_mut(&waiter.class.shape)?.pop()
-    }
-
     fn has_run_out(&self, booking: &Booking, now: Instant) -> bool {
         booking.open_since.is_some_and(|opened| {
             now >= opened.max(self.last_progress) + PATIENCE || now >= opened + MAX_PATIENCE
@@ -100,21 +97,21 @@ impl Desk {
 
         let sites = Self::sites(&self.unseen, view);
         self.holds.forget_lifted(&sites);
+        // Whether pods may count on a static pool's replica is for the planner to see.
         self.ledger.keep_vacancies(|id| {
             sites.get(id).is_some_and(|site| site.is(NodePhase::Launching))
-                && !self.static_pools.is_doubted(id, now)
+                && !self.static_pools.is_launching(id)
         });
 
+        let mut offer_spare_room = |id: &WaiterId, waiter: &mut Waiter, ledger: &mut Ledger| {
+            if let Some(site) = take_spare_room(id, waiter, &sites, &self.holds, ledger, &mut self.moves) {
+                waiter.booking = Some(self.holds.book(id, waiter.shape(), site, &view.seats));
+            }
+        };
         let mut cancelled = false;
         for (id, waiter) in &mut self.queue.waiters {
             adopt_seat(waiter, &sites, &self.holds);
-            if waiter.may_inherit_room() {
-                let vacancy = self.ledger.take_vacancy(waiter);
-                let is_held = |id: &SiteId| sites.get(id).is_some_and(|site| self.holds.is_held(site));
-                let inherited = || id.is_pod().then(|| self.moves.bequeath(&waiter.class.shape, is_held))?;
-                let site = vacancy.or_else(inherited).and_then(|id| sites.get(&id));
-                waiter.booking = site.map(|site| self.holds.book(id, waiter.shape(), site, &view.seats));
-            }
+            offer_spare_room(id, waiter, &mut self.ledger);
             if waiter.booking.take_if(|booking| self.static_pools.is_doubted(&booking.site, now)).is_some() {
                 (waiter.launches, cancelled) = (None, true);
             }
@@ -130,11 +127,9 @@ impl Desk {
             cancelled |= sites.get(&id).is_some_and(|site| cancel_misfits(site, waiters));
         }
         if cancelled {
-            // A pod that took another's room has left its own, and the next pass would not see that.
-            for (id, waiter) in self.queue.waiters.iter_mut().filter(|(_, waiter)| waiter.may_inherit_room())
-            {
-                let site = self.ledger.take_vacancy(waiter).and_then(|id| sites.get(&id));
-                waiter.booking = site.map(|site| self.holds.book(id, waiter.shape(), site, &view.seats));
+            // A pod that took another's room has left its own, and the next pass might not see that.
+            for (id, waiter) in &mut self.queue.waiters {
+                offer_spare_room(id, waiter, &mut self.ledger);
             }
             self.parking.cluster_changed();
         }
@@ -157,6 +152,26 @@ fn adopt_seat(waiter: &mut Waiter, sites: &Sites, holds: &Holds) {
     let is_awaited = |site: &&&Site| !site.is(NodePhase::Running) || holds.is_held(site);
     let site = seats.into_iter().rev().find_map(live).filter(is_awaited);
     waiter.booking = site.map(|site| Booking::on(site, true));
+}
+
+/// Takes room that was planned for another of its shape, if the waiter has no place and is no buffer.
+fn take_spare_room<'a>(
+    id: &WaiterId,
+    waiter: &Waiter,
+    sites: &Sites<'a>,
+    holds: &Holds,
+    ledger: &mut Ledger,
+    moves: &mut Moves,
+) -> Option<&'a Site> {
+    if waiter.booking.is_some() || waiter.class.buffer.is_some() {
+        return None;
+    }
+    let shape = &waiter.class.shape;
+    let is_closed =
+        |id: &SiteId| sites.get(id).is_some_and(|site| holds.is_held(site) || site.is(NodePhase::Launching));
+    let vacancy = ledger.vacancies.get_mut(shape).and_then(Vec::pop);
+    let site = vacancy.or_else(|| id.is_pod().then(|| moves.bequeath(shape, is_closed))?)?;
+    sites.get(&site).copied()
 }
 
 /// Keeps a booking's clocks, and returns it if it had to be cancelled.

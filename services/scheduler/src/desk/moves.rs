@@ -147,12 +147,12 @@ impl Moves {
         self.groups().flat_map(|(_, group)| &group.places).map(|places| &places.site)
     }
 
-    /// Hands a pending pod a place on a held node. On an open one, kube-scheduler has just refused it.
-    pub fn bequeath(&mut self, shape: &Interned, is_held: impl Fn(&SiteId) -> bool) -> Option<SiteId> {
+    /// Hands a pending pod a place on a node that is held or launching. On an open one, kube-scheduler has just refused it.
+    pub fn bequeath(&mut self, shape: &Interned, is_closed: impl Fn(&SiteId) -> bool) -> Option<SiteId> {
         let groups = self.0.values_mut().filter_map(|commitment| commitment.groups.get_mut(shape));
         let with_spare = groups.filter(|group| group.count() > group.firm);
         let mut places = with_spare.flat_map(|group| &mut group.places);
-        let places = places.find(|places| places.count > 0 && is_held(&places.site))?;
+        let places = places.find(|places| places.count > 0 && is_closed(&places.site))?;
         places.count -= 1;
         Some(places.site.clone())
     }

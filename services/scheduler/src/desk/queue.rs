@@ -103,11 +103,6 @@ impl Waiter {
         &self.class.shape
     }
 
-    /// A buffer takes no room that was planned for a real pod.
-    pub fn may_inherit_room(&self) -> bool {
-        self.booking.is_none() && self.class.buffer.is_none()
-    }
-
     /// Returns whether that was its last stream.
     fn loses(&mut self, stream: StreamId) -> bool {
         let before = self.listeners.len();

@@ -78,6 +78,10 @@ impl StaticPools {
         pool.launching.get(&site.id).filter(|_| pool.is_trusted(now)).map(|expected| &expected.node)
     }
 
+    pub fn is_launching(&self, claim: &SiteId) -> bool {
+        self.0.values().any(|pool| pool.launching.contains_key(claim))
+    }
+
     /// Whether this is a launching replica that pods may no longer count on.
     pub fn is_doubted(&self, claim: &SiteId, now: Instant) -> bool {
         self.0.values().any(|pool| !pool.is_trusted(now) && pool.launching.contains_key(claim))

@@ -154,6 +154,16 @@ fn nothing_more_is_launched_for_a_moves_pods_and_their_successors_inherit_seats(
 }
 
 #[test]
+fn a_successor_that_comes_early_waits_for_the_replacement_that_is_launching() {
+    let mut world = World::with_recorded_move();
+    let name = world.commit(MoveRequest { hold: false, ..request() }).0.unwrap().remove(0);
+    world.draining(1);
+    world.add(shape(2), &["successor"]);
+    assert_eq!(world.demanded(), 0);
+    assert_eq!(world.news()["successor"], Verdict::OnClaim(name));
+}
+
+#[test]
 fn a_pod_whose_place_was_taken_goes_through_provisioning() {
     let mut world = World::with_recorded_move();
     let name = world.replacement();

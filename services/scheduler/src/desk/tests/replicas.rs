@@ -187,6 +187,19 @@ fn a_pod_leaves_a_hanging_replica_of_a_pool_that_has_lost_one() {
 }
 
 #[test]
+fn room_that_a_pod_leaves_on_a_launching_replica_is_given_out_once() {
+    let mut world = World::with_replicas(1);
+    let replica = world.scale_up().remove(0).name;
+    world.add(shape(3), &["gone"]);
+    world.place(&replica, 1);
+    world.desk.remove_pod(STREAM, "gone", world.now);
+    world.add(shape(4), &["other"]);
+    world.place(&replica, 1);
+    world.add(shape(3), &["like-gone"]);
+    assert_eq!(world.demanded(), 1);
+}
+
+#[test]
 fn pods_count_on_a_pool_again_once_it_has_launched() {
     let mut world = beside_another_pool(2);
     world.add(shape(3), &["second"]);
