@@ -1,6 +1,7 @@
 //! The control plane, the simulated clouds and kubelets, and Tenon, started together.
 
 mod replicas;
+mod settings;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -12,10 +13,13 @@ use kube::{Api, ResourceExt};
 
 pub use self::replicas::Replica;
 pub(crate) use self::replicas::http_get;
+pub use self::settings::SandboxSettings;
 use crate::azure::{self, Azure};
+use crate::chaos::Admission;
 use crate::cloud::{CLUSTER_NAME, Cloud, CloudSettings, INTERRUPTION_QUEUE};
 use crate::control_plane::{ControlPlane, ControlPlaneSettings, SERVICE_CIDR, write_private};
-use crate::kubelet::{BootDelay, ClusterIdentity, Host, Kubelets, Machines, SystemNode};
+use crate::delay::{DelayRange, Delays};
+use crate::kubelet::{ClusterIdentity, Host, Kubelets, Machines, SystemNode};
 use crate::process::{Launch, Process, aws_environment, wait_for};
 use crate::tools;
 
@@ -51,37 +55,6 @@ impl Service {
     }
 }
 
-#[derive(Clone, Debug)]
-pub struct SandboxSettings {
-    /// Where the logs go. Without it they are removed with the sandbox.
-    pub log_dir: Option<PathBuf>,
-    pub boot_delay: BootDelay,
-    /// Decides each node's boot delay.
-    pub seed: u64,
-    /// The cluster's endpoint, CA and Service range are replaced by the control plane's.
-    pub cloud: CloudSettings,
-    /// The `tenon` binary. The default is `$TENON_BIN`, or else the one that was built with this executable.
-    pub tenon: Option<PathBuf>,
-    /// The services to start. With none, the sandbox needs no `tenon` binary.
-    pub services: Vec<Service>,
-    /// Further variables for every service, which is how they take settings.
-    pub env: BTreeMap<String, String>,
-}
-
-impl Default for SandboxSettings {
-    fn default() -> Self {
-        Self {
-            log_dir: None,
-            boot_delay: BootDelay::default(),
-            seed: 0,
-            cloud: CloudSettings::default(),
-            tenon: None,
-            services: Service::ALL.to_vec(),
-            env: BTreeMap::new(),
-        }
-    }
-}
-
 /// A cluster that Tenon takes for EKS or AKS. Dropping it stops everything.
 pub struct Sandbox {
     // Fields drop in this order: clients before their servers.
@@ -90,6 +63,7 @@ pub struct Sandbox {
     kubelets: Kubelets,
     cloud: Cloud,
     azure: Azure,
+    admission: Admission,
     control_plane: ControlPlane,
     settings: SandboxSettings,
     /// For the services, in place of an administrator's.
@@ -103,9 +77,18 @@ impl Sandbox {
             // Better to hear of a missing binary now than after the control plane's start.
             tools::find_tenon(settings.tenon.as_deref())?;
         }
-        let log_dir = settings.log_dir.clone();
-        let control_plane =
-            ControlPlane::start(ControlPlaneSettings { log_dir, controllers: true, crds: true }).await?;
+        let control_plane = ControlPlane::start(ControlPlaneSettings {
+            log_dir: settings.log_dir.clone(),
+            controllers: true,
+            crds: true,
+            scheduler_qps: settings.scheduler_qps,
+            pod_topology_labels: settings.pod_topology_labels,
+        })
+        .await?;
+        let admission = Admission::start(&control_plane).await?;
+        for fault in &settings.faults {
+            admission.begin(*fault).await?;
+        }
         let cluster = ClusterIdentity {
             name: CLUSTER_NAME.to_owned(),
             endpoint: control_plane.endpoint().to_owned(),
@@ -119,13 +102,7 @@ impl Sandbox {
             ..settings.cloud.clone()
         })
         .await?;
-        let kubelets = Kubelets::start(
-            control_plane.client(),
-            cloud.clone(),
-            cluster,
-            settings.boot_delay,
-            settings.seed,
-        );
+        let kubelets = Kubelets::start(control_plane.client(), cloud.clone(), cluster, &settings);
         let azure = Azure::start(kubelets.machines()).await?;
 
         let wanted = settings.services.clone();
@@ -135,10 +112,12 @@ impl Sandbox {
             kubelets,
             cloud,
             azure,
+            admission,
             control_plane,
             settings,
             kubeconfig: None,
         };
+        sandbox.set_launch_delay(sandbox.settings.launch_delay);
         sandbox.start_services(&wanted).await?;
         Ok(sandbox)
     }
@@ -174,6 +153,19 @@ impl Sandbox {
         &self.azure
     }
 
+    /// Refuses or rewrites what Tenon writes to pods and Nodes, when it is told to.
+    pub fn admission(&self) -> &Admission {
+        &self.admission
+    }
+
+    /// For the launches from now on, of every provider.
+    pub fn set_launch_delay(&self, range: DelayRange) {
+        // With the boot delays' seed, the slowest launch would always get the slowest boot.
+        let delays = || Delays::new(range, !self.settings.seed);
+        self.cloud.delay_launches(delays());
+        self.machines().delay_launches(delays());
+    }
+
     /// Boots nodes for a further simulated provider.
     pub fn machines(&self) -> Machines {
         self.kubelets.machines()
@@ -200,7 +192,9 @@ impl Sandbox {
             .args(["serve", service.name()])
             .envs(&self.settings.env)
             // After the user's variables, so that none of them can point a service at a real cloud.
-            .envs(self.environment(self.kubeconfig.as_deref().unwrap_or(self.control_plane.kubeconfig())))
+            .envs(self.environment(
+                self.kubeconfig.as_deref().unwrap_or(self.control_plane.controller_kubeconfig()),
+            ))
             .spawn(name, self.control_plane.log_dir())?;
         self.services.push(process);
         Ok(())

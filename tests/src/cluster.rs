@@ -98,7 +98,7 @@ impl Cluster<ControlPlane> {
     pub async fn bare() -> Self {
         Self::take_turn(async |logs| {
             let log_dir = Some(logs.path().to_owned());
-            ControlPlane::start(ControlPlaneSettings { log_dir, controllers: false, crds: true }).await
+            ControlPlane::start(ControlPlaneSettings { log_dir, crds: true, ..Default::default() }).await
         })
         .await
     }

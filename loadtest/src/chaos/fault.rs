@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use rand::{Rng, RngExt};
 
-use super::links::{Cut, Verdict};
+use super::AdmissionFault;
+use super::links::Cut;
 use super::settings::Kind;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -41,7 +42,11 @@ pub(super) enum Fault {
         victim: u32,
     },
     NeverJoin,
-    Admission(Verdict),
+    Admission(AdmissionFault),
+    /// `seed` picks the pods.
+    FailProbes {
+        seed: u64,
+    },
 }
 
 impl Fault {
@@ -62,10 +67,15 @@ impl Fault {
             Kind::LoseLaunchReplies => Self::LoseLaunchReplies,
             Kind::DuplicateMessages => Self::DuplicateMessages { victim: random.random() },
             Kind::NeverJoin => Self::NeverJoin,
-            Kind::SlowAdmission => {
-                Self::Admission(Verdict::AllowAfter(Duration::from_secs(random.random_range(2..=15))))
-            }
-            Kind::RefuseAdmission => Self::Admission(Verdict::Refuse),
+            Kind::SlowAdmission => Self::Admission(AdmissionFault::SlowPodUpdates(Duration::from_secs(
+                random.random_range(2..=15),
+            ))),
+            Kind::RefuseAdmission => Self::Admission(AdmissionFault::RefusePodUpdates),
+            Kind::RewriteTolerations => Self::Admission(AdmissionFault::RewriteTolerations),
+            Kind::RefuseCordons => Self::Admission(AdmissionFault::RefuseCordons),
+            Kind::RefuseTaints => Self::Admission(AdmissionFault::RefuseTaints),
+            Kind::StripTaints => Self::Admission(AdmissionFault::StripTaints),
+            Kind::FailProbes => Self::FailProbes { seed },
         }
     }
 
@@ -84,14 +94,20 @@ impl Fault {
         Duration::from_secs(random.random_range(seconds))
     }
 
-    /// Whether lifting one of the two would lift the other as well.
+    /// Whether the two cannot be in force together.
     pub(super) fn clashes_with(&self, other: &Self) -> bool {
-        use Fault::{CutApi, CutGrpc, ExpireWatches, Freeze, Kill};
+        use AdmissionFault::{RefusePodUpdates, SlowPodUpdates};
+        use Fault::{Admission, CutApi, CutGrpc, ExpireWatches, Freeze, Kill};
         match (self, other) {
             (Kill { replica: a } | Freeze { replica: a }, Kill { replica: b } | Freeze { replica: b })
             | (CutGrpc { replica: a, .. }, CutGrpc { replica: b, .. })
             | (CutApi { replica: a, .. }, CutApi { replica: b, .. })
             | (ExpireWatches { replica: a }, ExpireWatches { replica: b }) => a == b,
+            (
+                Admission(SlowPodUpdates(_) | RefusePodUpdates),
+                Admission(SlowPodUpdates(_) | RefusePodUpdates),
+            ) => true,
+            (Admission(a), Admission(b)) => a == b,
             _ => std::mem::discriminant(self) == std::mem::discriminant(other),
         }
     }

@@ -1,10 +1,12 @@
 //! Seeded faults, all inside the sandbox.
 //!
 //! `schedule` decides what strikes when, `stage` does it, and `links` stands between the replicas and their
-//! peers. No fault needs the API server to begin or to end, so any of them can overlap with its restart.
+//! peers. What a fault needs of the API server is done in the background, so any can overlap with its restart.
 
+mod admission;
 mod fault;
 mod links;
+mod probes;
 mod schedule;
 mod settings;
 mod stage;
@@ -12,25 +14,23 @@ mod stage;
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use tokio::task::JoinSet;
-
+pub use self::admission::{Admission, AdmissionFault};
 pub(crate) use self::links::Links;
 use self::schedule::{Cue, Edge};
 pub(crate) use self::settings::ChaosSettings;
-use self::stage::Stage;
+use self::stage::{Background, Stage};
 use crate::Sandbox;
 use crate::controller::Controller;
 
 pub(crate) struct Chaos {
     cues: VecDeque<Cue>,
-    /// Waits for what has been lifted and is not yet back. Each ends with a sentence.
-    recoveries: JoinSet<String>,
+    background: Background,
 }
 
 impl Chaos {
     pub(crate) fn new(settings: &ChaosSettings, seed: u64, names: &[String]) -> Self {
         let cues = schedule::cues(schedule::draw(settings, seed, names)).collect();
-        Self { cues, recoveries: JoinSet::new() }
+        Self { cues, background: Background::default() }
     }
 
     /// Begins and ends what is due `elapsed` after the start of the chaos, and returns a sentence for each.
@@ -41,11 +41,8 @@ impl Chaos {
         controller: &mut Controller,
         links: &Links,
     ) -> anyhow::Result<Vec<String>> {
-        let mut sentences = Vec::new();
-        while let Some(recovered) = self.recoveries.try_join_next() {
-            sentences.push(recovered?);
-        }
-        let mut stage = Stage { sandbox, controller, links, recoveries: &mut self.recoveries };
+        let mut sentences = self.background.collect()?;
+        let mut stage = Stage { sandbox, controller, links, background: &mut self.background };
         let due = self.cues.partition_point(|cue| cue.at <= elapsed);
         for Cue { edge, fault, .. } in self.cues.drain(..due) {
             match edge {
@@ -58,6 +55,6 @@ impl Chaos {
 
     /// Whether every fault has been lifted, and the API server is ready.
     pub(crate) fn is_over(&self) -> bool {
-        self.cues.is_empty() && self.recoveries.is_empty()
+        self.cues.is_empty() && self.background.is_done()
     }
 }

@@ -85,7 +85,6 @@ mod tests {
     use std::mem::discriminant;
 
     use super::*;
-    use crate::chaos::links::Verdict;
     use crate::chaos::settings::Kind;
 
     fn episodes(settings: &str, seed: u64, replicas: usize) -> Vec<Episode> {
@@ -102,8 +101,11 @@ mod tests {
     #[test]
     fn every_kind_occurs_when_there_are_as_many_turns_as_kinds() {
         for (seed, replicas) in (0..100).cartesian_product([1, 12]) {
-            let faults = episodes("for: 65s", seed, replicas).into_iter().map(|episode| episode.fault);
-            let kind = |fault: &Fault| (discriminant(fault), *fault == Fault::Admission(Verdict::Refuse));
+            let faults = episodes("for: 90s", seed, replicas).into_iter().map(|episode| episode.fault);
+            let kind = |fault: &Fault| match fault {
+                Fault::Admission(admission) => (discriminant(fault), Some(discriminant(admission))),
+                _ => (discriminant(fault), None),
+            };
             assert_eq!(faults.unique_by(kind).count(), Kind::ALL.len(), "seed {seed}");
         }
     }

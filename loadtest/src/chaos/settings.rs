@@ -27,10 +27,15 @@ pub(super) enum Kind {
     NeverJoin,
     SlowAdmission,
     RefuseAdmission,
+    RewriteTolerations,
+    RefuseCordons,
+    RefuseTaints,
+    StripTaints,
+    FailProbes,
 }
 
 impl Kind {
-    pub(super) const ALL: [Self; 13] = [
+    pub(super) const ALL: [Self; 18] = [
         Self::Kill,
         Self::Freeze,
         Self::CutGrpc,
@@ -44,6 +49,11 @@ impl Kind {
         Self::NeverJoin,
         Self::SlowAdmission,
         Self::RefuseAdmission,
+        Self::RewriteTolerations,
+        Self::RefuseCordons,
+        Self::RefuseTaints,
+        Self::StripTaints,
+        Self::FailProbes,
     ];
 }
 

@@ -2,9 +2,11 @@
 
 use itertools::Itertools;
 use tokio::task::JoinSet;
+use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::fault::Fault;
-use super::links::{Links, Verdict};
+use super::links::Links;
+use super::probes;
 use crate::cloud::{CapacityType, Cloud};
 use crate::controller::Controller;
 use crate::{Sandbox, Signal};
@@ -13,7 +15,36 @@ pub(super) struct Stage<'a> {
     pub(super) sandbox: &'a mut Sandbox,
     pub(super) controller: &'a mut Controller,
     pub(super) links: &'a Links,
-    pub(super) recoveries: &'a mut JoinSet<String>,
+    pub(super) background: &'a mut Background,
+}
+
+/// The part of beginning or ending a fault that has to wait for the API server.
+#[derive(Default)]
+pub(super) struct Background {
+    /// Waits for the API server after its restart.
+    restart: JoinSet<Option<String>>,
+    writes: JoinSet<Option<String>>,
+    /// Dropping it lets the probes pass again.
+    failing_probes: Option<DropGuard>,
+}
+
+impl Background {
+    /// A sentence for each piece of work that has ended and has something to say.
+    pub(super) fn collect(&mut self) -> anyhow::Result<Vec<String>> {
+        let mut sentences = Vec::new();
+        while let Some(ended) = self.restart.try_join_next().or_else(|| self.writes.try_join_next()) {
+            sentences.extend(ended?);
+        }
+        Ok(sentences)
+    }
+
+    pub(super) fn is_done(&self) -> bool {
+        self.restart.is_empty() && self.writes.is_empty()
+    }
+
+    fn write(&mut self, work: impl Future<Output = anyhow::Result<()>> + Send + 'static) {
+        self.writes.spawn(async { work.await.err().map(|error| format!("A fault did not work: {error:#}")) });
+    }
 }
 
 impl Stage<'_> {
@@ -32,7 +63,7 @@ impl Stage<'_> {
             }
             Fault::RestartApiServer => {
                 // The wait for an earlier start is moot.
-                *self.recoveries = JoinSet::new();
+                self.background.restart = JoinSet::new();
                 self.sandbox.control_plane_mut().kill_api_server()?;
                 "The API server is killed".to_owned()
             }
@@ -63,9 +94,15 @@ impl Stage<'_> {
                 cloud.fail_boots(true);
                 "New instances never join".to_owned()
             }
-            Fault::Admission(verdict) => {
-                self.links.admission.set(*verdict);
-                format!("Admission {verdict}")
+            Fault::Admission(fault) => {
+                self.background.write(self.sandbox.admission().begin(*fault));
+                format!("Admission {fault}")
+            }
+            Fault::FailProbes { seed } => {
+                let lifted = CancellationToken::new();
+                self.background.failing_probes = Some(lifted.clone().drop_guard());
+                self.background.write(probes::fail_until(self.sandbox.client(), *seed, lifted));
+                format!("Up to {} running pods fail their probes", probes::VICTIMS)
             }
         })
     }
@@ -86,11 +123,11 @@ impl Stage<'_> {
             }
             Fault::RestartApiServer => {
                 let ready = self.sandbox.control_plane_mut().restart_api_server()?;
-                self.recoveries.spawn(async {
-                    match ready.await {
+                self.background.restart.spawn(async {
+                    Some(match ready.await {
                         Ok(()) => "The API server is ready".to_owned(),
                         Err(error) => format!("The API server is not back: {error:#}"),
-                    }
+                    })
                 });
                 "The API server starts again".to_owned()
             }
@@ -114,9 +151,13 @@ impl Stage<'_> {
                 cloud.fail_boots(false);
                 "New instances join again".to_owned()
             }
-            Fault::Admission(_) => {
-                self.links.admission.set(Verdict::Allow);
-                format!("Admission {}", Verdict::Allow)
+            Fault::Admission(fault) => {
+                self.background.write(self.sandbox.admission().end(*fault));
+                format!("Lifted: admission {fault}")
+            }
+            Fault::FailProbes { .. } => {
+                self.background.failing_probes = None;
+                "The pods pass their probes again".to_owned()
             }
         }))
     }

@@ -63,10 +63,20 @@ pub(super) struct Reply {
     pub body: Value,
     /// How long the call takes.
     pub delay: Duration,
+    /// When a delayed launch is answered. A repeat of the call waits only for what is left of that time.
+    pub not_before: Option<Timestamp>,
     /// How long a `ReceiveMessage` that found nothing goes on looking.
     pub poll_for: Duration,
     /// The instances of a fleet.
     pub launched: Vec<String>,
+}
+
+impl Reply {
+    /// How long from `now` the reply is kept back.
+    pub fn delay_from(&self, now: Timestamp) -> Duration {
+        let left = self.not_before.and_then(|time| Duration::try_from(time.duration_since(now)).ok());
+        self.delay.max(left.unwrap_or_default())
+    }
 }
 
 impl From<Value> for Reply {

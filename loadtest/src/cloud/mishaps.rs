@@ -10,6 +10,7 @@ use rand::{RngExt, SeedableRng};
 use super::account::{Account, Call, Reply, Service};
 use super::error::{ApiError, ApiResult};
 use super::{Cloud, Instance};
+use crate::delay::Delays;
 
 impl Cloud {
     /// Answers `percent` of all calls with their service's throttling error. 0 ends that.
@@ -25,6 +26,11 @@ impl Cloud {
     /// While on, each `CreateFleet` takes effect and is answered with status 500, and so is each repeat of it.
     pub fn lose_launch_replies(&self, on: bool) {
         self.server.with_account(|account, _| account.mishaps.loses_launch_replies = on);
+    }
+
+    /// Each `CreateFleet` is answered after one of these delays, and its instances are pending for that long.
+    pub(crate) fn delay_launches(&self, delays: Delays) {
+        self.server.with_account(|account, _| account.mishaps.launch_delays = delays);
     }
 
     /// While on, each new message is queued three times under one id: twice at once, and again 5 s later.
@@ -56,6 +62,7 @@ pub(super) struct Mishaps {
     throttling: Odds,
     failures: Odds,
     loses_launch_replies: bool,
+    pub launch_delays: Delays,
     /// The launch times of instances that never join.
     failed_boots: Vec<Range<Timestamp>>,
 }

@@ -41,11 +41,15 @@ impl Server {
         }
     }
 
+    fn now(&self) -> Timestamp {
+        let (timestamp, instant) = self.started;
+        timestamp + instant.elapsed()
+    }
+
     /// Runs `act` on the account at the present time, then tells watchers of any change.
     pub fn with_account<T>(&self, act: impl FnOnce(&mut Account, Timestamp) -> T) -> T {
         let mut account = self.account.lock().unwrap_or_else(PoisonError::into_inner);
-        let (timestamp, instant) = self.started;
-        let now = timestamp + instant.elapsed();
+        let now = self.now();
         account.advance(now);
         let result = act(&mut account, now);
         let revision = account.instances.revision();
@@ -86,8 +90,9 @@ impl Server {
             tokio::time::sleep(TICK).await;
             reply = self.with_account(|account, now| sqs::receive(account, &call.input, now))?;
         }
-        if !reply.delay.is_zero() {
-            tokio::time::sleep(reply.delay).await;
+        let delay = reply.delay_from(self.now());
+        if !delay.is_zero() {
+            tokio::time::sleep(delay).await;
         }
         if !reply.launched.is_empty() {
             self.fleet_gate.pass(reply.launched).await;

@@ -1,19 +1,20 @@
 //! The command lines of etcd and the Kubernetes components.
 
 use std::net::{Ipv4Addr, TcpListener};
+use std::num::NonZeroU16;
 use std::path::Path;
 
 use anyhow::Context;
 use serde_json::json;
 
 use super::credentials::{Credentials, write_private};
-use super::{NODE_GRACE_PERIOD, SERVICE_CIDR, audit};
+use super::{ControlPlaneSettings, NODE_GRACE_PERIOD, SERVICE_CIDR, audit};
 use crate::process::Launch;
 use crate::tools;
 
-/// What both controllers share. At their default 20 and 50 QPS, the sandbox would measure itself.
-const CONTROLLER_FLAGS: [&str; 4] =
-    ["--leader-elect=false", "--secure-port=0", "--kube-api-qps=1000", "--kube-api-burst=2000"];
+const CONTROLLER_FLAGS: [&str; 2] = ["--leader-elect=false", "--secure-port=0"];
+/// At the controllers' own defaults of 20 and 50 requests a second, the sandbox would measure itself.
+const AMPLE_QPS: u32 = 1000;
 
 pub(super) struct Ports {
     etcd_client: u16,
@@ -58,7 +59,7 @@ pub(super) fn api_server(
     state: &Path,
     log_dir: &Path,
     credentials: &Credentials,
-    with_controllers: bool,
+    settings: &ControlPlaneSettings,
 ) -> anyhow::Result<Launch> {
     let launch = Launch::new(&tools::find("kube-apiserver")?)
         .flag("--etcd-servers", ports.etcd_url())
@@ -82,8 +83,9 @@ pub(super) fn api_server(
         .flag("--audit-log-maxsize", "100000")
         // Some clusters have it on, and it asks for more rights.
         .flag("--enable-admission-plugins", "OwnerReferencesPermissionEnforcement")
+        .flag("--feature-gates", format!("PodTopologyLabelsAdmission={}", settings.pod_topology_labels))
         .args(["--authorization-mode=RBAC", "--allow-privileged=true"]);
-    if with_controllers {
+    if settings.controllers {
         return Ok(launch);
     }
     // Nothing would create the default service accounts, or lift the not-ready taint.
@@ -107,6 +109,7 @@ fn dead_end_egress(state: &Path) -> String {
 pub(super) fn controller_manager(state: &Path, credentials: &Credentials) -> anyhow::Result<Launch> {
     Ok(Launch::new(&tools::find("kube-controller-manager")?)
         .args(CONTROLLER_FLAGS)
+        .args(rate_limit(AMPLE_QPS))
         .flag("--kubeconfig", &credentials.kubeconfig)
         .flag("--root-ca-file", &credentials.ca)
         .flag("--service-account-private-key-file", &credentials.service_account_key)
@@ -115,8 +118,14 @@ pub(super) fn controller_manager(state: &Path, credentials: &Credentials) -> any
         .flag("--node-monitor-grace-period", format!("{}s", NODE_GRACE_PERIOD.as_secs())))
 }
 
-pub(super) fn scheduler(credentials: &Credentials) -> anyhow::Result<Launch> {
+pub(super) fn scheduler(credentials: &Credentials, qps: Option<NonZeroU16>) -> anyhow::Result<Launch> {
     Ok(Launch::new(&tools::find("kube-scheduler")?)
         .args(CONTROLLER_FLAGS)
+        .args(rate_limit(qps.map_or(AMPLE_QPS, |qps| qps.get().into())))
         .flag("--kubeconfig", &credentials.kubeconfig))
+}
+
+/// The burst is twice the rate, as in kube-scheduler's defaults.
+fn rate_limit(qps: u32) -> [String; 2] {
+    [format!("--kube-api-qps={qps}"), format!("--kube-api-burst={}", 2 * qps)]
 }

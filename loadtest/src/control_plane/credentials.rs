@@ -10,6 +10,9 @@ use base64::prelude::*;
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use serde_json::json;
 
+/// The user that Tenon's services are. It is an administrator too, and lets admission tell their writes apart.
+pub(crate) const CONTROLLER_USER: &str = "tenon";
+
 pub(super) struct Credentials {
     pub(super) ca_pem: String,
     pub(super) ca: PathBuf,
@@ -19,6 +22,7 @@ pub(super) struct Credentials {
     pub(super) service_account_public_key: PathBuf,
     pub(super) tokens: PathBuf,
     pub(super) kubeconfig: PathBuf,
+    pub(super) controller_kubeconfig: PathBuf,
 }
 
 impl Credentials {
@@ -34,7 +38,10 @@ impl Credentials {
             .signed_by(&server_key, &authority)?;
 
         let service_account_key = KeyPair::generate()?;
-        let token = uuid::Uuid::new_v4().to_string();
+        let [token, controller_token] = [(); 2].map(|()| uuid::Uuid::new_v4().to_string());
+        let tokens = format!(
+            "{token},admin,admin,system:masters\n{controller_token},{CONTROLLER_USER},{CONTROLLER_USER},system:masters\n"
+        );
         let ca_pem = authority.pem();
         Ok(Self {
             ca: write_private(dir, "ca.crt", &ca_pem)?,
@@ -42,8 +49,13 @@ impl Credentials {
             server_key: write_private(dir, "server.key", &server_key.serialize_pem())?,
             service_account_key: write_private(dir, "sa.key", &service_account_key.serialize_pem())?,
             service_account_public_key: write_private(dir, "sa.pub", &service_account_key.public_key_pem())?,
-            tokens: write_private(dir, "tokens.csv", &format!("{token},admin,admin,system:masters\n"))?,
+            tokens: write_private(dir, "tokens.csv", &tokens)?,
             kubeconfig: write_private(dir, "kubeconfig", &kubeconfig(endpoint, &ca_pem, &token, "default"))?,
+            controller_kubeconfig: write_private(
+                dir,
+                "controller.kubeconfig",
+                &kubeconfig(endpoint, &ca_pem, &controller_token, "default"),
+            )?,
             ca_pem,
         })
     }

@@ -5,6 +5,7 @@ mod components;
 mod credentials;
 mod restart;
 
+use std::num::NonZeroU16;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
@@ -24,7 +25,7 @@ use tokio::io::AsyncWriteExt;
 pub use self::audit::ApiRequest;
 use self::components::Ports;
 use self::credentials::Credentials;
-pub(crate) use self::credentials::{kubeconfig, write_private};
+pub(crate) use self::credentials::{CONTROLLER_USER, kubeconfig, write_private};
 use crate::port::ReservedPort;
 use crate::process::{Process, wait_for};
 use crate::tools;
@@ -45,6 +46,10 @@ pub struct ControlPlaneSettings {
     pub controllers: bool,
     /// Install Tenon's CRDs.
     pub crds: bool,
+    /// kube-scheduler's requests a second. Without it, 1,000.
+    pub scheduler_qps: Option<NonZeroU16>,
+    /// Copy a node's zone and region labels to the pods that are bound to it, as Kubernetes does from 1.35.
+    pub pod_topology_labels: bool,
 }
 
 /// etcd and kube-apiserver on free ports, with or without the controllers. Dropping it stops them, and so
@@ -58,7 +63,7 @@ pub struct ControlPlane {
     ports: Ports,
     /// Held from the API server's first restart on.
     api_server_port: Option<ReservedPort>,
-    has_controllers: bool,
+    settings: ControlPlaneSettings,
     log_dir: PathBuf,
     state: TempDir,
 }
@@ -67,21 +72,17 @@ impl ControlPlane {
     /// Returns once everything that `settings` asks for is ready for use.
     pub async fn start(settings: ControlPlaneSettings) -> anyhow::Result<Self> {
         let state = state_dir()?;
-        let log_dir = settings.log_dir.unwrap_or_else(|| state.path().to_owned());
+        let log_dir = settings.log_dir.clone().unwrap_or_else(|| state.path().to_owned());
         std::fs::create_dir_all(&log_dir).with_context(|| format!("cannot create {}", log_dir.display()))?;
 
         let ports = Ports::free()?;
         let endpoint = format!("https://127.0.0.1:{}", ports.api_server);
         let credentials = Credentials::generate(state.path(), &endpoint)?;
-        let kubeconfig = Kubeconfig::read_from(&credentials.kubeconfig)?;
-        let mut config = Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await?;
-        // Loopback is never behind the user's HTTPS_PROXY.
-        config.proxy_url = None;
+        let config = read_config(&credentials.kubeconfig).await?;
         let client = Client::try_from(config.clone())?;
 
         let etcd = components::etcd(&ports, state.path())?;
-        let api_server =
-            components::api_server(&ports, state.path(), &log_dir, &credentials, settings.controllers)?;
+        let api_server = components::api_server(&ports, state.path(), &log_dir, &credentials, &settings)?;
         let processes = vec![etcd.spawn("etcd", &log_dir)?, api_server.spawn(API_SERVER, &log_dir)?];
 
         let mut plane = Self {
@@ -92,17 +93,17 @@ impl ControlPlane {
             credentials,
             ports,
             api_server_port: None,
-            has_controllers: settings.controllers,
+            settings,
             log_dir,
             state,
         };
         let client = plane.client();
         wait_for(&mut plane.processes, "the API server", || api_server_is_ready(&client)).await?;
         wait_for(&mut plane.processes, "the kube-dns Service", || create_dns_service(&client)).await?;
-        if settings.crds {
+        if plane.settings.crds {
             plane.install_crds().await?;
         }
-        if settings.controllers {
+        if plane.settings.controllers {
             plane.start_controllers().await?;
         }
         Ok(plane)
@@ -121,6 +122,16 @@ impl ControlPlane {
     /// The path of an administrator's kubeconfig.
     pub fn kubeconfig(&self) -> &Path {
         &self.credentials.kubeconfig
+    }
+
+    /// The path of the kubeconfig that Tenon's services use.
+    pub(crate) fn controller_kubeconfig(&self) -> &Path {
+        &self.credentials.controller_kubeconfig
+    }
+
+    /// A client whose writes count as Tenon's, so that admission faults strike them.
+    pub async fn controller_client(&self) -> anyhow::Result<Client> {
+        Ok(Client::try_from(read_config(self.controller_kubeconfig()).await?)?)
     }
 
     /// The API server's URL.
@@ -190,8 +201,10 @@ impl ControlPlane {
     async fn start_controllers(&mut self) -> anyhow::Result<()> {
         let manager = components::controller_manager(self.state.path(), &self.credentials)?;
         self.processes.push(manager.spawn("kube-controller-manager", &self.log_dir)?);
-        self.processes
-            .push(components::scheduler(&self.credentials)?.spawn("kube-scheduler", &self.log_dir)?);
+        self.processes.push(
+            components::scheduler(&self.credentials, self.settings.scheduler_qps)?
+                .spawn("kube-scheduler", &self.log_dir)?,
+        );
 
         // Pods are refused until their namespace has this account.
         let accounts = Api::<ServiceAccount>::namespaced(self.client(), "default");
@@ -213,6 +226,14 @@ impl AsRef<Self> for ControlPlane {
     fn as_ref(&self) -> &Self {
         self
     }
+}
+
+async fn read_config(kubeconfig: &Path) -> anyhow::Result<Config> {
+    let kubeconfig = Kubeconfig::read_from(kubeconfig)?;
+    let mut config = Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await?;
+    // Loopback is never behind the user's HTTPS_PROXY.
+    config.proxy_url = None;
+    Ok(config)
 }
 
 /// etcd syncs every write, so it is much faster in memory. Containers often have a `/dev/shm` of 64 MB,

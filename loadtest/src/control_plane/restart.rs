@@ -17,8 +17,8 @@ impl ControlPlane {
         &mut self,
     ) -> anyhow::Result<impl Future<Output = anyhow::Result<()>> + use<>> {
         self.kill_api_server()?;
-        let Self { ports, state, log_dir, credentials, has_controllers, .. } = self;
-        let launch = components::api_server(ports, state.path(), log_dir, credentials, *has_controllers)?;
+        let Self { ports, state, log_dir, credentials, settings, .. } = self;
+        let launch = components::api_server(ports, state.path(), log_dir, credentials, settings)?;
         // After etcd and before its own clients, as at the start.
         self.processes.insert(1, launch.spawn(API_SERVER, &self.log_dir)?);
         let client = self.client();

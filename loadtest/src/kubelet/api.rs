@@ -12,18 +12,18 @@ use tokio::sync::Semaphore;
 const CALLS_IN_FLIGHT: usize = 24;
 
 #[derive(Clone)]
-pub(super) struct Caller {
-    pub(super) client: Client,
+pub(crate) struct Caller {
+    pub(crate) client: Client,
     slots: Arc<Semaphore>,
 }
 
 impl Caller {
-    pub(super) fn new(client: Client) -> Self {
+    pub(crate) fn new(client: Client) -> Self {
         Self { client, slots: Arc::new(Semaphore::new(CALLS_IN_FLIGHT)) }
     }
 
     /// Repeats a call until the API server has either carried it out or refused it for good.
-    pub(super) async fn call<T, F>(&self, request: impl Fn() -> F) -> kube::Result<T>
+    pub(crate) async fn call<T, F>(&self, request: impl Fn() -> F) -> kube::Result<T>
     where
         F: Future<Output = kube::Result<T>>,
     {
@@ -54,7 +54,7 @@ pub(super) fn status_code(error: &kube::Error) -> Option<u16> {
 }
 
 /// Accepts that a write found its object gone, or replaced by another of the same name.
-pub(super) fn unless_gone<T>(result: kube::Result<T>) -> kube::Result<()> {
+pub(crate) fn unless_gone<T>(result: kube::Result<T>) -> kube::Result<()> {
     match result {
         Err(error) if !matches!(status_code(&error), Some(404 | 409)) => Err(error),
         _ => Ok(()),

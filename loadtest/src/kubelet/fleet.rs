@@ -61,6 +61,6 @@ impl Fleet {
         let setup =
             user_data::read(&instance.user_data, image, &self.cluster).context("unusable user data")?;
         let node = node::describe(instance, &setup, &self.cluster.version)?;
-        Ok(self.machines.boot_since(instance.launch_time, node))
+        Ok(self.machines.boot_since(instance.powered_at, node))
     }
 }

@@ -8,17 +8,15 @@ use k8s_openapi::api::core::v1::{Node, NodeCondition, Taint};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::Api;
 use kube::api::{Patch, PatchParams};
-use rand::SeedableRng;
-use rand::rngs::StdRng;
 use tokio::runtime::Handle;
 use tokio::sync::{mpsc, watch};
 use tokio_util::sync::CancellationToken;
 
-use super::BootDelay;
 use super::api::Caller;
 use super::machine::{Machine, Power};
 use super::node::NodeDescription;
 use super::pods::NodeEvent;
+use crate::delay::Delays;
 
 /// The Node that a machine registers.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -41,8 +39,9 @@ pub struct Machines {
     node_events: mpsc::Sender<NodeEvent>,
     /// Kubernetes `major.minor`.
     version: String,
-    boot_delay: BootDelay,
-    random: Arc<Mutex<StdRng>>,
+    boot_delays: Arc<Mutex<Delays>>,
+    /// For every provider but EC2, whose simulator delays its own launches.
+    launch_delays: Arc<Mutex<Delays>>,
     runtime: Handle,
     /// Ends every kubelet with the sandbox, however long its machine's owner lives.
     pub(super) stopped: CancellationToken,
@@ -58,30 +57,34 @@ impl Machines {
         caller: Caller,
         node_events: mpsc::Sender<NodeEvent>,
         version: String,
-        boot_delay: BootDelay,
-        seed: u64,
+        boot_delays: Delays,
     ) -> Self {
         Self {
             caller,
             node_events,
             version,
-            boot_delay,
-            random: Arc::new(Mutex::new(StdRng::seed_from_u64(seed))),
+            boot_delays: Arc::new(Mutex::new(boot_delays)),
+            launch_delays: Arc::default(),
             runtime: Handle::current(),
             stopped: CancellationToken::new(),
         }
     }
 
-    /// Returns at once. The node registers and turns Ready within the sandbox's boot delay.
+    /// Returns at once. The node registers and turns Ready within the sandbox's launch and boot delays.
     pub fn boot(&self, spec: MachineSpec) -> PoweredMachine {
-        self.boot_since(Timestamp::now(), NodeDescription::of(spec, &self.version))
+        let delay = self.launch_delays.lock().unwrap_or_else(PoisonError::into_inner).draw();
+        self.boot_since(Timestamp::now() + delay, NodeDescription::of(spec, &self.version))
+    }
+
+    pub(crate) fn delay_launches(&self, delays: Delays) {
+        *self.launch_delays.lock().unwrap_or_else(PoisonError::into_inner) = delays;
     }
 
     pub(super) fn boot_since(&self, launched_at: Timestamp, node: NodeDescription) -> PoweredMachine {
         let machine = Machine {
             node,
             launched_at,
-            boot_time: self.boot_delay.draw(&mut self.random.lock().unwrap_or_else(PoisonError::into_inner)),
+            boot_time: self.boot_delays.lock().unwrap_or_else(PoisonError::into_inner).draw(),
             caller: self.caller.clone(),
             node_events: self.node_events.clone(),
         };

@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::pin::pin;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures::StreamExt;
 use jiff::Timestamp;
@@ -15,8 +16,10 @@ use tokio::task::JoinSet;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::api::{Caller, delete_now, unless_gone};
-use super::pod_status::{self, Duty};
-use super::sleep_until;
+use super::pod_duty::{self, Duty, SeenFailure};
+use super::pod_status::{self, Exit, Readiness};
+use super::{pod_annotations, sleep_until};
+use crate::delay::Delays;
 
 /// A node, by name, has begun or ceased to run pods.
 pub(super) enum NodeEvent {
@@ -24,11 +27,17 @@ pub(super) enum NodeEvent {
     Down(String),
 }
 
-pub(super) async fn run(caller: Caller, mut node_events: mpsc::Receiver<NodeEvent>) {
+pub(super) async fn run(caller: Caller, start_delays: Delays, mut node_events: mpsc::Receiver<NodeEvent>) {
     let bound = watcher::Config::default().fields("spec.nodeName!=");
     let mut pod_events = pin!(watcher(Api::<Pod>::all(caller.client.clone()), bound).default_backoff());
-    let mut runner =
-        Runner { caller, nodes_up: HashSet::new(), chores: HashMap::new(), tasks: JoinSet::new() };
+    let mut runner = Runner {
+        caller,
+        start_delays,
+        nodes_up: HashSet::new(),
+        chores: HashMap::new(),
+        probe_failures: HashMap::new(),
+        tasks: JoinSet::new(),
+    };
     loop {
         tokio::select! {
             Some(event) = node_events.recv() => runner.on_node(event),
@@ -44,9 +53,12 @@ pub(super) async fn run(caller: Caller, mut node_events: mpsc::Receiver<NodeEven
 
 struct Runner {
     caller: Caller,
+    start_delays: Delays,
     nodes_up: HashSet<String>,
     /// By node name and pod UID. A pod that needs nothing has no entry, so settled pods cost no memory.
     chores: HashMap<String, HashMap<String, Chore>>,
+    /// By pod UID, for the pods that have the annotation.
+    probe_failures: HashMap<Option<String>, SeenFailure>,
     tasks: JoinSet<()>,
 }
 
@@ -62,7 +74,7 @@ impl Runner {
         match event {
             NodeEvent::Up(node) => {
                 for chore in self.chores.get_mut(&node).into_iter().flat_map(HashMap::values_mut) {
-                    chore.begin(&self.caller, &mut self.tasks);
+                    chore.begin(&self.caller, &mut self.start_delays, &mut self.tasks);
                 }
                 self.nodes_up.insert(node);
             }
@@ -77,11 +89,26 @@ impl Runner {
         match event {
             watcher::Event::Init => self.chores.clear(),
             watcher::Event::InitApply(pod) | watcher::Event::Apply(pod) => {
-                self.assign(pod_status::duty(&pod), pod)
+                let now = Timestamp::now();
+                let failure = self.note_probe_failure(&pod, now);
+                self.assign(pod_duty::duty(&pod, failure, now), pod);
             }
-            watcher::Event::Delete(pod) => self.assign(None, pod),
+            watcher::Event::Delete(pod) => {
+                self.probe_failures.remove(&pod.metadata.uid);
+                self.assign(None, pod);
+            }
             watcher::Event::InitDone => {}
         }
+    }
+
+    /// A new value of the annotation counts from now.
+    fn note_probe_failure(&mut self, pod: &Pod, now: Timestamp) -> Option<SeenFailure> {
+        let earlier = self.probe_failures.remove(&pod.metadata.uid);
+        let failure = pod_annotations::probe_failure(pod)?;
+        let seen =
+            earlier.filter(|seen| seen.failure == failure).unwrap_or(SeenFailure { failure, since: now });
+        self.probe_failures.insert(pod.uid(), seen);
+        Some(seen)
     }
 
     fn assign(&mut self, duty: Option<Duty>, pod: Pod) {
@@ -97,7 +124,7 @@ impl Runner {
             Some(duty) => {
                 let mut chore = Chore { pod: Arc::new(pod), duty, _call_off: None };
                 if is_up {
-                    chore.begin(&self.caller, &mut self.tasks);
+                    chore.begin(&self.caller, &mut self.start_delays, &mut self.tasks);
                 }
                 chores.insert(uid, chore);
             }
@@ -106,12 +133,19 @@ impl Runner {
 }
 
 impl Chore {
-    fn begin(&mut self, caller: &Caller, tasks: &mut JoinSet<()>) {
+    fn begin(&mut self, caller: &Caller, start_delays: &mut Delays, tasks: &mut JoinSet<()>) {
         let (caller, pod, duty) = (caller.clone(), self.pod.clone(), self.duty);
+        let due_at = match duty {
+            Duty::Start { .. } => {
+                let delay = start_delays.draw();
+                (delay > Duration::ZERO).then(|| Timestamp::now() + delay)
+            }
+            _ => duty.due_at(),
+        };
         let wanted = CancellationToken::new();
         self._call_off = Some(wanted.clone().drop_guard());
         tasks.spawn(async move {
-            if let Duty::Stop { at } = duty
+            if let Some(at) = due_at
                 && wanted.run_until_cancelled(sleep_until(at)).await.is_none()
             {
                 return;
@@ -127,22 +161,26 @@ async fn carry_out(duty: Duty, pod: &Pod, caller: &Caller) -> kube::Result<()> {
     let pods = Api::<Pod>::namespaced(caller.client.clone(), &pod.namespace().unwrap_or_default());
     let name = pod.name_any();
     // The status is built once a slot is free, so that its times are true and waiting takes little memory.
-    let report = |status: fn(&Pod, Timestamp) -> serde_json::Value| {
-        let (pods, name) = (&pods, &name);
-        caller.call(move || async move {
-            pods.patch_status(name, &PatchParams::default(), &Patch::Strategic(status(pod, Timestamp::now())))
-                .await
-        })
+    let report = || async {
+        let status = Patch::Strategic(status_after(duty, pod, Timestamp::now()));
+        pods.patch_status(&name, &PatchParams::default(), &status).await
     };
+    if !pod_status::has_finished(pod) {
+        caller.call(report).await?;
+    }
+    if let Duty::Stop { .. } = duty {
+        let params = delete_now(&pod.uid().unwrap_or_default());
+        caller.call(|| pods.delete(&name, &params)).await?;
+    }
+    Ok(())
+}
+
+fn status_after(duty: Duty, pod: &Pod, now: Timestamp) -> serde_json::Value {
     match duty {
-        Duty::Start => report(pod_status::running).await.map(drop),
-        Duty::Stop { .. } => {
-            // Whoever holds a finalizer, such as the Job controller, waits to see the pod finish.
-            if !pod.finalizers().is_empty() {
-                report(pod_status::stopped).await?;
-            }
-            let params = delete_now(&pod.uid().unwrap_or_default());
-            caller.call(|| pods.delete(&name, &params)).await.map(drop)
-        }
+        Duty::Start { probes_pass } => pod_status::running(pod, Readiness::due(pod, probes_pass), now),
+        Duty::Report(readiness) => pod_status::running(pod, readiness, now),
+        Duty::PassProbes { .. } => pod_status::running(pod, Readiness::due(pod, true), now),
+        Duty::Finish { .. } => pod_status::exited(pod, Exit::Completed, now),
+        Duty::Stop { .. } => pod_status::exited(pod, Exit::Killed, now),
     }
 }

@@ -152,6 +152,7 @@ fn ensure_fit(scenario: &Scenario) -> anyhow::Result<()> {
     for step in &scenario.script.steps {
         ensure!(!step.needs_sandbox(), "the step \"{step}\" needs the sandbox");
     }
+    ensure!(scenario.script.faults.is_empty(), "its faults need the sandbox");
     for object in &scenario.objects {
         let is_allowed =
             is_deployment(object) || object["kind"] == "NodePool" || object["kind"] == "EC2NodeClass";

@@ -67,7 +67,7 @@ impl SandboxTest {
         );
 
         let mut stop = pin!(stop);
-        let (seed, conditions) = (self.settings.seed, conditions(&self.settings));
+        let (seed, conditions) = (self.settings.seed, self.settings.conditions());
         let rig = tokio::select! {
             rig = Rig::start(self, scenario) => rig?,
             () = &mut stop => bail!("interrupted before the first step"),
@@ -79,9 +79,4 @@ impl SandboxTest {
         let objects = Objects::new(client, scenario, None);
         Ok(Player::new(scenario, objects, session).play(stop).await)
     }
-}
-
-fn conditions(settings: &SandboxSettings) -> String {
-    let launches = settings.cloud.throttles.instances_launched.refill_per_second;
-    format!("boots of {} and {launches} launches a second", settings.boot_delay)
 }

@@ -6,6 +6,7 @@ mod step;
 mod tests;
 
 use std::collections::BTreeMap;
+use std::num::NonZeroU16;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -17,7 +18,7 @@ use serde_json::Value;
 use self::source::Source;
 pub(crate) use self::step::{Condition, Lead, Part, Patch, Scale, SoldOut, Step};
 use crate::cloud::{Bucket, Throttles};
-use crate::{BootDelay, Layout};
+use crate::{AdmissionFault, DelayRange, Layout, SandboxSettings};
 
 const MAX_STEPS: usize = 1000;
 const LONGEST_DURATION: Duration = Duration::from_secs(24 * 60 * 60);
@@ -40,8 +41,17 @@ pub(crate) struct Script {
     manifests: Vec<PathBuf>,
     #[serde(default)]
     pub layout: Layout,
-    #[serde(default, deserialize_with = "boot_delay")]
-    boot_delay: BootDelay,
+    boot_delay: Option<DelayRange>,
+    #[serde(default)]
+    launch_delay: DelayRange,
+    #[serde(default)]
+    pod_start_delay: DelayRange,
+    scheduler_qps: Option<NonZeroU16>,
+    #[serde(default)]
+    pod_topology_labels: bool,
+    /// In force for the whole run.
+    #[serde(default)]
+    pub faults: Vec<AdmissionFault>,
     /// How many times a new account's rate limits the cloud allows.
     #[serde(default = "one")]
     rate_limit_factor: u16,
@@ -74,11 +84,22 @@ impl Scenario {
         &self.script.description
     }
 
-    pub fn boot_delay(&self) -> BootDelay {
-        self.script.boot_delay
+    /// The sandbox that it asks for.
+    pub fn sandbox_settings(&self) -> SandboxSettings {
+        let mut settings = SandboxSettings {
+            boot_delay: self.script.boot_delay.unwrap_or(DelayRange::USUAL_BOOT),
+            launch_delay: self.script.launch_delay,
+            pod_start_delay: self.script.pod_start_delay,
+            scheduler_qps: self.script.scheduler_qps,
+            pod_topology_labels: self.script.pod_topology_labels,
+            faults: self.script.faults.clone(),
+            ..SandboxSettings::default()
+        };
+        settings.cloud.throttles = self.throttles();
+        settings
     }
 
-    pub fn throttles(&self) -> Throttles {
+    fn throttles(&self) -> Throttles {
         let factor = self.script.rate_limit_factor;
         let raised = |bucket: Bucket| Bucket {
             size: bucket.size * u32::from(factor),
@@ -114,10 +135,6 @@ pub(crate) fn duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Dur
     let duration = humantime::parse_duration(&String::deserialize(deserializer)?).ok();
     let duration = duration.filter(|duration| *duration <= LONGEST_DURATION);
     duration.ok_or_else(|| D::Error::custom("expected a duration such as 90s or 30m, of at most 24h"))
-}
-
-fn boot_delay<'de, D: Deserializer<'de>>(deserializer: D) -> Result<BootDelay, D::Error> {
-    String::deserialize(deserializer)?.parse().map_err(D::Error::custom)
 }
 
 /// `FACTOR: 10` and `FACTOR: "10"` mean the same.

@@ -57,3 +57,22 @@ fn a_share_rounds_down() {
     assert_eq!(Scale::Share(0.5).of(7), 3);
     assert_eq!(Scale::Replicas(4).of(7), 4);
 }
+
+#[test]
+fn a_scenario_describes_its_sandbox() {
+    let fields = "launchDelay: 30s..1m\npodStartDelay: 5s\nschedulerQps: 50\npodTopologyLabels: true\n\
+                  faults: [rewrite-tolerations]\n";
+    assert_eq!(
+        load(&format!("{fields}{SCRIPT}"), MANIFEST).unwrap().sandbox_settings().conditions(),
+        "boots of 5s..25s and 2 launches a second, launch delays of 30s..1m, pod start delays of 5s..5s, \
+         kube-scheduler at 50 QPS, topology labels on pods, admission that puts pods' old tolerations back"
+    );
+    for (field, complaint) in [
+        ("faults: [kill]", "faults[0]: only admission faults can last a whole run"),
+        ("schedulerQps: 0", "schedulerQps: invalid value"),
+        ("launchDelay: soon", "launchDelay: expected a delay"),
+    ] {
+        let error = format!("{:#}", load(&format!("{field}\n{SCRIPT}"), MANIFEST).unwrap_err());
+        assert!(error.contains(complaint), "{error}");
+    }
+}

@@ -1,8 +1,10 @@
 //! Tests of the sandbox itself. Tenon takes no part in them.
 
+mod admission;
 mod control_plane;
 mod ec2;
 mod kubelets;
+mod pods;
 mod up;
 
 use std::time::Duration;

@@ -1,17 +1,34 @@
 //! The flags that describe a sandbox.
 
+use std::num::NonZeroU16;
 use std::path::PathBuf;
 
 use tenon_loadtest::cloud::{Bucket, CloudSettings, Throttles};
-use tenon_loadtest::{BootDelay, SandboxSettings, Service};
+use tenon_loadtest::{DelayRange, SandboxSettings, Service};
 
 #[derive(clap::Args)]
 pub struct SandboxOptions {
     /// The time from an instance's launch until its node is Ready, as in 10s [default: 5s..25s]
     #[arg(long, value_name = "RANGE")]
-    boot_delay: Option<BootDelay>,
+    boot_delay: Option<DelayRange>,
 
-    /// Decides each node's boot delay, and a scenario's faults
+    /// How long the cloud takes over a launch, before the boot begins, as in 30s..60s [default: 0s]
+    #[arg(long, value_name = "RANGE")]
+    launch_delay: Option<DelayRange>,
+
+    /// How long a pod is Pending on its node before its containers start, as in 2s..20s [default: 0s]
+    #[arg(long, value_name = "RANGE")]
+    pod_start_delay: Option<DelayRange>,
+
+    /// kube-scheduler's requests a second, with a burst of twice that; a real one has 50 [default: 1000]
+    #[arg(long, value_name = "QPS")]
+    scheduler_qps: Option<NonZeroU16>,
+
+    /// Copy a node's zone and region labels to its pods, as Kubernetes does from 1.35
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    pod_topology_labels: Option<bool>,
+
+    /// Decides the delays, and a scenario's faults
     #[arg(long, default_value_t = 0)]
     seed: u64,
 
@@ -57,16 +74,12 @@ struct ThrottleOptions {
 
 impl SandboxOptions {
     pub fn settings(self, log_dir: Option<PathBuf>, services: Vec<Service>) -> SandboxSettings {
-        SandboxSettings {
-            log_dir,
-            services,
-            ..self.settings_over(BootDelay::default(), Throttles::default())
-        }
+        SandboxSettings { log_dir, services, ..self.settings_over(SandboxSettings::default()) }
     }
 
-    /// The arguments hold where no flag says otherwise.
-    pub fn settings_over(self, boot_delay: BootDelay, default: Throttles) -> SandboxSettings {
-        let given = self.throttles;
+    /// `base` holds where no flag says otherwise.
+    pub fn settings_over(self, base: SandboxSettings) -> SandboxSettings {
+        let (given, default) = (self.throttles, base.cloud.throttles);
         let throttles = Throttles {
             describe: given.throttle_describe.unwrap_or(default.describe),
             mutate: given.throttle_mutate.unwrap_or(default.mutate),
@@ -76,12 +89,16 @@ impl SandboxOptions {
             ..default
         };
         SandboxSettings {
-            boot_delay: self.boot_delay.unwrap_or(boot_delay),
+            boot_delay: self.boot_delay.unwrap_or(base.boot_delay),
+            launch_delay: self.launch_delay.unwrap_or(base.launch_delay),
+            pod_start_delay: self.pod_start_delay.unwrap_or(base.pod_start_delay),
+            scheduler_qps: self.scheduler_qps.or(base.scheduler_qps),
+            pod_topology_labels: self.pod_topology_labels.unwrap_or(base.pod_topology_labels),
             seed: self.seed,
             cloud: CloudSettings { eks_version: self.eks_version, throttles, ..CloudSettings::default() },
             tenon: self.tenon,
             env: self.env.into_iter().collect(),
-            ..SandboxSettings::default()
+            ..base
         }
     }
 }

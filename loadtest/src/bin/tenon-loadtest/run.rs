@@ -43,6 +43,7 @@ pub struct Arguments {
 
     /// Run on this cluster, which costs money, and not in the sandbox
     #[arg(long, value_name = "PATH", conflicts_with_all = ["controller", "layout", "boot_delay", "env"])]
+    #[arg(conflicts_with_all = ["launch_delay", "pod_start_delay", "scheduler_qps", "pod_topology_labels"])]
     kubeconfig: Option<PathBuf>,
     /// The cluster's EC2NodeClass that the test's pool uses
     #[arg(long, value_name = "NAME", default_value = "default", requires = "kubeconfig")]
@@ -69,7 +70,7 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
         "{} holds a run already: choose another --dir",
         dir.display()
     );
-    let settings = options.settings_over(scenario.boot_delay(), scenario.throttles());
+    let settings = options.settings_over(scenario.sandbox_settings());
 
     if let Some(kubeconfig) = kubeconfig {
         let test = ClusterTest::prepare(&scenario, &kubeconfig, &node_class).await?;

@@ -2,10 +2,9 @@
 //!
 //! ```text
 //! other replicas ──▶ wire (127.0.0.2:P) ──▶ replica (127.0.0.1:P)
-//!        replica ──▶ wire ──▶ gateway ──▶ API server ──▶ admission
+//!        replica ──▶ wire ──▶ gateway ──▶ API server
 //! ```
 
-mod admission;
 mod gateway;
 #[cfg(test)]
 mod tests;
@@ -19,8 +18,6 @@ use anyhow::Context;
 use kube::Client;
 use tempfile::TempDir;
 
-use self::admission::Admission;
-pub(super) use self::admission::Verdict;
 use self::gateway::Gateway;
 pub(super) use self::wire::Cut;
 use self::wire::Wire;
@@ -34,7 +31,6 @@ const ANY_PORT: (Ipv4Addr, u16) = (Ipv4Addr::LOCALHOST, 0);
 
 pub(crate) struct Links {
     by_replica: BTreeMap<String, ReplicaLinks>,
-    pub(super) admission: Admission,
     _kubeconfigs: TempDir,
 }
 
@@ -57,9 +53,7 @@ impl Links {
             by_replica
                 .insert(name.clone(), links.with_context(|| format!("cannot set up links for {name}"))?);
         }
-        let admission = Admission::start().await?;
-        admission.register(control_plane.client()).await?;
-        Ok(Self { by_replica, admission, _kubeconfigs: kubeconfigs })
+        Ok(Self { by_replica, _kubeconfigs: kubeconfigs })
     }
 
     /// The variables that put a replica behind its links.

@@ -10,7 +10,7 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::config::Kubeconfig;
 use kube::runtime::watcher::{self, Event};
 use kube::{Api, Config, ResourceExt};
-use serde_json::{Value, json};
+use serde_json::json;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 
@@ -146,29 +146,4 @@ async fn an_expired_watch_ends_between_two_events_and_has_to_list_again() {
         let error = events.next().await.unwrap().unwrap_err();
         assert!(matches!(&error, watcher::Error::WatchError(status) if status.code == 410), "{error}");
     }
-}
-
-#[tokio::test]
-async fn admission_allows_refuses_or_waits_as_it_is_told() {
-    let admission = Admission::start().await.unwrap();
-    let mut config = Config::new(format!("https://{}", admission.address).parse().unwrap());
-    config.root_cert = Some(vec![admission.certificate.der().to_vec()]);
-    let client = Client::try_from(config).unwrap();
-    let is_allowed = async || {
-        let review = json!({"request": {"uid": "review-1"}}).to_string().into_bytes();
-        let request = http::Request::post("/").header(CONTENT_TYPE, "application/json").body(review).unwrap();
-        let answer: Value = client.request(request).await.unwrap();
-        assert_eq!(answer["response"]["uid"], "review-1");
-        answer["response"]["allowed"] == true
-    };
-
-    assert!(is_allowed().await);
-    admission.set(Verdict::Refuse);
-    assert!(!is_allowed().await);
-
-    admission.set(Verdict::AllowAfter(Duration::from_secs(15)));
-    tokio::time::pause();
-    let asked_at = tokio::time::Instant::now();
-    assert!(is_allowed().await);
-    assert!(asked_at.elapsed() >= Duration::from_secs(15));
 }

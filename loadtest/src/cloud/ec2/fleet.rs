@@ -18,7 +18,8 @@ pub(super) fn create(account: &mut Account, input: &Params, now: Timestamp) -> A
     let request = FleetRequest::parse(account, input)?;
     stop_if_dry_run(input)?;
     let id = account.new_id("fleet");
-    Ok(Filling { account, request: &request, id, now, delay: Duration::ZERO }.fill())
+    let powered_at = now + account.mishaps.launch_delays.draw();
+    Ok(Filling { account, request: &request, id, now, powered_at, delay: Duration::ZERO }.fill())
 }
 
 /// A fleet while it is being filled.
@@ -27,6 +28,7 @@ struct Filling<'a> {
     request: &'a FleetRequest,
     id: String,
     now: Timestamp,
+    powered_at: Timestamp,
     delay: Duration,
 }
 
@@ -69,7 +71,7 @@ impl Filling<'_> {
             errors.push(render_error(pool, lifecycle, &ApiError::new("UnfulfillableCapacity", message)));
         }
         let body = json!({ "fleetId": self.id, "fleetInstanceSet": filled, "errorSet": errors });
-        Reply { body, delay: self.delay, launched, ..Reply::default() }
+        Reply { body, delay: self.delay, not_before: Some(self.powered_at), launched, ..Reply::default() }
     }
 
     /// Launches from one pool until the fleet is full or the pool fails.
@@ -189,6 +191,7 @@ impl Filling<'_> {
             private_ip: address,
             ipv6_address: has_ipv6.then(|| network::ipv6_twin(address)),
             launch_time: self.now,
+            powered_at: self.powered_at,
             image_id: pool.image_id.clone(),
             subnet_id: pool.subnet_id.clone(),
             security_group_ids: template.security_group_ids.clone(),
@@ -201,7 +204,7 @@ impl Filling<'_> {
             reclaimed_at: None,
             terminated_at: None,
         };
-        self.account.instances.launch(instance, self.now + self.account.settings.pending_for);
+        self.account.instances.launch(instance, self.powered_at + self.account.settings.pending_for);
         Ok(id)
     }
 }

@@ -32,6 +32,8 @@ pub struct Instance {
     /// Never dial this either.
     pub ipv6_address: Option<Ipv6Addr>,
     pub launch_time: Timestamp,
+    /// When it begins to boot: its launch time, unless launches are delayed.
+    pub powered_at: Timestamp,
     pub image_id: String,
     pub image_name: String,
     pub subnet_id: String,

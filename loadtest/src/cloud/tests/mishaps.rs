@@ -2,7 +2,8 @@ use aws_sdk_ec2::error::ProvideErrorMetadata;
 
 use super::sdk::{prepare_fleet, start};
 use super::*;
-use crate::cloud::{CLUSTER_NAME, CallCount, INTERRUPTION_QUEUE, Throttles};
+use crate::cloud::{CLUSTER_NAME, CallCount, INTERRUPTION_QUEUE, InstanceState, Throttles};
+use crate::delay::Delays;
 
 #[tokio::test]
 async fn each_service_throttles_with_its_own_error() {
@@ -86,4 +87,23 @@ fn a_duplicated_message_comes_twice_and_again_after_its_deletion() {
         }
     }
     assert_eq!(queue.depth(), 0);
+}
+
+#[test]
+fn a_delayed_launch_is_answered_and_boots_after_the_delay_however_often_it_is_repeated() {
+    let mut bench = Bench::new();
+    bench.account.mishaps.launch_delays = Delays::new("70s".parse().unwrap(), 0);
+    let mut request = fleet(1, "on-demand", &[("c6a.large", "us-east-1a")]);
+    request["ClientToken"] = json!("launch-1");
+    let reply = bench.launch(request.clone());
+    assert_eq!(reply.delay_from(bench.now), Duration::from_secs(70));
+
+    bench.pass(Duration::from_secs(60));
+    assert_eq!(bench.launch(request).delay_from(bench.now), Duration::from_secs(10));
+    assert_eq!(bench.instance(&reply.launched[0]).state, InstanceState::Pending);
+
+    bench.pass(Duration::from_secs(10) + bench.account.settings.pending_for);
+    let instance = bench.instance(&reply.launched[0]);
+    assert_eq!(instance.state, InstanceState::Running);
+    assert_eq!(instance.powered_at, instance.launch_time + Duration::from_secs(70));
 }

@@ -19,7 +19,7 @@ use tokio_util::sync::CancellationToken;
 use super::Host;
 use super::container::{self, Running};
 use crate::kubelet::api::{Caller, delete_now, unless_gone};
-use crate::kubelet::pod_status;
+use crate::kubelet::pod_status::{self, Exit, Readiness};
 
 /// Holds the local ports of a pod's process, as a JSON object by name.
 const PORTS: &str = "sandbox.tenon.sh/ports";
@@ -56,14 +56,16 @@ impl Life {
     /// Returns once there is nothing more to do.
     async fn run(&mut self) {
         if self.pod.labels().get("app.kubernetes.io/name").is_none_or(|name| name != "tenon") {
-            return self.report(pod_status::running(&self.pod, Timestamp::now())).await;
+            return self.report(self.ready()).await;
         }
         let policy = self.pod.spec.as_ref().and_then(|spec| spec.restart_policy.as_deref());
         let may_finish = policy != Some("Always");
         loop {
             match self.run_once().await {
                 Ok(status) if status.success() && may_finish => {
-                    return self.report(pod_status::stopped(&self.pod, Timestamp::now())).await;
+                    return self
+                        .report(pod_status::exited(&self.pod, Exit::Completed, Timestamp::now()))
+                        .await;
                 }
                 Ok(status) => {
                     tracing::warn!(pod = self.pod.name_any(), %status, "restarting a container");
@@ -88,7 +90,7 @@ impl Life {
             let probed = probe(&self.pod, &ports).await;
             match &probed {
                 Ok(()) if !was_ready => {
-                    let mut patch = pod_status::running(&self.pod, Timestamp::now());
+                    let mut patch = self.ready();
                     patch["metadata"]["annotations"] = json!({PORTS: json!(ports).to_string()});
                     self.report(patch).await;
                 }
@@ -121,6 +123,10 @@ impl Life {
 
     fn exit_status(&mut self) -> Option<ExitStatus> {
         self.running.as_mut()?.process.exit_status()
+    }
+
+    fn ready(&self) -> Value {
+        pod_status::running(&self.pod, Readiness::due(&self.pod, true), Timestamp::now())
     }
 
     fn not_ready(&self, message: &str) -> Value {
