@@ -19,6 +19,7 @@ mod pauses;
 mod shortages;
 mod standings;
 mod stays;
+mod steering;
 mod suspensions;
 mod writer;
 
@@ -52,6 +53,10 @@ pub struct Settings {
     /// Never hold a consolidation's new nodes for the pods that were planned for them
     #[arg(long, env)]
     disable_move_seats: bool,
+
+    /// Never taint the nodes that later moves will take, so that evicted pods may land there
+    #[arg(long, env)]
+    disable_steering: bool,
 }
 
 fn wait(text: &str) -> anyhow::Result<SignedDuration> {

@@ -5,7 +5,7 @@ use k8s_openapi::api::core::v1::{self as core, ObjectReference};
 use kube::runtime::watcher;
 use kube::{Resource, ResourceExt};
 use tenon_cluster::moves::{MoveRecord, PoolState};
-use tenon_cluster::{Event, Mirror, Paused, seats};
+use tenon_cluster::{Event, Mirror, Paused};
 use tenon_crds::conditions::{CONSOLIDATABLE, DISRUPTION_REASON, INITIALIZED};
 use tenon_crds::{NodeClaim, NodePool, annotations, labels, taints};
 use tenon_model::Motive;
@@ -40,8 +40,6 @@ pub struct Node {
     pub reference: ObjectReference,
     pub has_disrupted_taint: bool,
     pub is_next: bool,
-    /// By Tenon, until its DaemonSet pods are bound.
-    pub is_cordoned: bool,
     pub is_ready: bool,
     pub is_deleted: bool,
 }
@@ -140,7 +138,6 @@ impl Node {
             has_disrupted_taint: has_taint(node, taints::DISRUPTED),
             is_next: has_taint(node, taints::NEXT_TO_GO),
             is_ready: conditions.any(|condition| condition.type_ == "Ready" && condition.status == "True"),
-            is_cordoned: seats::has_own_cordon(node),
             is_deleted: node.metadata.deletion_timestamp.is_some(),
         }
     }

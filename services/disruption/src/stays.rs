@@ -13,16 +13,19 @@ use crate::objects::Objects;
 const BLOCKED: &str = "DisruptionBlocked";
 pub const UNCONSOLIDATABLE: &str = "Unconsolidatable";
 
-/// Only the first `room` moves start now.
-pub fn marks(fleet: &Fleet, proposal: &Proposal, room: usize, index: &Index, objects: &Objects) -> Marks {
-    // Evicted pods must keep off the nodes of the moves that wait. For an empty one, a mark would only be a delay.
-    let deferred = proposal.moves.iter().skip(room).filter(|it| it.evictions() > 0);
-    let deferred: BTreeSet<_> = deferred.flat_map(|it| &it.nodes).collect();
-    let next: BTreeSet<_> = proposal.next.iter().chain(deferred.iter().copied()).collect();
-    let moved = proposal.moves.iter().flat_map(|it| &it.nodes);
-    let going: BTreeSet<_> = moved.filter(|node| !deferred.contains(node)).collect();
-    let are_pods_moving =
-        !fleet.snapshot.demands.is_empty() || proposal.moves.iter().any(|it| it.evictions() > 0);
+/// Only the first `room` moves start now. `tainted` are the nodes that pods should be steered away from.
+pub fn marks(
+    fleet: &Fleet,
+    proposal: &Proposal,
+    room: usize,
+    tainted: &BTreeSet<usize>,
+    index: &Index,
+    objects: &Objects,
+) -> Marks {
+    let (started, deferred) = proposal.moves.split_at(room.min(proposal.moves.len()));
+    // For an empty node that has to wait, a mark would only be a delay.
+    let going = started.iter().chain(deferred.iter().filter(|it| it.evictions() == 0));
+    let going: BTreeSet<_> = going.flat_map(|it| &it.nodes).collect();
     let staying = fleet.candidates.iter().filter(|candidate| !going.contains(&candidate.node));
     let claims = staying.filter_map(|candidate| {
         let node = &fleet.snapshot.nodes[candidate.node];
@@ -32,9 +35,7 @@ pub fn marks(fleet: &Fleet, proposal: &Proposal, room: usize, index: &Index, obj
         let is_settled =
             !candidate.blocks.iter().any(|block| matches!(block, Block::Starting | Block::Unsettled));
         let is_active = objects.pool(pool).is_some_and(|pool| !pool.is_paused);
-        // A scale-down empties thousands of nodes, and has no pods to steer away from them.
-        let is_worth_a_taint = are_pods_moving || candidate.is_next || !candidate.tenants.is_empty();
-        let is_next = is_active && is_worth_a_taint && next.contains(&candidate.node);
+        let is_next = is_active && tainted.contains(&candidate.node);
         Some((
             index.claim_of_node(&node.name)?.to_owned(),
             Mark { is_next, is_consolidatable: consolidates && is_settled },
@@ -106,57 +107,33 @@ mod tests {
     use std::sync::Arc;
 
     use serde_json::json;
-    use tenon_model::{Demand, Node};
+    use tenon_model::Node;
 
     use super::*;
     use crate::fixtures::{World, at, pod};
 
     #[test]
-    fn a_node_that_goes_is_not_marked_and_an_empty_one_is_next_only_while_pods_move() {
+    fn a_node_that_goes_now_is_not_marked_and_one_whose_move_has_to_wait_is() {
         let mut world = World::new();
-        ["a-going", "empty", "used"].into_iter().for_each(|name| world.claim(name, json!({}), true));
-        world.apply(pod("web", 0, Some("used"), true));
-        let mut fleet = world.index.fleet(at(0));
+        ["a-going", "next", "stays"].into_iter().for_each(|name| world.claim(name, json!({}), true));
+        world.apply(pod("web", 0, Some("a-going"), true));
+        let fleet = world.index.fleet(at(0));
         let removal = tenon_planner::Move {
-            motive: Motive::Empty,
+            motive: Motive::Underutilized,
             pool: "default".into(),
             nodes: vec![0],
             replacements: Vec::new(),
             holds: false,
-            placed: Vec::new(),
+            placed: vec![(2, tenon_planner::MovedPods { shape: Arc::default(), count: 1 })],
             saving: 1.0,
         };
-        let proposal = Proposal { moves: vec![removal], stays: Vec::new(), next: vec![1, 2] };
-        let next = |fleet: &Fleet| {
-            let claims = marks(fleet, &proposal, 1, &world.index, &world.objects).claims;
-            ["a-going", "empty", "used"].map(|name| claims.get(name).map(|mark| mark.is_next))
+        let proposal = Proposal { moves: vec![removal], ..Proposal::default() };
+        let next = |room| {
+            let claims = marks(&fleet, &proposal, room, &[0, 1].into(), &world.index, &world.objects).claims;
+            ["a-going", "next", "stays"].map(|name| claims.get(name).map(|mark| mark.is_next))
         };
-        assert_eq!(next(&fleet), [None, Some(false), Some(true)]);
-        fleet.snapshot.demands.push(Demand { shape: Arc::default(), count: 1, is_buffer: false });
-        assert_eq!(next(&fleet), [None, Some(true), Some(true)]);
-    }
-
-    #[test]
-    fn the_node_of_a_move_that_has_to_wait_is_next() {
-        let mut world = World::new();
-        world.claim("used", json!({}), true);
-        world.apply(pod("web", 0, Some("used"), true));
-        let fleet = world.index.fleet(at(0));
-        let replacement = tenon_planner::Move {
-            motive: Motive::Drifted,
-            pool: "default".into(),
-            nodes: vec![0],
-            replacements: Vec::new(),
-            holds: false,
-            placed: vec![(0, tenon_planner::MovedPods { shape: Arc::default(), count: 1 })],
-            saving: 0.0,
-        };
-        let proposal = Proposal { moves: vec![replacement], ..Proposal::default() };
-        let is_next = |room| {
-            let claims = marks(&fleet, &proposal, room, &world.index, &world.objects).claims;
-            claims.get("used").map(|mark| mark.is_next)
-        };
-        assert_eq!([is_next(1), is_next(0)], [None, Some(true)]);
+        assert_eq!(next(1), [None, Some(true), Some(false)]);
+        assert_eq!(next(0), [Some(true), Some(true), Some(false)]);
     }
 
     #[test]

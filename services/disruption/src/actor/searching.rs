@@ -1,6 +1,6 @@
 //! Runs the search off the actor's thread, one pass at a time, and starts the moves that it finds.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::num::NonZeroU32;
 use std::time::{Duration, Instant};
 
@@ -11,12 +11,12 @@ use tenon_model::{Fleet, Motive};
 use tenon_planner::Proposal;
 
 use super::Disruptor;
-use crate::growth;
 use crate::moves::{Admission, Move, admit};
 use crate::pauses::{self, Yield};
 use crate::shortages::SpotShortages;
 use crate::stays::{self, Notice, Subject, Told, UNCONSOLIDATABLE};
 use crate::suspensions::Suspensions;
+use crate::{growth, steering};
 
 /// A pass waits for a lull in the changes, so that it does not act on half of a scale-down.
 const LULL: Duration = Duration::from_millis(400);
@@ -196,7 +196,12 @@ impl Disruptor {
         let (index, objects) = (&self.cluster.index, &self.cluster.objects);
         reign.searches.is_running = false;
         let room = MAX_WRITING_MOVES.saturating_sub(writing(&reign.moves));
-        reign.tidying.marks = stays::marks(&pass.fleet, proposal, room, index, objects);
+        let tainted = if self.settings.disable_steering {
+            BTreeSet::new()
+        } else {
+            steering::nodes_to_taint(&pass.fleet, proposal, room)
+        };
+        reign.tidying.marks = stays::marks(&pass.fleet, proposal, room, &tainted, index, objects);
         reign.tidying.is_due = true;
 
         if let Some(fresh) = &fresh {

@@ -34,7 +34,7 @@ const RETRY_DELAY: SignedDuration = SignedDuration::from_secs(2);
 /// For a stage that waits for nothing but Tenon and the API server. It outlasts a change of scheduler.
 const STAGE_TIMEOUT: SignedDuration = SignedDuration::from_secs(90);
 /// Marking the next nodes only saves evictions, so it holds up none for long.
-const STEERING_TIMEOUT: SignedDuration = SignedDuration::from_secs(30);
+const STEERING_TIMEOUT: SignedDuration = SignedDuration::from_secs(10);
 
 pub struct Move {
     /// Its `load` is that of no claim: each target has its own.
@@ -303,8 +303,7 @@ impl Move {
 
     fn has_ready_replacements(&self, scene: &Scene) -> bool {
         let takes_pods = |claim: &&&Claim| {
-            claim.is_initialised
-                && scene.objects.node_of(claim).is_some_and(|node| node.is_ready && !node.is_cordoned)
+            claim.is_initialised && scene.objects.node_of(claim).is_some_and(|node| node.is_ready)
         };
         let ready = scene.replacements_of(&self.record.id).iter().filter(takes_pods);
         ready.count() >= self.record.replacements as usize

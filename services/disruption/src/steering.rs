@@ -1,0 +1,139 @@
+//! Which of the nodes that go next may be tainted, so that evicted pods keep off them.
+//!
+//! kube-scheduler gives a `PreferNoSchedule` taint more weight than any spread. So pods pile up on whatever is left
+//! untainted, and a node is tainted only where that leaves them plenty of nodes to spread over.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use tenon_model::{Fleet, NodePhase, Resources, labels};
+use tenon_planner::Proposal;
+
+/// In each zone. kube-scheduler's default spread does not mind up to three more pods on one host than on another.
+const FEWEST_OPEN_NODES: usize = 3;
+
+/// A pool's nodes in one zone.
+type Group<'a> = (Option<&'a str>, Option<&'a str>);
+
+/// Only the first `room` moves start now. Nodes are named by their index in the snapshot.
+pub fn nodes_to_taint(fleet: &Fleet, proposal: &Proposal, room: usize) -> BTreeSet<usize> {
+    let deferred = proposal.moves.iter().skip(room).filter(|it| it.evictions() > 0).flat_map(|it| &it.nodes);
+    let next: BTreeSet<usize> = proposal.next.iter().chain(deferred).copied().collect();
+    if next.is_empty() {
+        return next;
+    }
+    let mut open = open_nodes(fleet, proposal, &next);
+    open.retain(|_, count| *count >= FEWEST_OPEN_NODES);
+
+    let nodes = &fleet.snapshot.nodes;
+    let are_pods_moving =
+        !fleet.snapshot.demands.is_empty() || proposal.moves.iter().any(|it| it.evictions() > 0);
+    let mut candidates: Vec<_> = fleet.candidates.iter().filter(|it| next.contains(&it.node)).collect();
+    // A scale-down empties thousands of nodes, and has no pods to steer away from them.
+    candidates.retain(|it| are_pods_moving || it.is_next || !it.tenants.is_empty());
+    // Those that have the taint keep it. Of the others, the emptiest would draw the most pods.
+    candidates.sort_by_key(|it| (!it.is_next, -nodes[it.node].free_room().cpu));
+
+    // No more nodes are tainted than stay open, so a workload keeps at least half of the hosts that it could use.
+    let mut tainted = BTreeSet::new();
+    for candidate in candidates {
+        let node = &nodes[candidate.node];
+        if let Some(left) = open.get_mut(&(node.pool(), node.label(labels::ZONE))).filter(|left| **left > 0) {
+            *left -= 1;
+            tainted.insert(candidate.node);
+        }
+    }
+    tainted
+}
+
+/// How many nodes stay and have room for any pod of their pool.
+fn open_nodes<'a>(
+    fleet: &'a Fleet,
+    proposal: &Proposal,
+    next: &BTreeSet<usize>,
+) -> BTreeMap<Group<'a>, usize> {
+    let nodes = &fleet.snapshot.nodes;
+    let mut largest_pods = BTreeMap::<Option<&str>, Resources>::new();
+    for candidate in &fleet.candidates {
+        let largest = largest_pods.entry(nodes[candidate.node].pool()).or_default();
+        candidate.tenants.iter().for_each(|tenant| largest.raise_to(&tenant.shape.requests));
+    }
+
+    let going: BTreeSet<usize> = proposal.moves.iter().flat_map(|it| &it.nodes).copied().collect();
+    let mut open = BTreeMap::new();
+    for (index, node) in nodes.iter().enumerate() {
+        let stays = node.phase == NodePhase::Running && !next.contains(&index) && !going.contains(&index);
+        if stays && largest_pods.get(&node.pool()).is_some_and(|pod| pod.fits_in(&node.free_room())) {
+            *open.entry((node.pool(), node.label(labels::ZONE))).or_default() += 1;
+        }
+    }
+    open
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use tenon_model::{Candidate, Demand, Node, Shape, Tenant};
+
+    use super::*;
+
+    const NEXT: bool = true;
+    const STAYS: bool = false;
+
+    fn cpus(count: i64) -> Resources {
+        [("cpu", count * 1000)].into_iter().collect()
+    }
+
+    /// Each node is given by its zone, its free CPUs and whether it goes next. Each runs a pod of 2 CPUs.
+    fn cluster(nodes: &[(&str, i64, bool)]) -> (Fleet, Proposal) {
+        let (mut fleet, mut proposal) = (Fleet::default(), Proposal::default());
+        let tenant =
+            Tenant { shape: Arc::new(Shape { requests: cpus(2), ..Shape::default() }), count: 1, cost: 1.0 };
+        for (index, &(zone, free, is_next)) in nodes.iter().enumerate() {
+            let labels = [(labels::ZONE, zone), (labels::NODE_POOL, "pool")];
+            let labels = labels.map(|(key, value)| (key.to_owned(), value.to_owned())).into();
+            fleet.snapshot.nodes.push(Arc::new(Node { labels, allocatable: cpus(free), ..Node::default() }));
+            fleet.candidates.push(Candidate {
+                node: index,
+                tenants: [tenant.clone()].into(),
+                ..Candidate::default()
+            });
+            proposal.next.extend(is_next.then_some(index));
+        }
+        (fleet, proposal)
+    }
+
+    fn tainted(nodes: &[(&str, i64, bool)]) -> Vec<usize> {
+        let (fleet, proposal) = cluster(nodes);
+        nodes_to_taint(&fleet, &proposal, 1).into_iter().collect()
+    }
+
+    #[test]
+    fn the_first_new_node_of_a_roll_out_is_not_left_as_the_only_one_without_a_taint() {
+        assert!(tainted(&[("a", 4, NEXT), ("a", 4, NEXT), ("a", 4, NEXT), ("a", 8, STAYS)]).is_empty());
+    }
+
+    #[test]
+    fn only_nodes_of_the_same_zone_with_room_count_as_open() {
+        let with_third = |third| tainted(&[("a", 4, NEXT), ("a", 2, STAYS), ("a", 2, STAYS), third]);
+        assert_eq!(with_third(("a", 2, STAYS)), [0]);
+        assert!(with_third(("a", 1, STAYS)).is_empty());
+        assert!(with_third(("b", 2, STAYS)).is_empty());
+    }
+
+    #[test]
+    fn no_more_nodes_are_tainted_than_stay_open_and_the_emptiest_come_first() {
+        let next = [3, 7, 4, 6, 5].map(|free| ("a", free, NEXT));
+        assert_eq!(tainted(&[&next[..], &[("a", 2, STAYS); 3]].concat()), [1, 3, 4]);
+    }
+
+    #[test]
+    fn an_empty_node_is_tainted_only_while_pods_move() {
+        let (mut fleet, proposal) =
+            cluster(&[("a", 4, NEXT), ("a", 2, STAYS), ("a", 2, STAYS), ("a", 2, STAYS)]);
+        fleet.candidates[0].tenants = [].into();
+        assert!(nodes_to_taint(&fleet, &proposal, 1).is_empty());
+        fleet.snapshot.demands.push(Demand { shape: Arc::default(), count: 1, is_buffer: false });
+        assert_eq!(nodes_to_taint(&fleet, &proposal, 1), [0].into());
+    }
+}
