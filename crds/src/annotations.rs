@@ -35,7 +35,7 @@ pub const SEATS: &str = "tenon.sh/seats";
 pub const FAILURE: &str = "tenon.sh/failure";
 /// Set by users on a NodePool or a Namespace: `false` turns seats off for it.
 pub const USE_SEATS: &str = "tenon.sh/use-seats";
-/// On a Node: when the present stage of its hold began, in RFC 3339.
+/// On a Node: when its hold began, in RFC 3339.
 pub const HELD_SINCE: &str = "tenon.sh/held-since";
 /// On a NodeClaim and its Node: when Tenon learnt that the cloud will reclaim the instance, in RFC 3339.
 pub const INTERRUPTED_AT: &str = "tenon.sh/interrupted-at";

@@ -121,6 +121,10 @@ flowSchema:
   # Have the API server serve Tenon's Leases with its own leader elections, ahead of Tenon's other writes.
   enabled: true
 
+podPatchPolicy:
+  # Where the cluster has ValidatingAdmissionPolicies, let Tenon change nothing of a pod but add a seat's toleration.
+  enabled: true
+
 # Mutual TLS between the services. By default a Job issues the certificate and a CronJob renews it.
 tls:
   enabled: true

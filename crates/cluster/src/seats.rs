@@ -7,10 +7,18 @@ use tenon_model::{Shape, TaintEffect};
 
 pub const TAINT_KEY: &str = "tenon.sh/reserved";
 
-/// On a Node whose cordon is Tenon's own: it lasts only until the DaemonSet pods are bound.
+/// On a Node that an earlier release cordoned for its seats. Tenon lifts that cordon, and sets none.
 pub const CORDON_ANNOTATION: &str = "tenon.sh/cordoned";
 
 const EFFECT: &str = "NoSchedule";
+
+/// These create a pod from a template, and never compare the two again.
+const CONTROLLERS: [(&str, &str); 4] = [
+    ("apps/v1", "ReplicaSet"),
+    ("apps/v1", "StatefulSet"),
+    ("batch/v1", "Job"),
+    ("v1", "ReplicationController"),
+];
 
 pub fn taint(claim: &str) -> Taint {
     Taint { key: TAINT_KEY.into(), value: Some(claim.into()), effect: EFFECT.into(), time_added: None }
@@ -32,6 +40,13 @@ pub fn of_pod(pod: &Pod) -> impl DoubleEndedIterator<Item = &str> {
     tolerations.filter(|toleration| is_seat(toleration)).filter_map(|toleration| toleration.value.as_deref())
 }
 
+/// A toleration cannot be removed again. So whoever applies a bare Pod, or an operator that keeps its pods to a
+/// spec, would fail on a seated one or replace it.
+pub fn can_be_seated(pod: &Pod) -> bool {
+    let mut controllers = pod.owner_references().iter().filter(|owner| owner.controller == Some(true));
+    controllers.any(|owner| CONTROLLERS.contains(&(&owner.api_version, &owner.kind)))
+}
+
 /// Whether such a pod needs no seat, since it tolerates the taint of every claim.
 pub fn admits(shape: &Shape) -> bool {
     let (key, value) = (TAINT_KEY.to_owned(), String::new());
@@ -46,7 +61,7 @@ pub fn has_own_cordon(node: &Node) -> bool {
     node.annotations().contains_key(CORDON_ANNOTATION)
 }
 
-/// Whether the node is still kept from pods without a seat, by Tenon's cordon or by the taint.
+/// Whether the node is still kept from pods without a seat.
 pub fn is_held(node: &Node) -> bool {
     let mut taints = node.spec.iter().flat_map(|spec| spec.taints.iter().flatten());
     has_own_cordon(node) || taints.any(|taint| taint.key == TAINT_KEY)

@@ -10,8 +10,8 @@ pub struct Node {
     pub phase: NodePhase,
     /// Until the node is initialised, also the labels that it will have by then.
     pub labels: Labels,
-    /// The taints that will last: not the seat taint or Tenon's cordon, nor, until the node is initialised,
-    /// startup and ephemeral taints. Anyone else's cordon is here as `node.kubernetes.io/unschedulable`.
+    /// The taints that will last: not the seat taint, nor, until the node is initialised,
+    /// startup and ephemeral taints. A cordon is here as `node.kubernetes.io/unschedulable`.
     pub taints: Vec<Taint>,
     /// What counts against limits. For a claim that is not launched yet, the most that any of its types has.
     pub capacity: Resources,
@@ -54,6 +54,20 @@ impl Node {
     /// The pool whose limits it counts against, as it then does against the cluster's cap.
     pub fn launching_pool(&self) -> Option<&str> {
         self.pool().filter(|_| !self.is_on_premises())
+    }
+
+    /// Whether its labels and taints allow the pod. Room and other pods are not looked at.
+    pub fn suits(&self, shape: &Shape) -> bool {
+        let label = |key: &str| self.label(key);
+        shape.selects_node(label)
+            && shape.reaches_volumes(label)
+            && shape.forbidding_taint(&self.taints).is_none()
+    }
+
+    pub fn free_room(&self) -> Resources {
+        let mut room = self.allocatable.clone();
+        room -= &self.requested;
+        room
     }
 
     /// Counts `count` more pods of `shape` as running here.

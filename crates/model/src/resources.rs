@@ -74,6 +74,11 @@ impl Resources {
         standard.into_iter().filter(|&(_, amount)| amount != 0).chain(extended)
     }
 
+    /// Whether it has any resource but CPU, memory, pods and ephemeral storage.
+    pub fn has_extended(&self) -> bool {
+        !self.extended.is_empty()
+    }
+
     /// Whether `room` has all of these. As in kube-scheduler, what is not asked for is not checked.
     pub fn fits_in(&self, room: &Self) -> bool {
         self.iter().all(|(name, amount)| amount <= room.get(name))

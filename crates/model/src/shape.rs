@@ -3,7 +3,9 @@ use std::net::IpAddr;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{AffinityTerm, Labels, Requirements, Resources, Spread, Taint, TaintEffect, Toleration};
+use crate::{
+    AffinityTerm, Labels, PodSelector, Requirements, Resources, Spread, Taint, TaintEffect, Toleration,
+};
 
 /// Attached volumes, or limits on them, by CSI driver.
 pub type VolumeCounts = BTreeMap<String, u32>;
@@ -46,6 +48,13 @@ impl Shape {
     /// Whether a node with these labels meets the pod's node selector and required node affinity.
     pub fn selects_node<'a>(&self, label: impl Fn(&str) -> Option<&'a str>) -> bool {
         self.node_terms.is_empty() || self.node_terms.iter().any(|term| term.matches_with(&label))
+    }
+
+    /// The pods that its required spreads, affinities and anti-affinities are about.
+    pub fn required_pod_selectors(&self) -> impl Iterator<Item = &PodSelector> {
+        let spreads = self.spread.iter().filter(|spread| spread.required).map(|spread| &spread.selector);
+        let terms = self.affinity.iter().chain(&self.anti_affinity).filter(|term| term.weight.is_none());
+        spreads.chain(terms.map(|term| &term.selector))
     }
 
     /// Whether a node with these labels can attach the pod's volumes.

@@ -176,6 +176,15 @@ impl Runtime {
         self.tasks.spawn(name, task);
     }
 
+    /// Runs a task when the service stops. It has a few seconds, and the service's actors are gone by then.
+    pub fn on_stop(&self, name: &'static str, task: impl Future<Output = ()> + Send + 'static) {
+        let stopping = self.stopping();
+        self.tasks.spawn_graceful(name, async move {
+            stopping.cancelled().await;
+            task.await;
+        });
+    }
+
     /// Starts an actor on a thread of its own, with a bounded mailbox.
     ///
     /// An actor that panics or stops has lost state that only fresh watches can rebuild. So that is a crash

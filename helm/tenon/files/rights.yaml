@@ -59,7 +59,7 @@ batcher:
   reads:
     - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
   writes:
-    # Seats are tolerations.
+    # Seats are tolerations. templates/pod-policy.yaml allows no other change.
     - {apiGroups: [""], resources: [pods], verbs: [patch]}
 
 scheduler:
@@ -83,7 +83,6 @@ launcher:
     - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch]}
     - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
     - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [get]}
-    - {apiGroups: [apps], resources: [daemonsets], verbs: [list, watch]}
     - {apiGroups: [storage.k8s.io], resources: [volumeattachments], verbs: [list, watch]}
     - {apiGroups: [karpenter.sh], resources: [nodeclaims], verbs: [get, list, watch]}
     - {apiGroups: [karpenter.sh], resources: [nodepools], verbs: [list, watch]}

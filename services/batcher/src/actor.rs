@@ -55,6 +55,7 @@ pub(crate) struct Batcher {
     review: Window,
     ledger: Ledger,
     backlog: Backlog,
+    plans_queue: bool,
     /// Lasts from the first pod of a batch until it is sent.
     gathering: Option<Span>,
     link: Option<Link>,
@@ -79,6 +80,7 @@ impl Batcher {
             review: Window::new(REVIEW_IDLE, REVIEW_MAX),
             ledger: Ledger::new(settings.batch_idle_duration, settings.batch_max_duration),
             backlog: Backlog::default(),
+            plans_queue: !settings.disable_queue_planning,
             gathering: None,
             link: None,
             seating: Seating::default(),
@@ -195,7 +197,7 @@ impl Batcher {
 
     fn observe(&mut self, pod: Pod, now: Instant) {
         let Some(uid) = pod.metadata.uid.clone() else { return };
-        if is_untried(&pod) {
+        if self.plans_queue && is_untried(&pod) {
             match PendingPod::read_untried(pod, &self.volumes) {
                 Some(pod) if self.ledger.contains(&uid) => self.enter(pod, now),
                 Some(pod) => self.backlog.hold(pod, now),

@@ -35,6 +35,10 @@ pub struct Settings {
     /// A batch closes after this long in any case
     #[arg(long, env, default_value = "10s", value_parser = humantime::parse_duration)]
     batch_max_duration: Duration,
+
+    /// Plan only for pods that kube-scheduler has refused, however long its queue is
+    #[arg(long, env)]
+    disable_queue_planning: bool,
 }
 
 /// Starts the service, which runs until its replica stops.

@@ -22,6 +22,7 @@ pub(crate) struct PendingPod {
     /// The shard key. A workload's pods stay together, so that they are batched together.
     pub owner: String,
     pub seats: Vec<String>,
+    pub can_be_seated: bool,
     pub has_tolerations: bool,
     /// The shape, or why the pod is set aside.
     pub shape: Result<ShapeJson, String>,
@@ -51,6 +52,7 @@ impl PendingPod {
             name: pod.name_any(),
             created_at_seconds: pod.creation_timestamp().map_or(0, |time| time.0.as_second()),
             seats: seats::of_pod(&pod).map(str::to_owned).collect(),
+            can_be_seated: seats::can_be_seated(&pod),
             has_tolerations: spec.tolerations.as_ref().is_some_and(|tolerations| !tolerations.is_empty()),
             shape: shape_of(&pod, volumes),
             source: has_claims.then(|| Arc::new(pod)),
@@ -69,6 +71,7 @@ impl PendingPod {
             namespace: self.namespace.clone(),
             name: self.name.clone(),
             seats: self.seats.clone(),
+            can_be_seated: self.can_be_seated,
             created_at_seconds: self.created_at_seconds,
         }
     }
@@ -185,6 +188,20 @@ pub(crate) mod tests {
         let replica = read_with("metadata", "ownerReferences", owned_by("apps/v1", "ReplicaSet"));
         assert_eq!(replica.unwrap().owner, "owner");
         assert_eq!(pending("a").owner, "a");
+    }
+
+    #[test]
+    fn only_a_pod_of_one_of_kubernetes_own_controllers_can_be_seated() {
+        let can_be_seated =
+            |owners| read_with("metadata", "ownerReferences", owners).unwrap().to_wire().can_be_seated;
+        for (api_version, kind) in
+            [("apps/v1", "ReplicaSet"), ("apps/v1", "StatefulSet"), ("batch/v1", "Job")]
+        {
+            assert!(can_be_seated(owned_by(api_version, kind)), "{kind}");
+        }
+        assert!(!can_be_seated(json!([])));
+        assert!(!can_be_seated(owned_by("postgresql.cnpg.io/v1", "Cluster")));
+        assert!(!can_be_seated(owned_by("apps.kruise.io/v1beta1", "StatefulSet")));
     }
 
     #[test]

@@ -38,7 +38,6 @@ use std::sync::Arc;
 
 use actix::{Addr, AsyncContext};
 use anyhow::Context;
-use k8s_openapi::api::apps::v1::DaemonSet;
 use k8s_openapi::api::storage::v1::VolumeAttachment;
 use kube::Api;
 use kube::api::DynamicObject;
@@ -71,7 +70,7 @@ pub struct Settings {
     #[arg(long, env, default_value = "30m")]
     initialization_timeout: humantime::Duration,
 
-    /// The longest that a new node stays cordoned for its DaemonSets, and then reserved for its seated pods
+    /// The longest that a new node is held for its seated pods, however steadily they are being bound
     #[arg(long, env, default_value = "10m")]
     seat_hold_limit: humantime::Duration,
 
@@ -118,7 +117,6 @@ pub async fn start(
     runtime.feed(Api::<DeserializeGuard<NodeClaim>>::all(runtime.client()), Config::default(), &lifecycle);
     runtime.feed(Api::<LeanNode>::all(runtime.client()), Config::default(), &lifecycle);
     runtime.feed(Api::<SlimPod>::all(runtime.client()), Config::default(), &lifecycle);
-    runtime.feed(Api::<DaemonSet>::all(runtime.client()), Config::default(), &lifecycle);
     runtime.feed(Api::<VolumeAttachment>::all(runtime.client()), Config::default(), &lifecycle);
     runtime.follow(runtime.members(), &lifecycle);
     runtime.follow(runtime.shard(), &lifecycle);

@@ -155,6 +155,9 @@ impl Cluster {
             disabled: self.seats_disabled,
             pools_without: declining.map(|(name, _)| name.clone()).collect(),
             namespaces_without: self.namespaces_without_seats.entries().keys().cloned().collect(),
+            startup_taints: (self.pools.entries().iter())
+                .map(|(name, pool)| (name.clone(), pool.startup_taints()))
+                .collect(),
         };
         View { snapshot, sites, pools_left_out, seats, moves: self.moves(), quotas: self.quotas() }
     }

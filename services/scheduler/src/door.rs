@@ -85,7 +85,12 @@ fn read_group(group: PodGroup) -> Option<(Arc<Shape>, Vec<Arrival>)> {
     let shape = serde_json::from_slice(&group.shape);
     let shape = shape.inspect_err(|error| tracing::warn!(pod, %error, "cannot read a pod's shape")).ok()?;
     let pods = group.pods.into_iter();
-    let pods = pods.map(|pod| Arrival { uid: pod.uid, seats: pod.seats, created_at: pod.created_at_seconds });
+    let pods = pods.map(|pod| Arrival {
+        uid: pod.uid,
+        seats: pod.seats,
+        can_be_seated: pod.can_be_seated,
+        created_at: pod.created_at_seconds,
+    });
     Some((shape, pods.collect()))
 }
 

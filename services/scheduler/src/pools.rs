@@ -50,6 +50,11 @@ impl Pool {
             None
         }
     }
+
+    pub fn startup_taints(&self) -> Vec<tenon_model::Taint> {
+        let taints = &self.normalised.spec.template.spec.startup_taints;
+        taints.iter().filter_map(|taint| tenon_cluster::translate::taint(taint).ok()).collect()
+    }
 }
 
 pub fn declines_seats(object: &impl Resource) -> bool {

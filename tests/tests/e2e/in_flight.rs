@@ -42,13 +42,12 @@ async fn a_scheduler_that_takes_over_while_nodes_boot_launches_nothing_again() {
     let mut history = cluster.record::<NodeClaim>().await;
     cluster.apply(INFLATE).await;
     cluster.scale("inflate", 60).await;
-    eventually("every pod has a seat", async || {
-        let pods = cluster.pods("inflate").await;
-        let tolerations = pods.iter().filter_map(|pod| pod.spec.as_ref()?.tolerations.as_ref()).flatten();
-        let seats = tolerations.filter(|toleration| toleration.key.as_deref() == Some("tenon.sh/reserved"));
-        let seated_on: Vec<_> = seats.filter_map(|seat| seat.value.clone()).collect();
-        ensure!(seated_on.len() == 60, "{} have one", seated_on.len());
-        ensure!(history.names() == seated_on.into_iter().collect(), "not every claim exists yet");
+    eventually("every pod is planned on a claim that exists", async || {
+        let nominations = cluster.events("Nominated").await.into_iter().filter_map(|event| event.message);
+        let planned_on: Vec<_> =
+            nominations.filter_map(|message| Some(message.split_once('/')?.1.to_owned())).collect();
+        ensure!(planned_on.len() == 60, "{} are planned", planned_on.len());
+        ensure!(history.names() == planned_on.into_iter().collect(), "not every claim exists yet");
         Ok(())
     })
     .await;
@@ -65,8 +64,7 @@ async fn a_scheduler_that_takes_over_while_nodes_boot_launches_nothing_again() {
         Ok(newer)
     })
     .await;
-    let seats: Vec<_> =
-        newer.iter().map(|claim| &claim.annotations()[tenon_crds::annotations::SEATS]).collect();
-    assert_eq!(seats, ["1"]);
+    let launched_for = &newer[0].annotations()[tenon_crds::annotations::LAUNCHED_FOR];
+    assert!(launched_for.starts_with("for 1 "), "{launched_for}");
     assert_eq!(history.names().difference(&claims).filter(|name| **name != newer[0].name_any()).count(), 0);
 }

@@ -9,7 +9,9 @@ use tenon_e2e::{Cluster, DEFAULT_POOL, INFLATE, eventually};
 use tenon_loadtest::{SandboxSettings, is_ready};
 
 const LOG_AGENT: &str = include_str!("../../fixtures/log-agent.yaml");
-const REPLICAS: usize = 500;
+const LARGE: &str = include_str!("../../fixtures/large-and-spread.yaml");
+const REPLICAS: usize = 300;
+const LARGE_REPLICAS: usize = 18;
 
 #[tokio::test(flavor = "multi_thread")]
 async fn one_round_of_nodes_holds_every_pod_beside_a_daemon_set_that_tolerates_nothing() {
@@ -18,15 +20,16 @@ async fn one_round_of_nodes_holds_every_pod_beside_a_daemon_set_that_tolerates_n
     let mut claims = cluster.record::<NodeClaim>().await;
     cluster.apply(LOG_AGENT).await;
     cluster.apply(INFLATE).await;
+    cluster.apply(LARGE).await;
 
     // The pool comes last. Pods that trickled in later would need further claims for no fault of the plan.
     cluster.scale("inflate", REPLICAS).await;
     eventually("kube-scheduler has given up on every pod", async || {
-        let pods = cluster.pods("inflate").await;
+        let pods = [cluster.pods("inflate").await, cluster.pods("large").await].concat();
         let conditions = pods.iter().filter_map(|pod| pod.status.as_ref()?.conditions.as_ref()?.first());
         let refused =
             conditions.filter(|condition| condition.reason.as_deref() == Some("Unschedulable")).count();
-        ensure!(refused == REPLICAS, "{refused} are unschedulable");
+        ensure!(refused == REPLICAS + LARGE_REPLICAS, "{refused} are unschedulable");
         Ok(())
     })
     .await;
@@ -38,6 +41,7 @@ async fn one_round_of_nodes_holds_every_pod_beside_a_daemon_set_that_tolerates_n
     })
     .await;
     cluster.wait_until_running("inflate", REPLICAS).await;
+    cluster.wait_until_running("large", LARGE_REPLICAS).await;
     eventually("every node is open and has its daemon", async || {
         check_nodes(&cluster, first_round.len()).await
     })
@@ -56,7 +60,6 @@ async fn check_nodes(cluster: &Cluster, at_least: usize) -> anyhow::Result<()> {
         let name = node.name_any();
         let spec = node.spec.unwrap_or_default();
         ensure!(with_daemon.contains(&name), "{name} has no daemon");
-        ensure!(spec.unschedulable != Some(true), "{name} is cordoned");
         ensure!(spec.taints.as_ref().is_none_or(Vec::is_empty), "{name} has {:?}", spec.taints);
     }
     Ok(())

@@ -9,17 +9,18 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use jiff::Timestamp;
+use k8s_openapi::api::core::v1 as core;
 use serde_json::json;
 use tenon_crds::conditions::{Finding, LAUNCHED, REGISTERED};
 use tenon_crds::{labels, taints};
 use tracing::Instrument;
 
-use self::hold::{Move, Surroundings};
+use self::hold::{End, Next, Surroundings};
 pub use self::register::BOOTED_WITH_TAINTS;
 use crate::queue::Revisit;
 use crate::records::{Claim, Node};
 use crate::refusal::Refusal;
-use crate::world::World;
+use crate::world::{World, complete_all, is_outdated};
 
 pub fn awaiting_node() -> Finding {
     Finding::unknown(REGISTERED, "NodeNotFound", "no Node has the instance's provider id yet")
@@ -46,7 +47,17 @@ pub async fn run(
         }
         (None, [node]) => {
             let span = claim.trace(tracing::info_span!("register", claim = claim.meta.name));
-            let node = register(world, claim, node, surroundings).instrument(span).await?;
+            let node = match register(world, claim, node, surroundings).instrument(span).await {
+                Ok(node) => node,
+                Err(error) if is_outdated(&error) => return Err(error),
+                Err(error) => {
+                    let message =
+                        format!("Node {} cannot be registered: {}", node.meta.name, error.root_cause());
+                    wait_for_node(world, claim, Finding::unknown(REGISTERED, "NodeUpdateFailed", message))
+                        .await?;
+                    return Err(error);
+                }
+            };
             // Otherwise the next run initialises the Node, and records both steps in one write.
             if initialise::obstacle(claim, &node).is_some() {
                 record(world, claim, &node).await?;
@@ -86,14 +97,23 @@ async fn register(
     node: &Node,
     surroundings: &Surroundings,
 ) -> Result<Arc<Node>> {
-    let patch = register::patch(claim, node, surroundings.wanted, Timestamp::now());
-    let registered = world.patch_node(node, patch).await?;
+    let write = |held| world.patch_node(node, register::patch(claim, node, held, Timestamp::now()));
+    let registered = match write(surroundings.wanted).await {
+        // Admission may refuse the seat taint, and the node is of use without it.
+        Err(error) if surroundings.wanted && !is_outdated(&error) => {
+            let registered = write(false).await?;
+            let message = format!("the Node is not held for its pods: {}", error.root_cause());
+            world.events.warning(claim.reference(), "HoldRefused", message);
+            registered
+        }
+        written => written?,
+    };
     if !node.has_taint(taints::UNREGISTERED) {
         let message =
             format!("the Node joined without {}, so pods may have been bound early", taints::UNREGISTERED);
         world.events.warning(claim.reference(), "UnregisteredTaintMissing", message);
     }
-    tracing::info!(node = node.meta.name, held = registered.hold.is_some(), "registered");
+    tracing::info!(node = node.meta.name, held = registered.held_since.is_some(), "registered");
     world.metrics.node_created(&registered);
     Ok(registered)
 }
@@ -106,19 +126,35 @@ async fn advance(
 ) -> Result<(Arc<Node>, Revisit)> {
     let now = Timestamp::now();
     let patch = match hold::next(claim, node, surroundings, world.settings.seat_hold_limit.into(), now) {
-        Move::Reserve => hold::reserve(claim, node, now),
-        Move::Lift(why) => {
+        Next::End(why) => {
             tracing::info!(claim = claim.meta.name, node = node.meta.name, ?why, "ending a hold");
+            if why != End::Released {
+                world.events.normal(claim.reference(), "HoldExpired", why.to_string());
+            }
             hold::lift(node)
         }
-        Move::Stay(_) if !node.is_initialised() && initialise::obstacle(claim, node).is_none() => {
+        Next::Stay(_) if !node.is_initialised() && initialise::obstacle(claim, node).is_none() => {
             let span = claim.trace(tracing::info_span!("initialise", claim = claim.meta.name));
             let patch = json!({"metadata": {"labels": {labels::INITIALIZED: "true"}}});
             return Ok((world.patch_node(node, patch).instrument(span).await?, None));
         }
-        Move::Stay(revisit) => return Ok((node.clone(), revisit)),
+        Next::Stay(revisit) => return Ok((node.clone(), revisit)),
     };
     Ok((world.patch_node(node, patch).await?, None))
+}
+
+/// For a launcher that stops. It may be the last one, and a taint does not go away by itself.
+pub async fn end_holds(worlds: &[Arc<World>], nodes: Vec<Arc<Node>>) {
+    let writes = nodes.iter().filter_map(|node| {
+        let world = worlds.iter().find(|world| world.drains(node))?;
+        Some(async move {
+            let patch = node.meta.if_unchanged(hold::lift(node));
+            world.patch(&world.api::<core::Node>(), &node.meta.name, patch).await.map(drop)
+        })
+    });
+    if let Err(error) = complete_all(writes.collect()).await {
+        tracing::warn!(error = format!("{error:#}"), "left a hold to the next launcher");
+    }
 }
 
 /// Makes the claim's status say what its registered Node shows.

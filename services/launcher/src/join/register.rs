@@ -7,11 +7,11 @@ use k8s_openapi::api::core::v1::Taint;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::Resource;
 use serde_json::{Value, json};
-use tenon_crds::annotations::TRACEPARENT;
+use tenon_cluster::seats;
+use tenon_crds::annotations::{HELD_SINCE, TRACEPARENT};
 use tenon_crds::conditions::REGISTERED;
 use tenon_crds::{NodeClaim, finalizers, labels, taints};
 
-use super::hold;
 use crate::records::{Claim, Node};
 use crate::time::left_of;
 
@@ -27,20 +27,20 @@ pub fn patch(claim: &Claim, node: &Node, held: bool, now: Timestamp) -> Value {
     labels[labels::REGISTERED] = json!("true");
     let mut annotations = claim.annotations.clone();
     annotations.retain(|key, _| !key.starts_with(OWN_PREFIX) || key == TRACEPARENT);
-    let mut patch = json!({
+    let mut taints = synced_taints(claim, node);
+    if held {
+        taints.push(seats::taint(&claim.meta.name));
+        annotations.insert(HELD_SINCE.to_owned(), now.to_string());
+    }
+    json!({
         "metadata": {
             "labels": labels,
             "annotations": annotations,
             "finalizers": node.meta.finalizers_with(finalizers::TERMINATION),
             "ownerReferences": owners(claim, node),
         },
-        "spec": {"taints": synced_taints(claim, node)},
-    });
-    // A cordon that is there already is someone else's, and marking it would get it lifted.
-    if held && !node.unschedulable {
-        hold::add_cordon(&mut patch, now);
-    }
-    patch
+        "spec": {"taints": taints},
+    })
 }
 
 /// How much longer the claim may wait for its Node.
@@ -76,7 +76,6 @@ fn owners(claim: &Claim, node: &Node) -> Vec<OwnerReference> {
 
 #[cfg(test)]
 mod tests {
-    use tenon_cluster::seats::CORDON_ANNOTATION;
     use tenon_crds::annotations;
 
     use super::*;
@@ -113,13 +112,11 @@ mod tests {
     }
 
     #[test]
-    fn a_held_node_is_cordoned_in_the_same_write_unless_a_user_was_first() {
+    fn a_held_node_gets_the_seat_taint_in_the_same_write_and_no_cordon() {
         let held = patch(&claim(), &node(&[]), true, at(0));
-        assert_eq!(held["spec"]["unschedulable"], true);
-        assert_eq!(held["metadata"]["annotations"][CORDON_ANNOTATION], "true");
-
-        let cordoned = Node { unschedulable: true, ..node(&[]) };
-        assert_eq!(patch(&claim(), &cordoned, true, at(0)), patch(&claim(), &cordoned, false, at(0)));
+        assert_eq!(held["spec"], json!({"taints": [seats::taint("claim")]}));
+        assert_eq!(held["metadata"]["annotations"], json!({HELD_SINCE: at(0)}));
+        assert_eq!(patch(&claim(), &node(&[]), false, at(0))["spec"], json!({"taints": []}));
     }
 
     #[test]

@@ -5,7 +5,6 @@ use std::time::{Duration, Instant};
 
 use actix::{Context, Handler, Message};
 use jiff::Timestamp;
-use k8s_openapi::api::apps::v1::DaemonSet;
 use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::api::storage::v1::VolumeAttachment;
 use kube::core::DeserializeGuard;
@@ -16,8 +15,9 @@ use tenon_runtime::{Changed, Members, Shard, Watched};
 
 use super::{Lane, Lifecycle};
 use crate::garbage::Census;
+use crate::join::hold;
 use crate::queue::Outcome;
-use crate::records::{Claim, Hold, LeanNode, Meta, Node, SlimPod};
+use crate::records::{Claim, LeanNode, Meta, Node, SlimPod};
 use crate::table::Change;
 use crate::world::Written;
 
@@ -75,14 +75,28 @@ impl Lifecycle {
     fn nodes_changed(&mut self, changes: impl IntoIterator<Item = Change<Node>>) {
         for change in changes.into_iter().filter(Change::is_news) {
             let Some(node) = change.latest() else { continue };
-            if change.new.is_none() || node.hold.is_none() {
-                self.workloads.forget_hold(&node.meta.name);
-            }
+            self.note_hold(node, change.new.is_some() && node.held_since.is_some());
             if change.new.is_none() {
                 self.pod_events.remove(&node.meta.name);
             }
             self.wake_node(node, Instant::now());
         }
+    }
+
+    fn note_hold(&mut self, node: &Arc<Node>, is_held: bool) {
+        let name = &node.meta.name;
+        if is_held && self.tracks.iter().any(|track| track.world.drains(node)) {
+            self.held.send_modify(|held| drop(held.insert(name.clone(), node.clone())));
+        } else {
+            self.held.send_if_modified(|held| held.remove(name).is_some());
+            self.bindings.forget_hold(name);
+        }
+    }
+
+    /// For a held node, when its seated pods could last have been let in.
+    fn usable_since(&self, node_name: &str) -> Option<Timestamp> {
+        let node = self.nodes.get(node_name).filter(|node| node.held_since.is_some())?;
+        hold::last_start_up_step(&*self.claim_of(node)?, node, Timestamp::now())
     }
 
     fn note_pod_event(&mut self, node_name: &str, at: Timestamp) {
@@ -177,8 +191,11 @@ impl Handler<Watched<SlimPod>> for Lifecycle {
     type Result = ();
 
     fn handle(&mut self, Watched(event): Watched<SlimPod>, _: &mut Context<Self>) {
-        let is_held = |name: &str| self.nodes.get(name).is_some_and(|node| node.hold.is_some());
-        let Some(pod) = self.workloads.fold_pod(event, is_held, Timestamp::now()) else { return };
+        let Some((pod, before)) = self.bindings.fold(event) else { return };
+        if let Some(before) = before {
+            let usable_since = pod.node.as_ref().and_then(|name| self.usable_since(name));
+            self.bindings.note_attempt(&before, &pod, usable_since, Timestamp::now());
+        }
         if let (Some(node_name), Some(at)) = (&pod.node, pod.last_event) {
             // The times come from other machines' clocks. The API keeps whole seconds.
             let now = Timestamp::from_second(Timestamp::now().as_second()).unwrap_or(at);
@@ -187,17 +204,7 @@ impl Handler<Watched<SlimPod>> for Lifecycle {
         let Some(node) = pod.node.and_then(|name| self.nodes.get(&name)).cloned() else { return };
         if node.meta.deleted.is_some() {
             self.wake_node(&node, Instant::now() + DEBOUNCE);
-        } else if pod.daemon_set.is_some() && matches!(node.hold, Some(Hold::Cordoned { .. })) {
-            self.wake_node(&node, Instant::now());
         }
-    }
-}
-
-impl Handler<Watched<DaemonSet>> for Lifecycle {
-    type Result = ();
-
-    fn handle(&mut self, Watched(event): Watched<DaemonSet>, _: &mut Context<Self>) {
-        self.workloads.fold_daemon_set(event);
     }
 }
 
@@ -205,7 +212,7 @@ impl Handler<Watched<VolumeAttachment>> for Lifecycle {
     type Result = ();
 
     fn handle(&mut self, Watched(event): Watched<VolumeAttachment>, _: &mut Context<Self>) {
-        for name in self.workloads.fold_attachment(event) {
+        for name in self.attachments.fold(event) {
             if let Some(node) = self.nodes.get(&name).filter(|node| node.meta.deleted.is_some()).cloned() {
                 self.wake_node(&node, Instant::now());
             }

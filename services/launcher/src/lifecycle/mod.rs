@@ -3,9 +3,10 @@
 //! Jobs run off the actor, on copies of their records. Each kind of job has a queue of its own for each
 //! provider, so that a throttled launch or a blocked drain takes nothing from a node that is joining.
 
+mod attachments;
+mod bindings;
 mod handlers;
 mod lanes;
-mod workloads;
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -19,11 +20,14 @@ use jiff::Timestamp;
 use tenon_cluster::Interruptions;
 use tenon_crds::annotations;
 use tenon_runtime::{Members, Readiness, Runtime, Shard};
+use tokio::sync::watch;
 
+use self::attachments::Attachments;
+use self::bindings::Bindings;
 use self::handlers::Finished;
 pub use self::handlers::{CountClaims, Fetched, FindUnseen, ReleaseSeats, TakeCensus};
 use self::lanes::{Lane, Track};
-use self::workloads::Workloads;
+use crate::join::hold::Surroundings;
 use crate::queue::{Outcome, Revisit, TICK};
 use crate::records::{Claim, Node};
 use crate::table::Table;
@@ -45,7 +49,10 @@ pub struct Lifecycle {
     claims_watched: u64,
     interruptions: Interruptions,
     nodes: Table<Node>,
-    workloads: Workloads,
+    attachments: Attachments,
+    bindings: Bindings,
+    /// The held Nodes by name, for the task that opens them when this replica stops.
+    held: watch::Sender<HashMap<String, Arc<Node>>>,
     /// The claims whose seats the scheduler has released. Once a hold is lifted, the Node shows it.
     released: HashSet<String>,
     /// When the pods of each node last changed, by its name.
@@ -64,6 +71,12 @@ impl Actor for Lifecycle {
 
 impl Lifecycle {
     pub fn new(runtime: Runtime, worlds: Vec<Arc<World>>, readiness: Readiness) -> Self {
+        let (held, last_held) = watch::channel(HashMap::new());
+        let stopping_worlds = worlds.clone();
+        runtime.on_stop("ending holds", async move {
+            let nodes = last_held.borrow().values().cloned().collect();
+            join::end_holds(&stopping_worlds, nodes).await;
+        });
         Self {
             runtime,
             readiness,
@@ -73,7 +86,9 @@ impl Lifecycle {
             claims_watched: 0,
             interruptions: Interruptions::default(),
             nodes: Table::default(),
-            workloads: Workloads::new(Timestamp::now()),
+            attachments: Attachments::default(),
+            bindings: Bindings::default(),
+            held,
             released: HashSet::new(),
             pod_events: HashMap::new(),
             tracks: worlds.into_iter().map(Track::new).collect(),
@@ -85,8 +100,9 @@ impl Lifecycle {
         self.tracks.iter().position(|track| track.world.serves(claim))
     }
 
+    /// Leaves out the pods, whose first list takes long in a large cluster. Without them, a hold only ends sooner.
     fn is_synced(&self) -> bool {
-        self.claims.is_synced() && self.nodes.is_synced() && self.workloads.is_synced()
+        self.claims.is_synced() && self.nodes.is_synced() && self.attachments.is_synced()
     }
 
     /// A claim stays with the owner of its launch for life.
@@ -218,8 +234,11 @@ impl Lifecycle {
                 let nodes = self.nodes_of(&claim);
                 let wanted =
                     claim.annotations.contains_key(annotations::SEATS) && !self.released.contains(key);
-                let held = nodes.iter().find(|node| node.hold.is_some());
-                let surroundings = self.workloads.surroundings(held.map(Arc::as_ref), wanted);
+                let last_progress = nodes.iter().find_map(|node| {
+                    let usable_since = join::hold::last_start_up_step(&claim, node, Timestamp::now())?;
+                    self.bindings.last_progress(&node.meta.name, usable_since)
+                });
+                let surroundings = Surroundings { wanted, last_progress };
                 async move { join::run(&world, &claim, &nodes, &surroundings).await }.boxed()
             }
             // A registration in flight could open the node to pods after the drain was skipped.
@@ -227,7 +246,8 @@ impl Lifecycle {
             Lane::Terminate => {
                 let claim = claim_at(Lane::Terminate)?.clone();
                 let nodes = self.nodes_of(&claim);
-                let volumes: Vec<_> = nodes.iter().flat_map(|node| self.workloads.volumes_on(node)).collect();
+                let volumes: Vec<_> =
+                    nodes.iter().flat_map(|node| self.attachments.volumes_on(node)).collect();
                 async move { terminate::run(&world, &claim, &nodes, &volumes).await }.boxed()
             }
             Lane::Tag => {
@@ -241,7 +261,7 @@ impl Lifecycle {
             }
             Lane::Unclaimed => {
                 let node = self.nodes.get(key).filter(|node| self.is_unclaimed(&world, node))?.clone();
-                let volumes = self.workloads.volumes_on(&node);
+                let volumes = self.attachments.volumes_on(&node);
                 async move { terminate::run_unclaimed(&world, &node, &volumes).await }.boxed()
             }
         })

@@ -15,7 +15,7 @@ use crate::table::Row;
 
 pub use claim::Claim;
 pub use lean::{LeanNode, LeanPod};
-pub use node::{Hold, Node};
+pub use node::Node;
 pub use pod::{PodPlacement, SlimPod};
 
 /// The identity of a cluster-scoped object, and the state of its deletion.

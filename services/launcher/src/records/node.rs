@@ -15,20 +15,17 @@ pub struct Node {
     pub labels: Labels,
     pub owners: Vec<OwnerReference>,
     pub taints: Vec<Taint>,
-    pub unschedulable: bool,
-    pub hold: Option<Hold>,
+    /// Set while it has the seat taint.
+    pub held_since: Option<Timestamp>,
+    /// See [`seats::CORDON_ANNOTATION`].
+    pub has_own_cordon: bool,
     pub ready: bool,
+    /// When `ready` last changed.
+    pub ready_changed: Timestamp,
     /// It is annotated `karpenter.sh/do-not-disrupt`.
     pub protected: bool,
     pub capacity: Resources,
     pub allocatable: Resources,
-}
-
-/// How a node is being kept for its seated pods, and since when. All of it is read from the Node.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Hold {
-    Cordoned { since: Timestamp },
-    Reserved { since: Timestamp },
 }
 
 impl From<core::Node> for Node {
@@ -36,26 +33,24 @@ impl From<core::Node> for Node {
         let meta = Meta::from(&node.metadata);
         // A hold that has lost its start counts as old, and so ends.
         let since = node.annotations().get(annotations::HELD_SINCE).and_then(|text| text.parse().ok());
-        let since = since.unwrap_or(meta.created);
-        let hold = if seats::has_own_cordon(&node) {
-            Some(Hold::Cordoned { since })
-        } else {
-            seats::is_held(&node).then_some(Hold::Reserved { since })
-        };
+        let held_since = seats::is_held(&node).then_some(since.unwrap_or(meta.created));
+        let has_own_cordon = seats::has_own_cordon(&node);
         let protected =
             node.annotations().get(annotations::DO_NOT_DISRUPT).is_some_and(|value| value == "true");
         let (spec, status) = (node.spec.unwrap_or_default(), node.status.unwrap_or_default());
-        let mut conditions = status.conditions.iter().flatten();
+        let ready = status.conditions.iter().flatten().find(|condition| condition.type_ == "Ready");
+        let ready_changed = ready.and_then(|ready| ready.last_transition_time.as_ref());
         Self {
             meta,
             provider_id: spec.provider_id.filter(|id| !id.is_empty()),
             labels: node.metadata.labels.unwrap_or_default(),
             owners: node.metadata.owner_references.unwrap_or_default(),
             taints: spec.taints.unwrap_or_default(),
-            unschedulable: spec.unschedulable == Some(true),
-            hold,
+            held_since,
+            has_own_cordon,
             protected,
-            ready: conditions.any(|condition| condition.type_ == "Ready" && condition.status == "True"),
+            ready: ready.is_some_and(|ready| ready.status == "True"),
+            ready_changed: ready_changed.map(|time| time.0).unwrap_or_default(),
             capacity: translate::resources("capacity", &status.capacity).unwrap_or_default(),
             allocatable: translate::resources("allocatable", &status.allocatable).unwrap_or_default(),
         }

@@ -1,9 +1,8 @@
 use jiff::{SignedDuration, Timestamp};
-use k8s_openapi::api::core::v1::{NodeAffinity, Pod, PodCondition};
+use k8s_openapi::api::core::v1::{Pod, PodCondition};
 use kube::Resource;
 use kube::api::ObjectMeta;
 use serde::Deserialize;
-use tenon_model::labels::NODE_NAME;
 
 use super::lean::LeanMeta;
 
@@ -23,13 +22,7 @@ pub struct SlimPod {
 #[serde(default, rename_all = "camelCase")]
 struct Spec {
     node_name: Option<String>,
-    affinity: Affinity,
-}
-
-#[derive(Debug, Clone, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Affinity {
-    node_affinity: NodeAffinity,
+    scheduler_name: String,
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -42,13 +35,10 @@ struct Status {
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct PodPlacement {
     pub created: Timestamp,
-    /// The node that the pod is bound to, or the one that an unbound DaemonSet pod was made for.
+    /// The node that the pod is bound to.
     pub node: Option<String>,
-    pub bound: bool,
-    /// kube-scheduler has looked at the pod and found no place for it.
-    pub refused: bool,
-    /// The UID of the DaemonSet that owns it.
-    pub daemon_set: Option<String>,
+    /// It waits in kube-scheduler's queue for its first attempt.
+    pub is_untried: bool,
     /// When it was bound, finished or began to terminate, whichever was last. `None` for a node's own pods.
     pub last_event: Option<Timestamp>,
 }
@@ -76,26 +66,15 @@ impl From<SlimPod> for PodPlacement {
     fn from(pod: SlimPod) -> Self {
         let last_event = pod.last_event();
         let SlimPod { metadata, spec, status } = pod;
-        let owner = metadata.owner_references.into_iter().flatten().find(|owner| owner.kind == "DaemonSet");
-        let bound_to = spec.node_name.filter(|name| !name.is_empty());
+        let node = spec.node_name.filter(|name| !name.is_empty());
+        let was_tried = status.conditions.iter().any(|condition| condition.type_ == "PodScheduled");
         Self {
             created: metadata.creation_timestamp.map(|time| time.0).unwrap_or_default(),
-            bound: bound_to.is_some(),
-            node: bound_to.or_else(|| owner.as_ref().and_then(|_| pinned_node(spec.affinity.node_affinity))),
-            refused: status.conditions.iter().any(|condition| {
-                condition.type_ == "PodScheduled" && condition.reason.as_deref() == Some("Unschedulable")
-            }),
-            daemon_set: owner.map(|owner| owner.uid),
+            is_untried: node.is_none() && !was_tried && spec.scheduler_name == "default-scheduler",
+            node,
             last_event,
         }
     }
-}
-
-/// The DaemonSet controller ties each of its pods to one node with a field selector.
-fn pinned_node(affinity: NodeAffinity) -> Option<String> {
-    let terms = affinity.required_during_scheduling_ignored_during_execution?.node_selector_terms;
-    let mut fields = terms.into_iter().flat_map(|term| term.match_fields).flatten();
-    fields.find(|field| field.key == NODE_NAME)?.values?.pop()
 }
 
 #[cfg(test)]
@@ -121,21 +100,5 @@ mod tests {
         assert_eq!(last_event(deleted, "Running"), Some(at(60)));
         let owner = json!({"apiVersion": "apps/v1", "kind": "DaemonSet", "name": "logs", "uid": "d"});
         assert_eq!(last_event(json!({"ownerReferences": [owner]}), "Running"), None);
-    }
-
-    #[test]
-    fn an_unbound_daemon_pod_belongs_to_the_node_it_was_made_for() {
-        let term = json!({"matchFields": [{"key": "metadata.name", "operator": "In", "values": ["n"]}]});
-        let owner = json!({"apiVersion": "apps/v1", "kind": "DaemonSet", "name": "logs", "uid": "d"});
-        let pod: SlimPod = serde_json::from_value(json!({
-            "metadata": {"uid": "p", "ownerReferences": [owner]},
-            "spec": {"affinity": {"nodeAffinity": {
-                "requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]},
-            }}},
-            "status": {"conditions": [{"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}]},
-        }))
-        .unwrap();
-        let PodPlacement { node, bound, refused, daemon_set, .. } = pod.into();
-        assert_eq!((node, bound, refused, daemon_set), (Some("n".into()), false, true, Some("d".into())));
     }
 }

@@ -44,7 +44,8 @@ impl Scheduler {
                 let (nodes, price, seconds) = (plan.nodes.len(), plan.price(), start.elapsed().as_secs_f64());
                 tracing::info!(nodes, price, seconds, "planned new nodes");
             }
-            (pass, Decision::from(plan))
+            let decision = Decision::new(plan, &pass);
+            (pass, decision)
         });
         context.spawn(planning.into_actor(self).map(|planned, this, context| match planned {
             Ok((pass, decision)) => this.finish_pass(errand, pass, decision, context),

@@ -8,10 +8,10 @@ use tenon_cluster::Usage;
 use tenon_model::{Limits, Node, NodePhase, Resources};
 use tenon_planner::{MovedPods, PlannedNode, Replacement, Tariff};
 
+use super::hold_rules::HoldRisks;
 use super::moves::Commitment;
 use super::orders::{self, Order, Purpose};
-use super::seats::is_blinded_by_seats;
-use super::{Desk, SeatRules, SiteId, View};
+use super::{Desk, SiteId, View};
 
 /// A move, as the disruption service planned it.
 #[derive(Clone, Debug, Default)]
@@ -41,6 +41,7 @@ pub struct Wave {
     pub orders: Vec<Order>,
     /// Counted at the first need and then kept up, so that a wave walks the nodes once.
     staying: Option<Tally>,
+    hold_risks: Option<HoldRisks>,
 }
 
 /// What the nodes of all pools add up to.
@@ -107,9 +108,9 @@ impl Desk {
             check_ceilings(&request, staying.clone(), view).map_err(Declined::Refused)?;
         }
 
+        let seats = self.seats_for(&request, view, wave);
         let mut commitment = Commitment::new(request.claims, now);
-        for replacement in request.replacements {
-            let seats = if request.hold { seats_for(&replacement, &view.seats) } else { 0 };
+        for (replacement, seats) in request.replacements.into_iter().zip(seats) {
             let Replacement { launch, pods, requests } = replacement;
             let is_taken = |name: &SiteId| self.unseen.contains_key(name) || view.sites.contains_key(name);
             let name = orders::claim_name(&launch.pool, &mut random, is_taken);
@@ -133,6 +134,28 @@ impl Desk {
         let names = commitment.replacements.clone();
         self.moves.insert(request.id, commitment);
         Ok(names)
+    }
+
+    /// How many seats each replacement has.
+    fn seats_for(&self, request: &MoveRequest, view: &View, wave: &mut Wave) -> Vec<usize> {
+        let no_seats = vec![0; request.replacements.len()];
+        if !request.hold || no_seats.is_empty() {
+            return no_seats;
+        }
+        let risks = wave.hold_risks.get_or_insert_with(|| {
+            self.hold_risks(view.sites.values().map(|site| &site.node), &view.snapshot.daemons, &view.seats)
+        });
+        let replaced = request.replacements.iter().flat_map(|replacement| &replacement.pods);
+        let mut moved = replaced.chain(request.placed.iter().map(|(_, pods)| pods));
+        if moved.any(|pods| risks.harms_waiting(&pods.shape, &view.seats)) {
+            return no_seats;
+        }
+        let seats = |Replacement { launch, pods, .. }: &Replacement| {
+            let shapes = pods.iter().map(|pods| &pods.shape);
+            let is_held = risks.allow_holding_new(launch, shapes, &view.snapshot, &view.seats);
+            if is_held { pods.iter().map(|pods| pods.count as usize).sum() } else { 0 }
+        };
+        request.replacements.iter().map(seats).collect()
     }
 
     /// Nodes that are on their way out count against nothing, or a pool at its limit could never be renewed.
@@ -189,10 +212,4 @@ fn authorise(request: &MoveRequest, view: &View) -> Result<Purpose, Declined> {
         purpose = Ok(Purpose { id: Arc::from(mark.id.as_str()), motive: mark.motive });
     }
     purpose
-}
-
-fn seats_for(replacement: &Replacement, rules: &SeatRules) -> usize {
-    let may_sit = |pods: &MovedPods| rules.allow_pod(&pods.shape) && !is_blinded_by_seats(&pods.shape);
-    let is_held = rules.allow_pool(&replacement.launch.pool) && replacement.pods.iter().all(may_sit);
-    if is_held { replacement.pods.iter().map(|pods| pods.count as usize).sum() } else { 0 }
 }

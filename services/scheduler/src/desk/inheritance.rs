@@ -35,7 +35,7 @@ impl Inheritance {
         }
         // Until it is launched, a claim's room is what was requested for it.
         let mut rooms: BTreeMap<&SiteId, Resources> =
-            launching.iter().map(|id| (id, sites[id].free_room())).collect();
+            launching.iter().map(|id| (id, sites[id].node.free_room())).collect();
         for waiter in queue.waiters.values() {
             if let Some(room) = waiter.booking.as_ref().and_then(|booking| rooms.get_mut(&booking.site)) {
                 *room -= &waiter.shape().requests;

@@ -105,7 +105,7 @@ impl Desk {
 
         let mut offer_spare_room = |id: &WaiterId, waiter: &mut Waiter, ledger: &mut Ledger| {
             if let Some(site) = take_spare_room(id, waiter, &sites, &self.holds, ledger, &mut self.moves) {
-                waiter.booking = Some(self.holds.book(id, waiter.shape(), site, &view.seats));
+                waiter.booking = Some(self.holds.book(id, waiter, site, &view.seats));
             }
         };
         let mut cancelled = false;
@@ -220,9 +220,9 @@ fn cancel_misfits(site: &Site, mut waiters: Vec<&mut Waiter>) -> bool {
         return false;
     }
     waiters.sort_by_key(|waiter| (Reverse(waiter.shape().priority), waiter.created_at));
-    let (mut room, mut cancelled) = (site.free_room(), false);
+    let (mut room, mut cancelled) = (site.node.free_room(), false);
     for waiter in waiters {
-        if waiter.shape().requests.fits_in(&room) && site.suits(waiter.shape()) {
+        if waiter.shape().requests.fits_in(&room) && site.node.suits(waiter.shape()) {
             room -= &waiter.shape().requests;
         } else {
             waiter.booking = None;

@@ -5,8 +5,10 @@
 //! to [`reconcile`](Desk::reconcile), for the [`releases`](Desk::releases) that are due, and for a
 //! [`pass`](Desk::begin_pass) to plan.
 
+mod binding_order;
 mod commit;
 mod detours;
+mod hold_rules;
 mod inheritance;
 mod ledger;
 mod moves;
@@ -27,11 +29,12 @@ use std::sync::Arc;
 use std::time::Instant;
 
 pub use self::commit::{Declined, MoveRequest, Wave};
+pub use self::hold_rules::SeatRules;
 pub use self::orders::{Order, assign_batches};
 pub use self::pass::{Decision, Pass};
 pub use self::queue::{Arrival, StandIns, StreamId, Verdict};
 pub use self::replicas::ScaleUp;
-pub use self::view::{MovesView, Quota, SeatRules, Site, SiteId, View};
+pub use self::view::{MovesView, Quota, Site, SiteId, View};
 use self::{
     detours::Detours, inheritance::Inheritance, ledger::Ledger, moves::Moves, parking::Parking, queue::Queue,
     replicas::StaticPools, seats::Holds,

@@ -97,10 +97,10 @@ impl Group {
 
 /// How many of `count` pods fit beside what is `taken`, to which they are added.
 fn fitting(site: &Site, shape: &Shape, count: u32, taken: &mut Resources) -> u32 {
-    let mut room = site.free_room();
+    let mut room = site.node.free_room();
     room -= taken;
     let fits = |count: &u32| shape.requests.times(*count).fits_in(&room);
-    let kept = if site.suits(shape) { (1..=count).take_while(fits).last().unwrap_or(0) } else { 0 };
+    let kept = if site.node.suits(shape) { (1..=count).take_while(fits).last().unwrap_or(0) } else { 0 };
     *taken += &shape.requests.times(kept);
     kept
 }
@@ -130,6 +130,10 @@ impl Moves {
 
     fn groups(&self) -> impl Iterator<Item = (&Interned, &Group)> {
         self.0.values().flat_map(|commitment| &commitment.groups)
+    }
+
+    pub fn shapes(&self) -> impl Iterator<Item = &Interned> {
+        self.groups().map(|(shape, _)| shape)
     }
 
     pub fn firm_places(&self) -> impl Iterator<Item = (&SiteId, &Interned, u32)> {

@@ -8,13 +8,11 @@ use itertools::Itertools;
 use tenon_model::{Demand, Node, NodePhase, Snapshot};
 use tenon_planner::{Placement, Plan, PlannedNode, Pods};
 
-use super::detours;
 use super::orders::{self, Order};
 use super::parking::{Epoch, Standing};
 use super::queue::{Class, WaiterId};
-use super::seats::{could_displace_daemons, flood, is_blinded_by_seats};
 use super::shapes::Interned;
-use super::{Desk, SeatRules, Site, SiteId, View};
+use super::{Desk, SeatRules, Site, SiteId, View, binding_order, detours};
 
 /// A snapshot to plan, and what its indices stand for.
 pub struct Pass {
@@ -42,6 +40,8 @@ pub struct Decision {
     pub nodes: Vec<PlannedNode>,
     pub placed: Vec<Placement>,
     pub refusals: Vec<Refusal>,
+    /// Whether the new nodes would hold their pods only if those are bound as planned.
+    pub needs_seats: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -51,14 +51,15 @@ pub struct Refusal {
     pub is_structural: bool,
 }
 
-impl From<Plan> for Decision {
-    fn from(Plan { nodes, placed, unschedulable }: Plan) -> Self {
+impl Decision {
+    pub fn new(Plan { nodes, placed, unschedulable }: Plan, pass: &Pass) -> Self {
+        let needs_seats = !pass.seats.disabled && binding_order::matters(&pass.snapshot, &nodes);
         let refusals = unschedulable.into_iter().map(|refused| Refusal {
             pods: refused.pods,
             reason: refused.reason.to_string(),
             is_structural: refused.reason.is_structural(),
         });
-        Self { nodes, placed, refusals: refusals.collect() }
+        Self { nodes, placed, refusals: refusals.collect(), needs_seats }
     }
 }
 
@@ -169,9 +170,8 @@ impl Desk {
         now: Instant,
     ) -> Vec<Order> {
         self.park(&pass, &decision, now);
-        let planned = decision.nodes.iter().flat_map(|node| &node.pods);
-        let mut booked = planned.chain(decision.placed.iter().map(|placement| &placement.pods));
-        let allows_seats = !booked.any(|pods| is_blinded_by_seats(&pass.lines[pods.demand].class.shape));
+        let Snapshot { nodes, daemons, .. } = &pass.snapshot;
+        let risks = decision.needs_seats.then(|| self.hold_risks(nodes.iter(), daemons, &pass.seats));
 
         for Placement { node, pods } in decision.placed {
             if pass.lines[pods.demand].class.buffer.is_none() {
@@ -181,20 +181,17 @@ impl Desk {
         }
 
         let known: BTreeSet<SiteId> = pass.sites.iter().map(|site| site.id.clone()).collect();
-        let (flood, mut orders) = (flood(&self.queue), Vec::new());
+        let mut orders = Vec::new();
         for node in decision.nodes {
             let waiters: Vec<_> = node.pods.iter().flat_map(|pods| pass.take(*pods)).collect();
             if !waiters.iter().any(|(id, _)| self.is_unbooked(id)) {
                 continue;
             }
             let pods = || waiters.iter().filter(|(id, _)| id.is_pod() && self.is_unbooked(id));
-            let needs_hold = flood
-                .as_ref()
-                .is_none_or(|shape| could_displace_daemons(shape, &node, &pass.snapshot.daemons));
-            let is_held = allows_seats
-                && needs_hold
-                && pass.seats.allow_pool(&node.launch.pool)
-                && pods().all(|(_, class)| pass.seats.allow_pod(&class.shape));
+            let is_held = risks.as_ref().is_some_and(|risks| {
+                let shapes = pods().map(|(_, class)| &*class.shape);
+                risks.allow_holding_new(&node.launch, shapes, &pass.snapshot, &pass.seats)
+            });
             let seats = if is_held { pods().count() } else { 0 };
 
             let is_taken = |name: &SiteId| self.unseen.contains_key(name) || known.contains(name);
@@ -219,7 +216,7 @@ impl Desk {
             // While the planner worked, the waiter may have left, changed or found a place.
             match self.queue.waiters.get_mut(&id) {
                 Some(waiter) if waiter.booking.is_none() && waiter.class == class => {
-                    waiter.booking = Some(self.holds.book(&id, &class.shape, site, rules));
+                    waiter.booking = Some(self.holds.book(&id, waiter, site, rules));
                 }
                 _ => self.ledger.vacate(site.id.clone(), class.shape, now),
             }

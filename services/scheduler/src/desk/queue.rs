@@ -24,6 +24,8 @@ pub struct Arrival {
     pub uid: String,
     /// The claims that its seats name, oldest first.
     pub seats: Vec<String>,
+    /// Whether a toleration may be added to it.
+    pub can_be_seated: bool,
     /// In seconds since the Unix epoch.
     pub created_at: i64,
 }
@@ -78,6 +80,7 @@ pub(super) struct Waiter {
     pub booking: Option<Booking>,
     /// The seats that it arrived with, until the ledger has looked at them.
     pub seats: Vec<String>,
+    pub can_be_seated: bool,
     /// Set while it goes from one launch to the next without getting a node.
     pub launches: Option<Launches>,
     /// When its last stream broke. It is kept for a while if it is booked, since its batcher will be back.
@@ -93,6 +96,7 @@ impl Waiter {
             created_at,
             booking: None,
             seats: Vec::new(),
+            can_be_seated: true,
             launches: None,
             orphaned_at: None,
             listeners: Vec::new(),
@@ -127,7 +131,7 @@ impl Queue {
 impl Desk {
     pub fn add_pods(&mut self, stream: StreamId, shape: Arc<Shape>, pods: Vec<Arrival>) {
         let class = Class { buffer: None, shape: self.queue.shapes.intern(shape) };
-        for Arrival { uid, seats, created_at } in pods {
+        for Arrival { uid, seats, can_be_seated, created_at } in pods {
             let entry = self.queue.waiters.entry(WaiterId::Pod(uid.into()));
             let waiter = entry.or_insert_with(|| Waiter::new(class.clone(), created_at));
             if waiter.class != class {
@@ -138,6 +142,7 @@ impl Desk {
             waiter.listeners.push((stream, None));
             waiter.orphaned_at = None;
             waiter.seats = seats;
+            waiter.can_be_seated = can_be_seated;
         }
     }
 

@@ -1,12 +1,13 @@
 //! What the desk is shown of the cluster.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use tenon_cluster::moves::MoveRecord;
-use tenon_cluster::seats;
-use tenon_model::{Node, NodePhase, Resources, Shape, Snapshot};
+use tenon_model::{Node, NodePhase, Shape, Snapshot};
 use tenon_planner::MovedPods;
+
+use super::hold_rules::{SeatRules, can_run_on};
 
 /// A claim's name, or a Node's if it has no claim. It stays the same from order to termination.
 pub type SiteId = Arc<str>;
@@ -63,45 +64,9 @@ impl Site {
         self.node.phase == phase
     }
 
-    pub(super) fn free_room(&self) -> Resources {
-        let mut room = self.node.allocatable.clone();
-        room -= &self.node.requested;
-        room
-    }
-
-    /// Whether the node's labels and taints allow the pod. Room and other pods are not looked at.
-    pub(super) fn suits(&self, shape: &Shape) -> bool {
-        let label = |key: &str| self.node.label(key);
-        shape.selects_node(label)
-            && shape.reaches_volumes(label)
-            && shape.forbidding_taint(&self.node.taints).is_none()
-    }
-
-    /// Whether a DaemonSet pod is missing here, and one could still be bound while the node is held.
-    pub(super) fn awaits_any_of(&self, daemons: &[Arc<Shape>]) -> bool {
-        let belongs =
-            |daemon: &&Arc<Shape>| self.suits(daemon) && daemon.requests.fits_in(&self.node.allocatable);
-        let belonging: Vec<_> = daemons.iter().filter(belongs).collect();
-        let can_come =
-            |daemon: &&Arc<Shape>| seats::admits(daemon) && daemon.requests.fits_in(&self.free_room());
-        self.node.daemon_requested.pods < belonging.len() as i64 && belonging.iter().any(can_come)
-    }
-}
-
-/// Where the operator allows seats.
-#[derive(Clone, Debug, Default)]
-pub struct SeatRules {
-    pub disabled: bool,
-    pub pools_without: BTreeSet<String>,
-    pub namespaces_without: BTreeSet<String>,
-}
-
-impl SeatRules {
-    pub(super) fn allow_pool(&self, pool: &str) -> bool {
-        !self.disabled && !self.pools_without.contains(pool)
-    }
-
-    pub(super) fn allow_pod(&self, shape: &Shape) -> bool {
-        !self.disabled && !self.namespaces_without.contains(&shape.namespace)
+    /// Whether a DaemonSet that should run here has no pod here yet.
+    pub(super) fn lacks_any_of(&self, daemons: &[Arc<Shape>]) -> bool {
+        let expected = daemons.iter().filter(|daemon| can_run_on(daemon, &self.node)).count();
+        self.node.daemon_requested.pods < expected as i64
     }
 }

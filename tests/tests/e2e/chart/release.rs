@@ -26,6 +26,7 @@ async fn a_release_works_under_its_own_rights_and_neither_upgrade_nor_uninstall_
 
     install_on_one_system_node(&mut cluster).await;
     scale_up(&cluster).await;
+    patch_a_pod_as_the_batcher(&cluster).await;
     upgrade_under_load(&mut cluster).await;
     let prometheus = Prometheus::scrape(&replicas(&cluster).await).await;
     interrupt(&cluster).await;
@@ -59,6 +60,28 @@ async fn scale_up(cluster: &Cluster) {
     cluster.scale("web", 6).await;
     cluster.wait_until_running("web", 6).await;
     assert_eq!(live_instances(cluster).len(), 2);
+}
+
+async fn patch_a_pod_as_the_batcher(cluster: &Cluster) {
+    let pod = cluster.pods("web").await.remove(0).name_any();
+    let account = format!("--as=system:serviceaccount:{NAMESPACE}:tenon-batcher");
+    let add = async |path: &str, value: Value| {
+        let patch = json!([{"op": "add", "path": path, "value": value}]).to_string();
+        let args = ["patch", "pod", &pod, "--dry-run=server", "--type=json", "--patch", &patch, &account];
+        cluster.control_plane().run_kubectl(&args, "").await
+    };
+    let toleration = |key| json!({"key": key, "value": "claim", "effect": "NoSchedule"});
+    add("/spec/tolerations/-", toleration("tenon.sh/reserved")).await.unwrap();
+    for (path, value) in [
+        ("/spec/tolerations/-", toleration("dedicated")),
+        ("/spec/containers/0/image", json!("other")),
+        ("/spec/activeDeadlineSeconds", json!(1)),
+        ("/metadata/labels/team", json!("other")),
+        ("/metadata/finalizers", json!(["example.com/keep"])),
+    ] {
+        let refusal = add(path, value).await.unwrap_err().to_string();
+        assert!(refusal.contains("Tenon may"), "{refusal}");
+    }
 }
 
 async fn upgrade_under_load(cluster: &mut Cluster) {

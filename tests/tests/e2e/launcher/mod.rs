@@ -2,10 +2,10 @@
 
 mod breaker;
 mod garbage;
+mod holds;
 mod order;
 
 use anyhow::{Context, ensure};
-use k8s_openapi::api::core::v1::Node;
 use kube::ResourceExt;
 use serde_json::{Value, json};
 use tenon_crds::{annotations, conditions, labels};
@@ -51,33 +51,6 @@ async fn a_launch_with_a_missing_and_a_deleted_claim_leaves_only_the_instance_th
     let hash = "-o jsonpath={.metadata.annotations.karpenter\\.k8s\\.aws/ec2nodeclass-hash}";
     let of_class = cluster.kubectl(&format!("get ec2nodeclass default {hash}")).await;
     assert_eq!(cluster.claims().await[0].annotations()[annotations::EC2_NODE_CLASS_HASH], of_class.trim());
-}
-
-#[tokio::test(flavor = "multi_thread")]
-async fn a_hold_that_nobody_releases_ends_by_itself_and_leaves_a_users_cordon() {
-    let mut cluster = start().await;
-    let mut history = cluster.record::<Node>().await;
-    cluster.apply(LOG_AGENT).await;
-    cluster.apply(&claim("held", json!({annotations::SEATS: "1"})).to_string()).await;
-
-    let node = eventually("the node is reserved", async || {
-        cluster.nodes().await.into_iter().find(is_reserved).context("it is not")
-    })
-    .await;
-    let daemon = cluster.pods("log-agent").await.remove(0);
-    assert_eq!(daemon.spec.unwrap().node_name, node.metadata.name);
-    cluster.kill(Service::Launcher);
-    let registered =
-        history.changes().iter().filter(|change| change.object.labels().contains_key(labels::REGISTERED));
-    assert!(registered.map(|change| &change.object).all(|node| is_cordoned(node) != is_reserved(node)));
-
-    cluster.kubectl(&format!("cordon {}", node.name_any())).await;
-    cluster.restart(Service::Launcher).unwrap();
-    let node = eventually("the hold has ended", async || {
-        cluster.nodes().await.into_iter().find(|node| !is_reserved(node)).context("it has not")
-    })
-    .await;
-    assert!(is_cordoned(&node));
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -149,15 +122,4 @@ async fn add_mute_class(cluster: &Cluster) {
 
 async fn wait_for_event(cluster: &Cluster, reason: &str) {
     eventually(reason, async || cluster.events(reason).await.pop().context("there is no such event")).await;
-}
-
-fn is_cordoned(node: &Node) -> bool {
-    node.spec.as_ref().is_some_and(|spec| spec.unschedulable == Some(true))
-}
-
-fn is_reserved(node: &Node) -> bool {
-    node.spec
-        .iter()
-        .flat_map(|spec| spec.taints.iter().flatten())
-        .any(|taint| taint.key == "tenon.sh/reserved")
 }

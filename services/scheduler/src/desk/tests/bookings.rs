@@ -147,7 +147,11 @@ fn a_new_leader_books_pods_on_their_last_live_seat() {
     world.show("second", NodePhase::Launching, true);
     world.show("leaving", NodePhase::Leaving, true);
     let seats = ["first", "second", "leaving", "gone"].map(String::from).into();
-    world.desk.add_pods(STREAM, Arc::new(shape(1)), vec![Arrival { uid: "a".into(), seats, created_at: 0 }]);
+    world.desk.add_pods(
+        STREAM,
+        Arc::new(shape(1)),
+        vec![Arrival { uid: "a".into(), seats, can_be_seated: true, created_at: 0 }],
+    );
     assert_eq!(world.demanded(), 0);
     assert_eq!(world.news()["a"], Verdict::Seat("second".into()));
 
@@ -178,7 +182,7 @@ fn bookings_survive_a_broken_stream_for_a_while() {
 #[test]
 fn a_pod_in_two_shards_counts_once_and_stays_until_both_drop_it() {
     let mut world = World::new();
-    let arrival = Arrival { uid: "a".into(), seats: Vec::new(), created_at: 0 };
+    let arrival = Arrival { uid: "a".into(), seats: Vec::new(), can_be_seated: true, created_at: 0 };
     world.add(shape(1), &["a"]);
     world.desk.add_pods(StreamId(2), Arc::new(shape(1)), vec![arrival]);
     world.desk.remove_pod(STREAM, "a", world.now);

@@ -1,7 +1,9 @@
 //! The desk, with the test playing both the cluster and the planner.
 
+mod binding_order;
 mod bookings;
 mod detours;
+mod hold_rules;
 mod moves;
 mod parking;
 mod replicas;
@@ -11,7 +13,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use tenon_model::{CapacityType, Labels, Node, NodePhase, Requirements, Resources, Shape};
+use tenon_model::{
+    CapacityType, Labels, Node, NodePhase, PodSelector, Requirements, Resources, Shape, Spread,
+};
 use tenon_planner::{Launch, Placement, PlannedNode, Pods};
 
 use super::pass::Refusal;
@@ -26,6 +30,19 @@ fn cpus(count: i64) -> Resources {
 
 fn shape(cpu: i64) -> Shape {
     Shape { namespace: "default".into(), requests: cpus(cpu), ..Shape::default() }
+}
+
+fn spreading(cpu: i64, honours_taints: bool) -> Shape {
+    let spread = Spread {
+        topology_key: tenon_model::labels::ZONE.into(),
+        selector: PodSelector { namespaces: ["default".to_owned()].into(), ..PodSelector::default() },
+        max_skew: 1,
+        min_domains: 1,
+        required: true,
+        honours_node_affinity: true,
+        honours_taints,
+    };
+    Shape { spread: vec![spread], ..shape(cpu) }
 }
 
 /// A new node of 4 CPUs, for some pods of the first demand.
@@ -66,7 +83,12 @@ impl World {
     }
 
     fn add(&mut self, shape: Shape, uids: &[&str]) {
-        let arrival = |uid: &&str| Arrival { uid: (*uid).to_owned(), seats: Vec::new(), created_at: 0 };
+        let arrival = |uid: &&str| Arrival {
+            uid: (*uid).to_owned(),
+            seats: Vec::new(),
+            can_be_seated: true,
+            created_at: 0,
+        };
         self.desk.add_pods(STREAM, Arc::new(shape), uids.iter().map(arrival).collect());
     }
 
@@ -111,7 +133,7 @@ impl World {
 
     fn order(&mut self, nodes: Vec<PlannedNode>) -> Vec<Order> {
         let pass = self.pass().unwrap();
-        self.finish(pass, Decision { nodes, ..Decision::default() })
+        self.finish(pass, Decision { nodes, needs_seats: true, ..Decision::default() })
     }
 
     fn place(&mut self, site: &str, count: u32) {

@@ -1,20 +1,5 @@
-use tenon_model::{PodSelector, Spread, Toleration};
-
-use super::super::seats::{FLOOD, REPEAT_RELEASE};
+use super::super::seats::REPEAT_RELEASE;
 use super::*;
-
-fn spreading(cpu: i64, honours_taints: bool) -> Shape {
-    let spread = Spread {
-        topology_key: tenon_model::labels::ZONE.into(),
-        selector: PodSelector { namespaces: ["default".to_owned()].into(), ..PodSelector::default() },
-        max_skew: 1,
-        min_domains: 1,
-        required: true,
-        honours_node_affinity: true,
-        honours_taints,
-    };
-    Shape { spread: vec![spread], ..shape(cpu) }
-}
 
 /// Pod `a` is seated on the node `up`, and pod `b` on the node `booting`.
 fn two_held_nodes(a: Shape, b: Shape) -> World {
@@ -26,24 +11,6 @@ fn two_held_nodes(a: Shape, b: Shape) -> World {
     world.add(b, &["b"]);
     world.place("booting", 1);
     world
-}
-
-#[test]
-fn a_claim_is_held_unless_something_turns_seats_off() {
-    let seats = |rules: SeatRules, shape: Shape| {
-        let mut world = World::new();
-        world.view.seats = rules;
-        world.add(shape, &["a", "b"]);
-        let seats = world.order(vec![new_node("pool", 2)])[0].seats;
-        assert_eq!(matches!(world.news()["a"], Verdict::Seat(_)), seats > 0);
-        seats
-    };
-    let on = SeatRules::default;
-    assert_eq!(seats(on(), spreading(1, false)), 2);
-    assert_eq!(seats(on(), spreading(1, true)), 0);
-    assert_eq!(seats(SeatRules { disabled: true, ..on() }, shape(1)), 0);
-    assert_eq!(seats(SeatRules { pools_without: ["pool".to_owned()].into(), ..on() }, shape(1)), 0);
-    assert_eq!(seats(SeatRules { namespaces_without: ["default".to_owned()].into(), ..on() }, shape(1)), 0);
 }
 
 #[test]
@@ -80,47 +47,28 @@ fn spare_room_that_no_spreading_pod_fits_is_released() {
 }
 
 #[test]
-fn a_node_stays_held_for_a_missing_daemon_only_if_that_can_come() {
-    let is_released = |daemon: Shape, bound_daemons| {
-        let mut world = two_held_nodes(shape(2), shape(1));
-        world.view.snapshot.daemons = vec![Arc::new(daemon)];
+fn a_missing_daemon_keeps_a_node_held_only_while_another_pod_could_take_its_room() {
+    let is_released = |other_cpus, bound_daemons| {
+        let mut world = two_held_nodes(shape(2), shape(other_cpus));
+        world.view.snapshot.daemons = vec![Arc::new(shape(1))];
         world.bind("a", 2, "up");
         Arc::make_mut(&mut world.view.sites.get_mut("up").unwrap().node).daemon_requested.pods =
             bound_daemons;
         world.releases() == ["up".into()]
     };
-    let tolerant = |cpu| Shape { tolerations: [Toleration::default()].into(), ..shape(cpu) };
-    assert!(!is_released(tolerant(2), 0));
-    assert!(is_released(tolerant(2), 1));
-    assert!(is_released(tolerant(3), 0), "it has no room");
-    assert!(is_released(shape(2), 0), "the taint keeps it out");
+    assert!(!is_released(2, 0));
+    assert!(is_released(2, 1));
+    assert!(is_released(3, 0));
 }
 
 #[test]
-fn a_flood_of_alike_pods_gets_seats_only_where_one_could_take_a_daemons_room() {
-    let seats = |shape: Shape, count: usize, planned: u32| {
-        let mut world = World::new();
-        world.view.snapshot.daemons = vec![Arc::default()];
-        let uids = Vec::from_iter((0..count).map(|uid| uid.to_string()));
-        world.add(shape, &Vec::from_iter(uids.iter().map(String::as_str)));
-        world.order(vec![new_node("pool", planned)])[0].seats
-    };
-    assert_eq!(seats(shape(1), FLOOD, 4), 0);
-    assert_eq!(seats(shape(1), FLOOD, 3), 3);
-    assert_eq!(seats(shape(1), FLOOD - 1, 4), 4);
-    assert_eq!(seats(spreading(1, false), FLOOD, 4), 4);
-}
-
-#[test]
-fn a_more_urgent_pod_opens_a_node_and_displaces_a_seated_one() {
-    let mut world = two_held_nodes(shape(3), Shape { priority: 10, ..shape(3) });
-    world.add(shape(3), &["equal"]);
-    assert_eq!(world.releases(), [], "one has its own seat, and the other is no more urgent");
-
-    world.add(Shape { priority: 10, ..shape(3) }, &["urgent"]);
-    assert_eq!(world.releases(), ["up".into()]);
-    assert_eq!(world.news()["urgent"], Verdict::OnClaim("up".into()));
-    assert_eq!(world.demanded(), 2);
+fn a_pod_that_could_preempt_or_cannot_be_seated_opens_every_node_that_it_could_use() {
+    for (priority, can_be_seated, opened) in [(0, true, 0), (10, true, 2), (0, false, 2)] {
+        let mut world = two_held_nodes(shape(3), shape(3));
+        let late = Arrival { uid: "late".into(), seats: Vec::new(), can_be_seated, created_at: 0 };
+        world.desk.add_pods(STREAM, Arc::new(Shape { priority, ..shape(3) }), vec![late]);
+        assert_eq!(world.releases().len(), opened);
+    }
 }
 
 #[test]

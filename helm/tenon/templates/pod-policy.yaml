@@ -1,0 +1,44 @@
+{{- $isServed := .Capabilities.APIVersions.Has "admissionregistration.k8s.io/v1/ValidatingAdmissionPolicy" }}
+{{- if and $isServed (dig "enabled" true (.Values.podPatchPolicy | default dict)) }}
+{{- $metadata := include "tenon.metadata" (dict "root" $ "suffix" "seats-only" "clusterScoped" true) }}
+{{- $account := include "tenon.account" (list $ (include "tenon.host" (list $ "batcher"))) }}
+# RBAC cannot say which fields a patch may change.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {{- $metadata | nindent 2 }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [pods]}
+  matchConditions:
+    - name: from-the-batcher
+      expression: request.userInfo.username == {{ printf "system:serviceaccount:%s:%s" .Release.Namespace $account | quote }}
+  variables:
+    - {name: spec, expression: dyn(object.spec)}
+    - {name: oldSpec, expression: dyn(oldObject.spec)}
+    - {name: metadata, expression: dyn(object.metadata)}
+    - {name: oldMetadata, expression: dyn(oldObject.metadata)}
+    - {name: oldTolerations, expression: "oldObject.spec.?tolerations.orValue([])"}
+  validations:
+    - message: Tenon may change no field of a pod's spec but its tolerations.
+      expression: >-
+        variables.spec.all(field, field == "tolerations" || field in variables.oldSpec) &&
+        variables.oldSpec.all(field, field == "tolerations" ||
+          field in variables.spec && variables.spec[field] == variables.oldSpec[field])
+    - message: Tenon may not change a pod's labels, annotations, finalizers or owners.
+      expression: >-
+        ["labels", "annotations", "finalizers", "ownerReferences"].all(field,
+          variables.metadata[?field] == variables.oldMetadata[?field])
+    - message: Tenon may add no toleration but one for tenon.sh/reserved.
+      expression: >-
+        object.spec.?tolerations.orValue([]).all(toleration,
+          toleration in variables.oldTolerations || toleration.?key.orValue("") == "tenon.sh/reserved")
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {{- $metadata | nindent 2 }}
+spec:
+  policyName: {{ ($metadata | fromYaml).name | quote }}
+  validationActions: [Deny]
+{{- end }}

@@ -1,0 +1,98 @@
+//! Whether a plan's price depends on the order in which kube-scheduler binds its pods.
+//!
+//! Seats cost a write to each pod, and make it wait for its own node and not for the first one. They are worth that
+//! only if the plan would otherwise leave pods without room, so that further nodes have to be bought.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use itertools::Itertools;
+use tenon_model::{Demand, Node, Resources, Shape, Snapshot};
+use tenon_planner::PlannedNode;
+
+use super::hold_rules::{can_run_on, node_of, starts_before_ready};
+
+/// With fewer nodes, the most that can go wrong is one more small node.
+const FEWEST_NODES: usize = 3;
+/// Of the pods' CPU or memory. The planner's own distance from the best plan is about half of this.
+const SHARE_THAT_MATTERS: f64 = 0.02;
+
+pub fn matters(snapshot: &Snapshot, nodes: &[PlannedNode]) -> bool {
+    let mut counts = BTreeMap::<usize, u32>::new();
+    for pods in nodes.iter().flat_map(|node| &node.pods) {
+        *counts.entry(pods.demand).or_default() += pods.count;
+    }
+    let mut pending: Vec<Demand> = counts
+        .into_iter()
+        .map(|(demand, count)| Demand { count, ..snapshot.demands[demand].clone() })
+        .collect();
+    pending.retain(|pods| !pods.is_buffer);
+    if nodes.len() < FEWEST_NODES || pending.is_empty() {
+        return false;
+    }
+
+    let total = requests_of(&pending);
+    let is_much = |part: &Resources| {
+        let exceeds = |part: i64, total: i64| part as f64 > total as f64 * SHARE_THAT_MATTERS;
+        exceeds(part.cpu, total.cpu) || exceeds(part.memory, total.memory)
+    };
+    // A pod that has to wait for a node in another zone loses its room to any pod that does not.
+    let with_rules = pending.iter().filter(|pods| pods.shape.required_pod_selectors().next().is_some());
+    if pending.len() > 1 && is_much(&requests_of(with_rules)) {
+        return true;
+    }
+    is_much(&at_risk(snapshot, nodes, pending))
+}
+
+/// Binds the pods in a bad order, the smallest first on the largest nodes first. Returns the requests of those
+/// that are left over, and of those on a node where they took a DaemonSet pod's room.
+fn at_risk(snapshot: &Snapshot, nodes: &[PlannedNode], mut pending: Vec<Demand>) -> Resources {
+    pending.sort_by(|a, b| a.shape.requests.cmp(&b.shape.requests));
+    let mut at_risk = Resources::default();
+    for planned in nodes.iter().sorted_by_key(|node| Reverse(&node.launch.allocatable)) {
+        let node = node_of(snapshot, &planned.launch);
+        let (mut room, mut late_daemons) = (node.allocatable.clone(), Resources::default());
+        for daemon in snapshot.daemons.iter().filter(|daemon| can_run_on(daemon, &node)) {
+            if starts_before_ready(daemon) {
+                room -= &daemon.requests;
+            } else {
+                late_daemons += &daemon.requests;
+            }
+        }
+        let bound = fill(&node, &mut room, &mut pending);
+        if !late_daemons.fits_in(&room) {
+            at_risk += &bound;
+        }
+    }
+    at_risk += &requests_of(&pending);
+    at_risk
+}
+
+/// Takes pods from the front of `pending` while they fit, and returns their requests.
+fn fill(node: &Node, room: &mut Resources, pending: &mut Vec<Demand>) -> Resources {
+    let mut bound = Resources::default();
+    pending.retain_mut(|Demand { shape, count, .. }| {
+        if shape.requests.fits_in(room) && can_run_on(shape, node) {
+            let taken = times_in(shape, room).min(*count);
+            let requests = shape.requests.times(taken);
+            *room -= &requests;
+            bound += &requests;
+            *count -= taken;
+        }
+        *count > 0
+    });
+    bound
+}
+
+fn times_in(shape: &Shape, room: &Resources) -> u32 {
+    let times = shape.requests.iter().map(|(name, amount)| room.get(name) / amount).min();
+    times.and_then(|times| times.try_into().ok()).unwrap_or(u32::MAX)
+}
+
+fn requests_of<'a>(demands: impl IntoIterator<Item = &'a Demand>) -> Resources {
+    let mut total = Resources::default();
+    for pods in demands {
+        total += &pods.shape.requests.times(pods.count);
+    }
+    total
+}
