@@ -2,6 +2,7 @@
 
 pub mod azure;
 mod chaos;
+mod checked_sandbox;
 mod checks;
 pub mod cloud;
 pub mod cluster_api;
@@ -19,6 +20,7 @@ mod tls;
 mod tools;
 
 pub use chaos::{Admission, AdmissionFault};
+pub use checked_sandbox::CheckedSandbox;
 pub use control_plane::{ApiRequest, ControlPlane, ControlPlaneSettings};
 pub use controller::Layout;
 pub use delay::DelayRange;

@@ -7,7 +7,7 @@ use itertools::{Itertools, izip};
 
 use crate::interval::{Interval, Moment, moments};
 use crate::text::{measure, number};
-use crate::{Percentiles, Quantity, Run, Sample, Verdict};
+use crate::{Harm, Percentiles, Quantity, Run, Sample, Verdict};
 
 pub(crate) struct Section {
     pub title: String,
@@ -38,7 +38,7 @@ enum Unit {
     Seconds,
     Bill,
     Mebibytes,
-    Cores,
+    Percent,
 }
 
 impl Unit {
@@ -48,7 +48,7 @@ impl Unit {
             Self::Seconds => format!("{} s", measure(value)),
             Self::Bill => format!("{} USD/h", number(value, if value < 10.0 { 3 } else { 2 })),
             Self::Mebibytes => format!("{} MiB", measure(value)),
-            Self::Cores => format!("{}%", measure(value * 100.0)),
+            Self::Percent => format!("{}%", measure(value * 100.0)),
         }
     }
 }
@@ -78,7 +78,7 @@ impl Row {
     }
 }
 
-/// A section for each mark, then latency and the controller's own costs.
+/// A section for each mark, then latency, harm and the controller's own costs.
 pub(crate) fn sections(runs: &[Run]) -> Vec<Section> {
     let moments = moments(runs);
     let mut sections = Vec::new();
@@ -95,6 +95,7 @@ pub(crate) fn sections(runs: &[Run]) -> Vec<Section> {
     }
     sections.push(latency(runs, "Pending to NodeClaim", |run| run.pending_to_claim));
     sections.push(latency(runs, "Pending to Running", |run| run.pending_to_running));
+    sections.push(harm(runs));
     sections.push(controller(runs));
     sections
 }
@@ -134,7 +135,7 @@ fn between_marks(runs: &[Run], from: &Moment, to: &Moment) -> Vec<Row> {
         }));
     }
     if intervals.iter().flatten().any(|interval| interval.is_idle() && interval.cores_used().is_some()) {
-        rows.push(row(format!("Share of a core, idle {span}"), Unit::Cores, &|interval| {
+        rows.push(row(format!("Share of a core, idle {span}"), Unit::Percent, &|interval| {
             if interval.is_idle() { interval.cores_used().ok_or(UNKNOWN) } else { Err("not idle") }
         }));
     }
@@ -153,6 +154,38 @@ fn latency(runs: &[Run], title: &str, percentiles: fn(&Run) -> Option<Percentile
         row("pods measured", Unit::Count, |latency| latency.pods as f64),
     ];
     Section { title: title.to_owned(), rows }
+}
+
+fn harm(runs: &[Run]) -> Section {
+    let row = |label: &str, unit, value: fn(&Harm) -> Option<f64>| {
+        let figure = |run: &Run| value(run.harm.as_ref().ok_or("not measured")?).ok_or(UNKNOWN);
+        Row::new(runs, label.to_owned(), unit, runs.iter().map(figure))
+    };
+    let rows = vec![
+        row("Preemptions", Unit::Count, |harm| Some(harm.preemptions as f64)),
+        row("Preemptions that the autoscaler caused", Unit::Count, |harm| {
+            Some(harm.preemptions_caused as f64)
+        }),
+        row("Pods that ended with their node", Unit::Count, |harm| Some(harm.pods_lost_with_node as f64)),
+        row("Time below a PodDisruptionBudget", Unit::Seconds, |harm| Some(harm.seconds_below_budget)),
+        row("Eviction to successor bound, p50", Unit::Seconds, |harm| Some(harm.eviction_to_binding?.p50))
+            .detail(),
+        row("Eviction to successor bound, longest", Unit::Seconds, |harm| {
+            Some(harm.eviction_to_binding?.max)
+        }),
+        row("Node Ready to pod bound, p50", Unit::Seconds, |harm| Some(harm.ready_to_binding?.p50)),
+        row("Node Ready to pod bound, p99", Unit::Seconds, |harm| Some(harm.ready_to_binding?.p99)).detail(),
+        row("Node Ready to pod bound, longest", Unit::Seconds, |harm| Some(harm.ready_to_binding?.max)),
+        row("Longest hold of a Ready node", Unit::Seconds, |harm| Some(harm.longest_hold)),
+        row("Pod created to bound, longest", Unit::Seconds, |harm| {
+            harm.waits.values().flat_map(|waits| &waits.seconds).max().copied().map(f64::from)
+        }),
+        row("Replica pairs on one node", Unit::Percent, |harm| harm.same_node),
+        row("Replica pairs in one zone", Unit::Percent, |harm| harm.same_zone),
+        row("Nodes that never ran a pod", Unit::Count, |harm| Some(harm.unused_nodes as f64)),
+        row("Writes to what others own", Unit::Count, |harm| Some(harm.foreign_writes? as f64)),
+    ];
+    Section { title: "Workloads, over the whole run".to_owned(), rows }
 }
 
 fn controller(runs: &[Run]) -> Section {

@@ -9,6 +9,7 @@ mod figures;
 mod interval;
 mod notes;
 mod page;
+mod pairs;
 mod quantity;
 mod read;
 mod run;
@@ -17,7 +18,8 @@ mod text;
 
 pub use chart::chart;
 pub use page::html;
+pub use pairs::{Judgement, Unpaired, judge_pairs};
 pub use quantity::{Quantity, UnknownQuantity};
 pub use read::Error;
-pub use run::{Check, Happening, Mark, Percentiles, Run, Sample, Verdict};
+pub use run::{Check, Happening, Harm, Mark, Percentiles, Run, Sample, Verdict, Waits};
 pub use table::table;

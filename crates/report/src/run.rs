@@ -21,6 +21,9 @@ pub struct Run {
     /// Whether the cloud and the kubelets were the sandbox's.
     pub simulated: bool,
     pub verdict: Verdict,
+    /// Whether it ended before its last step.
+    #[serde(default)]
+    pub was_cut_short: bool,
     /// Why the run says nothing about its controller.
     pub void_reasons: Vec<String>,
     pub checks: Vec<Check>,
@@ -30,6 +33,9 @@ pub struct Run {
     pub pending_to_claim: Option<Percentiles>,
     /// From `PodScheduled=False` until the pod is ready.
     pub pending_to_running: Option<Percentiles>,
+    /// `None` in a record from before this was measured.
+    #[serde(default)]
+    pub harm: Option<Harm>,
     /// The controller's requests to the API server, by verb and resource, as in `patch pods`.
     pub api_calls: BTreeMap<String, u64>,
     /// Its calls to the cloud, by action.
@@ -89,6 +95,46 @@ pub struct Sample {
     pub cpu_seconds: Option<f64>,
     /// The sum of their proportional set sizes. Unknown on a real cluster.
     pub memory_bytes: Option<u64>,
+}
+
+/// What happened to the workloads, over the whole run.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Harm {
+    pub preemptions: usize,
+    /// Those of them that the autoscaler caused.
+    pub preemptions_caused: usize,
+    /// Without an eviction, on nodes that the cloud did not take.
+    pub pods_lost_with_node: usize,
+    /// Summed over the PodDisruptionBudgets, for the dips that the autoscaler caused.
+    pub seconds_below_budget: f64,
+    /// From an eviction until the pod's successor is bound.
+    pub eviction_to_binding: Option<Percentiles>,
+    /// From a Node's `Ready` until a pod that is older is bound to it.
+    pub ready_to_binding: Option<Percentiles>,
+    /// The longest time that a Ready node was cordoned or reserved, in seconds.
+    pub longest_hold: f64,
+    /// The chance that two replicas of a workload share a node: the mean over time, and then over workloads.
+    pub same_node: Option<f64>,
+    /// The same for a zone.
+    pub same_zone: Option<f64>,
+    /// Those that turned Ready, and never ran a pod other than daemons.
+    pub unused_nodes: usize,
+    /// To pools, claims and nodes that are not the controller's. Unknown on a real cluster.
+    pub foreign_writes: Option<usize>,
+    /// By workload, as in `Deployment default/web`. Without DaemonSets.
+    pub waits: BTreeMap<String, Waits>,
+}
+
+/// How long the pods of one workload waited for a node.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Waits {
+    /// From each pod's creation until it was bound or deleted, the longest first.
+    pub seconds: Vec<u32>,
+    /// The pods that were neither when the run ended.
+    pub still_pending: usize,
 }
 
 /// Latencies in seconds, by nearest rank.

@@ -45,7 +45,7 @@ fn with_ratio(cell: Cell) -> String {
 }
 
 /// Keeps text from ending its cell or turning into markup.
-fn escaped(text: &str) -> String {
+pub(crate) fn escaped(text: &str) -> String {
     let backslash = |c| r"\|`*_~[]<>&$".contains(c).then_some('\\');
     printable(text).chars().flat_map(|c| backslash(c).into_iter().chain([c])).collect()
 }
@@ -54,7 +54,7 @@ fn escaped(text: &str) -> String {
 mod tests {
     use super::*;
     use crate::example::{self, baseline, challenger};
-    use crate::{Check, Verdict};
+    use crate::{Check, Harm, Verdict};
 
     fn cells<'a>(table: &'a str, label: &str) -> Vec<&'a str> {
         let mut rows = table.lines().map(|line| line.split('|').map(str::trim).collect_vec());
@@ -88,6 +88,23 @@ mod tests {
         assert_eq!(table.matches("Time to get down").count(), 1);
         assert_eq!(table.matches("Share of a core").count(), 1);
         assert!(table.contains("were simulated") && !table.contains("Warning"), "{table}");
+    }
+
+    #[test]
+    fn a_record_of_the_first_release_is_read_whole_and_compared() {
+        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/fixtures/a5c13dd-run.json");
+        let old = Run::read(path).unwrap();
+        let stored: serde_json::Map<_, _> = serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap();
+        let read = serde_json::json!(old);
+        stored.iter().for_each(|(field, value)| assert_eq!(&read[field], value, "{field}"));
+
+        let harm = Harm { preemptions: 3, same_zone: Some(0.25), ..Harm::default() };
+        let runs = [old.clone(), Run { harm: Some(harm), ..old }];
+        let table = table(&runs);
+        assert_eq!(cells(&table, r#"Nodes at "before""#), ["9", "9 (1.00x)"]);
+        assert_eq!(cells(&table, "Preemptions"), ["not measured", "3"]);
+        assert_eq!(cells(&table, "Replica pairs in one zone"), ["not measured", "25.0%"]);
+        assert!(crate::html(&runs).contains("<span>not measured</span>"));
     }
 
     #[test]

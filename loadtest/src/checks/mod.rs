@@ -1,6 +1,7 @@
 //! The rules that a run has to keep, as pure functions of what was seen from outside.
 
 mod aftermath;
+mod harm;
 mod leftovers;
 mod referee;
 mod rules;
@@ -10,6 +11,7 @@ use std::collections::BTreeMap;
 use tenon_report::Check;
 
 pub(crate) use self::aftermath::{bypassed_budgets, duplicates};
+pub(crate) use self::harm::{Circumstances, Ownership, Write, judge_harm};
 pub(crate) use self::leftovers::{leftovers, misplaced_pods, remains};
 pub(crate) use self::referee::Referee;
 pub(crate) use self::rules::Rules;
@@ -26,6 +28,13 @@ pub(crate) enum Rule {
     Limits,
     Budgets,
     PodDisruptionBudgets,
+    NoPreemptionCaused,
+    NoPodLostWithNode,
+    NoWorkloadLeftShort,
+    NoLongHold,
+    ReplicasSpread,
+    NodesUsed,
+    NoForeignWrite,
     NoTaintLeft,
     NoPodPending,
     DrainedInTime,
@@ -48,6 +57,13 @@ impl Rule {
             Self::Limits => "No pool exceeds its limits",
             Self::Budgets => "No disruption budget is exceeded",
             Self::PodDisruptionBudgets => "No PodDisruptionBudget is broken",
+            Self::NoPreemptionCaused => "The autoscaler gets no pod preempted",
+            Self::NoPodLostWithNode => "No pod ends with its node without an eviction",
+            Self::NoWorkloadLeftShort => "No move leaves a workload short",
+            Self::NoLongHold => "No Ready node is kept from waiting pods",
+            Self::ReplicasSpread => "No workload is steered onto one node",
+            Self::NodesUsed => "Nodes are not bought in vain",
+            Self::NoForeignWrite => "Nothing is written to what others own",
             Self::NoTaintLeft => "No taint is left behind",
             Self::NoPodPending => "No pod is left pending",
             Self::DrainedInTime => "Interrupted instances are ended in time",
@@ -64,6 +80,10 @@ impl Findings {
 
     pub fn record_each(&mut self, violations: impl IntoIterator<Item = Violation>) {
         violations.into_iter().for_each(|(rule, text)| self.record(rule, [text]));
+    }
+
+    pub fn is_broken(&self, rule: Rule) -> bool {
+        self.0.get(&rule).is_some_and(|violations| !violations.is_empty())
     }
 
     pub fn into_checks(self) -> Vec<Check> {

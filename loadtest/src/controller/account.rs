@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::ControlPlane;
+use crate::checks::Write;
 use crate::control_plane::{audit, kubeconfig, write_private};
 use crate::sandbox::LEASE_NAMESPACE;
 
@@ -26,6 +27,8 @@ pub(crate) struct Deeds {
     pub calls: BTreeMap<String, u64>,
     /// Namespace and name.
     pub deleted_pods: HashSet<(String, String)>,
+    /// To NodePools, NodeClaims and Nodes.
+    pub writes: Vec<Write>,
 }
 
 impl Account {
@@ -54,6 +57,10 @@ impl Account {
             let call = format!("{} {resource}", request.verb);
             if call == "delete pods" && request.status == 200 {
                 deeds.deleted_pods.insert(object);
+            } else if resource.starts_with("node")
+                && !["get", "list", "watch"].contains(&request.verb.as_str())
+            {
+                deeds.writes.push(Write { verb: request.verb, resource: request.resource, name: object.1 });
             }
             *deeds.calls.entry(call).or_default() += 1;
         }

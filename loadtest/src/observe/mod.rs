@@ -1,25 +1,32 @@
 //! What the API server shows of a load test. The controller under test is asked nothing.
 
 mod history;
+mod life;
+mod needs;
 mod records;
 mod table;
+mod timeline;
 
 use std::fmt::Debug;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use futures::StreamExt;
+use jiff::Timestamp;
 use k8s_openapi::api::core::v1 as core;
+use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use kube::api::{ApiResource, DynamicObject};
 use kube::runtime::watcher;
 use kube::{Api, Client, Resource};
 use serde::de::DeserializeOwned;
-use tenon_crds::NodeClaim;
+use tenon_crds::{NodeClaim, NodePool};
 use tokio::task::JoinSet;
 
 pub(crate) use self::history::{History, Loss};
-pub(crate) use self::records::{Claim, DaemonPod, End, Node, Pod};
+pub(crate) use self::life::{NEVER, Span, Time, time_of};
+pub(crate) use self::records::{CORDON_TAINT, Claim, DaemonPod, End, Node, Pod, RESERVED_TAINT};
 pub(crate) use self::table::{Change, Table};
+pub(crate) use self::timeline::{ClaimFacts, NodeLife, NodeState, PodLife, Timeline};
 use crate::checks::Referee;
 
 pub(crate) const POOL_LABEL: &str = "karpenter.sh/nodepool";
@@ -34,6 +41,7 @@ pub(crate) struct View {
     pub nodes: Table<Node>,
     pub claims: Table<Claim>,
     pub history: History,
+    pub timeline: Timeline,
     pub referee: Referee,
 }
 
@@ -54,17 +62,25 @@ impl Observer {
             ),
             None => (Api::all(client.clone()), everything.clone()),
         };
+        let budgets: Api<PodDisruptionBudget> =
+            only.map_or_else(|| Api::all(client.clone()), |name| Api::namespaced(client.clone(), name));
+        observer.follow(budgets, everything.clone(), |view, event| view.timeline.note_budget(&event, now()));
+        let pools = Api::<DynamicObject>::all_with(client.clone(), &ApiResource::erase::<NodePool>(&()));
+        observer.follow(pools, everything.clone(), |view, event| view.timeline.note_pool(&event, now()));
         observer.follow(pods, everything, |view, event| {
+            view.timeline.note_pod(&event, now());
             view.daemon_pods.apply(&event, DaemonPod::of);
             for change in view.pods.apply(&event, |pod| Some(Pod::of(pod)?.excused(view.nodes.iter()))) {
                 view.history.note_pod(&change);
             }
         });
         observer.follow(Api::<core::Node>::all(client.clone()), of_pool.clone(), |view, event| {
+            view.timeline.note_node(&event, now());
             view.nodes.apply(&event, |node| Some(Node::of(node)));
         });
         let claims = Api::<DynamicObject>::all_with(client.clone(), &ApiResource::erase::<NodeClaim>(&()));
         observer.follow(claims, of_pool, |view, event| {
+            view.timeline.note_claim(&event, now());
             let changes = view.claims.apply(&event, |claim| Some(Claim::of(claim)));
             changes.iter().for_each(|change| view.history.note_claim(change));
             view.referee.judge(&changes, &view.claims);
@@ -104,6 +120,10 @@ impl View {
     pub fn count_pods(&self, counts: impl Fn(&Pod) -> bool) -> usize {
         self.pods.iter().filter(|pod| pod.end.is_none() && counts(pod)).count()
     }
+}
+
+pub(crate) fn now() -> Time {
+    time_of(Timestamp::now())
 }
 
 fn lock(view: &Mutex<View>) -> MutexGuard<'_, View> {

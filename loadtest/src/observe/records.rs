@@ -11,14 +11,11 @@ use tenon_crds::{annotations, conditions, taints};
 use super::POOL_LABEL;
 use crate::kubelet::quantity;
 
+pub(crate) const RESERVED_TAINT: &str = "tenon.sh/reserved";
+pub(crate) const CORDON_TAINT: &str = "node.kubernetes.io/unschedulable";
 /// An autoscaler puts these on a node for a while, and has to take them off again.
-const PASSING_TAINTS: [&str; 5] = [
-    taints::DISRUPTED,
-    taints::UNREGISTERED,
-    taints::NEXT_TO_GO,
-    "tenon.sh/reserved",
-    "node.kubernetes.io/unschedulable",
-];
+const PASSING_TAINTS: [&str; 5] =
+    [taints::DISRUPTED, taints::UNREGISTERED, taints::NEXT_TO_GO, RESERVED_TAINT, CORDON_TAINT];
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Pod {
@@ -41,6 +38,7 @@ pub(crate) struct DaemonPod {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum End {
     Evicted,
+    Preempted,
     /// Kubernetes has cleared it away, since its node is gone.
     LostWithNode,
     /// Kubernetes has deleted it for a `NoExecute` taint.
@@ -76,8 +74,29 @@ pub(crate) struct Claim {
     pub disrupted_for: Option<String>,
 }
 
-fn is_daemon(pod: &core::Pod) -> bool {
+pub(super) fn is_daemon(pod: &core::Pod) -> bool {
     pod.owner_references().iter().any(|owner| owner.kind == "DaemonSet")
+}
+
+pub(super) fn condition<'a>(pod: &'a core::Pod, kind: &str, status: &str) -> Option<&'a core::PodCondition> {
+    let mut all = pod.status.iter().flat_map(|status| status.conditions.iter().flatten());
+    all.find(|condition| condition.type_ == kind && condition.status == status)
+}
+
+pub(super) fn since(pod: &core::Pod, kind: &str, status: &str) -> Option<Timestamp> {
+    Some(condition(pod, kind, status)?.last_transition_time.as_ref()?.0)
+}
+
+impl End {
+    pub(super) fn of(pod: &core::Pod) -> Option<Self> {
+        match condition(pod, "DisruptionTarget", "True").and_then(|target| target.reason.as_deref()) {
+            Some("EvictionByEvictionAPI") => Some(Self::Evicted),
+            Some("PreemptionByScheduler") => Some(Self::Preempted),
+            Some("DeletionByPodGC") => Some(Self::LostWithNode),
+            Some("DeletionByTaintManager") => Some(Self::Expelled),
+            _ => pod.metadata.deletion_timestamp.is_some().then_some(Self::Deleted),
+        }
+    }
 }
 
 impl DaemonPod {
@@ -93,25 +112,14 @@ impl Pod {
         if is_daemon(pod) {
             return None;
         }
-        let condition = |kind: &str, status: &str| {
-            let mut all = pod.status.iter().flat_map(|status| status.conditions.iter().flatten());
-            all.find(|condition| condition.type_ == kind && condition.status == status)
-        };
-        let since = |kind, status| Some(condition(kind, status)?.last_transition_time.as_ref()?.0);
-        let end = match condition("DisruptionTarget", "True").and_then(|target| target.reason.as_deref()) {
-            Some("EvictionByEvictionAPI") => End::Evicted,
-            Some("DeletionByPodGC") => End::LostWithNode,
-            Some("DeletionByTaintManager") => End::Expelled,
-            _ => End::Deleted,
-        };
         Some(Self {
             namespace: pod.namespace()?,
             name: pod.name_any(),
             labels: pod.labels().clone(),
             node: pod.spec.as_ref().and_then(|spec| spec.node_name.clone()),
-            refused_at: since("PodScheduled", "False"),
-            ready_at: since("Ready", "True"),
-            end: (end != End::Deleted || pod.metadata.deletion_timestamp.is_some()).then_some(end),
+            refused_at: since(pod, "PodScheduled", "False"),
+            ready_at: since(pod, "Ready", "True"),
+            end: End::of(pod),
         })
     }
 

@@ -6,11 +6,13 @@ use jiff::Timestamp;
 use tenon_report::{Happening, Mark, Run, Sample, Verdict};
 
 use crate::Scenario;
-use crate::checks::Findings;
+use crate::checks::{self, Circumstances, Findings, Rule};
+use crate::observe::{self, NEVER, Timeline};
 
 pub(super) struct Journal<'a> {
     pub run: Run,
     pub findings: Findings,
+    pub circumstances: Circumstances,
     began: Instant,
     progress: &'a mut dyn FnMut(&Run),
 }
@@ -28,7 +30,8 @@ impl<'a> Journal<'a> {
         run.controller = controller;
         run.seed = seed;
         run.started_at = Timestamp::now();
-        Self { run, findings: Findings::default(), began: Instant::now(), progress }
+        let (findings, circumstances) = Default::default();
+        Self { run, findings, circumstances, began: Instant::now(), progress }
     }
 
     /// To the millisecond, which keeps the JSON short.
@@ -57,8 +60,21 @@ impl<'a> Journal<'a> {
         }
     }
 
-    pub fn close(self) -> Run {
+    /// Call it at each tick.
+    pub fn note_faults(&mut self, are_in_force: bool) {
+        let faults = &mut self.circumstances.faults;
+        match (faults.last_mut().filter(|last| last.end == NEVER), are_in_force) {
+            (None, true) => faults.push(observe::now()..NEVER),
+            (Some(open), false) => open.end = observe::now(),
+            _ => {}
+        }
+    }
+
+    pub fn close(mut self, timeline: &Timeline) -> Run {
         let mut run = self.run;
+        run.harm =
+            Some(checks::judge_harm(timeline, &self.circumstances, observe::now(), &mut self.findings));
+        run.was_cut_short = self.findings.is_broken(Rule::Steps);
         run.checks = self.findings.into_checks();
         run.verdict = if !run.void_reasons.is_empty() {
             Verdict::Void

@@ -101,7 +101,7 @@ impl<'a> Session<'a> {
         self.journal.findings.record(Rule::Limits, []);
         self.journal.findings.record(Rule::Budgets, []);
         self.journal.findings.record_each(view.referee.violations.drain(..));
-        self.journal.close()
+        self.journal.close(&view.timeline)
     }
 
     fn tick(&mut self) -> anyhow::Result<()> {

@@ -32,7 +32,7 @@ async fn a_short_chaos_run_keeps_every_rule() {
     assert!(output.status.success(), "{said}");
 
     let record = Run::read(dir.path()).unwrap();
-    assert_eq!((record.verdict, record.checks.len()), (Verdict::Passed, 9));
+    assert_eq!((record.verdict, record.checks.len()), (Verdict::Passed, 16));
     assert!(said.contains("The API server is killed") && said.contains("tenon is killed"), "{said}");
     assert!(record.api_calls["create nodeclaims"] > 0 && record.cloud_calls["CreateFleet"] > 0);
     assert!(record.pending_to_claim.is_some() && record.pending_to_running.is_some());

@@ -12,7 +12,7 @@ use kube::Api;
 use kube::api::ListParams;
 use tenon_crds::{NodeClaim, conditions};
 use tenon_loadtest::cloud::Instance;
-use tenon_loadtest::{Sandbox, SandboxSettings};
+use tenon_loadtest::{CheckedSandbox, Sandbox, SandboxSettings};
 
 use crate::observe::{bill, live_instances};
 
@@ -27,7 +27,8 @@ const GIVE_UP_AFTER: Duration = Duration::from_secs(600);
 
 pub async fn run(settings: SandboxSettings) -> anyhow::Result<()> {
     println!("Starting a Kubernetes control plane, a simulated AWS account and Tenon.");
-    let mut sandbox = Sandbox::start(settings).await?;
+    let mut checked = CheckedSandbox::start(settings).await?;
+    let sandbox = &mut checked.sandbox;
 
     println!(
         "Applying a NodePool, an EC2NodeClass and the Deployment inflate, whose pods ask for 1 CPU each."
@@ -38,9 +39,9 @@ pub async fn run(settings: SandboxSettings) -> anyhow::Result<()> {
     sandbox.control_plane().run_kubectl(&["apply", "-f", "-"], &at_zero).await?;
 
     println!("Scaling inflate from 0 to {REPLICAS}.");
-    let seconds = scale(&mut sandbox, REPLICAS).await?.as_secs();
+    let seconds = scale(sandbox, REPLICAS).await?.as_secs();
 
-    let instances = live_instances(&sandbox);
+    let instances = live_instances(sandbox);
     let pods = Api::<Pod>::default_namespaced(sandbox.client()).list(&ListParams::default()).await?;
     let hourly = bill(&instances);
     println!("\n{}\n", node_table(&instances, pods.items));
@@ -53,8 +54,15 @@ pub async fn run(settings: SandboxSettings) -> anyhow::Result<()> {
     println!(
         "\nScaling inflate back to 0. Empty nodes go after the pool's consolidateAfter, within its budget."
     );
-    let seconds = scale(&mut sandbox, 0).await?.as_secs();
+    let seconds = scale(sandbox, 0).await?.as_secs();
     println!("\nThe last node was gone after {seconds} s.");
+
+    let checks = checked.checks()?;
+    let broken = checks.iter().filter(|check| !check.violations.is_empty());
+    let broken =
+        broken.map(|check| format!("\"{}\" ({})", check.name, check.violations.join("; "))).join(", ");
+    ensure!(broken.is_empty(), "these checks did not hold: {broken}");
+    println!("All {} checks for harm to the workload held.", checks.len());
     Ok(())
 }
 

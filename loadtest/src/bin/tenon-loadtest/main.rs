@@ -39,7 +39,7 @@ struct Cli {
 enum Command {
     /// Play a scenario, check its rules, and write a report
     Run(run::Arguments),
-    /// Put the records of several runs side by side
+    /// Put the records of several runs side by side, or judge them in pairs
     Compare(compare::Arguments),
     /// Check a running provider plug-in against the contract. This creates machines, and deletes them
     Conformance(conformance::Arguments),
@@ -118,7 +118,7 @@ async fn run(command: Command) -> anyhow::Result<ExitCode> {
     let every_service = Service::ALL.to_vec();
     match command {
         Command::Run(arguments) => run::run(arguments).await,
-        Command::Compare(arguments) => compare::run(&arguments).map(|()| ExitCode::SUCCESS),
+        Command::Compare(arguments) => compare::run(&arguments),
         Command::Conformance(arguments) => conformance::run(arguments).await,
         Command::Up { dir, services, options } => {
             until_signal(0, up::run(&dir, options.settings(Some(dir.clone()), services))).await

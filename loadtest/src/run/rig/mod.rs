@@ -114,6 +114,7 @@ impl Rig {
             self.judge_crash(crash, journal);
         }
         self.watch_launches(observer, journal);
+        journal.note_faults(!self.is_calm());
         Ok(())
     }
 

@@ -6,7 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 use tenon_crds::annotations::LAUNCH_ID;
 
 use super::Rig;
-use crate::checks::{self, Rule};
+use crate::checks::{self, Ownership, Rule};
 use crate::cloud::Instance;
 use crate::controller::{Account, Crash};
 use crate::observe::{Claim, Observer};
@@ -43,6 +43,11 @@ impl Rig {
                 instances.iter().filter(|it| it.reclaimed_at.is_some() && self.interrupted.contains(&it.id));
             findings.record(Rule::DrainedInTime, late.map(|it| format!("the cloud reclaimed {}", it.id)));
         }
+
+        let providers = self.variables.get("PROVIDERS").map(String::as_str);
+        journal.circumstances.ownership = Some(Ownership::new(providers, &instances, deeds.writes));
+        journal.circumstances.deleted_pods = deeds.deleted_pods;
+        journal.circumstances.struck = struck;
         Ok(())
     }
 
