@@ -32,6 +32,9 @@ pub struct Node {
     /// Set for a node that its operator registered: the pool that it counts towards. It is paid for, and counts
     /// against no limit. This is no label, since pods that select the pool's name would not run on it.
     pub on_premises_pool: Option<String>,
+    /// It belongs to another autoscaler's pool or claim, and so to no pool here. It is room for pending pods, but no
+    /// move counts on it: its owner may be taking it away at the same time, counting on the room of Tenon's nodes.
+    pub is_foreign: bool,
 }
 
 impl Node {
@@ -44,7 +47,10 @@ impl Node {
     }
 
     pub fn pool(&self) -> Option<&str> {
-        self.on_premises_pool.as_deref().or_else(|| self.label(labels::NODE_POOL))
+        self.on_premises_pool
+            .as_deref()
+            .or_else(|| self.label(labels::NODE_POOL))
+            .filter(|_| !self.is_foreign)
     }
 
     pub fn is_on_premises(&self) -> bool {

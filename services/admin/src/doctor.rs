@@ -7,7 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::coordination::v1::Lease;
 use kube::api::{ApiResource, DynamicObject, ListParams};
 use kube::{Api, ResourceExt};
-use tenon_cluster::{Index, Paused, translate};
+use tenon_cluster::{Index, Ownership, Paused, describe_foreign, translate};
 use tenon_crds::conditions::READY;
 use tenon_crds::{Conditions, NodePool};
 use tenon_proto::admin::v1::{Finding, Mode, Replica, Role, Severity};
@@ -37,7 +37,9 @@ pub async fn examine(
     let mode = replicas::mode(runtime);
     let services = async { Ok(staffing(&replicas::list(runtime).await?, mode)) };
     let static_capacity = runtime.feature_gates().static_capacity;
-    let node_pools = async { Ok(node_pools(&pools::list(&runtime.client()).await?, static_capacity)) };
+    let ownership = Ownership::of_kinds(class_kinds);
+    let node_pools =
+        async { Ok(node_pools(&pools::list(&runtime.client()).await?, &ownership, static_capacity)) };
     let (services, rivals, node_pools, classes, cloud, objects) = tokio::join!(
         services,
         rivals(runtime, mode),
@@ -125,11 +127,16 @@ async fn rivals(runtime: &Runtime, mode: Mode) -> Check {
     Ok(vec![finding(severity, "other autoscalers", message)])
 }
 
-fn node_pools(all: &[NodePool], static_capacity: bool) -> Vec<Finding> {
-    if all.is_empty() {
-        return vec![finding(Severity::Error, "NodePools", "there is none, so nothing can be launched")];
-    }
+fn node_pools(all: &[NodePool], ownership: &Ownership, static_capacity: bool) -> Vec<Finding> {
+    let lack = if all.is_empty() { "there is none" } else { "none is Tenon's" };
+    let has_none = pools::own(all, ownership).next().is_none();
+    let none = has_none
+        .then(|| finding(Severity::Error, "NodePools", format!("{lack}, so nothing can be launched")));
     let check = |pool: &NodePool| {
+        let subject = format!("NodePool/{}", pool.name_any());
+        if let Some(kind) = ownership.foreign_kind(pool) {
+            return finding(Severity::Ok, subject, describe_foreign(&kind));
+        }
         let fault = pools::fault(pool).or_else(|| missing_gate(pool).filter(|_| !static_capacity));
         let restraint = pools::restraint(pool).or_else(|| tight_limit(pool));
         let (severity, message) = match (fault, restraint) {
@@ -139,9 +146,9 @@ fn node_pools(all: &[NodePool], static_capacity: bool) -> Vec<Finding> {
             _ if Paused::of(pool).disruption => (Severity::Warning, "has its disruption paused".to_owned()),
             _ => (Severity::Ok, "is ready".to_owned()),
         };
-        finding(severity, format!("NodePool/{}", pool.name_any()), message)
+        finding(severity, subject, message)
     };
-    all.iter().map(check).collect()
+    all.iter().map(check).chain(none).collect()
 }
 
 fn missing_gate(pool: &NodePool) -> Option<String> {
@@ -235,7 +242,7 @@ mod tests {
             let spec =
                 serde_json::json!({"replicas": 2, "limits": {"nodes": most_nodes}, "template": template});
             let pool = NodePool::new("fixed", serde_json::from_value(spec).unwrap());
-            let found = node_pools(&[pool], static_capacity).remove(0);
+            let found = node_pools(&[pool], &Ownership::Everything, static_capacity).remove(0);
             format!("{:?}: {}", found.severity(), found.message)
         };
         assert!(examined("3", false).starts_with("Error: is static (replicas: 2)"));

@@ -9,6 +9,7 @@ use futures::stream::BoxStream;
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::ApiResource;
 use kube::{Api, ResourceExt};
+use tenon_cluster::Ownership;
 use tenon_proto::admin::v1::admin_service_server::AdminService;
 use tenon_proto::admin::v1::*;
 use tenon_runtime::Runtime;
@@ -36,6 +37,7 @@ pub struct Door {
     runtime: Runtime,
     observer: Addr<Observer>,
     class_kinds: Vec<ApiResource>,
+    ownership: Ownership,
     turns: Arc<Semaphore>,
     streams: Arc<Semaphore>,
 }
@@ -55,7 +57,7 @@ impl Turn {
 impl Door {
     pub fn new(runtime: Runtime, observer: Addr<Observer>, class_kinds: Vec<ApiResource>) -> Self {
         let [turns, streams] = [MAX_HEAVY_CALLS, MAX_STREAMS].map(|most| Arc::new(Semaphore::new(most)));
-        Self { runtime, observer, class_kinds, turns, streams }
+        Self { runtime, observer, ownership: Ownership::of_kinds(&class_kinds), class_kinds, turns, streams }
     }
 
     async fn take_turn(&self) -> Result<Turn> {
@@ -120,11 +122,13 @@ impl AdminService for Door {
                 version: env!("CARGO_PKG_VERSION").to_owned(),
                 mode: mode.into(),
                 replicas,
-                pools: all_pools.iter().map(|pool| pools::summary(pool, &survey)).collect(),
+                pools: pools::own(&all_pools, &survey.ownership)
+                    .map(|pool| pools::summary(pool, &survey))
+                    .collect(),
                 nodes: survey.pool_nodes().count() as u32,
                 price_per_hour: survey.bill(),
                 pending_pods: sight.pending_pods().count() as u32,
-                outlook: Some(survey.outlook(&plan, &proposal, &pools::idle(&all_pools, snapshot))),
+                outlook: Some(survey.outlook(&plan, &proposal, &pools::idle(&all_pools, &survey))),
             }
         });
         status.await.map(Response::new)
@@ -226,13 +230,17 @@ impl AdminService for Door {
 
     async fn pause(&self, request: Request<PauseRequest>) -> Result<Response<PauseResponse>> {
         let (caller, PauseRequest { pools, activities }) = (self.changer(&request)?, request.get_ref());
-        let pools = Switch::new(activities, true)?.throw(&self.runtime, pools.as_ref(), caller).await?;
+        let pools = Switch::new(activities, true)?
+            .throw(&self.runtime, &self.ownership, pools.as_ref(), caller)
+            .await?;
         Ok(Response::new(PauseResponse { pools }))
     }
 
     async fn resume(&self, request: Request<ResumeRequest>) -> Result<Response<ResumeResponse>> {
         let (caller, ResumeRequest { pools, activities }) = (self.changer(&request)?, request.get_ref());
-        let pools = Switch::new(activities, false)?.throw(&self.runtime, pools.as_ref(), caller).await?;
+        let pools = Switch::new(activities, false)?
+            .throw(&self.runtime, &self.ownership, pools.as_ref(), caller)
+            .await?;
         Ok(Response::new(ResumeResponse { pools }))
     }
 
@@ -248,9 +256,10 @@ impl AdminService for Door {
             let located = explain::locate(&sight, &fleet, &name)?;
             Result::Ok((explain::holdups(fleet, &located, &all_pools), located))
         });
-        let (holdups, explain::Located { node, claim, .. }) = examined.await.flatten()?;
+        let (holdups, explain::Located { node, claim, foreign, .. }) = examined.await.flatten()?;
         let claim = claim.ok_or_else(|| {
-            Status::failed_precondition(format!("node {node} has no NodeClaim, so Tenon leaves it alone"))
+            let why = foreign.as_deref().unwrap_or("has no NodeClaim, so Tenon leaves it alone");
+            Status::failed_precondition(format!("node {node} {why}"))
         })?;
         let changed = switches::request_replacement(&self.runtime, &claim, caller).await?;
         Ok(Response::new(ReplaceNodeResponse { node, claim, changed, holdups }))

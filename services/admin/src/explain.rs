@@ -5,7 +5,7 @@ use std::sync::Arc;
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 use tenon_cluster::moves::MoveRecord;
-use tenon_cluster::{Paused, pods};
+use tenon_cluster::{Paused, describe_foreign, pods};
 use tenon_crds::{NodeClaim, NodePool, annotations};
 use tenon_manifests::full_name;
 use tenon_model::{Candidate, Fleet, Motive};
@@ -102,7 +102,7 @@ fn outcome(
     let left = plan.unschedulable.iter().find(|left| is_among(&left.pods))?;
     let tried = left.reason.pools.iter().map(|(pool, obstacle)| (pool.clone(), obstacle.to_string()));
     let obstacles =
-        tried.chain(pools::idle(all_pools, snapshot)).map(|(pool, reason)| api::Obstacle { pool, reason });
+        tried.chain(pools::idle(all_pools, survey)).map(|(pool, reason)| api::Obstacle { pool, reason });
     let reason =
         if all_pools.is_empty() { "There is no NodePool." } else { "No NodePool can launch a node for it." };
     Some(ExplainPodResponse { obstacles: obstacles.collect(), ..verdict(PodState::Unschedulable, reason) })
@@ -113,17 +113,28 @@ pub struct Located {
     at: usize,
     pub node: String,
     pub claim: Option<String>,
+    /// Whose it is, as a clause, if it is another controller's.
+    pub foreign: Option<String>,
 }
 
 /// Finds a node by its own name or by its claim's.
 pub fn locate(sight: &Sight, fleet: &Fleet, name: &str) -> tonic::Result<Located> {
     let node = sight.index.node_of_claim(name).unwrap_or(name);
+    let foreign = sight.index.foreign_kind(node).map(describe_foreign);
     let at = fleet.snapshot.nodes.iter().position(|other| other.name == node).ok_or_else(|| {
+        if let Some(whose) = &foreign {
+            return Status::failed_precondition(format!("NodeClaim {name} {whose}"));
+        }
         Status::not_found(format!(
             "there is no Node or NodeClaim {name}; `tenon decisions {name}` may tell of it"
         ))
     })?;
-    Ok(Located { at, node: node.to_owned(), claim: sight.index.claim_of_node(node).map(str::to_owned) })
+    Ok(Located {
+        at,
+        node: node.to_owned(),
+        claim: sight.index.claim_of_node(node).map(str::to_owned),
+        foreign,
+    })
 }
 
 fn candidate<'a>(fleet: &'a Fleet, located: &Located) -> Option<&'a Candidate> {
@@ -137,6 +148,10 @@ pub fn node(survey: &Survey, located: &Located) -> ExplainNodeResponse {
         node: Some(wire::node(&fleet.snapshot.nodes[at], located.claim.as_deref(), survey.prices[at])),
         ..Default::default()
     };
+    if let Some(whose) = &located.foreign {
+        answer.disruption_reason = format!("it {whose}");
+        return answer;
+    }
     let Some(candidate) = candidate(fleet, located) else {
         answer.disruption_reason = if located.claim.is_some() {
             "it is on its way out"

@@ -22,6 +22,7 @@ mod wire;
 
 use axum::middleware::from_fn_with_state;
 use kube::api::ApiResource;
+use tenon_cluster::Ownership;
 use tenon_model::Policy;
 use tenon_proto::admin::v1::FILE_DESCRIPTOR_SET;
 use tenon_proto::admin::v1::admin_service_server::AdminServiceServer;
@@ -60,7 +61,7 @@ pub async fn start(
     policy: Policy,
     class_kinds: &[ApiResource],
 ) -> anyhow::Result<()> {
-    let observer = Observer::new(runtime, policy);
+    let observer = Observer::new(runtime, policy, Ownership::of_kinds(class_kinds));
     let observer = runtime.supervise("observer", |_| observer);
     runtime.forward(futures::StreamExt::map(tenon_offerings::follow(runtime), observer::Heard), &observer);
 

@@ -11,7 +11,7 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::Client;
 use kube::runtime::reflector::store::Writer;
 use kube::runtime::watcher;
-use tenon_cluster::{Event, Index, Interruptions, PendingPods, WatchError};
+use tenon_cluster::{Event, Index, Interruptions, Ownership, PendingPods, WatchError};
 use tenon_model::{Catalog, ClassName, Policy};
 use tenon_offerings::{Offered, Unavailable};
 use tenon_runtime::{FeatureGates, Runtime};
@@ -26,6 +26,7 @@ pub struct Observer {
     client: Client,
     gates: FeatureGates,
     policy: Policy,
+    ownership: Ownership,
     /// These two are followed all the time: they are small, and a launcher does not repeat a refusal.
     catalogs: BTreeMap<ClassName, Arc<Catalog>>,
     unavailable: Unavailable,
@@ -48,11 +49,12 @@ enum Seen {
 }
 
 impl Observer {
-    pub fn new(runtime: &Runtime, policy: Policy) -> Self {
+    pub fn new(runtime: &Runtime, policy: Policy, ownership: Ownership) -> Self {
         Self {
             client: runtime.client(),
             gates: runtime.feature_gates(),
             policy,
+            ownership,
             catalogs: BTreeMap::new(),
             unavailable: Unavailable::default(),
             watch: None,
@@ -63,7 +65,7 @@ impl Observer {
         tracing::info!("watching the cluster");
         let cluster = tenon_cluster::watch(&self.client, self.gates.node_overlay).map_ok(Seen::Cluster);
         let unbound = PendingPods::watch(&self.client).map_ok(Seen::Unbound);
-        let mut index = Index::new(self.gates.static_capacity);
+        let mut index = Index::new(self.gates.static_capacity).owning(self.ownership.clone());
         for (class, catalog) in &self.catalogs {
             index.set_catalog(class, Some(catalog.clone()));
         }

@@ -6,10 +6,10 @@ use std::sync::Arc;
 use kube::api::ListParams;
 use kube::core::DeserializeGuard;
 use kube::{Api, Client, ResourceExt};
-use tenon_cluster::{Paused, translate};
+use tenon_cluster::{Ownership, Paused, describe_foreign, translate};
 use tenon_crds::NodePool;
 use tenon_crds::conditions::{NODE_CLASS_READY, READY};
-use tenon_model::{Node, Snapshot};
+use tenon_model::Node;
 use tenon_proto::admin::v1 as api;
 
 use crate::cost::total;
@@ -20,6 +20,10 @@ use crate::{errors, wire};
 pub async fn list(client: &Client) -> tonic::Result<Vec<NodePool>> {
     let listed = Api::<DeserializeGuard<NodePool>>::all(client.clone()).list(&ListParams::default()).await;
     Ok(listed.map_err(errors::cannot("list NodePools"))?.into_iter().filter_map(|pool| pool.0.ok()).collect())
+}
+
+pub fn own<'a>(pools: &'a [NodePool], ownership: &'a Ownership) -> impl Iterator<Item = &'a NodePool> {
+    pools.iter().filter(|pool| ownership.owns(*pool))
 }
 
 pub fn summary(pool: &NodePool, survey: &Survey) -> api::Pool {
@@ -59,9 +63,13 @@ pub fn restraint(pool: &NodePool) -> Option<&'static str> {
 }
 
 /// The pools that pods cannot grow, each with the reason.
-pub fn idle(pools: &[NodePool], snapshot: &Snapshot) -> BTreeMap<String, String> {
+pub fn idle(pools: &[NodePool], survey: &Survey) -> BTreeMap<String, String> {
+    let snapshot = &survey.fleet.snapshot;
     let is_idle = |pool: &&NodePool| !snapshot.pools.iter().any(|active| active.name == pool.name_any());
     let why = |pool: &NodePool| {
+        if let Some(kind) = survey.ownership.foreign_kind(pool) {
+            return describe_foreign(&kind);
+        }
         let is_own = |node: &Arc<Node>| node.on_premises_pool == pool.metadata.name && node.is_on_premises();
         if pool.is_classless() && snapshot.nodes.iter().any(is_own) {
             return "is for on-premises nodes, and launches none".to_owned();

@@ -8,7 +8,7 @@ use itertools::Itertools;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
-use tenon_cluster::{Index, Interruptions, pods, seats};
+use tenon_cluster::{Index, Interruptions, Ownership, pods, seats};
 use tenon_manifests::{Demands, PodGroup, full_name};
 use tenon_model::{Demand, Fleet, Node, NodePhase, Policy, ProviderScope, Snapshot};
 use tenon_planner::{Plan, Proposal, Reason, Tariff};
@@ -43,6 +43,7 @@ pub struct Survey {
     pub seated: HashMap<String, String>,
     /// Of each of the snapshot's nodes.
     pub prices: Vec<f64>,
+    pub ownership: Ownership,
 }
 
 impl Sight {
@@ -83,7 +84,14 @@ impl Sight {
         snapshot.demands.extend(wanted);
         let tariff = Tariff::new(snapshot);
         let prices = snapshot.nodes.iter().map(|node| tariff.appraise(node).0).collect();
-        Survey { fleet, waiting, refused: demands.refused, seated, prices }
+        Survey {
+            fleet,
+            waiting,
+            refused: demands.refused,
+            seated,
+            prices,
+            ownership: self.index.ownership().clone(),
+        }
     }
 
     /// Their places in the snapshot, by the name of the claim.

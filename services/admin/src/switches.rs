@@ -4,7 +4,7 @@ use itertools::Itertools;
 use kube::api::{Patch, PatchParams};
 use kube::{Api, Resource, ResourceExt};
 use serde_json::json;
-use tenon_cluster::Paused;
+use tenon_cluster::{Ownership, Paused, describe_foreign};
 use tenon_crds::{NodeClaim, NodePool, annotations};
 use tenon_proto::admin::v1::{Activity, Mode, PoolPause, PoolSelector};
 use tenon_runtime::Runtime;
@@ -54,12 +54,15 @@ impl Switch {
     pub async fn throw(
         &self,
         runtime: &Runtime,
+        ownership: &Ownership,
         selector: Option<&PoolSelector>,
         caller: &Caller,
     ) -> tonic::Result<Vec<PoolPause>> {
         let names = match selector {
             Some(PoolSelector { name, all: true }) if name.is_empty() => {
-                pools::list(&runtime.client()).await?.iter().map(ResourceExt::name_any).collect()
+                pools::own(&pools::list(&runtime.client()).await?, ownership)
+                    .map(ResourceExt::name_any)
+                    .collect()
             }
             Some(PoolSelector { name, all: false }) => {
                 vec![errors::check_name("pools.name", name)?.to_owned()]
@@ -68,7 +71,7 @@ impl Switch {
         };
         let mut outcomes = Vec::new();
         for name in &names {
-            outcomes.push(self.throw_for(runtime, name, caller).await);
+            outcomes.push(self.throw_for(runtime, ownership, name, caller).await);
         }
         outcomes.into_iter().collect()
     }
@@ -76,6 +79,7 @@ impl Switch {
     async fn throw_for(
         &self,
         runtime: &Runtime,
+        ownership: &Ownership,
         name: &str,
         Caller(user): &Caller,
     ) -> tonic::Result<PoolPause> {
@@ -83,6 +87,12 @@ impl Switch {
         for _ in 0..MAX_ATTEMPTS {
             let pool = api.get_opt(name).await.map_err(errors::cannot(&format!("read NodePool {name}")))?;
             let pool = pool.ok_or_else(|| Status::not_found(format!("there is no NodePool {name}")))?;
+            if let Some(kind) = ownership.foreign_kind(&pool) {
+                return Err(Status::failed_precondition(format!(
+                    "NodePool {name} {}",
+                    describe_foreign(&kind)
+                )));
+            }
             let after = self.applied_to(Paused::of(&pool));
             let changed = after != Paused::of(&pool);
             if changed {

@@ -118,6 +118,7 @@ pub fn due<'a>(
 #[cfg(test)]
 mod tests {
     use serde_json::json;
+    use tenon_cluster::{Index, Ownership};
     use tenon_crds::taints;
 
     use super::*;
@@ -153,6 +154,18 @@ mod tests {
             world.node(name, &[taints::DISRUPTED]);
         }
         assert_eq!(chores(&world, &[], &marks), [Chore::Release { claim: "stray".into(), seen: None }]);
+    }
+
+    #[test]
+    fn another_controllers_claim_keeps_its_taint_and_is_never_discarded() {
+        let mut world =
+            World { index: Index::default().owning(Ownership::of_kinds(&[])), ..World::default() };
+        world.pool(1, "");
+        world.recorded("theirs", &record());
+        world.node("theirs", &[taints::DISRUPTED]);
+        world.replacement("new", false);
+        assert_eq!(chores(&world, &[], &Marks::default()), []);
+        assert_eq!(world.objects.pool("default"), None);
     }
 
     #[test]

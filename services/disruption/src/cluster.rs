@@ -7,7 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::Pod;
 use kube::runtime::watcher;
 use tenon_cluster::buffers::Buffer;
-use tenon_cluster::{Event, Index, Interruptions, PendingPods};
+use tenon_cluster::{Event, Index, Interruptions, Ownership, PendingPods};
 use tenon_model::{Demand, Fleet, Policy, Snapshot};
 use tenon_offerings::{Offered, Unavailable};
 use tenon_runtime::FeatureGates;
@@ -32,9 +32,9 @@ pub struct Cluster {
 }
 
 impl Cluster {
-    pub fn new(policy: Policy, gates: FeatureGates) -> Self {
+    pub fn new(policy: Policy, gates: FeatureGates, ownership: Ownership) -> Self {
         Self {
-            index: Index::new(gates.static_capacity),
+            index: Index::new(gates.static_capacity).owning(ownership),
             objects: Objects::default(),
             policy,
             pending: PendingPods::default(),
@@ -54,7 +54,7 @@ impl Cluster {
             Event::NodeClaim(event) => self.interruptions.observe(event, Timestamp::now()),
             _ => {}
         }
-        let changed = self.objects.observe(&event);
+        let changed = self.objects.observe(&event, self.index.ownership());
         self.index.apply(event);
         changed
     }

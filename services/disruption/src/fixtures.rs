@@ -86,7 +86,7 @@ impl World {
 
     pub fn apply(&mut self, object: impl Into<Event>) {
         let event = object.into();
-        self.objects.observe(&event);
+        self.objects.observe(&event, self.index.ownership());
         self.index.apply(event);
     }
 

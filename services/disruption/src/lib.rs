@@ -27,7 +27,7 @@ use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt};
 use jiff::SignedDuration;
-use tenon_cluster::{PendingPods, buffers, gathered};
+use tenon_cluster::{Ownership, PendingPods, buffers, gathered};
 use tenon_model::Policy;
 use tenon_runtime::Runtime;
 
@@ -66,13 +66,18 @@ fn wait(text: &str) -> anyhow::Result<SignedDuration> {
 }
 
 /// Starts the service, which runs until its replica stops. `policy` has to be the scheduler's.
-pub fn start(runtime: &Runtime, settings: &Settings, policy: Policy) {
+pub fn start(runtime: &Runtime, settings: &Settings, policy: Policy, ownership: Ownership) {
     let (client, gates, leadership) = (runtime.client(), runtime.feature_gates(), runtime.elect_on(LEASE));
     let metrics = Metrics::register(runtime);
-    forceful::start(runtime, leadership.clone(), metrics.disrupted_claims.clone());
+    forceful::start(runtime, leadership.clone(), ownership.clone(), metrics.disrupted_claims.clone());
 
-    let disruptor =
-        Disruptor::new(runtime, settings, leadership.clone(), metrics, Cluster::new(policy, gates));
+    let disruptor = Disruptor::new(
+        runtime,
+        settings,
+        leadership.clone(),
+        metrics,
+        Cluster::new(policy, gates, ownership),
+    );
     let disruptor = runtime.supervise("disruptor", |_| disruptor);
     runtime
         .forward(gathered(tenon_cluster::watch(&client, gates.node_overlay)).map(News::Watched), &disruptor);

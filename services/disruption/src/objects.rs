@@ -5,11 +5,12 @@ use k8s_openapi::api::core::v1::{self as core, ObjectReference};
 use kube::runtime::watcher;
 use kube::{Resource, ResourceExt};
 use tenon_cluster::moves::{MoveRecord, PoolState};
-use tenon_cluster::{Event, Mirror, Paused};
+use tenon_cluster::{Event, Mirror, Ownership, Paused};
 use tenon_crds::conditions::{CONSOLIDATABLE, DISRUPTION_REASON, INITIALIZED};
 use tenon_crds::{NodeClaim, NodePool, annotations, labels, taints};
 use tenon_model::Motive;
 
+/// It has only the claims and pools that are Tenon's, and every write of this service starts from one of them.
 #[derive(Default)]
 pub struct Objects {
     pub claims: Mirror<Claim>,
@@ -54,12 +55,10 @@ pub struct Pool {
 
 impl Objects {
     /// Returns whether anything that is kept has changed.
-    pub fn observe(&mut self, event: &Event) -> bool {
+    pub fn observe(&mut self, event: &Event, ownership: &Ownership) -> bool {
         match event {
-            Event::NodeClaim(event) => {
-                fold(&mut self.claims, event, |it| it.0.as_ref().ok().map(Claim::read))
-            }
-            Event::NodePool(event) => fold(&mut self.pools, event, |it| it.0.as_ref().ok().map(Pool::read)),
+            Event::NodeClaim(event) => fold(&mut self.claims, event, |it| ownership.own(it).map(Claim::read)),
+            Event::NodePool(event) => fold(&mut self.pools, event, |it| ownership.own(it).map(Pool::read)),
             Event::Node(event) => fold(&mut self.nodes, event, |node| Some(Node::read(node))),
             _ => false,
         }

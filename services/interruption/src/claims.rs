@@ -7,6 +7,7 @@ use k8s_openapi::api::core::v1::ObjectReference;
 use kube::core::DeserializeGuard;
 use kube::runtime::watcher::Event;
 use kube::{Resource, ResourceExt};
+use tenon_cluster::Ownership;
 use tenon_crds::{NodeClaim, labels};
 use tenon_runtime::{Readiness, Watched};
 use tokio::sync::watch;
@@ -44,6 +45,7 @@ impl From<&NodeClaim> for Claim {
 
 pub struct Claims {
     sources: Sources,
+    ownership: Ownership,
     readiness: Readiness,
     is_synced: watch::Sender<bool>,
     by_instance: HashMap<Instance, Claim>,
@@ -56,13 +58,18 @@ impl Actor for Claims {
 }
 
 impl Claims {
-    pub fn new(sources: Sources, readiness: Readiness, is_synced: watch::Sender<bool>) -> Self {
-        Self { sources, readiness, is_synced, by_instance: HashMap::new(), relist: HashMap::new() }
+    pub fn new(
+        sources: Sources,
+        ownership: Ownership,
+        readiness: Readiness,
+        is_synced: watch::Sender<bool>,
+    ) -> Self {
+        Self { sources, ownership, readiness, is_synced, by_instance: HashMap::new(), relist: HashMap::new() }
     }
 
-    /// Empty for a claim that is not launched, that no source knows, or that cannot be read.
+    /// Empty for a claim that is not launched, that no source knows, or that is not known to be Tenon's.
     fn entries(&self, claim: &DeserializeGuard<NodeClaim>) -> Vec<(Instance, Claim)> {
-        let Ok(claim) = &claim.0 else { return Vec::new() };
+        let Some(claim) = self.ownership.own(claim) else { return Vec::new() };
         self.sources.instances_of(claim).into_iter().map(|instance| (instance, claim.into())).collect()
     }
 }

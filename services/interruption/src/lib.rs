@@ -16,6 +16,7 @@ mod sources;
 use kube::Api;
 use kube::core::DeserializeGuard;
 use kube::runtime::watcher;
+use tenon_cluster::Ownership;
 use tenon_crds::NodeClaim;
 use tenon_runtime::Runtime;
 use tokio::sync::watch;
@@ -34,10 +35,10 @@ pub struct Settings {
 }
 
 /// Starts the service, which runs until its replica stops.
-pub fn start(runtime: &Runtime, settings: &Settings, sources: impl Into<Sources>) {
+pub fn start(runtime: &Runtime, settings: &Settings, sources: impl Into<Sources>, ownership: Ownership) {
     let sources = sources.into();
     let (announce_sync, is_synced) = watch::channel(false);
-    let claims = Claims::new(sources.clone(), runtime.readiness("interruption"), announce_sync);
+    let claims = Claims::new(sources.clone(), ownership, runtime.readiness("interruption"), announce_sync);
     let claims = runtime.supervise("claims", |_| claims);
     let api = Api::<DeserializeGuard<NodeClaim>>::all(runtime.client());
     runtime.feed(api, watcher::Config::default(), &claims);

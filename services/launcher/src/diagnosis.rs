@@ -8,11 +8,11 @@ use actix::Addr;
 use anyhow::Result;
 use futures::future::join_all;
 use kube::api::ListParams;
+use tenon_cluster::{describe_foreign, translate};
 use tenon_proto::launcher::v1 as wire;
 use tenon_provider::{Finding, Severity};
 
 use crate::lifecycle::{Lifecycle, TakeCensus};
-use crate::providers::{UNSERVED, describe_unserved};
 use crate::world::World;
 
 /// Providers promise an answer within nine seconds. This keeps one that does not from hiding the others'.
@@ -24,9 +24,9 @@ pub async fn run(worlds: &[Arc<World>], lifecycle: &Addr<Lifecycle>) -> Result<w
 
     let census = lifecycle.send(TakeCensus).await?.unwrap_or_default();
     let unserved = census.claims.iter().filter(|claim| !worlds.iter().any(|world| world.serves(claim)));
-    for message in BTreeSet::from_iter(unserved.map(|claim| describe_unserved(&claim.class))) {
-        let message = format!("some are left alone, because {message}");
-        findings.push(Finding::new(Severity::Warning, "NodeClaims", UNSERVED, message));
+    for kind in BTreeSet::from_iter(unserved.map(|claim| translate::class_name(&claim.class).provider)) {
+        let message = format!("at least one {}", describe_foreign(&kind));
+        findings.push(Finding::new(Severity::Warning, "NodeClaims", "ProviderNotFound", message));
     }
     findings.sort_by_key(|finding| finding.severity);
     Ok(wire::DiagnoseResponse { findings: findings.into_iter().map(to_wire).collect() })

@@ -4,7 +4,6 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
-use tenon_crds::NodeClassRef;
 use tenon_provider::Provider;
 
 /// Any number of providers, each for another kind of node class.
@@ -39,11 +38,4 @@ impl Providers {
         }
         Ok(self.0)
     }
-}
-
-/// The reason of the event and the finding for claims that no provider serves.
-pub const UNSERVED: &str = "ProviderNotFound";
-
-pub fn describe_unserved(NodeClassRef { group, kind, .. }: &NodeClassRef) -> String {
-    format!("no provider serves {kind}.{group}: see --providers and --plugins")
 }

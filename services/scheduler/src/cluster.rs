@@ -9,7 +9,9 @@ use kube::ResourceExt;
 use kube::api::ApiResource;
 use tenon_cluster::buffers::Buffer;
 use tenon_cluster::moves::MoveRecord;
-use tenon_cluster::{Changed, Event, Index, Interruptions, Mirror, Paused, translate};
+use tenon_cluster::{
+    Changed, Event, Index, Interruptions, Mirror, Ownership, Paused, describe_foreign, translate,
+};
 use tenon_crds::conditions::{Finding, NODE_CLASS_READY};
 use tenon_crds::{NodeOverlay, annotations};
 use tenon_model::{Catalog, ClassName, Demand, Node, NodePhase, Policy, ProviderScope};
@@ -22,6 +24,7 @@ use crate::pools::{self, Pool};
 
 pub struct Cluster {
     pub index: Index,
+    /// Only Tenon's own.
     pub pools: Mirror<Arc<Pool>>,
     pub overlays: Mirror<NodeOverlay>,
     pub buffers: Vec<Buffer>,
@@ -43,7 +46,7 @@ impl Cluster {
     /// `static_capacity` is the feature gate.
     pub fn new(settings: &Settings, class_kinds: &[ApiResource], static_capacity: bool) -> Self {
         Self {
-            index: Index::new(static_capacity),
+            index: Index::new(static_capacity).owning(Ownership::of_kinds(class_kinds)),
             pools: Mirror::default(),
             overlays: Mirror::default(),
             buffers: Vec::new(),
@@ -64,7 +67,8 @@ impl Cluster {
         match &event {
             Event::NodePool(event) => {
                 self.interruptions.observe(event, Timestamp::now());
-                self.pools.fold(event, Pool::read);
+                self.pools
+                    .fold(event, |pool| Some(Arc::new(Pool::new(self.index.ownership().own(pool)?.clone()))));
             }
             Event::NodeOverlay(event) => self.overlays.fold(event, |overlay| overlay.0.clone().ok()),
             Event::Node(event) => self.interruptions.observe(event, Timestamp::now()),
@@ -140,7 +144,9 @@ impl Cluster {
         self.interruptions.restrict(&mut snapshot, now);
         snapshot.policy = self.policy.clone();
 
-        let mut pools_left_out = BTreeMap::new();
+        let foreign =
+            self.index.foreign_pools().map(|(name, kind)| (name.to_owned(), describe_foreign(kind)));
+        let mut pools_left_out: BTreeMap<_, _> = foreign.collect();
         for (name, pool) in self.pools.entries() {
             if let Some(obstacle) = self.obstacle(pool) {
                 snapshot.remove_pool(name);

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use kube::core::DeserializeGuard;
 use kube::{Resource, ResourceExt};
 use tenon_cluster::translate;
 use tenon_crds::{NodePool, NodePoolSpec, Normalised, annotations};
@@ -20,11 +19,6 @@ pub struct Pool {
 }
 
 impl Pool {
-    /// `None` for a pool that does not even parse, which the index sets aside.
-    pub fn read(guard: &DeserializeGuard<NodePool>) -> Option<Arc<Self>> {
-        Some(Arc::new(Self::new(guard.0.as_ref().ok()?.clone())))
-    }
-
     pub fn new(object: NodePool) -> Self {
         let translated = translate::pool(&object, Arc::default());
         let normalised = object.normalised();

@@ -3,6 +3,7 @@
 //! The watch may not show an earlier scale-down yet, or that the pool has been scaled up again. So the pool and its
 //! claims are read afresh, and no more go than are surplus by that count.
 
+use std::collections::HashSet;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
@@ -28,6 +29,8 @@ pub struct ScaleDown {
     pub pool: String,
     /// The first to go come first.
     pub claims: Vec<String>,
+    /// Another controller's claims are no replicas, whatever pool their labels name.
+    pub foreign_claims: HashSet<String>,
 }
 
 impl ScaleDown {
@@ -46,7 +49,8 @@ impl ScaleDown {
             return Ok(());
         };
         let own = ListParams::default().labels(&format!("{}={}", labels::NODE_POOL, self.pool));
-        let listed = self.api().list_metadata(&own).await.context("cannot list its NodeClaims")?;
+        let mut listed = self.api().list_metadata(&own).await.context("cannot list its NodeClaims")?;
+        listed.items.retain(|claim| !self.foreign_claims.contains(&claim.name_any()));
 
         let doomed = surplus(&listed.items, replicas, &self.claims);
         let deletions: Vec<_> = doomed.into_iter().map(|claim| self.delete(claim, replicas)).collect();

@@ -1,11 +1,12 @@
 //! `tenon serve`: hosts one service, or all of them, in this process.
 
 mod karpenter;
-mod providers;
+pub mod providers;
 
 use std::process::ExitCode;
 use std::rc::Rc;
 
+use tenon_cluster::Ownership;
 use tenon_runtime::{Replica, RoutesBuilder, Runtime, Service};
 
 /// Every service accepts every setting, so that one environment can configure them all.
@@ -125,12 +126,20 @@ async fn start(
     routes: &mut RoutesBuilder,
 ) -> anyhow::Result<()> {
     let class_kinds = args.providers.class_kinds();
+    let ownership = Ownership::of_kinds(&class_kinds);
     match service {
         Service::Batcher => tenon_batcher::start(runtime, &args.batcher),
         Service::Scheduler => tenon_scheduler::start(runtime, routes, &args.scheduler, &class_kinds),
-        Service::Disruption => tenon_disruption::start(runtime, &args.disruption, args.scheduler.policy()),
+        Service::Disruption => {
+            tenon_disruption::start(runtime, &args.disruption, args.scheduler.policy(), ownership)
+        }
         Service::Interruption => {
-            tenon_interruption::start(runtime, &args.interruption, args.providers.notices(runtime).await?);
+            tenon_interruption::start(
+                runtime,
+                &args.interruption,
+                args.providers.notices(runtime).await?,
+                ownership,
+            );
         }
         Service::Launcher => {
             let providers = args.providers.connect(runtime).await?;

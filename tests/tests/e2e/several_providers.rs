@@ -91,7 +91,7 @@ async fn slow_launches_leak_nothing_need_no_aws_and_hold_up_no_other_provider() 
 
     let unserved = read_claim(&cluster, "unserved").await.unwrap();
     assert!(unserved.status.is_none() && unserved.finalizers().is_empty());
-    assert_eq!(cluster.events("ProviderNotFound").await[0].involved_object.name.as_deref(), Some("unserved"));
+    assert_eq!(cluster.events("ProviderNotFound").await, []);
     assert!(cluster.cloud().call_counts().is_empty(), "AWS was called");
     cluster.kubectl("delete nodeclaim unserved").await;
 

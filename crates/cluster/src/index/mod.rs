@@ -3,6 +3,7 @@
 mod bound;
 mod departures;
 mod fleet;
+mod foreign;
 mod machine;
 mod nodes;
 mod on_premises;
@@ -29,13 +30,14 @@ use tenon_model::{
 
 use self::bound::BoundPods;
 use self::departures::Departures;
+use self::foreign::Foreign;
 use self::nodes::MachineId;
 pub use self::on_premises::is_registered_by_hand;
 pub use self::pod_record::BoundPod;
 use self::records::{BudgetRecord, ClaimRecord, NodeRecord, PoolRecord, unguard};
 use self::tenancy::Tenancies;
-use crate::store::{Change, Key, Store};
-use crate::{Event, SetAside, Volumes, translate};
+use crate::store::{Change, Key, Store, qualified_name};
+use crate::{Event, Ownership, SetAside, Volumes, translate};
 
 /// What an event changed, from the least to the most.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -87,6 +89,9 @@ pub struct Index {
     volumes: Volumes,
     catalogs: BTreeMap<ClassName, Arc<Catalog>>,
     static_capacity: bool,
+    ownership: Ownership,
+    /// What `claims` and `pools` leave out.
+    foreign: Foreign,
 
     node_by_provider_id: FxHashMap<String, Key>,
     claim_by_provider_id: FxHashMap<String, Key>,
@@ -124,14 +129,22 @@ impl Index {
                 Changed::Nodes.when(!changes.is_empty())
             }
             Event::NodeClaim(event) => {
-                let mut changes = self.claims.fold(*event, |claim| ClaimRecord::read(unguard(claim)?));
+                let foreign = self.apply_foreign_claim(&event);
+                let mut changes = self.claims.fold_by(*event, qualified_name, |claim| {
+                    let claim = unguard(claim)?;
+                    self.ownership.owns(claim).then(|| ClaimRecord::read(claim)).transpose()
+                });
                 self.revise(&changes);
                 changes.retain(|change| self.claims.differs(change, ClaimRecord::plans_like));
                 self.relink_claims(&changes);
-                Changed::Nodes.when(!changes.is_empty())
+                Changed::Nodes.when(!changes.is_empty()).max(foreign)
             }
             Event::NodePool(event) => {
-                let changes = self.pools.fold(*event, |pool| PoolRecord::read(unguard(pool)?));
+                let foreign = self.apply_foreign_pool(&event);
+                let changes = self.pools.fold_by(*event, qualified_name, |pool| {
+                    let pool = unguard(pool)?;
+                    self.ownership.owns(pool).then(|| PoolRecord::read(pool)).transpose()
+                });
                 self.revise(&changes);
                 if changes.iter().any(|change| self.pools.differs(change, |old, new| old.class == new.class))
                 {
@@ -142,7 +155,7 @@ impl Index {
                 if has_changed {
                     self.mark_on_premises_stale();
                 }
-                Changed::Offer.when(has_changed)
+                Changed::Offer.when(has_changed).max(foreign)
             }
             Event::NodeOverlay(event) => {
                 let changes = self.overlays.fold(*event, |overlay| translate::overlay(unguard(overlay)?));

@@ -86,11 +86,14 @@ impl Index {
             MachineId::Claim(name) => (name, None, Some(self.claims.get(name)?)),
         };
         let class_of_pool = || Some(&self.pools.get(node?.labels.get(labels::NODE_POOL)?)?.class);
-        let on_premises_pool = node.filter(|_| claim.is_none()).and_then(|node| self.on_premises_pool(node));
+        let is_foreign = claim.is_none() && self.foreign_kind(name).is_some();
+        let on_premises_pool =
+            node.filter(|_| claim.is_none() && !is_foreign).and_then(|node| self.on_premises_pool(node));
         let class = claim.map(|claim| &claim.class).or_else(class_of_pool);
         let catalog = class.filter(|_| on_premises_pool.is_none()).and_then(|class| self.catalogs.get(class));
         let mut model = machine::describe(name, node, claim, catalog.map(Arc::as_ref));
         model.on_premises_pool = on_premises_pool.map(str::to_owned);
+        model.is_foreign = is_foreign;
         model.volume_limits.extend(self.volume_limits.get(name).cloned().unwrap_or_default());
         Some(model)
     }
@@ -150,7 +153,12 @@ impl Index {
     }
 }
 
-fn relink(names: &mut FxHashMap<String, Key>, name: &Key, before: Option<&String>, after: Option<&String>) {
+pub(super) fn relink(
+    names: &mut FxHashMap<String, Key>,
+    name: &Key,
+    before: Option<&String>,
+    after: Option<&String>,
+) {
     if let Some(id) = before.filter(|id| names.get(*id) == Some(name)) {
         names.remove(id);
     }

@@ -25,7 +25,8 @@ impl Index {
     /// The Nodes that their operator has registered, each with its pool if one matches.
     pub fn on_premises_nodes(&self) -> impl Iterator<Item = (&str, Option<&str>)> {
         let registered = self.nodes.iter().filter(|(_, node)| node.is_registered_by_hand);
-        let claimless = registered.filter(|(name, _)| self.claim_of_node(name).is_none());
+        let claimless = registered
+            .filter(|(name, _)| self.claim_of_node(name).is_none() && self.foreign_kind(name).is_none());
         claimless.map(|(name, node)| (&**name, self.on_premises_pool(node)))
     }
 

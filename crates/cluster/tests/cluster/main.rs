@@ -5,6 +5,7 @@
 mod allowances;
 mod custom;
 mod fleet;
+mod foreign;
 mod index;
 mod on_premises;
 mod pods;

@@ -227,9 +227,9 @@ impl<'a, 'p> Board<'a, 'p> {
             self.needed.insert(node);
         }
         let nodes = &self.problem.snapshot.nodes;
-        // A node that is not initialised may never be.
-        for host in progress.hosts.all.into_iter().filter(|host| nodes[host.node].phase == NodePhase::Running)
-        {
+        // A node that is not initialised may never be, and another autoscaler's may go at any moment.
+        let will_last = |node: &Node| node.phase == NodePhase::Running && !node.is_foreign;
+        for host in progress.hosts.all.into_iter().filter(|host| will_last(&nodes[host.node])) {
             let node = host.node;
             self.hosts[node] = Some(host);
         }

@@ -1,4 +1,4 @@
-//! Nodes that are paid for already.
+//! Nodes that Tenon did not launch.
 
 use std::sync::Arc;
 
@@ -43,4 +43,17 @@ fn pods_return_to_it_unless_its_pool_is_lighter_or_it_is_tainted() {
 
     let taint = Taint { key: "on-prem".to_owned(), value: String::new(), effect: TaintEffect::NoSchedule };
     assert!(moves(&hybrid(Node { taints: vec![taint], ..server(4) }, 50)).is_empty());
+}
+
+#[test]
+fn another_autoscalers_node_takes_pending_pods_and_uses_up_no_cap_but_no_move_counts_on_it() {
+    let foreign = Node { is_foreign: true, ..node("theirs", "basement", 4) };
+    let mut snapshot = snapshot([pool("general", [machine(2)])], [(6, pod("web", 1))]);
+    snapshot.nodes.push(Arc::new(foreign.clone()));
+    snapshot.policy.cap.nodes = Some(1);
+    let plan = plan(&snapshot);
+    assert_eq!((plan.placed[0].pods.count, plan.nodes.len()), (4, 1));
+
+    assert_eq!(moves(&hybrid(Node { is_foreign: false, ..foreign.clone() }, 10)), ["Underutilized n0 ->"]);
+    assert!(moves(&hybrid(foreign, 10)).is_empty());
 }

@@ -90,7 +90,7 @@ impl Change {
         let Forecast { plan, shortfalls } = tenon_planner::forecast(snapshot);
         let proposal = tenon_planner::disrupt(&after.fleet);
         self.notes.extend(shortfalls);
-        let idle_pools = pools::idle(&all_pools, snapshot);
+        let idle_pools = pools::idle(&all_pools, &after);
         let launching_nothing = idle_pools.iter().filter(|(pool, _)| snapshot.pool(pool).is_none());
         self.notes
             .extend(launching_nothing.map(|(pool, why)| format!("NodePool {pool} launches nothing: {why}")));

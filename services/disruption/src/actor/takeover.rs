@@ -88,7 +88,9 @@ impl Disruptor {
 
     /// Another autoscaler would never remove the taints on the next nodes, so this is the one write after it leads.
     fn withdraw_hints(&self) {
-        let tainted = self.cluster.objects.nodes.entries().iter().filter(|(_, node)| node.is_next);
+        let nodes = self.cluster.objects.nodes.entries().iter();
+        let tainted =
+            nodes.filter(|(name, node)| node.is_next && self.cluster.index.foreign_kind(name).is_none());
         let chores: Vec<_> =
             tainted.map(|(name, _)| Chore::MarkNext { node: name.clone(), is_next: false }).collect();
         let writer = Writer { runtime: self.runtime.clone(), authority: None };

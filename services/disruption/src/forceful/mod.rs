@@ -16,7 +16,7 @@ use kube::core::DeserializeGuard;
 use kube::runtime::reflector::{self, Store};
 use kube::runtime::watcher::{Config, Event};
 use kube::{Api, Resource, ResourceExt};
-use tenon_cluster::{watch_claims, watch_nodes};
+use tenon_cluster::{Ownership, watch_claims, watch_nodes};
 use tenon_crds::{NodeClaim, NodePool};
 use tenon_runtime::{Leadership, Runtime};
 
@@ -33,7 +33,7 @@ const INTERVAL_AFTER_FAILURE: Duration = Duration::from_secs(10);
 const HOLD_REMINDER_INTERVAL: Duration = Duration::from_secs(60);
 const CONCURRENT_WRITES: usize = 16;
 
-pub fn start(runtime: &Runtime, leadership: Leadership, disrupted: DisruptedClaims) {
+pub fn start(runtime: &Runtime, leadership: Leadership, ownership: Ownership, disrupted: DisruptedClaims) {
     let client = runtime.client();
     // No decision reads the bulk of these objects.
     let claims = watch_claims(&client).map(|event| {
@@ -52,6 +52,7 @@ pub fn start(runtime: &Runtime, leadership: Leadership, disrupted: DisruptedClai
         })
     });
     let watched = Watched {
+        ownership,
         pools: mirror(runtime, tenon_runtime::watch(Api::all(client), Config::default())),
         claims: mirror(runtime, claims),
         nodes: mirror(runtime, nodes),
@@ -76,6 +77,7 @@ where
 }
 
 struct Watched {
+    ownership: Ownership,
     pools: Store<DeserializeGuard<NodePool>>,
     claims: Store<DeserializeGuard<NodeClaim>>,
     nodes: Store<Node>,
@@ -110,7 +112,7 @@ impl Watched {
         let (claims, nodes) = (self.claims.state(), self.nodes.state());
         let opting = self.pools.state_filter(tenon_cluster::moves::expires_within_budgets);
         let scene = Scene {
-            claims: claims.iter().filter_map(|claim| claim.0.as_ref().ok()).collect(),
+            claims: claims.iter().filter_map(|claim| self.ownership.own(claim)).collect(),
             nodes: nodes.iter().map(AsRef::as_ref).collect(),
             expiring_within_budgets: opting.iter().map(|pool| pool.name_any()).collect(),
             repairs: enforcer.runtime.feature_gates().node_repair,

@@ -32,7 +32,7 @@ use crate::queue::{Outcome, Revisit, TICK};
 use crate::records::{Claim, Node};
 use crate::table::Table;
 use crate::world::World;
-use crate::{join, launch, pod_events, providers, tag, terminate};
+use crate::{join, launch, pod_events, tag, terminate};
 
 /// How long a launch waits for the rest of its claims. Those that come later still get their instances.
 const GATHERING: Duration = Duration::from_secs(2);
@@ -139,15 +139,8 @@ impl Lifecycle {
         }
     }
 
-    fn report_unserved(&self, claim: &Claim) {
-        if self.owns(claim) {
-            let message = providers::describe_unserved(&claim.class);
-            self.runtime.events().warning(claim.reference(), providers::UNSERVED, message);
-        }
-    }
-
     fn wake_claim(&mut self, claim: &Claim, at: Instant) {
-        let Some(track) = self.track_of(claim) else { return self.report_unserved(claim) };
+        let Some(track) = self.track_of(claim) else { return };
         self.show_node_to_provider(&self.tracks[track].world, claim);
         match self.stage(claim) {
             Lane::Launch => {

@@ -78,6 +78,7 @@ impl Scheduler {
             term,
             pool,
             claims,
+            foreign_claims: index.foreign_claims().map(str::to_owned).collect(),
         };
         context.spawn(work.run().into_actor(self).map(move |(), this, context| {
             if let Some(reign) = this.reign_numbered(number) {

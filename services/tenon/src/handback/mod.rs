@@ -1,5 +1,6 @@
 //! `tenon handback`: leaves a cluster as Karpenter expects it. It needs no running Tenon, and is safe to repeat.
 
+mod foreign;
 mod marks;
 mod report;
 mod review;
@@ -15,13 +16,17 @@ use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1::Node;
 use kube::api::{ApiResource, DynamicObject, ListParams, Patch, PatchParams};
 use kube::{Api, Client, Resource, ResourceExt};
+use tenon_cluster::Ownership;
 use tenon_crds::{EC2NodeClass, NodeClaim, NodePool, annotations};
+use tenon_provider_external::Plugin;
 use tenon_runtime::list_in_pages;
 
+use self::foreign::Foreign;
 use self::marks::Removal;
 use self::report::{Entry, Report};
 use crate::kubeconfig::Target;
 use crate::output::{self, Format};
+use crate::serve::providers::{BuiltIn, class_kinds};
 
 const ACTIVE_REPLICAS: &str = "tenon.sh/replica=true";
 /// A replica renews its Lease every three seconds.
@@ -37,6 +42,14 @@ pub struct Args {
     /// Show what would be removed, and change nothing. Works while Tenon is active
     #[arg(long)]
     dry_run: bool,
+
+    /// The built-in providers whose pools, claims and nodes are handed back
+    #[arg(long, value_delimiter = ',', default_value = "aws,azure,cluster-api")]
+    providers: Vec<BuiltIn>,
+
+    /// The plug-ins whose pools, claims and nodes are handed back, as `tenon serve` had them. None is called
+    #[arg(long, value_delimiter = ',', value_name = "Kind.group/version/plural=URL")]
+    plugins: Vec<Plugin>,
 
     #[arg(short, long, value_enum, default_value_t)]
     output: Format,
@@ -59,7 +72,8 @@ fn hand_back_and_print(args: &Args) -> Result<Report> {
     let report = tokio::runtime::Runtime::new()?.block_on(async {
         let client =
             Client::try_from(args.target.config().await?).context("cannot build a Kubernetes client")?;
-        Handback { client, dry_run: args.dry_run }.run().await
+        let ownership = Ownership::of_kinds(&class_kinds(&args.providers, &args.plugins));
+        Handback { client, ownership, dry_run: args.dry_run }.run().await
     })?;
     if let Some(lease) = &report.active_replica {
         output::tell("warning", &objection(lease));
@@ -80,6 +94,7 @@ fn objection(lease: &str) -> String {
 
 struct Handback {
     client: Client,
+    ownership: Ownership,
     dry_run: bool,
 }
 
@@ -91,12 +106,14 @@ impl Handback {
         }
         let mut report = Report { dry_run: self.dry_run, active_replica, ..Report::default() };
 
-        let (pools, classes, claims) = tokio::try_join!(
+        let (mut pools, classes, mut claims) = tokio::try_join!(
             self.list::<NodePool>(),
             self.list_if_installed::<EC2NodeClass>(),
             self.list::<NodeClaim>()
         )?;
-        self.release_nodes(&claims, &mut report).await?;
+        let foreign = Foreign::take_from(&mut pools, &mut claims, &self.ownership);
+        report.left_alone = foreign.entries();
+        self.release_nodes(&claims, &foreign, &mut report).await?;
         // Only a claim's move tells that its node's taint is Tenon's, so the next run needs it.
         if report.failed.is_empty() {
             self.unmark::<NodeClaim>(&claims, marks::on_claim, &mut report).await;
@@ -125,7 +142,12 @@ impl Handback {
         Ok(None)
     }
 
-    async fn release_nodes(&self, claims: &[DynamicObject], report: &mut Report) -> Result<()> {
+    async fn release_nodes(
+        &self,
+        claims: &[DynamicObject],
+        foreign: &Foreign,
+        report: &mut Report,
+    ) -> Result<()> {
         let is_mid_move = |claim: &&DynamicObject| {
             claim.annotations().contains_key(annotations::MOVE) && claim.metadata.deletion_timestamp.is_none()
         };
@@ -136,7 +158,8 @@ impl Handback {
             .collect();
         let api = &Api::<Node>::all(self.client.clone());
         let nodes = list_in_pages(|params| async move { api.list(&params).await }).await;
-        let releases = nodes.context("cannot list Nodes")?.into_iter().map(async |node| {
+        let nodes = nodes.context("cannot list Nodes")?.into_iter().filter(|node| !foreign.has_node(node));
+        let releases = nodes.map(async |node| {
             let name = node.name_any();
             let outcome = self.release_node(node, mid_move.contains(&*name)).await;
             (name, outcome)

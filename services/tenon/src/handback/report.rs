@@ -19,6 +19,8 @@ pub struct Report {
     pub refused: Vec<Entry>,
     /// Settings that Karpenter does not read.
     pub ignored: Vec<Entry>,
+    /// What belongs to another controller.
+    pub left_alone: Vec<Entry>,
 }
 
 #[derive(Serialize)]
@@ -46,6 +48,7 @@ impl Report {
             ("COULD NOT REMOVE", &self.failed),
             ("KARPENTER WOULD REFUSE", &self.refused),
             ("KARPENTER IGNORES", &self.ignored),
+            ("LEFT ALONE", &self.left_alone),
         ];
         for (title, entries) in sections.into_iter().filter(|(_, entries)| !entries.is_empty()) {
             let rows =

@@ -44,7 +44,7 @@ pub struct Settings {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
-enum BuiltIn {
+pub enum BuiltIn {
     /// EC2NodeClass
     Aws,
     /// AKSNodeClass and AzureNodeClass
@@ -53,6 +53,21 @@ enum BuiltIn {
     ClusterApi,
     /// For a cluster of only plug-ins or on-premises nodes
     None,
+}
+
+pub fn class_kinds(providers: &[BuiltIn], plugins: &[Plugin]) -> Vec<ApiResource> {
+    let mut kinds = Vec::new();
+    if providers.contains(&BuiltIn::Aws) {
+        kinds.push(ApiResource::erase::<EC2NodeClass>(&()));
+    }
+    if providers.contains(&BuiltIn::Azure) {
+        kinds.extend(tenon_provider_azure::class_kinds().map(|kind| kind.resource));
+    }
+    if providers.contains(&BuiltIn::ClusterApi) {
+        kinds.push(ApiResource::erase::<ClusterAPINodeClass>(&()));
+    }
+    kinds.extend(plugins.iter().map(|plugin| plugin.class_kind().resource.clone()));
+    kinds
 }
 
 /// `--cluster-name` is declared with AWS's settings, and every provider reads it.
@@ -73,18 +88,7 @@ impl Settings {
 
     /// For the services that read classes and have no credentials.
     pub fn class_kinds(&self) -> Vec<ApiResource> {
-        let mut kinds = Vec::new();
-        if self.has(BuiltIn::Aws) {
-            kinds.push(ApiResource::erase::<EC2NodeClass>(&()));
-        }
-        if self.has(BuiltIn::Azure) {
-            kinds.extend(tenon_provider_azure::class_kinds().map(|kind| kind.resource));
-        }
-        if self.has(BuiltIn::ClusterApi) {
-            kinds.push(ApiResource::erase::<ClusterAPINodeClass>(&()));
-        }
-        kinds.extend(self.external.plugins.iter().map(|plugin| plugin.class_kind().resource.clone()));
-        kinds
+        class_kinds(&self.providers, &self.external.plugins)
     }
 
     pub async fn connect(&self, runtime: &Runtime) -> Result<Vec<Arc<dyn Provider>>> {
