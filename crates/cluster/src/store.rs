@@ -118,6 +118,10 @@ impl<V: PartialEq> Store<V> {
         self.current.entries.get(key)
     }
 
+    pub fn get_mut(&mut self, key: &str) -> Option<&mut V> {
+        self.current.entries.get_mut(key)
+    }
+
     pub fn entry(&self, key: &str) -> Option<(&Key, &V)> {
         self.current.entries.get_key_value(key)
     }

@@ -7,6 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::Pod;
 use kube::runtime::watcher;
 use tenon_cluster::buffers::Buffer;
+use tenon_cluster::moves::MoveRecord;
 use tenon_cluster::{Event, Index, Interruptions, Ownership, PendingPods};
 use tenon_model::{Demand, Fleet, Policy, Snapshot};
 use tenon_offerings::{Offered, Unavailable};
@@ -95,9 +96,9 @@ impl Cluster {
         Snapshot { policy: self.policy.clone(), ..self.index.snapshot(now) }
     }
 
-    /// With the moment at which time alone may first change it.
-    pub fn fleet(&mut self, now: Timestamp) -> (Fleet, Option<Timestamp>) {
-        let mut fleet = Fleet { spot_to_spot: self.spot_to_spot, ..self.index.fleet(now) };
+    /// With the moment at which time alone may first change it. `unseen` are the claims whose move the watch may not show yet.
+    pub fn fleet(&mut self, unseen: &[(&str, &MoveRecord)], now: Timestamp) -> (Fleet, Option<Timestamp>) {
+        let mut fleet = Fleet { spot_to_spot: self.spot_to_spot, ..self.index.fleet_with_moves(unseen, now) };
         let snapshot = &mut fleet.snapshot;
         snapshot.demands.extend(self.pending.demands(self.index.volumes()));
         snapshot.demands.extend(self.buffers.iter().flatten().cloned());

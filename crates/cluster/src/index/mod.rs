@@ -8,12 +8,14 @@ mod machine;
 mod nodes;
 mod on_premises;
 mod pod_record;
+mod progress;
 mod recheck;
 mod records;
 mod replicas;
 mod rollouts;
 mod tenancy;
 mod terms;
+mod unseen_moves;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -34,6 +36,7 @@ use self::foreign::Foreign;
 use self::nodes::MachineId;
 pub use self::on_premises::is_registered_by_hand;
 pub use self::pod_record::BoundPod;
+use self::progress::Progress;
 use self::records::{BudgetRecord, ClaimRecord, NodeRecord, PoolRecord, unguard};
 use self::tenancy::Tenancies;
 use crate::store::{Change, Key, Store, qualified_name};
@@ -80,6 +83,7 @@ pub struct Index {
     pods: BoundPods,
     nodes: Store<NodeRecord>,
     claims: Store<ClaimRecord>,
+    claims_progress: Progress,
     pools: Store<PoolRecord>,
     overlays: Store<Overlay>,
     daemon_templates: Store<Arc<Shape>>,
@@ -129,6 +133,7 @@ impl Index {
                 Changed::Nodes.when(!changes.is_empty())
             }
             Event::NodeClaim(event) => {
+                self.claims_progress.observe(&event);
                 let foreign = self.apply_foreign_claim(&event);
                 let mut changes = self.claims.fold_by(*event, qualified_name, |claim| {
                     let claim = unguard(claim)?;
@@ -228,6 +233,11 @@ impl Index {
     /// Grows whenever an event or a catalog changes anything that [`Self::fleet`] reads.
     pub fn revision(&self) -> u64 {
         self.revision
+    }
+
+    /// The resource version up to which it has all changes to NodeClaims, whoever's they are.
+    pub fn claims_version(&self) -> u64 {
+        self.claims_progress.version
     }
 
     /// Sets what the node class can launch. Without a catalog, its pools launch nothing.

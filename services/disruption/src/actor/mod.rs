@@ -15,7 +15,7 @@ use kube::runtime::watcher;
 use tenon_cluster::Event;
 use tenon_cluster::buffers::Buffer;
 use tenon_offerings::Offered;
-use tenon_runtime::{Leadership, Pace, Readiness, Runtime, Term, Urgency};
+use tenon_runtime::{Leadership, Pace, Readiness, Runtime, Term, Urgency, WatchProgress};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use self::searching::Searches;
@@ -41,6 +41,7 @@ pub struct Disruptor {
     ready: Readiness,
     metrics: Metrics,
     cluster: Cluster,
+    progress: WatchProgress,
     /// Set from when the index is known to have all that the last leader wrote.
     reign: Option<Reign>,
     /// Cancels all work of the present term, when it ends or lapses.
@@ -85,6 +86,7 @@ impl Disruptor {
             ready: runtime.readiness("disruption index"),
             metrics,
             cluster,
+            progress: WatchProgress::default(),
             reign: None,
             tenure: None,
             pace: Pace::new(MIN_STEP_DELAY),
@@ -176,5 +178,6 @@ impl Handler<News> for Disruptor {
             News::Offered(offered) => self.cluster.apply_offered(offered),
             News::Buffers(buffers) => self.cluster.set_buffers(buffers),
         }
+        self.publish_progress();
     }
 }

@@ -11,7 +11,7 @@ use tenon_model::{Fleet, Motive};
 use tenon_planner::Proposal;
 
 use super::Disruptor;
-use crate::moves::{Admission, Move, admit};
+use crate::moves::{Admission, Move, Slots, admit};
 use crate::pauses::{self, Yield};
 use crate::shortages::SpotShortages;
 use crate::stays::{self, Notice, Subject, Told, UNCONSOLIDATABLE};
@@ -21,8 +21,6 @@ use crate::{growth, steering};
 /// A pass waits for a lull in the changes, so that it does not act on half of a scale-down.
 const LULL: Duration = Duration::from_millis(400);
 const MAX_WAIT_FOR_LULL: Duration = Duration::from_secs(2);
-/// Each makes nine calls or more. With thousands at once, they would all time out behind the client's rate limit.
-const MAX_WRITING_MOVES: usize = 250;
 /// This is said of nearly every node, and so of thousands at once after a scale-up or a change of leader.
 const UNCONSOLIDATABLE_NOTICES: Quota =
     Quota::per_second(NonZeroU32::MIN).allow_burst(NonZeroU32::new(200).expect("not zero"));
@@ -95,16 +93,17 @@ struct Pass {
     began: Instant,
 }
 
-fn writing(moves: &BTreeMap<String, Move>) -> usize {
-    moves.values().filter(|it| it.is_writing()).count()
+fn slots(moves: &BTreeMap<String, Move>) -> Slots {
+    Slots::new(moves.values().filter(|it| it.is_writing()).map(|it| it.pool.as_str()))
 }
 
 impl Disruptor {
     pub(super) fn search(&mut self, context: &mut Context<Self>, now: Timestamp) {
         let Some(reign) = &mut self.reign else { return };
-        let is_blind = reign.moves.values().any(Move::is_unseen);
-        let is_busy = writing(&reign.moves) > MAX_WRITING_MOVES / 2;
-        if !reign.searches.is_due(self.cluster.revision(), now) || is_blind || is_busy {
+        let pools = self.cluster.objects.pools.entries().keys().map(String::as_str);
+        if !reign.searches.is_due(self.cluster.revision(), now)
+            || !slots(&reign.moves).are_worth_a_pass(pools)
+        {
             return;
         }
         (reign.searches.is_running, reign.searches.changes) = (true, None);
@@ -124,7 +123,7 @@ impl Disruptor {
             (proposal, pass)
         });
         self.perform(context, search, |this, searched, context| match searched {
-            Ok((proposal, pass)) => this.finish_pass(&pass, &proposal),
+            Ok((proposal, pass)) => this.finish_pass(&pass, proposal),
             Err(error) => {
                 tracing::error!(%error, "the search for moves failed");
                 context.stop();
@@ -134,7 +133,9 @@ impl Disruptor {
 
     /// The index's fleet, held back by what this leader knows and the watch may not show yet.
     fn fleet(&mut self, now: Timestamp) -> Fleet {
-        let (mut fleet, expiry) = self.cluster.fleet(now);
+        let moves = self.reign.iter().flat_map(|reign| reign.moves.values());
+        let unseen: Vec<_> = moves.flat_map(Move::unseen_claims).collect();
+        let (mut fleet, expiry) = self.cluster.fleet(&unseen, now);
         let Some(reign) = &mut self.reign else { return fleet };
         let (index, objects) = (&self.cluster.index, &self.cluster.objects);
         let claim_of = |node: usize| index.claim_of_node(&fleet.snapshot.nodes[node].name);
@@ -188,14 +189,18 @@ impl Disruptor {
         Fleet { turn: searches.turn, ..fleet }
     }
 
-    fn finish_pass(&mut self, pass: &Pass, proposal: &Proposal) {
+    fn finish_pass(&mut self, pass: &Pass, proposal: Proposal) {
         let (now, length) = (Timestamp::now(), pass.began.elapsed());
         self.metrics.searched_in(length);
         let fresh = (!proposal.moves.is_empty()).then(|| self.fleet(now));
         let Some(reign) = &mut self.reign else { return };
         let (index, objects) = (&self.cluster.index, &self.cluster.objects);
         reign.searches.is_running = false;
-        let room = MAX_WRITING_MOVES.saturating_sub(writing(&reign.moves));
+        // No move counts on another, so those with a slot can go first, and a later pass can find the rest again.
+        let mut slots = slots(&reign.moves);
+        let (first, rest): (Vec<_>, Vec<_>) = proposal.moves.into_iter().partition(|it| slots.take(&it.pool));
+        let room = first.len();
+        let proposal = &Proposal { moves: first.into_iter().chain(rest).collect(), ..proposal };
         let tainted = if self.settings.disable_steering {
             BTreeSet::new()
         } else {
@@ -214,8 +219,7 @@ impl Disruptor {
                 holds_replacements: !self.settings.disable_move_seats,
                 now,
             };
-            // No move counts on another, so a later pass can find the rest again.
-            let (first, rest) = proposal.moves.split_at(room.min(proposal.moves.len()));
+            let (first, rest) = proposal.moves.split_at(room);
             if !rest.is_empty() {
                 reign.searches.note_change();
             }

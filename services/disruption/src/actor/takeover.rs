@@ -1,15 +1,11 @@
 //! From winning the election to being fit to act, and back.
 
-use std::time::Duration;
-
-use actix::{Context, Handler};
+use actix::{ActorContext, Context, Handler};
 use futures::{StreamExt, stream};
 use jiff::Timestamp;
-use kube::core::PartialObjectMeta;
-use kube::{Api, ResourceExt};
-use tenon_cluster::moves::MoveRecord;
+use kube::Api;
 use tenon_crds::NodeClaim;
-use tenon_runtime::{Changed, Term, list_in_pages};
+use tenon_runtime::{Changed, Term};
 use tokio_util::sync::CancellationToken;
 
 use super::{Disruptor, Reign, Searches, Tidying};
@@ -18,9 +14,6 @@ use crate::moves::{Scene, adopt};
 use crate::standings::Standings;
 use crate::writer::Writer;
 
-const RELIST_DELAY: Duration = Duration::from_millis(500);
-/// The client has no deadline of its own. By then the pages of a list have expired.
-const LIST_TIMEOUT: Duration = Duration::from_secs(300);
 const CONCURRENT_WITHDRAWALS: usize = 8;
 
 impl Handler<Changed<Option<Term>>> for Disruptor {
@@ -34,39 +27,26 @@ impl Handler<Changed<Option<Term>>> for Disruptor {
             self.withdraw_hints();
         }
         if let Some(term) = term {
-            self.list_claims(term, Duration::ZERO, context);
+            self.catch_up(term, context);
         }
     }
 }
 
 impl Disruptor {
-    /// Lists the claims afresh, again and again, until the watch shows them all with the same moves.
-    fn list_claims(&mut self, term: Term, delay: Duration, context: &mut Context<Self>) {
-        let (api, is_synced) = (Api::<NodeClaim>::all(self.runtime.client()), self.cluster.is_synced());
-        let listing = async move {
-            tokio::time::sleep(delay).await;
-            let api = is_synced.then_some(&api)?;
-            let listing = list_in_pages(|params| async move { api.list_metadata(&params).await });
-            let listed = tokio::time::timeout(LIST_TIMEOUT, listing).await.ok()?;
-            listed.inspect_err(|error| tracing::warn!(%error, "cannot list NodeClaims")).ok()
-        };
-        self.perform(context, listing, move |this, listed, context| {
-            if listed.is_some_and(|claims| claims.iter().all(|claim| this.knows(claim))) {
-                this.take_charge(term);
-            } else {
-                this.list_claims(term, RELIST_DELAY, context);
-            }
-        });
+    pub(super) fn publish_progress(&self) {
+        self.progress.set(self.cluster.is_synced().then(|| self.cluster.index.claims_version()));
     }
 
-    fn knows(&self, listed: &PartialObjectMeta<NodeClaim>) -> bool {
-        let name = listed.name_any();
-        let is_set_aside =
-            || self.cluster.index.set_aside().any(|it| it.kind == "NodeClaim" && it.name == name);
-        self.cluster
-            .objects
-            .claim(&name)
-            .map_or_else(is_set_aside, |claim| claim.record == MoveRecord::of(listed))
+    /// Takes charge once the watch shows the last leader's moves.
+    fn catch_up(&mut self, term: Term, context: &mut Context<Self>) {
+        let catching_up = self.progress.clone().catch_up(Api::<NodeClaim>::all(self.runtime.client()));
+        self.perform(context, catching_up, move |this, outcome, context| match outcome {
+            Ok(()) => this.take_charge(term),
+            Err(error) => {
+                tracing::error!("{error:#}");
+                context.stop();
+            }
+        });
     }
 
     fn take_charge(&mut self, term: Term) {

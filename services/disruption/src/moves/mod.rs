@@ -11,6 +11,7 @@ mod inspect;
 #[cfg(test)]
 mod interleavings;
 mod saving;
+mod slots;
 mod successors;
 #[cfg(test)]
 mod tests;
@@ -27,6 +28,7 @@ pub use self::admit::{Admission, admit};
 pub use self::adopt::adopt;
 pub use self::inspect::{Inspection, judge};
 pub use self::saving::Savings;
+pub use self::slots::Slots;
 pub use self::successors::{Successors, observe_pod};
 use crate::objects::{Claim, Objects};
 
@@ -72,7 +74,7 @@ pub struct Target {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Stage {
     Recording,
-    /// Until the watch shows the record, budgets do not count the move.
+    /// Until the watch shows the record, only this leader knows of the move.
     Surfacing,
     Securing,
     Committing,
@@ -184,9 +186,11 @@ impl Move {
         self.stage
     }
 
-    /// Until the watch shows a move's record, a fleet would hand out its share of the budget a second time.
-    pub fn is_unseen(&self) -> bool {
-        self.stage <= Stage::Surfacing
+    /// Its claims, until the watch shows its record on them. Without these, a fleet would hand out its share of the
+    /// budget a second time.
+    pub fn unseen_claims(&self) -> impl Iterator<Item = (&str, &MoveRecord)> {
+        let targets = self.targets.iter().filter(|_| self.stage <= Stage::Surfacing);
+        targets.map(|target| (target.claim.as_str(), &self.record))
     }
 
     /// Whether it waits for nothing but Tenon's own calls, and so under a deadline that other such moves eat into.

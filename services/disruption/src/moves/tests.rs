@@ -136,6 +136,20 @@ fn a_refusal_is_held_against_the_pool_that_the_scheduler_names() {
 }
 
 #[test]
+fn a_move_whose_record_does_not_show_counts_in_a_fleet_like_one_whose_record_does() {
+    let (mut world, it) = begun();
+    world.claim("other", json!({}), true);
+    let assumed = world.index.fleet_with_moves(&Vec::from_iter(it.unseen_claims()), at(0));
+    assert_eq!(world.index.fleet(at(0)).candidates.len(), 2);
+
+    world.recorded("old", &record());
+    let shown = world.index.fleet(at(0));
+    assert_eq!(assumed.pools["default"].allowances[&Motive::Empty].nodes, 0);
+    assert_eq!((assumed.pools, assumed.candidates), (shown.pools, shown.candidates));
+    assert_eq!(assumed.snapshot.nodes, shown.snapshot.nodes);
+}
+
+#[test]
 fn a_pause_undoes_a_move_that_has_not_evicted() {
     let (mut world, mut it) = launching();
     world.pool(1, "disruption");

@@ -52,6 +52,7 @@ impl Handler<Observed> for Scheduler {
     fn handle(&mut self, Observed(events): Observed, context: &mut Context<Self>) {
         let changed =
             events.into_iter().map(|event| self.observe(event)).fold(Changed::Nothing, Changed::max);
+        self.publish_progress();
         self.note(changed, context);
     }
 }

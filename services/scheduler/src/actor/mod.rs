@@ -10,10 +10,10 @@ mod takeover;
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use actix::{Actor, AsyncContext, Context};
+use actix::{Actor, AsyncContext, Context, SpawnHandle};
 use jiff::Timestamp;
 use tenon_offerings::Unavailable;
-use tenon_runtime::{Leadership, Pace, Readiness, Runtime, Term, Urgency};
+use tenon_runtime::{Leadership, Pace, Readiness, Runtime, Term, Urgency, WatchProgress};
 use tokio_util::task::TaskTracker;
 
 pub use self::commits::Commit;
@@ -49,6 +49,8 @@ pub struct Scheduler {
     lapsed: Option<(Term, Desk)>,
     /// Whether the index has been checked against a fresh list since the present desk was made.
     has_listed_claims: bool,
+    progress: WatchProgress,
+    catching_up: Option<SpawnHandle>,
     /// Holds a token for each set of claims that is being created, in whichever reign.
     creations: TaskTracker,
     /// Never reused, so that what is left of an earlier term's stream matches nothing.
@@ -83,6 +85,7 @@ impl Actor for Scheduler {
     fn started(&mut self, context: &mut Context<Self>) {
         context.run_interval(TICK, |this, context| {
             this.ready.set(this.cluster.is_synced() && this.cluster.classes.is_of_use());
+            this.publish_progress();
             this.review_breakers(Instant::now());
             if !this.reign.as_ref().is_some_and(|reign| reign.is_at_rest(Instant::now())) {
                 this.nudge(Urgency::Routine, context);
@@ -106,6 +109,8 @@ impl Scheduler {
             reigns: 0,
             lapsed: None,
             has_listed_claims: false,
+            progress: WatchProgress::default(),
+            catching_up: None,
             creations: TaskTracker::new(),
             next_stream: 0,
             pace: Pace::new(MIN_STEP_DELAY),

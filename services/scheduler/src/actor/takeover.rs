@@ -3,17 +3,16 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use actix::{ActorFutureExt, AsyncContext, Context, Handler, WrapFuture};
-use kube::{Api, ResourceExt};
+use actix::{ActorContext, ActorFutureExt, AsyncContext, Context, Handler, WrapFuture};
+use kube::Api;
 use tenon_crds::NodeClaim;
-use tenon_runtime::{Changed, Runtime, Service, Term, Urgency, list_in_pages};
+use tenon_runtime::{Changed, Runtime, Service, Term, Urgency};
 
 use super::{Reign, Reports, Scheduler};
 use crate::causes::Causes;
 use crate::cluster::Cluster;
 use crate::desk::Desk;
 
-const RELIST_DELAY: Duration = Duration::from_millis(500);
 /// A dead batcher or a stuck launch delays a new leader by this much, once.
 const MAX_GATHERING: Duration = Duration::from_secs(10);
 
@@ -56,41 +55,40 @@ impl Handler<Changed<Option<Term>>> for Scheduler {
             causes: Causes::default(),
             reports: Reports::default(),
         });
-        self.list_claims(self.reigns, context);
+        if let Some(of_last_reign) = self.catching_up.take() {
+            context.cancel_future(of_last_reign);
+        }
+        self.catch_up(context);
     }
 }
 
 impl Scheduler {
-    /// Lists the claims afresh, again and again, until the index has them all.
-    fn list_claims(&mut self, reign: u64, context: &mut Context<Self>) {
-        if self.reign_numbered(reign).is_none() {
-            return;
-        }
-        let again = move |this: &mut Self, context: &mut Context<Self>| this.list_claims(reign, context);
-        // After a lapse, a claim of the last reign may still be on its way to the API server.
-        if !self.cluster.is_synced() || !self.creations.is_empty() {
-            context.run_later(RELIST_DELAY, again);
-            return;
-        }
+    /// Whether the index can be compared with a list. After a lapse, a claim of the last reign may still be on its way
+    /// to the API server.
+    fn is_comparable(&self) -> bool {
+        self.cluster.is_synced() && self.creations.is_empty()
+    }
+
+    pub(super) fn publish_progress(&self) {
+        self.progress.set(self.is_comparable().then(|| self.cluster.index.claims_version()));
+    }
+
+    fn catch_up(&mut self, context: &mut Context<Self>) {
+        let Some(reign) = &self.reign else { return };
         // A lapse often comes of an overloaded API server, and if no other has led since, a list would add nothing.
-        if self.has_listed_claims && self.reign.as_ref().is_some_and(|reign| !reign.desk.has_unseen()) {
+        if self.has_listed_claims && self.is_comparable() && !reign.desk.has_unseen() {
             return self.begin_gathering(context);
         }
-        let api = Api::<NodeClaim>::all(self.runtime.client());
-        let listing = async move {
-            let api = &api;
-            list_in_pages(|params| async move { api.list_metadata(&params).await }).await
-        };
-        context.spawn(listing.into_actor(self).map(move |listed, this, context| {
-            let listed = listed.inspect_err(|error| tracing::warn!(%error, "cannot list NodeClaims"));
-            let is_current =
-                listed.is_ok_and(|claims| claims.iter().all(|claim| this.knows(&claim.name_any())));
-            if is_current && this.reign_numbered(reign).is_some() {
-                this.begin_gathering(context);
-            } else {
-                context.run_later(RELIST_DELAY, again);
+        self.publish_progress();
+        let catching_up = self.progress.clone().catch_up(Api::<NodeClaim>::all(self.runtime.client()));
+        let catching_up = catching_up.into_actor(self).map(|outcome, this, context| match outcome {
+            Ok(()) => this.begin_gathering(context),
+            Err(error) => {
+                tracing::error!("{error:#}");
+                context.stop();
             }
-        }));
+        });
+        self.catching_up = Some(context.spawn(catching_up));
     }
 
     fn begin_gathering(&mut self, context: &mut Context<Self>) {
@@ -100,12 +98,6 @@ impl Scheduler {
         self.has_listed_claims = true;
         self.nudge(Urgency::Prompt, context);
     }
-
-    fn knows(&self, claim: &str) -> bool {
-        let index = &self.cluster.index;
-        index.has_claim(claim)
-            || index.set_aside().any(|object| object.kind == "NodeClaim" && object.name == claim)
-    }
 }
 
 impl Reign {
@@ -113,10 +105,20 @@ impl Reign {
         let Stage::Gathering { until } = self.stage else { return };
         let batchers = runtime.members().borrow().of(Service::Batcher).count();
         let has_all_pods = self.streams.values().filter(|stream| stream.has_reported).count() >= batchers;
-        let is_complete =
-            has_all_pods && !cluster.awaits_catalogs() && !self.desk.awaits_inherited_launches();
-        if is_complete || now >= until {
-            tracing::info!(term = self.term.0, is_complete, "in charge of capacity");
+        let awaited = [
+            ("a batcher's pods", !has_all_pods),
+            ("a catalog", cluster.awaits_catalogs()),
+            ("the last leader's launches", self.desk.awaits_inherited_launches()),
+        ];
+        let missing: Vec<_> =
+            awaited.into_iter().filter(|(_, is_missing)| *is_missing).map(|(what, _)| what).collect();
+        if missing.is_empty() || now >= until {
+            tracing::info!(
+                term = self.term.0,
+                is_complete = missing.is_empty(),
+                ?missing,
+                "in charge of capacity"
+            );
             self.desk.take_charge(now);
             self.stage = Stage::InCharge;
         }

@@ -74,11 +74,15 @@ impl Leader {
         }
     }
 
+    fn fleet(&mut self, now: Timestamp) -> Fleet {
+        let unseen: Vec<_> = self.moves.values().flat_map(Move::unseen_claims).collect();
+        self.world.index.fleet_with_moves(&unseen, now)
+    }
+
     /// Begins a search, or ends it with moves that heed neither budgets nor blocks.
     pub fn search(&mut self, rng: &mut StdRng, now: Timestamp) {
         let Some(planned) = self.searched.take() else {
-            let may_search = self.is_in_charge && !self.moves.values().any(Move::is_unseen);
-            self.searched = may_search.then(|| self.world.index.fleet(now));
+            self.searched = self.is_in_charge.then(|| self.fleet(now));
             return;
         };
         let mut nodes: Vec<_> = planned.candidates.iter().map(|candidate| candidate.node).collect();
@@ -93,7 +97,7 @@ impl Leader {
             holds: false,
         };
         let proposed: Vec<_> = nodes.chunks(rng.random_range(1..=2)).map(propose).collect();
-        let fresh = self.world.index.fleet(now);
+        let fresh = self.fleet(now);
         let admission = Admission {
             planned: &planned,
             pool_generations: &BTreeMap::new(),

@@ -1,0 +1,28 @@
+//! The moves that a leader has begun, and whose records the watch has not shown yet.
+
+use jiff::Timestamp;
+use tenon_model::Fleet;
+
+use super::Index;
+use crate::moves::MoveRecord;
+
+impl Index {
+    /// The fleet as it will be once each of these claims shows its move. Their nodes are no room in it, and use up
+    /// their budgets.
+    pub fn fleet_with_moves(&mut self, moves: &[(&str, &MoveRecord)], now: Timestamp) -> Fleet {
+        let mut assumed = Vec::new();
+        for &(name, record) in moves {
+            if let Some(claim) = self.claims.get_mut(name).filter(|claim| claim.standing.move_.is_none()) {
+                claim.standing.move_ = Some((record.id.clone(), record.motive));
+                assumed.push(name);
+            }
+        }
+        let fleet = self.fleet(now);
+        for name in assumed {
+            if let Some(claim) = self.claims.get_mut(name) {
+                claim.standing.move_ = None;
+            }
+        }
+        fleet
+    }
+}
