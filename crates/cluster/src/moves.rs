@@ -115,13 +115,6 @@ pub struct Moved {
     pub until: Timestamp,
 }
 
-/// Whether the pool has its expired nodes replaced as if they had drifted.
-pub fn expires_within_budgets(pool: &impl Resource) -> bool {
-    pool.annotations()
-        .get(annotations::EXPIRE_WITHIN_BUDGETS)
-        .is_some_and(|value| value.eq_ignore_ascii_case("true"))
-}
-
 impl PoolState {
     pub fn of(pool: &impl Resource) -> Self {
         let stored = pool.annotations().get(POOL_STATE_ANNOTATION);

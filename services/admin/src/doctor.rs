@@ -7,7 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::coordination::v1::Lease;
 use kube::api::{ApiResource, DynamicObject, ListParams};
 use kube::{Api, ResourceExt};
-use tenon_cluster::{Index, Ownership, Paused, describe_foreign, translate};
+use tenon_cluster::{Index, Ownership, Paused, describe_foreign, settings, translate};
 use tenon_crds::conditions::READY;
 use tenon_crds::{Conditions, NodePool};
 use tenon_proto::admin::v1::{Finding, Mode, Replica, Role, Severity};
@@ -137,7 +137,10 @@ fn node_pools(all: &[NodePool], ownership: &Ownership, static_capacity: bool) ->
         if let Some(kind) = ownership.foreign_kind(pool) {
             return finding(Severity::Ok, subject, describe_foreign(&kind));
         }
-        let fault = pools::fault(pool).or_else(|| missing_gate(pool).filter(|_| !static_capacity));
+        let unreadable = || settings::unreadable_on_pool(pool).first().map(ToString::to_string);
+        let fault = pools::fault(pool)
+            .or_else(unreadable)
+            .or_else(|| missing_gate(pool).filter(|_| !static_capacity));
         let restraint = pools::restraint(pool).or_else(|| tight_limit(pool));
         let (severity, message) = match (fault, restraint) {
             (Some(fault), _) => (Severity::Error, fault),

@@ -94,7 +94,7 @@ impl Switch {
                 )));
             }
             let after = self.applied_to(Paused::of(&pool));
-            let changed = after != Paused::of(&pool);
+            let changed = Paused::read(&pool) != Ok(after);
             if changed {
                 ensure_active(runtime)?;
                 // The version keeps this from undoing what someone else has just done to the other activity.

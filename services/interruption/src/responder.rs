@@ -6,10 +6,11 @@ use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{Node, ObjectReference};
 use kube::api::{DeleteParams, Patch, PatchParams, Preconditions};
-use kube::{Api, Resource, ResourceExt};
+use kube::{Api, Resource};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use serde_json::json;
+use tenon_cluster::settings;
 use tenon_crds::{NodeClaim, NodePool, annotations};
 use tenon_provider::NoticeKind;
 use tenon_runtime::{Runtime, telemetry};
@@ -93,8 +94,7 @@ impl Responder {
         let Some(name) = &claim.pool else { return Ok(false) };
         let pool = Api::<NodePool>::all(self.runtime.client()).get_metadata_opt(name).await;
         let pool = pool.with_context(|| format!("cannot read NodePool {name}"))?;
-        let setting = pool.as_ref().and_then(|pool| pool.annotations().get(annotations::ACT_ON_REBALANCE));
-        Ok(setting.is_some_and(|value| value == "true"))
+        Ok(pool.as_ref().is_some_and(settings::acts_on_rebalance))
     }
 
     /// A claim that is about to be deleted also gets the notice's trace, which its termination continues.

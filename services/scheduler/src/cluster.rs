@@ -5,10 +5,12 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 use jiff::Timestamp;
-use kube::ResourceExt;
+use k8s_openapi::api::core::v1::ObjectReference;
 use kube::api::ApiResource;
+use kube::{Resource, ResourceExt};
 use tenon_cluster::buffers::Buffer;
 use tenon_cluster::moves::MoveRecord;
+use tenon_cluster::settings::{Unreadable, unreadable_on_namespace};
 use tenon_cluster::{
     Changed, Event, Index, Interruptions, Mirror, Ownership, Paused, describe_foreign, translate,
 };
@@ -27,6 +29,8 @@ pub struct Cluster {
     /// Only Tenon's own.
     pub pools: Mirror<Arc<Pool>>,
     pub overlays: Mirror<NodeOverlay>,
+    /// The Namespaces with a setting that cannot be read.
+    pub faulty_namespaces: Mirror<(ObjectReference, Unreadable)>,
     pub buffers: Vec<Buffer>,
     pub interruptions: Interruptions,
     pub classes: Classes,
@@ -49,6 +53,7 @@ impl Cluster {
             index: Index::new(static_capacity).owning(Ownership::of_kinds(class_kinds)),
             pools: Mirror::default(),
             overlays: Mirror::default(),
+            faulty_namespaces: Mirror::default(),
             buffers: Vec::new(),
             interruptions: Interruptions::default(),
             classes: Classes::new(class_kinds),
@@ -81,6 +86,9 @@ impl Cluster {
                     .fold(event, |claim| claim.annotations().get(annotations::REPLACES).cloned());
             }
             Event::Namespace(event) => {
+                self.faulty_namespaces.fold(event, |space| {
+                    unreadable_on_namespace(space).map(|fault| (space.object_ref(&()), fault))
+                });
                 self.namespaces_without_seats.fold(event, |space| pools::declines_seats(space).then_some(()));
             }
             _ => {}

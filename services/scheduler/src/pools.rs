@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use kube::{Resource, ResourceExt};
+use kube::Resource;
+pub use tenon_cluster::settings::declines_seats;
 use tenon_cluster::translate;
 use tenon_crds::{NodePool, NodePoolSpec, Normalised, annotations};
 use tenon_model::{ClassName, Limits};
@@ -49,8 +50,4 @@ impl Pool {
         let taints = &self.normalised.spec.template.spec.startup_taints;
         taints.iter().filter_map(|taint| tenon_cluster::translate::taint(taint).ok()).collect()
     }
-}
-
-pub fn declines_seats(object: &impl Resource) -> bool {
-    object.annotations().get(annotations::USE_SEATS).is_some_and(|value| value.eq_ignore_ascii_case("false"))
 }

@@ -16,9 +16,12 @@ use super::tenancy::Tenancy;
 use super::terms::{Headcount, PoolRules};
 use crate::demands::demands;
 use crate::moves::JustMoved;
+use crate::settings::Expiry;
 use crate::{SetAside, Workload};
 
 const CALM_AFTER: Duration = Duration::from_hours(1);
+/// A claim that expires on time is deleted well within this. One that is still there is left to the budgets.
+const EXPIRY_MISSED_AFTER: Duration = Duration::from_secs(30);
 
 /// The present, and the first later moment at which something judged by it would come out differently.
 #[derive(Debug)]
@@ -241,8 +244,13 @@ impl<'a> Survey<'a> {
     }
 
     fn expired(&mut self, claim: &ClaimStanding, rules: &PoolRules) -> Option<Outdated> {
-        let expiry =
-            claim.expires_at.filter(|at| rules.expires_within_budgets && !self.clock.is_before(*at))?;
-        Some(Outdated { cause: "Expired".to_owned(), since: expiry.as_second() })
+        let expiry = claim.expires_at?;
+        let due = match rules.expiry {
+            Expiry::AtOnce => expiry.checked_add(EXPIRY_MISSED_AFTER).ok()?,
+            Expiry::WithinBudgets => expiry,
+            Expiry::Stopped => return None,
+        };
+        (!self.clock.is_before(due))
+            .then(|| Outdated { cause: "Expired".to_owned(), since: expiry.as_second() })
     }
 }

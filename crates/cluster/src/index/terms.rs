@@ -9,14 +9,15 @@ use tenon_model::{Allowance, Consolidation, Motive, PoolTerms};
 
 use super::fleet::Clock;
 use crate::budgets::Budget;
-use crate::moves::{PoolState, expires_within_budgets};
+use crate::moves::PoolState;
+use crate::settings::Expiry;
 use crate::{FieldError, Paused};
 
 /// What a NodePool says of disruption.
 #[derive(Debug, Clone, PartialEq)]
 pub(super) struct PoolRules {
     pub consolidate_after: Duration,
-    pub expires_within_budgets: bool,
+    pub expiry: Expiry,
     pub state: PoolState,
     consolidation: Consolidation,
     budgets: Result<Vec<Budget>, FieldError>,
@@ -43,7 +44,7 @@ impl PoolRules {
         let is_static = pool.spec.replicas.is_some();
         Self {
             consolidate_after: wait.unwrap_or_default(),
-            expires_within_budgets: expires_within_budgets(pool),
+            expiry: Expiry::of(pool),
             state: PoolState::of(pool),
             consolidation: match disruption.consolidation_policy {
                 _ if is_static || wait.is_none() => Consolidation::Never,

@@ -114,7 +114,11 @@ fn protection_for_a_duration_ends_by_itself_and_that_of_a_node_does_not() {
     let mut index = one_node([bound("a", "one", protected).into()]);
     assert_eq!(first(&mut index, 59).blocks, [Block::ProtectedPod { pod: "shop/a".into() }]);
     assert_eq!(index.fleet_expiry(), Some(at(60)));
-    assert_eq!((first(&mut index, 60).blocks, index.fleet_expiry()), (vec![], None));
+    assert_eq!(
+        (first(&mut index, 60).blocks, index.fleet_expiry()),
+        (vec![], Some(at(720 * 3600 + 30))),
+        "only its expiry is ahead"
+    );
 
     index.apply(running("one", annotated(annotations::DO_NOT_DISRUPT, "true")).into());
     assert_eq!(first(&mut index, 60).blocks, [Block::DoNotDisrupt]);
@@ -228,6 +232,16 @@ fn a_node_is_outdated_by_drift_by_request_and_by_expiry_where_its_pool_opts_in()
     assert_eq!(cause(&mut index, 60), Some(("AMIDrift".into(), 7)));
     index.apply(claim_of("one", annotated(annotations::REPLACE, "")));
     assert_eq!(cause(&mut index, 60), Some(("Requested".into(), 0)));
+}
+
+#[test]
+fn a_node_whose_expiry_was_missed_is_outdated_unless_the_setting_for_it_is_unreadable() {
+    let cause = |index: &mut Index, now| first(index, now).outdated.map(|it| (it.cause, it.since));
+    let mut index = one_node([claim_of("one", json!({"spec": {"expireAfter": "1m"}}))]);
+    assert_eq!((cause(&mut index, 89), index.fleet_expiry()), (None, Some(at(90))));
+    assert_eq!(cause(&mut index, 90), Some(("Expired".into(), 60)));
+    index.apply(general(annotated(annotations::EXPIRE_WITHIN_BUDGETS, "yes")));
+    assert_eq!(cause(&mut index, 90), None);
 }
 
 #[test]

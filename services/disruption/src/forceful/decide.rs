@@ -1,13 +1,15 @@
 //! Which claims have to go, whatever the budgets say.
 
 use std::cell::LazyCell;
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::fmt;
 
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::Node;
 use kube::ResourceExt;
 use tenon_crds::{NodeClaim, PeriodOrNever, annotations, labels};
+
+use super::expiry::{ExpiryRules, Timing};
 
 /// A condition, the status at which it is a symptom, and for how many minutes that is tolerated.
 const SYMPTOMS: [(&str, &str, i64); 7] = [
@@ -23,12 +25,10 @@ const SYMPTOMS: [(&str, &str, i64); 7] = [
 const MAX_UNHEALTHY_PERCENT: usize = 20;
 
 /// The cluster, as the watches show it.
-#[derive(Default)]
 pub struct Scene<'a> {
     pub claims: Vec<&'a NodeClaim>,
     pub nodes: Vec<&'a Node>,
-    /// The pools that leave expiry to voluntary disruption.
-    pub expiring_within_budgets: BTreeSet<String>,
+    pub expiry: &'a ExpiryRules,
     /// The feature gate NodeRepair.
     pub repairs: bool,
 }
@@ -84,8 +84,9 @@ pub fn decide<'a>(scene: &Scene<'a>, now: Timestamp) -> Vec<Decision<'a>> {
         scene.nodes.iter().filter_map(|&node| Some((provider_id(node)?, node))).collect::<HashMap<_, _>>()
     });
     let health = LazyCell::new(|| health_by_pool(&scene.nodes));
+    let next_without_pool = LazyCell::new(|| next_without_pool(scene, now));
     let mut decisions = Vec::new();
-    for &claim in scene.claims.iter().filter(|claim| scene.repairs || has_expired(claim, now)) {
+    for &claim in scene.claims.iter().filter(|claim| scene.repairs || expired_at(claim, now).is_some()) {
         let node = claim.status.as_ref().and_then(|status| nodes.get(status.provider_id.as_ref()?)).copied();
         let pool = claim.labels().get(labels::NODE_POOL);
         let symptom = node.filter(|_| scene.repairs).and_then(|node| overdue_symptom(node, now));
@@ -97,8 +98,13 @@ pub fn decide<'a>(scene: &Scene<'a>, now: Timestamp) -> Vec<Decision<'a>> {
                 Verdict::HoldRepair(symptom, health)
             }
         });
-        let expires =
-            has_expired(claim, now) && pool.is_none_or(|pool| !scene.expiring_within_budgets.contains(pool));
+        let expires = expired_at(claim, now).is_some_and(|at| match scene.expiry.timing(pool, at) {
+            Timing::OnTime => true,
+            Timing::LeftToPool => false,
+            Timing::MissedWithoutPool => {
+                next_without_pool.is_some_and(|next| next.metadata.name == claim.metadata.name)
+            }
+        });
         let verdict = match repair {
             Some(Verdict::HoldRepair(..)) | None if expires => Some(Verdict::Expire(claim.spec.expire_after)),
             repair => repair,
@@ -141,10 +147,22 @@ fn health_by_pool<'a>(nodes: &[&'a Node]) -> HashMap<Option<&'a String>, Health>
     by_pool
 }
 
-fn has_expired(claim: &NodeClaim, now: Timestamp) -> bool {
+/// Claims without a pool have no budget, so those whose expiry was missed go one at a time, the oldest first.
+fn next_without_pool<'a>(scene: &Scene<'a>, now: Timestamp) -> Option<&'a NodeClaim> {
+    let claims = scene.claims.iter().copied();
+    let claims = claims.filter(|claim| !scene.expiry.has_pool(claim.labels().get(labels::NODE_POOL)));
+    if claims.clone().any(|claim| claim.metadata.deletion_timestamp.is_some()) {
+        return None;
+    }
+    let expired = claims.filter_map(|claim| Some((expired_at(claim, now)?, claim)));
+    expired.min_by_key(|&(at, claim)| (at, &claim.metadata.name)).map(|(_, claim)| claim)
+}
+
+/// `None` for a claim that has not expired, or is deleted already.
+fn expired_at(claim: &NodeClaim, now: Timestamp) -> Option<Timestamp> {
     let life = claim.creation_timestamp().zip(claim.spec.expire_after.duration());
     let end = life.and_then(|(created, span)| created.0.checked_add(span).ok());
-    claim.metadata.deletion_timestamp.is_none() && end.is_some_and(|end| end <= now)
+    end.filter(|end| *end <= now && claim.metadata.deletion_timestamp.is_none())
 }
 
 /// A claim that is draining already still needs a repair, as its pods may never end on a broken node.

@@ -4,6 +4,7 @@
 
 mod decide;
 mod enforce;
+mod expiry;
 #[cfg(test)]
 mod tests;
 
@@ -15,7 +16,7 @@ use k8s_openapi::api::core::v1::{Node, NodeStatus};
 use kube::core::DeserializeGuard;
 use kube::runtime::reflector::{self, Store};
 use kube::runtime::watcher::{Config, Event};
-use kube::{Api, Resource, ResourceExt};
+use kube::{Api, Resource};
 use tenon_cluster::{Ownership, watch_claims, watch_nodes};
 use tenon_crds::{NodeClaim, NodePool};
 use tenon_runtime::{Leadership, Runtime};
@@ -23,6 +24,7 @@ use tenon_runtime::{Leadership, Runtime};
 use self::decide::{Scene, Verdict};
 pub use self::enforce::DisruptedClaims;
 use self::enforce::Enforcer;
+use self::expiry::ExpiryRules;
 
 const SHORTEST_INTERVAL: Duration = Duration::from_secs(1);
 /// A round walks every claim, which each second would take a hundredth of a core at thousands of nodes.
@@ -93,28 +95,44 @@ impl Watched {
         if listed.is_err() {
             return;
         }
-        let mut next_reminder = Instant::now();
+        let (mut next_reminder, mut terms) = (Instant::now(), enforcer.leadership.terms());
+        let mut expiry = None;
         loop {
+            // Also a Lease that lapsed and came back between two rounds was a break.
+            if terms.has_changed().unwrap_or(true) || enforcer.leadership.term().is_none() {
+                terms.mark_unchanged();
+                expiry = None;
+            }
             let claims = u32::try_from(self.claims.len()).unwrap_or(u32::MAX);
             let mut pause = (INTERVAL_PER_CLAIM * claims).clamp(SHORTEST_INTERVAL, LONGEST_INTERVAL);
-            if enforcer.leadership.term().is_some()
-                && let Err(error) = self.round(&enforcer, &mut next_reminder).await
-            {
-                tracing::warn!(error = format!("{error:#}"), "will try again");
-                pause = INTERVAL_AFTER_FAILURE;
+            if enforcer.leadership.term().is_some() {
+                let expiry = expiry.get_or_insert_with(|| ExpiryRules::new(Timestamp::now()));
+                if let Err(error) = self.round(&enforcer, expiry, &mut next_reminder).await {
+                    tracing::warn!(error = format!("{error:#}"), "will try again");
+                    pause = INTERVAL_AFTER_FAILURE;
+                }
             }
             tokio::time::sleep(pause).await;
         }
     }
 
     /// Carries out every decision, even if some fail, and returns one of the errors.
-    async fn round(&self, enforcer: &Enforcer, next_reminder: &mut Instant) -> anyhow::Result<()> {
+    async fn round(
+        &self,
+        enforcer: &Enforcer,
+        expiry: &mut ExpiryRules,
+        next_reminder: &mut Instant,
+    ) -> anyhow::Result<()> {
         let (claims, nodes) = (self.claims.state(), self.nodes.state());
-        let opting = self.pools.state_filter(tenon_cluster::moves::expires_within_budgets);
+        let pools = self.pools.state();
+        // Another controller's pool has no budget for a claim of Tenon's.
+        let own =
+            pools.iter().filter(|pool| pool.0.as_ref().ok().is_none_or(|pool| self.ownership.owns(pool)));
+        expiry.observe(own.map(AsRef::as_ref), Timestamp::now());
         let scene = Scene {
             claims: claims.iter().filter_map(|claim| self.ownership.own(claim)).collect(),
             nodes: nodes.iter().map(AsRef::as_ref).collect(),
-            expiring_within_budgets: opting.iter().map(|pool| pool.name_any()).collect(),
+            expiry,
             repairs: enforcer.runtime.feature_gates().node_repair,
         };
         let mut decisions = decide::decide(&scene, Timestamp::now());

@@ -1,11 +1,17 @@
+use std::sync::LazyLock;
+
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Node;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::ResourceExt;
+use kube::core::DeserializeGuard;
 use serde_json::json;
-use tenon_crds::{NodeClaim, annotations, labels};
+use tenon_crds::{NodeClaim, NodePool, NodePoolSpec, annotations, labels};
 
 use super::decide::{Scene, Verdict, decide};
+use super::expiry::ExpiryRules;
+
+static LEADING_FROM_THE_START: LazyLock<ExpiryRules> = LazyLock::new(|| ExpiryRules::new(at(0)));
 
 fn at(minute: i64) -> Timestamp {
     Timestamp::from_second(minute * 60).unwrap()
@@ -35,7 +41,12 @@ fn nodes(pool: &str, count: usize, affected: usize, condition: &str) -> Vec<Node
 }
 
 fn scene<'a>(claim: &'a NodeClaim, nodes: &'a [Node]) -> Scene<'a> {
-    Scene { claims: vec![claim], nodes: nodes.iter().collect(), repairs: true, ..Scene::default() }
+    Scene {
+        claims: vec![claim],
+        nodes: nodes.iter().collect(),
+        repairs: true,
+        expiry: &LEADING_FROM_THE_START,
+    }
 }
 
 fn verdict(scene: &Scene<'_>, minute: i64) -> &'static str {
@@ -57,12 +68,55 @@ fn a_claim_expires_once_by_its_own_lifetime() {
     assert_eq!(verdict(&scene(&hourly, &[]), 61), "stay");
 }
 
+/// The verdict at minute 100 on a claim that expires at minute 60. The leader began at the first of the minutes, and
+/// saw this annotation on the pool at each.
+fn verdict_after(history: &[(i64, &str, &str)]) -> &'static str {
+    let mut expiry = ExpiryRules::new(at(history[0].0));
+    for &(minute, key, value) in history {
+        let mut pool = NodePool::new("web", NodePoolSpec::default());
+        pool.annotations_mut().insert(key.into(), value.into());
+        expiry.observe([&DeserializeGuard(Ok(pool))].into_iter(), at(minute));
+    }
+    verdict(&Scene { expiry: &expiry, ..scene(&claim("1h"), &[]) }, 100)
+}
+
 #[test]
-fn a_pool_can_leave_expiry_to_its_budgets() {
-    let claim = claim("1h");
-    let opting =
-        |pool: &str| Scene { expiring_within_budgets: [pool.to_owned()].into(), ..scene(&claim, &[]) };
-    assert_eq!([verdict(&opting("web"), 60), verdict(&opting("other"), 60)], ["stay", "expire"]);
+fn a_pause_an_unreadable_setting_and_a_pools_own_choice_keep_expiry_from_ignoring_budgets() {
+    for (key, value, expected) in [
+        (annotations::PAUSED, "provisioning", "expire"),
+        (annotations::PAUSED, "disruption", "stay"),
+        (annotations::PAUSED, "disruptoin", "stay"),
+        (annotations::EXPIRE_WITHIN_BUDGETS, "false", "expire"),
+        (annotations::EXPIRE_WITHIN_BUDGETS, "true", "stay"),
+        (annotations::EXPIRE_WITHIN_BUDGETS, "yes", "stay"),
+    ] {
+        assert_eq!(verdict_after(&[(0, key, value)]), expected, "{key}={value}");
+    }
+}
+
+#[test]
+fn an_expiry_during_a_pause_or_before_this_leader_is_left_to_the_budgets() {
+    let paused = |minute, value| (minute, annotations::PAUSED, value);
+    assert_eq!([59, 61].map(|start| verdict_after(&[paused(start, "")])), ["expire", "stay"]);
+    let resumed_at = |minute| verdict_after(&[paused(0, "disruption"), paused(minute, ""), paused(100, "")]);
+    assert_eq!([59, 61].map(resumed_at), ["expire", "stay"]);
+}
+
+#[test]
+fn claims_without_a_pool_whose_expiry_was_missed_go_one_at_a_time() {
+    let mut claims = ["2h", "1h", "3h"].map(|age| {
+        let mut claim = claim(age);
+        claim.metadata.name = Some(age.to_owned());
+        claim
+    });
+    let expiry = &ExpiryRules::new(at(500));
+    let going = |claims: &[NodeClaim]| {
+        let scene = Scene { claims: claims.iter().collect(), nodes: Vec::new(), expiry, repairs: false };
+        Vec::from_iter(decide(&scene, at(500)).iter().map(|decision| decision.claim.name_any()))
+    };
+    assert_eq!(going(&claims), ["1h"]);
+    claims[1].metadata.deletion_timestamp = Some(Time(at(500)));
+    assert!(going(&claims).is_empty());
 }
 
 #[test]

@@ -7,6 +7,7 @@ use actix::{ActorFutureExt, AsyncContext, Context, WrapFuture};
 use jiff::Timestamp;
 use kube::{Resource, ResourceExt};
 use tenon_cluster::Usage;
+use tenon_cluster::settings::{Unreadable, unreadable_on_pool};
 use tenon_crds::Notice;
 use tenon_runtime::Events;
 
@@ -69,11 +70,24 @@ impl Reports {
     }
 }
 
+/// Events drop what they have published in the last minutes, so this is a reminder at that pace.
+fn warn_of_unreadable_settings(cluster: &Cluster, events: &Events) {
+    let of_pools = cluster.pools.entries().values().flat_map(|pool| {
+        unreadable_on_pool(&pool.object).into_iter().map(|fault| (pool.object.object_ref(&()), fault))
+    });
+    for (object, fault) in of_pools.chain(cluster.faulty_namespaces.entries().values().cloned()) {
+        let [kind, name] = [&object.kind, &object.name].map(|text| text.as_deref().unwrap_or_default());
+        let message = format!("{kind} {name}: {fault}");
+        events.warning(object, Unreadable::EVENT_REASON, message);
+    }
+}
+
 impl Scheduler {
     pub(super) fn report(&mut self, context: &mut Context<Self>) {
         let Some(reign) = self.reign.as_mut().filter(|reign| reign.stage == Stage::InCharge) else { return };
         let (cluster, reports, now) = (&mut self.cluster, &mut reign.reports, Timestamp::now());
         reports.point_out_old_spellings(cluster, &self.runtime.events());
+        warn_of_unreadable_settings(cluster, &self.runtime.events());
         reports.log_set_aside(cluster);
         self.metrics.set_synced(Some(true));
         self.metrics.set_pod_counts(reign.desk.pod_counts());

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use anyhow::anyhow;
 use kube::ResourceExt;
-use tenon_cluster::{Index, Paused, translate};
+use tenon_cluster::{Index, Paused, settings, translate};
 use tenon_crds::{EC2NodeClass, NodeClassRef};
 use tenon_manifests::{Manifests, Notes};
 use tenon_provider_aws::OfflineTable;
@@ -32,6 +32,7 @@ pub fn add_pools(
     for pool in &pools {
         let (name, class) = (pool.name_any(), pool.normalised().spec.template.spec.node_class_ref);
         let about = |message: &str| manifests.origins.about("NodePool", &name, message);
+        notes.extend(settings::unreadable_on_pool(pool).iter().map(|fault| about(&fault.to_string())));
         let on_premises = index.on_premises_nodes().filter(|(_, its)| *its == Some(&name)).count() as u32;
         if on_premises > 0 {
             notes.insert(about(&format!("has {}", counted(on_premises, "on-premises node"))));

@@ -1,0 +1,80 @@
+//! Which expiries come on time. Only those ignore budgets.
+//!
+//! Nodes that reach their age while no leader looks, or while their pool is paused, add up. Deleted together they would
+//! be a wave that the cluster would never have seen otherwise, so they are left to voluntary disruption.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use kube::ResourceExt;
+use kube::core::DeserializeGuard;
+use tenon_cluster::Paused;
+use tenon_cluster::settings::Expiry;
+use tenon_crds::NodePool;
+
+/// Lasts for as long as one replica leads without a break.
+pub struct ExpiryRules {
+    leading_since: Timestamp,
+    pools: BTreeMap<String, PoolRule>,
+}
+
+#[derive(Clone, Copy)]
+struct PoolRule {
+    is_held: bool,
+    is_within_budgets: bool,
+    /// When it was last seen to be held, or first seen not to be any more.
+    held_until: Timestamp,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Timing {
+    OnTime,
+    /// The claim waits for its pool's budgets, or for the end of its pause.
+    LeftToPool,
+    /// Its moment was missed, and it has no pool whose budgets could pace it.
+    MissedWithoutPool,
+}
+
+impl ExpiryRules {
+    pub fn new(leading_since: Timestamp) -> Self {
+        Self { leading_since, pools: BTreeMap::new() }
+    }
+
+    /// Takes in all pools. One that cannot be read may well be paused.
+    pub fn observe<'a>(
+        &mut self,
+        pools: impl Iterator<Item = &'a DeserializeGuard<NodePool>>,
+        now: Timestamp,
+    ) {
+        let before = std::mem::take(&mut self.pools);
+        for pool in pools {
+            let (name, expiry) = (pool.name_any(), Expiry::of(pool));
+            let is_held = pool.0.is_err() || Paused::of(pool).disruption || expiry == Expiry::Stopped;
+            let held_until = match before.get(&name) {
+                _ if is_held => now,
+                Some(rule) if rule.is_held => now,
+                Some(rule) => rule.held_until,
+                None => Timestamp::MIN,
+            };
+            self.pools.insert(
+                name,
+                PoolRule { is_held, is_within_budgets: expiry == Expiry::WithinBudgets, held_until },
+            );
+        }
+    }
+
+    pub fn timing(&self, pool: Option<&String>, expired_at: Timestamp) -> Timing {
+        let was_seen = expired_at >= self.leading_since;
+        match pool.and_then(|name| self.pools.get(name)) {
+            Some(rule) if rule.is_held || rule.is_within_budgets => Timing::LeftToPool,
+            Some(rule) if was_seen && expired_at > rule.held_until => Timing::OnTime,
+            Some(_) => Timing::LeftToPool,
+            None if was_seen => Timing::OnTime,
+            None => Timing::MissedWithoutPool,
+        }
+    }
+
+    pub fn has_pool(&self, pool: Option<&String>) -> bool {
+        pool.is_some_and(|name| self.pools.contains_key(name))
+    }
+}
