@@ -23,7 +23,7 @@ export AZURE_AUTHORITY_HOST := https://127.0.0.1:9
 export AZURE_ARM_ENDPOINT := https://127.0.0.1:9
 export AZURE_PRICES_ENDPOINT := https://127.0.0.1:9
 
-.PHONY: help build release tools test-tools demo test test-crate bench bench-bill bench-disruption bench-scale bench-chaos lint clippy generate generator
+.PHONY: help build release tools test-tools demo test test-crate bench bench-bill bench-disruption bench-scale bench-chaos bench-ordinary lint clippy generate generator
 
 help:
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-17s %s\n", $$1, $$2 }' Makefile
@@ -69,6 +69,20 @@ bench-scale: release ## Go to 500 nodes and back, and then to 5,000
 
 bench-chaos: release ## Play twenty seeds of the chaos scenario
 	set -e; for seed in $$(seq 20); do "$(RELEASE)/tenon-loadtest" run chaos --seed $$seed; done
+
+# Each of these turns off one thing that Tenon does beyond launching and draining.
+OPTIMISATIONS_OFF := --env DISABLE_SEATS=true --env DISABLE_STEERING=true --env DISABLE_QUEUE_PLANNING=true
+ORDINARY_RUNS := load-tests/ordinary
+
+# A run without the optimisations may fail a check. The comparison refuses it only if it did not take all its steps.
+bench-ordinary: release ## Play ten seeds of the scenario ordinary, with and without optimisations, and compare them
+	rm -rf $(ORDINARY_RUNS)
+	failed=; for seed in $$(seq 10); do \
+	    "$(RELEASE)/tenon-loadtest" run ordinary --seed $$seed --dir $(ORDINARY_RUNS)/on/$$seed || failed="$$failed $$seed"; \
+	    "$(RELEASE)/tenon-loadtest" run ordinary --seed $$seed --dir $(ORDINARY_RUNS)/off/$$seed $(OPTIMISATIONS_OFF); \
+	done; \
+	"$(RELEASE)/tenon-loadtest" compare $(ORDINARY_RUNS)/on/* --no-worse-than $(ORDINARY_RUNS)/off/* || exit 1; \
+	[ -z "$$failed" ] || { echo "These seeds failed a check:$$failed"; exit 1; }
 
 lint: tools generator clippy ## Check formatting, the protos, clippy, the chart and the generated CRDs
 	cargo fmt --all --check

@@ -5,19 +5,19 @@ use std::collections::HashSet;
 use itertools::chain;
 
 use super::{Rule, Violation};
-use crate::observe::View;
+use crate::observe::{Pod, View};
 
 /// `live` has the ids of the instances that are starting or running.
 pub(crate) fn leftovers(view: &View, live: &[String], wanted_pods: usize) -> Vec<Violation> {
     let claimed: HashSet<_> = view.claims.iter().filter_map(|claim| claim.instance.as_ref()).collect();
     let unclaimed = live.iter().filter(|id| !claimed.contains(id));
     let joined: HashSet<_> = view.claims.iter().filter_map(|claim| claim.node.as_ref()).collect();
-    let orphans = view.nodes.iter().filter(|node| !joined.contains(&node.name));
-    let tainted = view.nodes.iter().filter(|node| !node.passing_taints.is_empty());
+    let orphans = view.own_nodes().filter(|node| !joined.contains(&node.name));
+    let tainted = view.own_nodes().filter(|node| !node.passing_taints.is_empty());
     chain!(
         unclaimed.map(|id| (Rule::NoLeak, format!("{id} has no NodeClaim"))),
         orphans.map(|node| (Rule::NoLeak, format!("Node {} has no NodeClaim", node.name))),
-        view.claims.iter().filter_map(|claim| match (claim.is_leaving, claim.is_initialised) {
+        view.own_claims().filter_map(|claim| match (claim.is_leaving, claim.is_initialised) {
             (true, _) => Some((Rule::NoLeak, format!("{} is still leaving", claim.name))),
             (_, false) => Some((Rule::NoLeak, format!("{} is not initialised", claim.name))),
             _ => None,
@@ -29,9 +29,12 @@ pub(crate) fn leftovers(view: &View, live: &[String], wanted_pods: usize) -> Vec
     .collect()
 }
 
-pub(crate) fn misplaced_pods(view: &View, wanted: usize) -> Option<Violation> {
-    let (all, running) = (view.count_pods(|_| true), view.count_pods(|pod| pod.ready_at.is_some()));
-    let pending = view.count_pods(|pod| pod.node.is_none());
+/// Besides the `replicas`, every Job's pod and bare Pod is wanted for as long as it exists and has not finished.
+pub(crate) fn misplaced_pods(view: &View, replicas: usize) -> Option<Violation> {
+    let count = |counts: fn(&Pod) -> bool| view.count_pods(|pod| !pod.role.is_finished && counts(pod));
+    let wanted = replicas + count(|pod| pod.role.is_one_off);
+    let (all, running) = (count(|_| true), count(|pod| pod.ready_at.is_some() || pod.role.runs_unready));
+    let pending = count(|pod| pod.node.is_none());
     (all != wanted || running != wanted).then(|| {
         (Rule::NoPodPending, format!("{running} pods run and {pending} are pending, of {wanted} wanted"))
     })
@@ -41,8 +44,8 @@ pub(crate) fn misplaced_pods(view: &View, wanted: usize) -> Option<Violation> {
 pub(crate) fn remains(view: &View, live: &[String]) -> Vec<Violation> {
     let left = chain!(
         live.iter().map(|id| format!("instance {id} is left")),
-        view.claims.iter().map(|claim| format!("NodeClaim {} is left", claim.name)),
-        view.nodes.iter().map(|node| format!("Node {} is left", node.name)),
+        view.own_claims().map(|claim| format!("NodeClaim {} is left", claim.name)),
+        view.own_nodes().map(|node| format!("Node {} is left", node.name)),
     );
     left.map(|text| (Rule::NoLeak, text)).collect()
 }
@@ -52,7 +55,7 @@ mod tests {
     use jiff::Timestamp;
 
     use super::*;
-    use crate::observe::{Claim, Node, Pod};
+    use crate::observe::{Claim, Node, Role};
 
     fn at_rest() -> View {
         let mut view = View::default();
@@ -74,7 +77,7 @@ mod tests {
         let node = Node {
             name: "a".to_owned(),
             passing_taints: vec!["karpenter.sh/disrupted".to_owned()],
-            expels: false,
+            ..Node::default()
         };
         view.nodes.put("node".to_owned(), node);
         view.pods.put("other".to_owned(), Pod::default());
@@ -85,6 +88,30 @@ mod tests {
             (Rule::NoPodPending, "1 pods run and 1 are pending, of 2 wanted"),
         ];
         assert_eq!(leftovers(&view, &live, 2), expected.map(|(rule, text)| (rule, text.to_owned())));
+    }
+
+    #[test]
+    fn a_pod_that_is_no_replica_has_to_run_or_to_have_finished() {
+        let misplaced = |role| {
+            let mut view = at_rest();
+            view.pods.put("other".to_owned(), Pod { role, ..Pod::default() });
+            misplaced_pods(&view, 1).map(|(_, text)| text)
+        };
+        let one_off = Role { is_one_off: true, ..Role::default() };
+        assert_eq!(misplaced(one_off).unwrap(), "1 pods run and 1 are pending, of 2 wanted");
+        assert_eq!(misplaced(Role { is_finished: true, ..one_off }), None);
+        assert_eq!(misplaced(Role { runs_unready: true, ..one_off }), None);
+    }
+
+    #[test]
+    fn another_controllers_nodes_are_no_leftovers() {
+        let (mut view, pool) = (View::default(), "theirs".to_owned());
+        let passing_taints = vec!["karpenter.sh/disrupted".to_owned()];
+        view.nodes.put("node".to_owned(), Node { pool: pool.clone(), passing_taints, ..Node::default() });
+        view.claims.put("claim".to_owned(), Claim { pool: pool.clone(), ..Claim::default() });
+        assert_eq!((leftovers(&view, &[], 0).len(), remains(&view, &[]).len()), (3, 2));
+        view.foreign_pools.insert(pool);
+        assert_eq!((leftovers(&view, &[], 0).len(), remains(&view, &[]).len()), (0, 0));
     }
 
     #[test]

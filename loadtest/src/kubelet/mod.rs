@@ -27,7 +27,7 @@ use tokio::task::JoinSet;
 pub(crate) use self::api::{Caller, unless_gone};
 use self::fleet::Fleet;
 pub use self::machines::{MachineSpec, Machines, PoweredMachine};
-pub(crate) use self::pod_annotations::FAIL_PROBES;
+pub(crate) use self::pod_annotations::{FAIL_PROBES, RUN_FOR};
 pub use self::pod_status::is_ready;
 pub use self::system::local_address;
 pub(crate) use self::system::{Host, SystemNode};

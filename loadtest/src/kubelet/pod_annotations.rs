@@ -5,7 +5,7 @@ use std::time::Duration;
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 
-const RUN_FOR: &str = "sandbox.tenon.sh/run-for";
+pub(crate) const RUN_FOR: &str = "sandbox.tenon.sh/run-for";
 pub(crate) const FAIL_PROBES: &str = "sandbox.tenon.sh/fail-probes";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -4,9 +4,11 @@ mod history;
 mod life;
 mod needs;
 mod records;
+mod role;
 mod table;
 mod timeline;
 
+use std::collections::BTreeSet;
 use std::fmt::Debug;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
@@ -25,6 +27,7 @@ use tokio::task::JoinSet;
 pub(crate) use self::history::{History, Loss};
 pub(crate) use self::life::{NEVER, Span, Time, time_of};
 pub(crate) use self::records::{CORDON_TAINT, Claim, DaemonPod, End, Node, Pod, RESERVED_TAINT};
+pub(crate) use self::role::Role;
 pub(crate) use self::table::{Change, Table};
 pub(crate) use self::timeline::{ClaimFacts, NodeLife, NodeState, PodLife, Timeline};
 use crate::checks::Referee;
@@ -43,6 +46,8 @@ pub(crate) struct View {
     pub history: History,
     pub timeline: Timeline,
     pub referee: Referee,
+    /// The NodePools for which the scenario plays another controller.
+    pub foreign_pools: BTreeSet<String>,
 }
 
 pub(crate) struct Observer {
@@ -115,6 +120,14 @@ impl Observer {
 impl View {
     pub fn is_synced(&self) -> bool {
         self.pods.is_synced() && self.nodes.is_synced() && self.claims.is_synced()
+    }
+
+    pub fn own_nodes(&self) -> impl Iterator<Item = &Node> {
+        self.nodes.iter().filter(|node| !self.foreign_pools.contains(&node.pool))
+    }
+
+    pub fn own_claims(&self) -> impl Iterator<Item = &Claim> {
+        self.claims.iter().filter(|claim| !self.foreign_pools.contains(&claim.pool))
     }
 
     pub fn count_pods(&self, counts: impl Fn(&Pod) -> bool) -> usize {

@@ -8,7 +8,7 @@ use kube::ResourceExt;
 use kube::api::DynamicObject;
 use tenon_crds::{annotations, conditions, taints};
 
-use super::POOL_LABEL;
+use super::{POOL_LABEL, Role};
 use crate::kubelet::quantity;
 
 pub(crate) const RESERVED_TAINT: &str = "tenon.sh/reserved";
@@ -22,6 +22,7 @@ pub(crate) struct Pod {
     pub namespace: String,
     pub name: String,
     pub labels: BTreeMap<String, String>,
+    pub role: Role,
     pub node: Option<String>,
     /// Since when it has `PodScheduled=False`.
     pub refused_at: Option<Timestamp>,
@@ -49,6 +50,7 @@ pub(crate) enum End {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Node {
     pub name: String,
+    pub pool: String,
     pub passing_taints: Vec<String>,
     /// Whether it has a `NoExecute` taint.
     pub expels: bool,
@@ -115,6 +117,7 @@ impl Pod {
         Some(Self {
             namespace: pod.namespace()?,
             name: pod.name_any(),
+            role: Role::of(pod),
             labels: pod.labels().clone(),
             node: pod.spec.as_ref().and_then(|spec| spec.node_name.clone()),
             refused_at: since(pod, "PodScheduled", "False"),
@@ -140,6 +143,7 @@ impl Node {
         let keys = taints().map(|taint| &taint.key);
         Self {
             name: node.name_any(),
+            pool: node.labels().get(POOL_LABEL).cloned().unwrap_or_default(),
             passing_taints: keys.filter(|key| PASSING_TAINTS.contains(&key.as_str())).cloned().collect(),
             expels: taints().any(|taint| taint.effect == "NoExecute"),
         }

@@ -153,6 +153,10 @@ fn ensure_fit(scenario: &Scenario) -> anyhow::Result<()> {
         ensure!(!step.needs_sandbox(), "the step \"{step}\" needs the sandbox");
     }
     ensure!(scenario.script.faults.is_empty(), "its faults need the sandbox");
+    ensure!(
+        scenario.script.other_scheduler.is_none() && scenario.script.node_agents.is_empty(),
+        "otherScheduler and nodeAgents need the sandbox"
+    );
     for object in &scenario.objects {
         let is_allowed =
             is_deployment(object) || object["kind"] == "NodePool" || object["kind"] == "EC2NodeClass";

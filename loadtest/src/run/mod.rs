@@ -1,15 +1,18 @@
 //! Plays a scenario, in the sandbox or on a user's cluster.
 //!
 //! `player` takes the steps. It writes through `objects`, waits in `session`, and leaves to `rig` whatever
-//! needs the simulated cloud or the controller's processes.
+//! needs the simulated cloud or the controller's processes. `stand_ins` play the cluster's other controllers.
 
 mod cluster;
 mod confinement;
 mod journal;
 mod objects;
+mod outdated;
 mod player;
 mod rig;
 mod session;
+mod stand_ins;
+mod statuses;
 
 use std::path::PathBuf;
 use std::pin::pin;

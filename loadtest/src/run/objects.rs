@@ -5,14 +5,16 @@ use std::time::Duration;
 use anyhow::Context;
 use backon::{ConstantBuilder, Retryable};
 use futures::{StreamExt, TryStreamExt, stream};
-use kube::api::{ApiResource, DynamicObject, GroupVersionKind, Patch as ApiPatch, PatchParams};
+use kube::api::{ApiResource, DeleteParams, DynamicObject, GroupVersionKind, Patch as ApiPatch, PatchParams};
 use kube::{Api, Client, ResourceExt};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::confinement::Confinement;
+use super::statuses::Complaint;
 use crate::Scenario;
 use crate::scenario::{Part, Patch, Scale};
 
+const VERSION_ANNOTATION: &str = "loadtest.tenon.sh/version";
 const WRITES_AT_ONCE: usize = 8;
 /// Outlasts a restart of the API server.
 const RETRIES: ConstantBuilder =
@@ -37,54 +39,90 @@ impl Objects {
         self.documents.iter().filter_map(|document| self.outgoing(document)).collect()
     }
 
-    pub fn wanted_pods(&self) -> usize {
-        let deployments = self.documents.iter().filter(|it| is_deployment(it) && self.is_applied(it));
-        deployments.map(|deployment| replicas(deployment) as usize).sum()
+    /// Of the Deployments and StatefulSets.
+    pub fn wanted_replicas(&self) -> usize {
+        let workloads = self.documents.iter().filter(|it| has_replicas(it) && self.is_applied(it));
+        workloads.map(|workload| replicas(workload) as usize).sum()
     }
 
-    pub async fn apply(&mut self, part: Part) -> anyhow::Result<()> {
-        self.applied.push(part);
-        let is_namespace = |document: &Value| document["kind"] == "Namespace";
-        self.write(|document| part_of(document) == part && is_namespace(document)).await?;
-        self.write(|document| part_of(document) == part && !is_namespace(document)).await
+    pub async fn apply(&mut self, part: &Part) -> anyhow::Result<()> {
+        self.applied.push(part.clone());
+        for round in Round::ALL {
+            self.write(|document| Part::of(document) == *part && Round::of(document) == round).await?;
+        }
+        Ok(())
+    }
+
+    /// Does not wait until the objects are gone.
+    pub async fn delete(&mut self, part: &Part) -> anyhow::Result<()> {
+        let params = DeleteParams::background();
+        // A PodDisruptionBudget outlives its workload, and a namespace its contents.
+        for round in Round::ALL.into_iter().rev() {
+            for manifest in self.applied_manifests(|it| Part::of(it) == *part && Round::of(it) == round) {
+                let (api, object) = self.address(&manifest).await?;
+                let name = object.name_any();
+                match (|| api.delete(&name, &params)).retry(RETRIES).when(is_passing).await {
+                    Err(kube::Error::Api(status)) if status.code == 404 => {}
+                    deleted => drop(deleted.with_context(|| format!("cannot delete {}", title(&manifest)))?),
+                }
+            }
+        }
+        self.applied.retain(|applied| applied != part);
+        Ok(())
     }
 
     pub async fn scale(&mut self, scale: Scale) -> anyhow::Result<()> {
         for (document, original) in self.documents.iter_mut().zip(&self.originals) {
-            if is_deployment(document) {
-                let change = serde_json::json!({"spec": {"replicas": scale.of(replicas(original))}});
+            if is_scaled(document) {
+                let change = json!({"spec": {"replicas": scale.of(replicas(original))}});
                 json_patch::merge(document, &change);
             }
         }
-        self.write(is_deployment).await
+        self.write(is_scaled).await
+    }
+
+    pub async fn redeploy(&mut self, version: &str) -> anyhow::Result<()> {
+        let change =
+            json!({"spec": {"template": {"metadata": {"annotations": {VERSION_ANNOTATION: version}}}}});
+        for document in self.documents.iter_mut().filter(|document| is_scaled(document)) {
+            json_patch::merge(document, &change);
+        }
+        self.write(is_scaled).await
     }
 
     pub async fn patch(&mut self, patch: &Patch) -> anyhow::Result<()> {
         for document in self.documents.iter_mut().filter(|document| patch.is_for(document)) {
-            json_patch::merge(document, &serde_json::json!({"spec": patch.spec}));
+            json_patch::merge(document, &json!({"spec": patch.spec}));
         }
         self.write(|document| patch.is_for(document)).await
     }
 
-    /// Why each pool is not ready.
-    pub async fn unready_pools(&self) -> anyhow::Result<Vec<String>> {
+    /// Reads the chosen objects back, and lists what their statuses lack.
+    pub async fn complaints(
+        &self,
+        is_chosen: impl Fn(&Value) -> bool,
+        complaint: Complaint,
+    ) -> anyhow::Result<Vec<String>> {
         let mut complaints = Vec::new();
-        for manifest in self.manifests().iter().filter(|manifest| manifest["kind"] == "NodePool") {
-            let (api, pool) = self.address(manifest).await?;
-            let name = pool.name_any();
-            let pool = (|| api.get(&name)).retry(RETRIES).when(is_passing).await?;
-            let mut conditions = pool.data["status"]["conditions"].as_array().into_iter().flatten();
-            let ready = conditions.find(|condition| condition["type"] == "Ready").unwrap_or(&Value::Null);
-            if ready["status"] != "True" {
-                let cause = ready["message"].as_str().unwrap_or("no controller has looked at it");
-                complaints.push(format!("NodePool {name} is not ready: {cause}"));
-            }
+        for manifest in self.applied_manifests(is_chosen) {
+            let (api, object) = self.address(&manifest).await?;
+            let name = object.name_any();
+            let stored = (|| api.get(&name)).retry(RETRIES).when(is_passing).await?;
+            let text = complaint(&serde_json::to_value(stored)?);
+            complaints.extend(text.map(|text| format!("{} {text}", title(&manifest))));
         }
         Ok(complaints)
     }
 
     fn is_applied(&self, document: &Value) -> bool {
-        self.applied.contains(&part_of(document))
+        self.applied.contains(&Part::of(document))
+    }
+
+    /// Leaves out what no step has applied yet.
+    fn applied_manifests(&self, is_chosen: impl Fn(&Value) -> bool) -> Vec<Value> {
+        let chosen =
+            self.documents.iter().filter(|document| is_chosen(document) && self.is_applied(document));
+        chosen.filter_map(|document| self.outgoing(document)).collect()
     }
 
     fn outgoing(&self, document: &Value) -> Option<Value> {
@@ -94,15 +132,9 @@ impl Objects {
         }
     }
 
-    /// Leaves out what no step has applied yet.
     async fn write(&self, is_chosen: impl Fn(&Value) -> bool) -> anyhow::Result<()> {
-        let chosen =
-            self.documents.iter().filter(|document| is_chosen(document) && self.is_applied(document));
-        let writes = chosen.filter_map(|document| self.outgoing(document)).map(async |manifest| {
-            let written = self.write_one(&manifest).await;
-            written.with_context(|| {
-                format!("cannot apply {} {}", manifest["kind"], manifest["metadata"]["name"])
-            })
+        let writes = self.applied_manifests(is_chosen).into_iter().map(async |manifest| {
+            self.write_one(&manifest).await.with_context(|| format!("cannot apply {}", title(&manifest)))
         });
         stream::iter(writes).buffer_unordered(WRITES_AT_ONCE).try_collect().await
     }
@@ -119,7 +151,7 @@ impl Objects {
         let object: DynamicObject = serde_json::from_value(manifest.clone())?;
         let kind = GroupVersionKind::try_from(object.types.as_ref().context("it has no kind")?)?;
         // Discovery for each of hundreds of Deployments would slow the very step that is being timed.
-        let (resource, is_namespaced) = if is_deployment(manifest) {
+        let (resource, is_namespaced) = if has_replicas(manifest) {
             (ApiResource::from_gvk(&kind), true)
         } else {
             let find = || kube::discovery::pinned_kind(&self.client, &kind);
@@ -140,13 +172,42 @@ pub(super) fn is_deployment(document: &Value) -> bool {
     document["kind"] == "Deployment"
 }
 
-fn replicas(deployment: &Value) -> u64 {
-    deployment["spec"]["replicas"].as_u64().unwrap_or(1)
+pub(super) fn has_replicas(document: &Value) -> bool {
+    is_deployment(document) || document["kind"] == "StatefulSet"
 }
 
-fn part_of(document: &Value) -> Part {
-    let kind = document["kind"].as_str().unwrap_or_default();
-    if kind == "NodePool" || kind.ends_with("NodeClass") { Part::Pools } else { Part::Workloads }
+/// Whether `scale` and `redeploy` change it.
+fn is_scaled(document: &Value) -> bool {
+    has_replicas(document) && Part::of(document) == Part::Workloads
+}
+
+pub(super) fn replicas(workload: &Value) -> u64 {
+    workload["spec"]["replicas"].as_u64().unwrap_or(1)
+}
+
+fn title(manifest: &Value) -> String {
+    let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+    format!("{} {}", text(&manifest["kind"]), text(&manifest["metadata"]["name"]))
+}
+
+/// A part is applied in rounds, so that each object finds what it needs.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Round {
+    Namespaces,
+    Rest,
+    PodsAndTheirOwners,
+}
+
+impl Round {
+    const ALL: [Self; 3] = [Self::Namespaces, Self::Rest, Self::PodsAndTheirOwners];
+
+    fn of(document: &Value) -> Self {
+        match document["kind"].as_str().unwrap_or_default() {
+            "Namespace" => Self::Namespaces,
+            "Deployment" | "StatefulSet" | "DaemonSet" | "Job" | "Pod" => Self::PodsAndTheirOwners,
+            _ => Self::Rest,
+        }
+    }
 }
 
 /// An API server that has just started forbids writes until its admission plug-ins have caught up.

@@ -6,10 +6,13 @@ use std::time::Duration;
 use anyhow::{Context, anyhow, ensure};
 use humantime::format_duration;
 use itertools::{Itertools, chain};
+use serde_json::Value;
 use tenon_report::Run;
 use tokio::time::{Instant, sleep};
 
-use super::{Objects, Session};
+use super::objects::has_replicas;
+use super::outdated::{self, Outdated};
+use super::{Objects, Session, statuses};
 use crate::Scenario;
 use crate::checks::{self, Rule, Rules, Violation};
 use crate::scenario::{Condition, Part, Step};
@@ -22,13 +25,12 @@ pub(super) struct Player<'a> {
     scenario: &'a Scenario,
     objects: Objects,
     session: Session<'a>,
-    /// The instances that `await: replaced` waits to see gone.
-    outdated: HashSet<String>,
+    outdated: Outdated,
 }
 
 impl<'a> Player<'a> {
     pub fn new(scenario: &'a Scenario, objects: Objects, session: Session<'a>) -> Self {
-        Self { scenario, objects, session, outdated: HashSet::new() }
+        Self { scenario, objects, session, outdated: Outdated::Struck(HashSet::new()) }
     }
 
     /// The first step that fails is the last.
@@ -43,6 +45,7 @@ impl<'a> Player<'a> {
 
     async fn take_steps(&mut self) -> anyhow::Result<()> {
         self.learn_rules()?;
+        self.session.observer.view().foreign_pools = self.scenario.foreign_pools();
         for step in &self.scenario.script.steps {
             self.session.journal.note(step.to_string());
             self.take(step).await.with_context(|| step.to_string())?;
@@ -54,14 +57,16 @@ impl<'a> Player<'a> {
         let Self { objects, session, .. } = self;
         match step {
             Step::Apply(part) => {
-                session.during(objects.apply(*part)).await??;
+                session.during(objects.apply(part)).await??;
                 if *part == Part::Pools {
                     self.await_pools().await?;
                 }
             }
+            Step::Delete(part) => session.during(objects.delete(part)).await??,
+            Step::Redeploy(version) => session.during(objects.redeploy(version)).await??,
             Step::Scale(scale) => session.during(objects.scale(*scale)).await??,
             Step::Patch(patch) => {
-                self.outdated = session.live_instances().into_iter().collect();
+                self.outdated = Outdated::Drifted(session.live_instances().into_iter().collect());
                 session.during(objects.patch(patch)).await??;
                 self.learn_rules()?;
             }
@@ -76,11 +81,16 @@ impl<'a> Player<'a> {
             }
             Step::Watch(time) => session.during(sleep(*time)).await?,
             Step::WatchForDrift(time) => self.watch_for_drift(*time).await?,
-            Step::Interrupt(share) => self.outdated = session.rig()?.interrupt(*share)?,
+            Step::Interrupt(share) => self.outdated = Outdated::Struck(session.rig()?.interrupt(*share)?),
             Step::SellOut(sold_out) => session.rig()?.sell_out(sold_out),
-            Step::LoseZone(zone) => self.outdated = session.rig()?.lose_zone(zone)?,
+            Step::LoseZone(zone) => self.outdated = Outdated::Struck(session.rig()?.lose_zone(zone)?),
             Step::Chaos(settings) => session.rig()?.begin_chaos(settings)?,
             Step::SwitchTo(lead) => session.rig()?.switch_to(*lead).await?,
+            Step::AddNode(node) => {
+                let manifests = objects.manifests();
+                let pool = node.pool_among(&manifests).context("the manifests have no such pool")?;
+                session.rig()?.stand_ins.add_node(node, pool).await?;
+            }
         }
         Ok(())
     }
@@ -92,8 +102,13 @@ impl<'a> Player<'a> {
 
     async fn await_pools(&mut self) -> anyhow::Result<()> {
         let deadline = Instant::now() + self.scenario.script.patience;
+        let foreign = self.scenario.foreign_pools();
+        let is_own_pool = |object: &Value| {
+            object["kind"] == "NodePool" && !foreign.iter().any(|name| object["metadata"]["name"] == **name)
+        };
         loop {
-            let complaints = self.session.during(self.objects.unready_pools()).await??;
+            let complaints = self.objects.complaints(is_own_pool, statuses::pool_is_unready);
+            let complaints = self.session.during(complaints).await??;
             if complaints.is_empty() {
                 return Ok(());
             }
@@ -107,14 +122,20 @@ impl<'a> Player<'a> {
             Condition::Running => (&[Rule::NoPodPending], Duration::ZERO),
             Condition::NoNodes => (&[Rule::NoLeak], Duration::ZERO),
             Condition::Settled => (&[Rule::NoLeak, Rule::NoTaintLeft, Rule::NoPodPending], REST),
-            Condition::Pending | Condition::Replaced | Condition::Calm => (&[], Duration::ZERO),
+            _ => (&[], Duration::ZERO),
         };
         rules.iter().for_each(|rule| self.session.journal.findings.record(*rule, []));
 
         let patience = self.scenario.script.patience;
         let (began, mut holds_since) = (Instant::now(), None);
         loop {
-            let obstacles = self.obstacles(condition)?;
+            let obstacles = match condition {
+                Condition::RolledOut => self.read_back(has_replicas, statuses::is_rolling_out).await?,
+                Condition::Finished => {
+                    self.read_back(|it| it["kind"] == "Job", statuses::job_is_incomplete).await?
+                }
+                _ => self.obstacles(condition)?,
+            };
             if obstacles.is_empty() {
                 if holds_since.get_or_insert_with(Instant::now).elapsed() >= has_to_last {
                     return Ok(());
@@ -129,11 +150,20 @@ impl<'a> Player<'a> {
         }
     }
 
-    /// What keeps a condition from holding now.
+    async fn read_back(
+        &mut self,
+        is_chosen: fn(&Value) -> bool,
+        complaint: statuses::Complaint,
+    ) -> anyhow::Result<Vec<Violation>> {
+        let complaints = self.session.during(self.objects.complaints(is_chosen, complaint)).await??;
+        Ok(complaints.into_iter().map(|text| (Rule::Steps, text)).collect())
+    }
+
+    /// What keeps a condition from holding now, as far as the observer and the cloud show it.
     fn obstacles(&mut self, condition: Condition) -> anyhow::Result<Vec<Violation>> {
         let unmet = |text: String| vec![(Rule::Steps, text)];
         let has_faults = condition == Condition::Calm && !self.session.rig()?.is_calm();
-        let (live, wanted) = (self.session.live_instances(), self.objects.wanted_pods());
+        let (live, wanted) = (self.session.live_instances(), self.objects.wanted_replicas());
         let view = self.session.observer.view();
         Ok(match condition {
             _ if !view.is_synced() => unmet("pods, nodes and NodeClaims cannot all be watched".to_owned()),
@@ -143,13 +173,12 @@ impl<'a> Player<'a> {
             },
             Condition::Running => Vec::from_iter(checks::misplaced_pods(&view, wanted)),
             Condition::Replaced => {
-                let claimed = view.claims.iter().filter_map(|claim| claim.instance.as_ref());
-                let left = chain(&live, claimed).filter(|id| self.outdated.contains(*id)).unique();
-                left.map(|id| (Rule::Steps, format!("{id} or its NodeClaim is still there"))).collect()
+                let left = self.outdated.left(&view, &live).into_iter();
+                left.map(|id| (Rule::Steps, outdated::complaint(&view, id))).collect()
             }
             Condition::NoNodes => checks::remains(&view, &live),
             Condition::Calm if has_faults => unmet("faults are in force".to_owned()),
-            Condition::Calm => Vec::new(),
+            Condition::Calm | Condition::RolledOut | Condition::Finished => Vec::new(),
             Condition::Settled => checks::leftovers(&view, &live, wanted),
         })
     }

@@ -1,11 +1,14 @@
 //! Scenarios: the files that say what a load test does.
 
+mod node_agent;
+mod ordinary;
 mod source;
 mod step;
+mod step_names;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::num::NonZeroU16;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -15,11 +18,15 @@ use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
+pub(crate) use self::node_agent::NodeAgent;
+use self::ordinary::Dealt;
 use self::source::Source;
-pub(crate) use self::step::{Condition, Lead, Part, Patch, Scale, SoldOut, Step};
+pub(crate) use self::step::{Condition, ForeignNode, Lead, Part, Patch, Scale, SoldOut, Step};
 use crate::cloud::{Bucket, Throttles};
 use crate::{AdmissionFault, DelayRange, Layout, SandboxSettings};
 
+/// On an object, the name by which steps apply and delete it.
+const GROUP_ANNOTATION: &str = "loadtest.tenon.sh/group";
 const MAX_STEPS: usize = 1000;
 const LONGEST_DURATION: Duration = Duration::from_secs(24 * 60 * 60);
 
@@ -29,6 +36,8 @@ pub struct Scenario {
     pub(crate) name: String,
     pub(crate) script: Script,
     pub(crate) objects: Vec<Value>,
+    /// Only if a seed has dealt the scenario.
+    dealt: Option<Dealt>,
 }
 
 /// The file itself.
@@ -61,14 +70,26 @@ pub(crate) struct Script {
     /// How long each `await` may take.
     #[serde(default = "ten_minutes", deserialize_with = "duration")]
     pub patience: Duration,
+    /// The name of a second kube-scheduler.
+    pub other_scheduler: Option<String>,
+    #[serde(default)]
+    pub node_agents: Vec<NodeAgent>,
     pub steps: Vec<Step>,
 }
 
 impl Scenario {
-    /// Takes the name of a built-in scenario, or the path of a file.
-    pub fn load(name_or_path: &Path) -> anyhow::Result<Self> {
-        let source = Source::find(name_or_path)?;
-        Self::read(&source).with_context(|| format!("scenario {}", name_or_path.display()))
+    /// Takes the name of a built-in scenario, or the path of a file. `seed` deals the cluster of `ordinary`.
+    pub fn load(name_or_path: &Path, seed: u64) -> anyhow::Result<Self> {
+        let source = Source::find(name_or_path, seed)?;
+        Self::read(source).with_context(|| format!("scenario {}", name_or_path.display()))
+    }
+
+    /// If a seed has dealt the scenario, writes it into `dir` as files that can be changed and played.
+    pub fn write_dealt(&self, dir: &Path) -> anyhow::Result<()> {
+        let Some(dealt) = &self.dealt else { return Ok(()) };
+        dealt
+            .write(&self.name, dir)
+            .with_context(|| format!("cannot write the scenario to {}", dir.display()))
     }
 
     /// The names of the built-in scenarios.
@@ -118,7 +139,7 @@ impl Scenario {
         }
     }
 
-    fn read(source: &Source) -> anyhow::Result<Self> {
+    fn read(source: Source) -> anyhow::Result<Self> {
         let [document] = source.script()?.try_into().ok().context("expected one YAML document")?;
         let script: Script = serde_path_to_error::deserialize::<Value, _>(document)?;
         ensure!((1..=MAX_STEPS).contains(&script.steps.len()), "expected 1 to {MAX_STEPS} steps");
@@ -127,7 +148,16 @@ impl Scenario {
         for (index, step) in script.steps.iter().enumerate() {
             step.validate(&objects).with_context(|| format!("steps[{index}]"))?;
         }
-        Ok(Self { name: source.name(), script, objects })
+        Ok(Self { name: source.name(), script, objects, dealt: source.into_dealt() })
+    }
+
+    /// The NodePools for which a step plays another controller.
+    pub(crate) fn foreign_pools(&self) -> BTreeSet<String> {
+        let pools = self.script.steps.iter().filter_map(|step| match step {
+            Step::AddNode(node) => Some(node.pool.clone()),
+            _ => None,
+        });
+        pools.collect()
     }
 }
 

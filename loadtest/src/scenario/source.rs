@@ -8,6 +8,8 @@ use itertools::Itertools;
 use serde_json::Value;
 use tenon_manifests::input;
 
+use super::ordinary::{self, Dealt, SIZES};
+
 // In the binary, so that a name works in any folder.
 static SCENARIOS: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/scenarios");
 static WORKLOADS: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/workloads");
@@ -16,15 +18,20 @@ const MAX_SCRIPT_MEBIBYTES: usize = 1;
 
 pub(super) enum Source {
     BuiltIn(&'static File<'static>),
+    Dealt { name: &'static str, dealt: Dealt },
     File(PathBuf),
 }
 
 pub(super) fn built_in_names() -> Vec<&'static str> {
-    SCENARIOS.files().filter_map(|file| file.path().file_stem()?.to_str()).sorted().collect()
+    let files = SCENARIOS.files().filter_map(|file| file.path().file_stem()?.to_str());
+    files.chain(SIZES.iter().map(|size| size.name)).sorted().collect()
 }
 
 impl Source {
-    pub(super) fn find(name_or_path: &Path) -> anyhow::Result<Self> {
+    pub(super) fn find(name_or_path: &Path, seed: u64) -> anyhow::Result<Self> {
+        if let Some(size) = SIZES.iter().find(|size| name_or_path == Path::new(size.name)) {
+            return Ok(Self::Dealt { name: size.name, dealt: ordinary::deal(size, seed) });
+        }
         if let Some(file) = SCENARIOS.get_file(name_or_path.with_added_extension("yaml")) {
             return Ok(Self::BuiltIn(file));
         }
@@ -40,6 +47,7 @@ impl Source {
     pub(super) fn name(&self) -> String {
         let path = match self {
             Self::BuiltIn(file) => file.path(),
+            Self::Dealt { name, .. } => Path::new(name),
             Self::File(path) => path,
         };
         path.file_stem().unwrap_or_default().to_string_lossy().into_owned()
@@ -48,6 +56,7 @@ impl Source {
     pub(super) fn script(&self) -> anyhow::Result<Vec<Value>> {
         let texts = match self {
             Self::BuiltIn(file) => vec![named_text(file)],
+            Self::Dealt { dealt, .. } => return Ok(vec![dealt.script.clone()]),
             Self::File(path) => input::read_texts(std::slice::from_ref(path), MAX_SCRIPT_MEBIBYTES)?,
         };
         Ok(values(input::parse_texts(texts)?))
@@ -59,6 +68,7 @@ impl Source {
                 let texts: Vec<_> = paths.iter().map(|path| built_in_manifest(path)).try_collect()?;
                 input::parse_texts(texts)?
             }
+            Self::Dealt { dealt, .. } => return Ok(dealt.objects.clone()),
             Self::File(script) => {
                 input::read(&paths.iter().map(|path| script.with_file_name("").join(path)).collect_vec())?
             }
@@ -75,6 +85,13 @@ impl Source {
             );
         }
         Ok(values(documents))
+    }
+
+    pub(super) fn into_dealt(self) -> Option<Dealt> {
+        match self {
+            Self::Dealt { dealt, .. } => Some(dealt),
+            Self::BuiltIn(_) | Self::File(_) => None,
+        }
     }
 }
 

@@ -1,16 +1,15 @@
 //! The steps of a scenario.
 
-use std::fmt;
 use std::time::Duration;
 
 use anyhow::ensure;
-use humantime::format_duration;
+use k8s_openapi::api::core::v1::Taint;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::duration;
+use super::{GROUP_ANNOTATION, duration};
 use crate::chaos::ChaosSettings;
-use crate::cloud::{CapacityType, Refusal, Zone};
+use crate::cloud::{CapacityType, Refusal, Zone, catalog};
 
 /// Three times what Kubernetes is built for.
 const MAX_REPLICAS: u32 = 450_000;
@@ -19,7 +18,10 @@ const MAX_REPLICAS: u32 = 450_000;
 #[serde(rename_all = "camelCase")]
 pub(crate) enum Step {
     Apply(Part),
+    Delete(Part),
     Scale(Scale),
+    /// Gives the pod templates this version, which starts their roll-outs.
+    Redeploy(String),
     Patch(Patch),
     Await(Condition),
     /// Names this moment in the report.
@@ -35,11 +37,15 @@ pub(crate) enum Step {
     /// Begins faults, and goes on to the next step at once.
     Chaos(ChaosSettings),
     SwitchTo(Lead),
+    AddNode(ForeignNode),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "kebab-case")]
+/// Some of the manifests. Each object is in one part.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[serde(from = "String")]
 pub(crate) enum Part {
+    /// The objects whose annotation names this group.
+    Group(String),
     /// NodePools and their classes.
     Pools,
     /// Everything else.
@@ -51,9 +57,13 @@ pub(crate) enum Part {
 pub(crate) enum Condition {
     /// kube-scheduler has refused every pod.
     Pending,
-    /// The pods that run are exactly those that the Deployments want.
+    /// The wanted replicas run, and no more. Other pods run or have finished.
     Running,
-    /// The instances are gone that were interrupted, or that ran at the last `patch`.
+    /// Every Deployment and StatefulSet has only pods of its present template.
+    RolledOut,
+    /// Every Job is complete.
+    Finished,
+    /// The instances are gone that were interrupted, or that ran at the last `patch` and that no pod keeps.
     Replaced,
     /// No claim, node or instance is left.
     NoNodes,
@@ -71,7 +81,7 @@ pub(crate) enum Lead {
     Controller,
 }
 
-/// For every Deployment.
+/// For every Deployment and StatefulSet that is in no group.
 #[derive(Clone, Copy, Debug, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) enum Scale {
@@ -88,6 +98,18 @@ pub(crate) struct Patch {
     pub name: Option<String>,
     /// A JSON merge patch for the `spec`.
     pub spec: Map<String, Value>,
+}
+
+/// A node that another controller has launched, with its NodeClaim.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub(crate) struct ForeignNode {
+    pub pool: String,
+    pub instance_type: String,
+    pub zone: String,
+    /// Besides those of its pool.
+    #[serde(default)]
+    pub taints: Vec<Taint>,
 }
 
 /// What is left out matches everything.
@@ -109,6 +131,19 @@ enum Market {
 impl Step {
     pub(super) fn validate(&self, objects: &[Value]) -> anyhow::Result<()> {
         match self {
+            Self::Apply(part @ Part::Group(name)) | Self::Delete(part @ Part::Group(name)) => ensure!(
+                objects.iter().any(|object| Part::of(object) == *part),
+                "expected pools, workloads or a group, and no object has the annotation {GROUP_ANNOTATION}: {name}"
+            ),
+            Self::AddNode(node) => {
+                ensure!(node.pool_among(objects).is_some(), "the manifests have no NodePool {}", node.pool);
+                ensure!(
+                    catalog::load()?.contains_key(&node.instance_type),
+                    "no instance type {}",
+                    node.instance_type
+                );
+                Zone::named(&node.zone)?;
+            }
             Self::Scale(Scale::Replicas(replicas)) => {
                 ensure!(*replicas <= MAX_REPLICAS, "expected at most {MAX_REPLICAS} replicas");
             }
@@ -133,11 +168,44 @@ impl Step {
     /// Whether it needs the simulated cloud, or the controller's processes.
     pub fn needs_sandbox(&self) -> bool {
         match self {
-            Self::Apply(_) | Self::Scale(_) | Self::Mark(_) | Self::Watch(_) => false,
+            Self::Apply(part) => matches!(part, Part::Group(_)),
+            Self::Scale(_) | Self::Mark(_) | Self::Watch(_) => false,
             Self::Patch(patch) => patch.kind != "NodePool",
-            Self::Await(condition) => matches!(condition, Condition::Replaced | Condition::Calm),
+            Self::Await(condition) => {
+                matches!(
+                    condition,
+                    Condition::Replaced | Condition::Calm | Condition::RolledOut | Condition::Finished
+                )
+            }
             _ => true,
         }
+    }
+}
+
+impl Part {
+    pub fn of(object: &Value) -> Self {
+        let kind = object["kind"].as_str().unwrap_or_default();
+        match object["metadata"]["annotations"][GROUP_ANNOTATION].as_str() {
+            Some(name) => name.to_owned().into(),
+            None if kind == "NodePool" || kind.ends_with("NodeClass") => Self::Pools,
+            None => Self::Workloads,
+        }
+    }
+}
+
+impl From<String> for Part {
+    fn from(name: String) -> Self {
+        match name.as_str() {
+            "pools" => Self::Pools,
+            "workloads" => Self::Workloads,
+            _ => Self::Group(name),
+        }
+    }
+}
+
+impl ForeignNode {
+    pub fn pool_among<'a>(&self, objects: &'a [Value]) -> Option<&'a Value> {
+        objects.iter().find(|object| object["kind"] == "NodePool" && object["metadata"]["name"] == *self.pool)
     }
 }
 
@@ -164,50 +232,5 @@ impl SoldOut {
         });
         let (instance_type, zone) = (self.instance_type.clone(), self.zone.clone());
         Refusal { instance_type, zone, capacity_type, ..Refusal::default() }
-    }
-}
-
-impl fmt::Display for Step {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Apply(Part::Pools) => write!(out, "Apply the pools"),
-            Self::Apply(Part::Workloads) => write!(out, "Apply the workloads"),
-            Self::Scale(Scale::Replicas(replicas)) => write!(out, "Scale to {replicas} replicas"),
-            Self::Scale(Scale::Share(share)) => write!(out, "Scale to {:.0}%", share * 100.0),
-            Self::Patch(patch) => write!(out, "Patch {}: {}", patch.kind, Value::from(patch.spec.clone())),
-            Self::Await(condition) => write!(out, "Wait until {condition}"),
-            Self::Mark(name) => write!(out, "{name}"),
-            Self::Watch(time) => write!(out, "Watch for {}", format_duration(*time)),
-            Self::WatchForDrift(time) => write!(out, "Watch for drift for {}", format_duration(*time)),
-            Self::Interrupt(share) => write!(out, "Interrupt {:.0}% of the spot instances", share * 100.0),
-            Self::SellOut(sold_out) => {
-                let Refusal { instance_type, zone, capacity_type, .. } = sold_out.refusal();
-                let market = capacity_type.map_or("all", CapacityType::as_str);
-                let (kind, zone) = (instance_type.as_deref(), zone.as_deref());
-                write!(
-                    out,
-                    "Sell out {market} {} in {}",
-                    kind.unwrap_or("types"),
-                    zone.unwrap_or("all zones")
-                )
-            }
-            Self::LoseZone(zone) => write!(out, "Lose {zone}"),
-            Self::Chaos(_) => write!(out, "Begin the faults"),
-            Self::SwitchTo(Lead::Tenon) => write!(out, "Switch to Tenon"),
-            Self::SwitchTo(Lead::Controller) => write!(out, "Hand back to the other controller"),
-        }
-    }
-}
-
-impl fmt::Display for Condition {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.write_str(match self {
-            Self::Pending => "every pod is pending",
-            Self::Running => "every pod runs",
-            Self::Replaced => "the old instances are gone",
-            Self::NoNodes => "no node is left",
-            Self::Calm => "the faults have stopped",
-            Self::Settled => "all has settled",
-        })
     }
 }

@@ -7,14 +7,14 @@ fn load(script: &str, manifest: &str) -> anyhow::Result<Scenario> {
     let dir = tempfile::tempdir()?;
     std::fs::write(dir.path().join("mine.yaml"), script)?;
     std::fs::write(dir.path().join("app.yaml"), manifest)?;
-    Scenario::load(&dir.path().join("mine.yaml"))
+    Scenario::load(&dir.path().join("mine.yaml"), 0)
 }
 
 #[test]
 fn every_built_in_scenario_loads_and_says_what_it_does() {
     assert!(Scenario::built_in().contains(&"chaos"));
     for name in Scenario::built_in() {
-        let scenario = Scenario::load(Path::new(name)).unwrap();
+        let scenario = Scenario::load(Path::new(name), 0).unwrap();
         assert_eq!(scenario.name(), name);
         assert!(!scenario.description().is_empty(), "{name}");
     }
@@ -36,6 +36,11 @@ fn a_mistake_is_named_with_its_place() {
         ("- watch: 3days", "steps[1].watch: expected a duration"),
         ("- interrupt: 2", "steps[1]: expected a share from 0 to 1"),
         ("- loseZone: mars", "steps[1]: no zone mars"),
+        ("- apply: worklods", "steps[1]: expected pools, workloads or a group"),
+        (
+            "- addNode: {pool: auto, instanceType: m5.large, zone: us-east-1a}",
+            "steps[1]: the manifests have no NodePool auto",
+        ),
         ("- patch: {kind: NodePool, spec: {}}", "steps[1]: the manifests have no NodePool"),
     ];
     for (step, complaint) in mistakes {
@@ -48,7 +53,7 @@ fn a_mistake_is_named_with_its_place() {
 
 #[test]
 fn an_unknown_name_gets_the_list_of_scenarios() {
-    let error = Scenario::load(Path::new("kaos")).unwrap_err().to_string();
+    let error = Scenario::load(Path::new("kaos"), 0).unwrap_err().to_string();
     assert!(error.contains("kaos is neither a file nor") && error.contains("chaos"), "{error}");
 }
 

@@ -28,9 +28,9 @@ pub struct SandboxOptions {
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     pod_topology_labels: Option<bool>,
 
-    /// Decides the delays, and a scenario's faults
+    /// Decides the delays, a scenario's faults, and the cluster of `ordinary`
     #[arg(long, default_value_t = 0)]
-    seed: u64,
+    pub seed: u64,
 
     /// The Kubernetes version that the simulated EKS reports
     #[arg(long, value_name = "1.MINOR", value_parser = eks_version, default_value_t = CloudSettings::default().eks_version)]

@@ -59,7 +59,7 @@ pub struct Arguments {
 pub async fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
     let Arguments { scenario, dir, layout, controller, crds, kubeconfig, node_class, yes, options } =
         arguments;
-    let scenario = Scenario::load(&scenario)?;
+    let scenario = Scenario::load(&scenario, options.seed)?;
     if controller.is_some() {
         isolation::enter()?;
     }
@@ -78,6 +78,7 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
         ensure!(yes || is_confirmed()?, "not confirmed, so nothing was created");
         return on_cluster(&test, &dir).await;
     }
+    scenario.write_dealt(&dir.join("scenario"))?;
     let mut test = SandboxTest::new(SandboxSettings { log_dir: Some(dir.join("logs")), ..settings });
     test.layout = layout;
     test.other = controller.map(|binary| OtherController { binary, crds });

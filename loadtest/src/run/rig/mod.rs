@@ -9,6 +9,7 @@ use std::time::Instant;
 
 use anyhow::{Context, ensure};
 
+use super::stand_ins::StandIns;
 use super::{Journal, SandboxTest};
 use crate::chaos::{Chaos, Links};
 use crate::cloud::Instance;
@@ -22,6 +23,7 @@ pub(super) struct Rig {
     controller: Controller,
     /// Only if the scenario has faults, since they slow every call.
     links: Option<Links>,
+    pub stand_ins: StandIns,
     pub sandbox: Sandbox,
     account: Account,
     /// The one that the run began with.
@@ -73,6 +75,7 @@ impl Rig {
         let mut rig = Self {
             controller: Controller::default(),
             links,
+            stand_ins: StandIns::start(&sandbox, scenario)?,
             sandbox,
             account,
             program,
@@ -106,6 +109,7 @@ impl Rig {
     /// Begins and lifts the faults that are due, and restarts the replicas that have ended.
     pub fn tick(&mut self, observer: &Observer, journal: &mut Journal<'_>) -> anyhow::Result<()> {
         self.sandbox.ensure_running()?;
+        self.stand_ins.ensure_running()?;
         if let (Some((chaos, began)), Some(links)) = (&mut self.chaos, &self.links) {
             let sentences = chaos.advance(began.elapsed(), &mut self.sandbox, &mut self.controller, links)?;
             sentences.into_iter().for_each(|sentence| journal.note(sentence));
