@@ -30,6 +30,7 @@ pub(crate) struct Timeline {
 }
 
 pub(crate) struct PodFacts {
+    pub uid: String,
     pub namespace: String,
     pub name: String,
     pub labels: BTreeMap<String, String>,
@@ -140,6 +141,7 @@ impl PodFacts {
         let created_at = pod.creation_timestamp().map_or(0.0, |stamp| time_of(stamp.0));
         let scheduled_at = records::since(pod, "PodScheduled", "True").map_or(created_at, time_of);
         Self {
+            uid: pod.uid().unwrap_or_default(),
             namespace: pod.namespace().unwrap_or_default(),
             name: pod.name_any(),
             labels: pod.labels().clone(),

@@ -65,7 +65,7 @@ pub(super) fn dips<'a>(evidence: &Evidence<'a>, taken: impl Iterator<Item = &'a 
             && evidence.circumstances.deleted_pods.contains(&key())
     });
     let taken = taken.chain(deleted).collect_vec();
-    let addresses: HashSet<_> = taken.iter().map(|pod| &raw const **pod).collect();
+    let taken_uids: HashSet<_> = taken.iter().map(|pod| &pod.facts.uid).collect();
 
     let mut dips = Vec::new();
     for budget in evidence.timeline.budgets.iter() {
@@ -80,7 +80,7 @@ pub(super) fn dips<'a>(evidence: &Evidence<'a>, taken: impl Iterator<Item = &'a 
             budget.states.iter().map(|(time, required)| (*time, Step::Require(*required))).collect_vec();
         steps.push((budget.gone_at, Step::Require(0)));
         for pod in pods().filter(covers) {
-            steps.extend(readiness(evidence, pod, addresses.contains(&&raw const *pod)));
+            steps.extend(readiness(evidence, pod, taken_uids.contains(&pod.facts.uid)));
         }
         dips.extend(dips_in(&budget.facts.name, steps, evidence.now));
     }
@@ -210,6 +210,14 @@ mod tests {
         assert_eq!(dips(run.delete(50, "web-1").delete(50, "web-2")), 0, "a redeploy");
         run.circumstances.deleted_pods.insert(("default".to_owned(), "web-2".to_owned()));
         assert_eq!(dips(&mut run), 1);
+    }
+
+    #[test]
+    fn a_jobs_pod_has_a_successor_even_after_a_back_off() {
+        let mut run = Example::default();
+        run.node(0, "a").create(1, "job-1").owned_by(1, "job-1", "Job").bind(2, "job-1", "a");
+        run.evict(100, "job-1").create(140, "job-2").owned_by(140, "job-2", "Job");
+        assert_eq!(run.violations(Rule::NoWorkloadLeftShort).len(), 1);
     }
 
     #[test]

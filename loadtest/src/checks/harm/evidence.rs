@@ -84,8 +84,10 @@ impl<'a> Evidence<'a> {
     pub fn suits(&self, pod: &PodLife, node: &NodeLife, time: Time) -> bool {
         let (needs, facts) = (&pod.facts.needs, &node.facts);
         let has_room = |(resource, wanted): (&String, &f64)| {
-            let others =
-                self.pods_on(node).iter().filter(|it| !std::ptr::eq(**it, pod) && it.takes_room_at(time));
+            let others = self
+                .pods_on(node)
+                .iter()
+                .filter(|it| it.facts.uid != pod.facts.uid && it.takes_room_at(time));
             let taken: f64 = others.filter_map(|other| other.facts.needs.requests.get(resource)).sum();
             *wanted == 0.0 || taken + wanted <= facts.allocatable.get(resource).copied().unwrap_or(0.0)
         };
@@ -115,7 +117,9 @@ fn successions<'a>(pods: &[&'a PodLife]) -> Vec<Succession<'a>> {
     for successor in sorted_by(PodLife::first_seen) {
         let seen = successor.first_seen();
         while let Some(evicted) = taken.pop_front_if(|pod| pod.stopped_at() <= seen) {
-            if seen <= evicted.gone_at + SUCCESSION_SECONDS && !std::ptr::eq(evicted, successor) {
+            // A Job backs off for up to minutes before it replaces a pod.
+            let is_in_time = !evicted.facts.is_replica || seen <= evicted.gone_at + SUCCESSION_SECONDS;
+            if is_in_time && evicted.facts.uid != successor.facts.uid {
                 successions.push(Succession { evicted, successor });
                 break;
             }

@@ -20,11 +20,11 @@ pub(super) fn all<'a>(evidence: &Evidence<'a>) -> Vec<Preemption<'a>> {
     let pods = || evidence.timeline.pods.iter();
     let nominations = pods().flat_map(nominations).into_group_map();
     let moved: HashMap<_, _> =
-        evidence.moves.iter().map(|it| (&raw const *it.successor, it.evicted)).collect();
+        evidence.moves.iter().map(|it| (&it.successor.facts.uid, it.evicted)).collect();
     let preemption = |victim: &'a PodLife| {
         let nominated = victim.facts.node.as_deref().and_then(|node| nominations.get(node));
         let blame = nominated.and_then(|nominated| preemptor(victim, nominated)).and_then(|preemptor| {
-            let evicted = moved.get(&&raw const *preemptor);
+            let evicted = moved.get(&preemptor.facts.uid);
             let cause = evicted
                 .map(|evicted| format!("the successor of the evicted {}", evicted.facts.name))
                 .or_else(|| held_elsewhere(evidence, preemptor, victim.stopped_at()))
