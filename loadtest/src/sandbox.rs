@@ -27,7 +27,7 @@ pub(crate) const LEASE_NAMESPACE: &str = "kube-system";
 pub(crate) const LEADER_LEASE: &str = "karpenter-leader-election";
 
 /// One of Tenon's services. Each runs as a process of its own.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize, serde::Serialize, clap::ValueEnum)]
 #[non_exhaustive]
 pub enum Service {
     Batcher,
@@ -68,6 +68,8 @@ pub struct Sandbox {
     settings: SandboxSettings,
     /// For the services, in place of an administrator's.
     kubeconfig: Option<PathBuf>,
+    /// By the service's name. These win over all other variables.
+    service_environments: BTreeMap<&'static str, BTreeMap<String, String>>,
 }
 
 impl Sandbox {
@@ -116,6 +118,7 @@ impl Sandbox {
             control_plane,
             settings,
             kubeconfig: None,
+            service_environments: BTreeMap::new(),
         };
         sandbox.set_launch_delay(sandbox.settings.launch_delay);
         sandbox.start_services(&wanted).await?;
@@ -195,6 +198,7 @@ impl Sandbox {
             .envs(self.environment(
                 self.kubeconfig.as_deref().unwrap_or(self.control_plane.controller_kubeconfig()),
             ))
+            .envs(self.service_environments.get(name).into_iter().flatten())
             .spawn(name, self.control_plane.log_dir())?;
         self.services.push(process);
         Ok(())
@@ -219,6 +223,10 @@ impl Sandbox {
     /// Sets a variable for the services that are started from now on.
     pub fn set_env(&mut self, name: &str, value: &str) {
         self.settings.env.insert(name.to_owned(), value.to_owned());
+    }
+
+    pub(crate) fn set_service_environment(&mut self, service: Service, variables: BTreeMap<String, String>) {
+        self.service_environments.insert(service.name(), variables);
     }
 
     /// Sets the kubeconfig of the services that are started from now on. `None` is an administrator's.

@@ -9,7 +9,7 @@ use super::links::Cut;
 use super::settings::Kind;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) enum Fault {
+pub(crate) enum Fault {
     Kill {
         replica: String,
     },
@@ -51,7 +51,7 @@ pub(super) enum Fault {
 
 impl Fault {
     /// Faults that strike no single replica ignore `replica`.
-    pub(super) fn draw(kind: Kind, replica: &str, random: &mut impl Rng) -> Self {
+    pub(crate) fn draw(kind: Kind, replica: &str, random: &mut impl Rng) -> Self {
         let replica = replica.to_owned();
         let cut = if random.random_bool(0.5) { Cut::Reset } else { Cut::Silent };
         let (percent, seed) = (random.random_range(20..=80), random.random());
@@ -95,7 +95,7 @@ impl Fault {
     }
 
     /// Whether the two cannot be in force together.
-    pub(super) fn clashes_with(&self, other: &Self) -> bool {
+    pub(crate) fn clashes_with(&self, other: &Self) -> bool {
         use AdmissionFault::{RefusePodUpdates, SlowPodUpdates};
         use Fault::{Admission, CutApi, CutGrpc, ExpireWatches, Freeze, Kill};
         match (self, other) {

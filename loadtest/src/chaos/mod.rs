@@ -15,10 +15,13 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 pub use self::admission::{Admission, AdmissionFault};
-pub(crate) use self::links::Links;
+pub(crate) use self::fault::Fault;
+pub(crate) use self::links::{Cut, Links};
 use self::schedule::{Cue, Edge};
 pub(crate) use self::settings::ChaosSettings;
-use self::stage::{Background, Stage};
+#[cfg(test)]
+pub(crate) use self::settings::Kind;
+pub(crate) use self::stage::{Background, Stage};
 use crate::Sandbox;
 use crate::controller::Controller;
 
@@ -42,7 +45,12 @@ impl Chaos {
         links: &Links,
     ) -> anyhow::Result<Vec<String>> {
         let mut sentences = self.background.collect()?;
-        let mut stage = Stage { sandbox, controller, links, background: &mut self.background };
+        let mut stage = Stage {
+            sandbox,
+            controller: Some(controller),
+            links: Some(links),
+            background: &mut self.background,
+        };
         let due = self.cues.partition_point(|cue| cue.at <= elapsed);
         for Cue { edge, fault, .. } in self.cues.drain(..due) {
             match edge {

@@ -12,8 +12,9 @@ const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
 
 /// A kind of fault, by its name in a scenario.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize)]
+#[cfg_attr(test, derive(serde::Serialize))]
 #[serde(rename_all = "kebab-case")]
-pub(super) enum Kind {
+pub(crate) enum Kind {
     Kill,
     Freeze,
     CutGrpc,
@@ -35,7 +36,7 @@ pub(super) enum Kind {
 }
 
 impl Kind {
-    pub(super) const ALL: [Self; 18] = [
+    pub(crate) const ALL: [Self; 18] = [
         Self::Kill,
         Self::Freeze,
         Self::CutGrpc,

@@ -1,6 +1,6 @@
 //! Begins and ends faults, and says what it did.
 
-use itertools::Itertools;
+use anyhow::Context;
 use tokio::task::JoinSet;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
@@ -11,16 +11,17 @@ use crate::cloud::{CapacityType, Cloud};
 use crate::controller::Controller;
 use crate::{Sandbox, Signal};
 
-pub(super) struct Stage<'a> {
-    pub(super) sandbox: &'a mut Sandbox,
-    pub(super) controller: &'a mut Controller,
-    pub(super) links: &'a Links,
-    pub(super) background: &'a mut Background,
+pub(crate) struct Stage<'a> {
+    pub(crate) sandbox: &'a mut Sandbox,
+    /// Without it, the replicas are the sandbox's own services.
+    pub(crate) controller: Option<&'a mut Controller>,
+    pub(crate) links: Option<&'a Links>,
+    pub(crate) background: &'a mut Background,
 }
 
 /// The part of beginning or ending a fault that has to wait for the API server.
 #[derive(Default)]
-pub(super) struct Background {
+pub(crate) struct Background {
     /// Waits for the API server after its restart.
     restart: JoinSet<Option<String>>,
     writes: JoinSet<Option<String>>,
@@ -30,7 +31,7 @@ pub(super) struct Background {
 
 impl Background {
     /// A sentence for each piece of work that has ended and has something to say.
-    pub(super) fn collect(&mut self) -> anyhow::Result<Vec<String>> {
+    pub(crate) fn collect(&mut self) -> anyhow::Result<Vec<String>> {
         let mut sentences = Vec::new();
         while let Some(ended) = self.restart.try_join_next().or_else(|| self.writes.try_join_next()) {
             sentences.extend(ended?);
@@ -38,7 +39,7 @@ impl Background {
         Ok(sentences)
     }
 
-    pub(super) fn is_done(&self) -> bool {
+    pub(crate) fn is_done(&self) -> bool {
         self.restart.is_empty() && self.writes.is_empty()
     }
 
@@ -48,17 +49,17 @@ impl Background {
 }
 
 impl Stage<'_> {
-    pub(super) fn begin(&mut self, fault: &Fault) -> anyhow::Result<String> {
+    pub(crate) fn begin(&mut self, fault: &Fault) -> anyhow::Result<String> {
         let cloud = self.sandbox.cloud();
         Ok(match fault {
             Fault::Kill { replica } => self.signal(replica, Signal::SIGKILL, "killed"),
             Fault::Freeze { replica } => self.signal(replica, Signal::SIGSTOP, "frozen"),
             Fault::CutGrpc { replica, cut } => {
-                self.links.of(replica)?.grpc.cut(*cut);
+                self.links()?.of(replica)?.grpc.cut(*cut);
                 format!("The link to the gRPC port of {replica} {cut}")
             }
             Fault::CutApi { replica, cut } => {
-                self.links.of(replica)?.api.cut(*cut);
+                self.links()?.of(replica)?.api.cut(*cut);
                 format!("The link from {replica} to the API server {cut}")
             }
             Fault::RestartApiServer => {
@@ -68,7 +69,7 @@ impl Stage<'_> {
                 "The API server is killed".to_owned()
             }
             Fault::ExpireWatches { replica } => {
-                let count = self.links.of(replica)?.gateway.expire_watches();
+                let count = self.links()?.of(replica)?.gateway.expire_watches();
                 format!("The watches of {replica} expire ({count} open)")
             }
             Fault::ThrottleCloud { percent, seed } => {
@@ -108,17 +109,17 @@ impl Stage<'_> {
     }
 
     /// Has nothing to say of a fault that was over as soon as it began.
-    pub(super) fn end(&mut self, fault: &Fault) -> anyhow::Result<Option<String>> {
+    pub(crate) fn end(&mut self, fault: &Fault) -> anyhow::Result<Option<String>> {
         let cloud = self.sandbox.cloud();
         Ok(Some(match fault {
             Fault::Kill { .. } | Fault::ExpireWatches { .. } => return Ok(None),
             Fault::Freeze { replica } => self.signal(replica, Signal::SIGCONT, "thawed"),
             Fault::CutGrpc { replica, .. } => {
-                self.links.of(replica)?.grpc.mend();
+                self.links()?.of(replica)?.grpc.mend();
                 format!("The link to the gRPC port of {replica} is back")
             }
             Fault::CutApi { replica, .. } => {
-                self.links.of(replica)?.api.mend();
+                self.links()?.of(replica)?.api.mend();
                 format!("The link from {replica} to the API server is back")
             }
             Fault::RestartApiServer => {
@@ -153,7 +154,7 @@ impl Stage<'_> {
             }
             Fault::Admission(fault) => {
                 self.background.write(self.sandbox.admission().end(*fault));
-                format!("Lifted: admission {fault}")
+                format!("Lifted: Admission {fault}")
             }
             Fault::FailProbes { .. } => {
                 self.background.failing_probes = None;
@@ -162,9 +163,17 @@ impl Stage<'_> {
         }))
     }
 
+    fn links(&self) -> anyhow::Result<&Links> {
+        self.links.context("this fault needs proxies on the services' links: start `up` with --proxy-links")
+    }
+
     /// A replica may have just ended by itself, as one does that has lost its Lease. That spoils no run.
     fn signal(&mut self, replica: &str, signal: Signal, outcome: &str) -> String {
-        match self.controller.signal(replica, signal) {
+        let sent = match &mut self.controller {
+            Some(controller) => controller.signal(replica, signal),
+            None => self.sandbox.signal_process(replica, signal),
+        };
+        match sent {
             Ok(()) => format!("{replica} is {outcome}"),
             Err(error) => {
                 tracing::debug!(replica, "cannot signal: {error:#}");
@@ -176,9 +185,7 @@ impl Stage<'_> {
 
 /// Returns the instance's id, or `None` if no spot instance is live.
 fn interrupt_spot_instance(cloud: &Cloud, victim: u32) -> Option<String> {
-    let instances = cloud.instances().into_iter();
-    let live =
-        instances.filter(|it| it.capacity_type == CapacityType::Spot && it.state.is_live()).collect_vec();
-    let id = &live[(victim as usize).checked_rem(live.len())?].id;
+    let live = cloud.live_ids(|instance| instance.capacity_type == CapacityType::Spot);
+    let id = &live[(victim as usize).checked_rem(live.len())?];
     cloud.interrupt(id).is_ok().then(|| id.clone())
 }

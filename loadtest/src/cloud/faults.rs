@@ -21,6 +21,14 @@ pub struct Refusal {
     pub delay: Duration,
 }
 
+impl std::fmt::Display for Refusal {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let market = self.capacity_type.map_or("all", CapacityType::as_str);
+        let (kind, zone) = (self.instance_type.as_deref(), self.zone.as_deref());
+        write!(out, "{market} {} in {}", kind.unwrap_or("types"), zone.unwrap_or("all zones"))
+    }
+}
+
 /// Why capacity is refused. The variants are EC2's error codes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum CapacityError {

@@ -1,13 +1,19 @@
 //! What a test can make happen to an instance, and its view of the interruption queue.
 
+use std::collections::HashSet;
 use std::time::Duration;
 
-use anyhow::{Context, bail};
+use anyhow::{Context, bail, ensure};
 use jiff::Timestamp;
+use rand::SeedableRng;
+use rand::rngs::Xoshiro256PlusPlus;
+use rand::seq::SliceRandom;
 
 use super::account::Account;
 use super::notices::MAINTENANCE_LEAD;
-use super::{Cloud, Instance, Message, Notice, ScheduledEvent, StatusCheck};
+use super::{
+    CapacityType, Cloud, Instance, Message, Notice, Refusal, RefusalId, ScheduledEvent, StatusCheck,
+};
 
 impl Cloud {
     /// Queues any text, such as junk or the body of an earlier message.
@@ -34,6 +40,30 @@ impl Cloud {
     /// and reclaims the instance after the settings' `reclaim_after`.
     pub fn interrupt(&self, instance_id: &str) -> anyhow::Result<Message> {
         self.server.with_account(|account, now| account.interrupt(instance_id, now))
+    }
+
+    /// Interrupts a share of the spot instances, and returns the ids of those that the seed has picked.
+    pub(crate) fn interrupt_share(&self, share: f64, seed: u64) -> anyhow::Result<HashSet<String>> {
+        let mut ids = self.live_ids(|instance| instance.capacity_type == CapacityType::Spot);
+        ensure!(!ids.is_empty(), "no spot instance runs");
+        ids.shuffle(&mut Xoshiro256PlusPlus::seed_from_u64(seed));
+        ids.truncate((ids.len() as f64 * share).ceil() as usize);
+        // One that has ended in this very moment needs no warning.
+        Ok(ids.into_iter().filter(|id| self.interrupt(id).is_ok()).collect())
+    }
+
+    /// Ends a zone's instances without warning, and refuses launches there. Does neither if none runs there.
+    pub(crate) fn lose_zone(&self, zone: &str) -> anyhow::Result<(HashSet<String>, RefusalId)> {
+        let inside = || self.live_ids(|instance| instance.zone.name == zone);
+        ensure!(!inside().is_empty(), "no instance runs in {zone}");
+        let refusal = self.refuse_capacity(Refusal { zone: Some(zone.to_owned()), ..Refusal::default() });
+        Ok((inside().into_iter().filter(|id| self.terminate_instance(id).is_ok()).collect(), refusal))
+    }
+
+    /// Of the pending and running instances that match, oldest first.
+    pub(crate) fn live_ids(&self, matches: impl Fn(&Instance) -> bool) -> Vec<String> {
+        let live = self.instances().into_iter().filter(|instance| instance.state.is_live());
+        live.filter(matches).map(|instance| instance.id).collect()
     }
 
     pub(crate) fn was_interrupted(&self, instance_id: &str) -> bool {

@@ -23,6 +23,7 @@ pub(super) struct Credentials {
     pub(super) tokens: PathBuf,
     pub(super) kubeconfig: PathBuf,
     pub(super) controller_kubeconfig: PathBuf,
+    pub(super) controller_token: String,
 }
 
 impl Credentials {
@@ -56,6 +57,7 @@ impl Credentials {
                 "controller.kubeconfig",
                 &kubeconfig(endpoint, &ca_pem, &controller_token, "default"),
             )?,
+            controller_token,
             ca_pem,
         })
     }

@@ -129,6 +129,10 @@ impl ControlPlane {
         &self.credentials.controller_kubeconfig
     }
 
+    pub(crate) fn controller_token(&self) -> &str {
+        &self.credentials.controller_token
+    }
+
     /// A client whose writes count as Tenon's, so that admission faults strike them.
     pub async fn controller_client(&self) -> anyhow::Result<Client> {
         Ok(Client::try_from(read_config(self.controller_kubeconfig()).await?)?)

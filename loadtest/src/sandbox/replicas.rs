@@ -78,6 +78,12 @@ impl Sandbox {
         leader.with_context(|| format!("no running replica holds {name}"))
     }
 
+    /// `name` is that of its log.
+    pub(crate) fn signal_process(&mut self, name: &str, signal: Signal) -> anyhow::Result<()> {
+        let process = self.services.iter_mut().find(|process| process.name() == name);
+        process.with_context(|| format!("{name} is not running"))?.signal(signal)
+    }
+
     /// A replica that this ends makes [`Sandbox::ensure_running`] fail.
     pub fn signal(&mut self, replica: &Replica, signal: Signal) -> anyhow::Result<()> {
         for process in &mut self.services {

@@ -6,7 +6,6 @@ use humantime::format_duration;
 use serde_json::Value;
 
 use super::{Condition, Lead, Part, Scale, Step};
-use crate::cloud::{CapacityType, Refusal};
 
 impl fmt::Display for Step {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -25,17 +24,7 @@ impl fmt::Display for Step {
             Self::Watch(time) => write!(out, "Watch for {}", format_duration(*time)),
             Self::WatchForDrift(time) => write!(out, "Watch for drift for {}", format_duration(*time)),
             Self::Interrupt(share) => write!(out, "Interrupt {:.0}% of the spot instances", share * 100.0),
-            Self::SellOut(sold_out) => {
-                let Refusal { instance_type, zone, capacity_type, .. } = sold_out.refusal();
-                let market = capacity_type.map_or("all", CapacityType::as_str);
-                let (kind, zone) = (instance_type.as_deref(), zone.as_deref());
-                write!(
-                    out,
-                    "Sell out {market} {} in {}",
-                    kind.unwrap_or("types"),
-                    zone.unwrap_or("all zones")
-                )
-            }
+            Self::SellOut(sold_out) => write!(out, "Sell out {}", sold_out.refusal()),
             Self::LoseZone(zone) => write!(out, "Lose {zone}"),
             Self::Chaos(_) => write!(out, "Begin the faults"),
             Self::SwitchTo(Lead::Tenon) => write!(out, "Switch to Tenon"),

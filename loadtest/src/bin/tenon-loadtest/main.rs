@@ -13,13 +13,13 @@ mod roll;
 mod run;
 mod up;
 
-use std::io::IsTerminal;
+use std::io::{IsTerminal, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::{Parser, Subcommand};
-use tenon_loadtest::Service;
+use tenon_loadtest::{Injection, Service};
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::options::SandboxOptions;
@@ -52,8 +52,27 @@ enum Command {
         #[arg(long, value_delimiter = ',', num_args = 0..)]
         #[arg(default_values = Service::ALL.iter().map(|service| service.name()))]
         services: Vec<Service>,
+        /// Put proxies on the services' links, for the faults that cut them. They slow every call
+        #[arg(long)]
+        proxy_links: bool,
         #[command(flatten)]
         options: SandboxOptions,
+    },
+    /// Begin a fault in a sandbox that `up` runs. The sandbox lifts it when its time is up
+    #[command(
+        subcommand_value_name = "FAULT",
+        subcommand_help_heading = "Faults",
+        disable_help_subcommand = true
+    )]
+    Inject {
+        /// The folder that `up` was given
+        #[arg(long)]
+        dir: PathBuf,
+        /// How long the fault lasts [default: 1m]
+        #[arg(long = "for", value_name = "DURATION", global = true, value_parser = humantime::parse_duration)]
+        length: Option<Duration>,
+        #[command(subcommand)]
+        fault: Injection,
     },
     /// Measure the time from a leader's SIGTERM and SIGKILL to the next decision
     Failover {
@@ -120,8 +139,13 @@ async fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Run(arguments) => run::run(arguments).await,
         Command::Compare(arguments) => compare::run(&arguments),
         Command::Conformance(arguments) => conformance::run(arguments).await,
-        Command::Up { dir, services, options } => {
-            until_signal(0, up::run(&dir, options.settings(Some(dir.clone()), services))).await
+        Command::Up { dir, services, proxy_links, options } => {
+            until_signal(0, up::run(&dir, options.settings(Some(dir.clone()), services), proxy_links)).await
+        }
+        Command::Inject { dir, length, fault } => {
+            let answer = tenon_loadtest::inject(&dir, fault, length).await?;
+            writeln!(std::io::stdout(), "{answer}")?;
+            Ok(ExitCode::SUCCESS)
         }
         Command::Failover { rounds, dir, options } => {
             until_signal(INTERRUPTED, failover::run(options.settings(dir, every_service), rounds)).await

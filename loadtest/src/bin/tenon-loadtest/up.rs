@@ -2,25 +2,20 @@
 
 use std::fs::File;
 use std::path::Path;
-use std::time::Duration;
 
 use anyhow::Context;
-use tenon_loadtest::{Sandbox, SandboxSettings};
+use tenon_loadtest::{FAULT_SOCKET, Rehearsal, SandboxSettings};
 
-/// Also the pause between the restarts of a service that keeps crashing.
-const HEALTH_CHECK: Duration = Duration::from_secs(2);
+use crate::progress::say;
 
 /// Returns only on failure.
-pub async fn run(dir: &Path, settings: SandboxSettings) -> anyhow::Result<()> {
+pub async fn run(dir: &Path, settings: SandboxSettings, proxy_links: bool) -> anyhow::Result<()> {
     let _dir = Workplace::claim(dir)?;
-    let mut sandbox = Sandbox::start(settings).await?;
-    sandbox.write_access_files(dir)?;
+    let rehearsal = Rehearsal::start(dir, settings, proxy_links).await?;
     println!("The sandbox is ready, and Ctrl-C stops it. Its logs are in {}.", dir.display());
     println!("To use it from another shell: . {}", dir.join("env").display());
-    loop {
-        tokio::time::sleep(HEALTH_CHECK).await;
-        sandbox.revive()?;
-    }
+    println!("To see the faults that it can have: tenon-loadtest inject --help");
+    rehearsal.run(|sentence| say(sentence)).await
 }
 
 /// The folder of one running sandbox. Scripts wait for its `kubeconfig`, so none is left from an earlier run.
@@ -40,7 +35,7 @@ impl<'a> Workplace<'a> {
     }
 
     fn remove_access_files(&self) {
-        for name in ["kubeconfig", "env"] {
+        for name in ["kubeconfig", "env", FAULT_SOCKET] {
             // Usually it does not exist. Any other trouble shows when it is written.
             std::fs::remove_file(self.dir.join(name)).ok();
         }

@@ -91,6 +91,8 @@ struct Registration {
     clients: Clients,
     webhook: Webhook,
     faults: watch::Receiver<Vec<AdmissionFault>>,
+    /// What the API server acts on. `None` after an update that did not finish.
+    applied: Option<Vec<AdmissionFault>>,
 }
 
 struct Clients {
@@ -106,6 +108,7 @@ impl Admission {
             clients: Clients { admin: plane.client(), controller: plane.controller_client().await? },
             webhook: Webhook::start(faults.subscribe()).await?,
             faults: faults.subscribe(),
+            applied: Some(Vec::new()),
         };
         Ok(Self { faults, registration: Arc::new(Mutex::new(registration)) })
     }
@@ -113,7 +116,7 @@ impl Admission {
     /// The future ends once the API server applies the fault.
     pub fn begin(&self, fault: AdmissionFault) -> impl Future<Output = anyhow::Result<()>> + use<> {
         self.faults.send_modify(|faults| faults.push(fault));
-        update(self.registration.clone())
+        self.applied()
     }
 
     /// The future ends once the API server no longer applies the fault.
@@ -123,19 +126,28 @@ impl Admission {
                 faults.remove(position);
             }
         });
-        update(self.registration.clone())
+        self.applied()
+    }
+
+    /// The future ends once the API server acts on the faults that are in force.
+    pub(crate) fn applied(&self) -> impl Future<Output = anyhow::Result<()>> + use<> {
+        let registration = self.registration.clone();
+        async move {
+            let mut registration = registration.lock().await;
+            let faults = registration.faults.borrow().clone();
+            if registration.applied.as_ref() != Some(&faults) {
+                registration.applied = None;
+                wait_for(&mut [], "the admission rules", || registration.apply(&faults)).await?;
+                registration.applied = Some(faults);
+            }
+            Ok(())
+        }
     }
 }
 
-async fn update(registration: Arc<Mutex<Registration>>) -> anyhow::Result<()> {
-    let registration = registration.lock().await;
-    wait_for(&mut [], "the admission rules", || registration.update()).await
-}
-
 impl Registration {
-    /// Fails until the API server acts on the faults that are in force now, which takes it a moment.
-    async fn update(&self) -> anyhow::Result<()> {
-        let faults = self.faults.borrow().clone();
+    /// Fails until the API server acts on these faults, which takes it a moment.
+    async fn apply(&self, faults: &[AdmissionFault]) -> anyhow::Result<()> {
         let has_policy = |fault: &AdmissionFault| POLICIES.iter().any(|policy| policy.fault == *fault);
         if !faults.iter().all(has_policy) {
             self.webhook.register(&self.clients).await?;

@@ -19,7 +19,7 @@ use kube::Client;
 use tempfile::TempDir;
 
 use self::gateway::Gateway;
-pub(super) use self::wire::Cut;
+pub(crate) use self::wire::Cut;
 use self::wire::Wire;
 use crate::ControlPlane;
 use crate::control_plane::{kubeconfig, write_private};

@@ -11,7 +11,7 @@ use tokio::task::JoinSet;
 use tokio_util::task::AbortOnDropHandle;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(in crate::chaos) enum Cut {
+pub(crate) enum Cut {
     /// Connections are reset at once, new ones too.
     Reset,
     /// Nothing arrives, and neither end is told. The connections are reset when the wire is mended.
