@@ -49,7 +49,7 @@ pub struct Settings {
     #[arg(num_args = 0..=1, require_equals = true, action = clap::ArgAction::Set)]
     pub enable_zonal_shift: bool,
 
-    /// How often a class's images are looked up. At least 1m.
+    /// How often a class's images are looked up. At least 1m. What an alias stands for is kept for 24h.
     #[arg(long, env, default_value = "1m", value_parser = interval)]
     pub ami_refresh_interval: Duration,
 

@@ -1,11 +1,13 @@
 //! What differs between AKS machines and plain VMs.
 
+use std::collections::BTreeMap;
+
 use async_trait::async_trait;
 use jiff::Timestamp;
 use kube::api::DynamicObject;
 use serde_json::Value;
 use tenon_model::CapacityType;
-use tenon_provider::{ClassKind, Drift, Error, Instance, InstanceState};
+use tenon_provider::{ClassKind, Drift, Error, ImageLookup, Instance, InstanceState};
 
 use crate::api::{ApiError, Fault, ResourceId};
 use crate::boot::Boot;
@@ -59,8 +61,19 @@ pub trait Backend: Send + Sync + 'static {
     /// Why a VM is in [`Phase::Failed`].
     async fn failure(&self, site: &Site, vm: &Vm) -> Result<Fault, ApiError>;
 
-    /// For each provider id, whether its VM is out of date for some other reason than its class.
-    async fn obsolescence(&self, _inventory: &Inventory, provider_ids: &[&str]) -> Result<Vec<Drift>, Error> {
+    /// The version of each image that Azure has now, if nodes follow those and they can be looked up.
+    async fn latest_images(&self, _site: &Site) -> Option<BTreeMap<String, String>> {
+        None
+    }
+
+    /// For each provider id, whether its VM is out of date for some other reason than its class. `lookup` is what its
+    /// class has kept of [`Self::latest_images`].
+    async fn obsolescence(
+        &self,
+        _inventory: &Inventory,
+        _lookup: Option<ImageLookup>,
+        provider_ids: &[&str],
+    ) -> Result<Vec<Drift>, Error> {
         Ok(vec![Drift::Current; provider_ids.len()])
     }
 

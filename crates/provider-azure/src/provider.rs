@@ -4,12 +4,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use jiff::Timestamp;
+use kube::ResourceExt;
 use kube::api::DynamicObject;
 use tenon_crds::HASH_VERSION;
 use tenon_model::Labels;
 use tenon_provider::{
-    ClassCondition, ClassKind, Drift, Error, Finding, Instance, LaunchOutcome, LaunchRequest, LaunchedClaim,
-    NodeIdentity, Patience, Problem, Provider, ResolvedClass, StaticHash, Termination,
+    ClassCondition, ClassKind, Drift, Error, Finding, ImageLookup, Instance, LaunchOutcome, LaunchRequest,
+    LaunchedClaim, NodeIdentity, Patience, Problem, Provider, ResolvedClass, StaticHash, Termination,
 };
 
 use crate::account::Account;
@@ -67,6 +69,14 @@ impl<B: Backend> AzureProvider<B> {
         Ok(resolved)
     }
 
+    async fn image_lookup(&self, class: &DynamicObject, site: &Site) -> Option<ImageLookup> {
+        let now = Timestamp::now();
+        match ImageLookup::read(class.annotations()).filter(|lookup| lookup.is_current(now)) {
+            Some(standing) => Some(standing),
+            None => Some(ImageLookup { at: now, images: self.backend.latest_images(site).await? }),
+        }
+    }
+
     /// What it learns before it meets a problem stays in `resolved`.
     async fn fill_in(
         &self,
@@ -78,6 +88,9 @@ impl<B: Backend> AzureProvider<B> {
         let blueprint = self.backend.blueprint(class, &site).await?;
         resolved.annotations = Self::hash_annotations(HASH_VERSION, &blueprint.hash);
         (resolved.status, resolved.warnings) = (blueprint.status, blueprint.warnings);
+        resolved
+            .annotations
+            .extend(self.image_lookup(class, &site).await.map(|lookup| lookup.to_annotation()));
 
         self.backend.prepare(intent).await?;
         let market = self.account.market().await?;
@@ -187,8 +200,11 @@ impl<B: Backend> Provider for AzureProvider<B> {
     ) -> Result<Vec<Drift>, Error> {
         let provider_ids: Vec<_> = claims.iter().map(|claim| claim.provider_id).collect();
         // A changed class needs no word from Azure, so an outage must not hide it.
-        let by_azure =
-            self.backend.obsolescence(&self.inventory, &provider_ids).await.unwrap_or_else(|error| {
+        let by_azure = self
+            .backend
+            .obsolescence(&self.inventory, ImageLookup::read(&resolved.annotations), &provider_ids)
+            .await
+            .unwrap_or_else(|error| {
                 tracing::debug!(
                     error = crate::api::chain(&error),
                     "cannot tell whether machines are out of date"

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use kube::ResourceExt;
 use kube::api::DynamicObject;
 use tenon_proto::launcher::v1 as wire;
-use tenon_provider::{Drift, Finding, ResolvedClass};
+use tenon_provider::{Drift, Finding, ImageLookup, ResolvedClass};
 
 use crate::diagnosis::to_wire;
 use crate::lifecycle::{Lifecycle, TakeCensus};
@@ -40,6 +40,9 @@ pub async fn preview(
         world.classes().get_opt(&name).await.with_context(|| format!("cannot read node class {name}"))?;
     // An update keeps these, and the provider may find what it has made for the class by them.
     if let Some(mut applied) = applied.filter(|applied| applied.data.get("status").is_some()) {
+        if let Some(lookup) = applied.annotations_mut().remove(ImageLookup::ANNOTATION) {
+            class.annotations_mut().insert(ImageLookup::ANNOTATION.to_owned(), lookup);
+        }
         class.metadata.uid = applied.metadata.uid;
         class.data["status"] = applied.data["status"].take();
     }

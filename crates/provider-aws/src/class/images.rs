@@ -6,48 +6,49 @@ use aws_sdk_ec2::types::{Filter, Image};
 use futures::future::try_join_all;
 use jiff::Timestamp;
 use serde_json::json;
-use tenon_crds::{Alias, Ami, AmiSelectorTerm, EC2NodeClassSpec, Operator, Requirement, labels};
+use tenon_crds::{Ami, AmiSelectorTerm, EC2NodeClassSpec, Operator, Requirement, labels};
 use tenon_provider::{Error, Problem};
 
+use super::alias::{self, ImageIds};
 use super::{Lookup, at_least_one};
 use crate::account::{Account, filter, tag_filters};
 use crate::error::SdkResult;
-use crate::family::{Variant, kubernetes_arch, unpublished};
+use crate::family::{kubernetes_arch, unpublished};
 
 /// An image, and the instance types that it is for.
-type Candidate = (Image, Vec<Requirement>);
+pub type Candidate = (Image, Vec<Requirement>);
 
-/// The best image for each kind of instance type, newest first.
+#[derive(Clone)]
+pub struct Found {
+    /// The best image for each kind of instance type, newest first.
+    pub images: Vec<Ami>,
+    /// Empty unless the class has an alias.
+    pub ids: ImageIds,
+}
+
+/// `kept` is what an alias stood for at a lookup that still stands.
 pub async fn find(
     account: &Account,
     spec: &EC2NodeClassSpec,
     kubernetes: &str,
-) -> Result<Lookup<Vec<Ami>>, Error> {
+    kept: ImageIds,
+) -> Result<Lookup<Found>, Error> {
     if let Some(message) = spec.alias().and_then(|alias| unpublished(alias.family, kubernetes)) {
         return Ok(Err(Problem::new("UnsupportedAlias", message)));
     }
-    let candidates = match spec.alias() {
-        Some(alias) => by_alias(account, alias, kubernetes).await?,
+    let (candidates, ids) = match spec.alias() {
+        Some(alias) => alias::find(account, alias, kubernetes, kept).await?,
         None => {
-            try_join_all(spec.ami_selector_terms.iter().map(|term| by_term(account, term))).await?.concat()
+            let found =
+                try_join_all(spec.ami_selector_terms.iter().map(|term| by_term(account, term))).await?;
+            (found.concat(), ImageIds::new())
         }
     };
     let terms = json!(spec.ami_selector_terms);
     let message =
         format!("spec.amiSelectorTerms {terms} matches no available image for Kubernetes {kubernetes}");
-    Ok(at_least_one(best_of(candidates, Timestamp::now()), "AMINotFound", &message))
-}
-
-async fn by_alias(account: &Account, alias: Alias<'_>, kubernetes: &str) -> Result<Vec<Candidate>, Error> {
-    let variants = Variant::of(alias.family);
-    let lookups = variants.iter().map(|variant| parameter(account, variant.parameter(alias, kubernetes)));
-    let ids = try_join_all(lookups).await?;
-    let images = by_ids(account, ids.iter().flatten().cloned().collect()).await?;
-    let candidate = |(variant, id): (&Variant, &Option<String>)| {
-        let image = images.iter().find(|image| image.image_id == *id)?;
-        Some((image.clone(), variant.requirements(alias.family)))
-    };
-    Ok(variants.iter().zip(&ids).filter_map(candidate).collect())
+    Ok(at_least_one(best_of(candidates, Timestamp::now()), "AMINotFound", &message)
+        .map(|images| Found { images, ids }))
 }
 
 async fn by_term(account: &Account, term: &AmiSelectorTerm) -> Result<Vec<Candidate>, Error> {
@@ -75,14 +76,14 @@ fn owners(term: &AmiSelectorTerm) -> Option<Vec<String>> {
     }
 }
 
-async fn parameter(account: &Account, name: String) -> Result<Option<String>, Error> {
+pub async fn parameter(account: &Account, name: String) -> Result<Option<String>, Error> {
     let reply = account.ssm.get_parameter().name(name).send().await;
     Ok(reply
         .tolerating("GetParameter", &["ParameterNotFound", "ParameterVersionNotFound"])?
         .and_then(|reply| reply.parameter?.value))
 }
 
-async fn by_ids(account: &Account, mut ids: Vec<String>) -> Result<Vec<Image>, Error> {
+pub async fn by_ids(account: &Account, mut ids: Vec<String>) -> Result<Vec<Image>, Error> {
     // A parameter may hold anything, and a wildcard here would match every public image.
     ids.retain(|id| id.chars().all(|c| c.is_ascii_alphanumeric() || c == '-'));
     let by_id = (!ids.is_empty()).then(|| filter("image-id", ids));
@@ -103,15 +104,21 @@ async fn describe(
     request.into_paginator().page_size(1000).items().send().try_collect().await.during("DescribeImages")
 }
 
+fn time(text: Option<&str>) -> Option<Timestamp> {
+    text?.parse().ok()
+}
+
+pub fn is_deprecated(image: &Image, now: Timestamp) -> bool {
+    time(image.deprecation_time()).is_some_and(|since| since <= now)
+}
+
 fn best_of(mut candidates: Vec<Candidate>, now: Timestamp) -> Vec<Ami> {
-    let time = |text: Option<&str>| text.and_then(|text| text.parse::<Timestamp>().ok());
-    let is_deprecated = |image: &Image| time(image.deprecation_time()).is_some_and(|since| since <= now);
     candidates.sort_by_cached_key(|(image, _)| {
-        (is_deprecated(image), Reverse(time(image.creation_date())), Reverse(image.name.clone()))
+        (is_deprecated(image, now), Reverse(time(image.creation_date())), Reverse(image.name.clone()))
     });
     let mut best = Vec::<Ami>::new();
     for (image, requirements) in candidates {
-        let deprecated = is_deprecated(&image).then_some(true);
+        let deprecated = is_deprecated(&image, now).then_some(true);
         if let Some(id) = image.image_id
             && best.iter().all(|chosen| chosen.requirements != requirements)
         {

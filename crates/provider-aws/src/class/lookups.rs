@@ -3,9 +3,10 @@
 use std::time::Duration;
 
 use serde_json::json;
-use tenon_crds::{Ami, EC2NodeClassSpec, Subnet};
+use tenon_crds::{EC2NodeClassSpec, Subnet};
 use tenon_provider::Error;
 
+use super::alias::ImageIds;
 use super::{Lookup, images, network, placement};
 use crate::Settings;
 use crate::account::Account;
@@ -19,7 +20,7 @@ pub struct Lookups {
     pub addresses: AddressBudget,
     account: Account,
     subnets: Memo<Vec<Subnet>>,
-    images: Memo<Vec<Ami>>,
+    images: Memo<images::Found>,
     placement_groups: Memo<PlacementGroup>,
 }
 
@@ -40,9 +41,14 @@ impl Lookups {
         self.subnets.look_up(json!(terms), fetch).await
     }
 
-    pub async fn images(&self, spec: &EC2NodeClassSpec, kubernetes: &str) -> Result<Lookup<Vec<Ami>>, Error> {
-        let question = json!([spec.ami_selector_terms, spec.ami_family, kubernetes]);
-        self.images.look_up(question, Box::pin(images::find(&self.account, spec, kubernetes))).await
+    pub async fn images(
+        &self,
+        spec: &EC2NodeClassSpec,
+        kubernetes: &str,
+        kept: ImageIds,
+    ) -> Result<Lookup<images::Found>, Error> {
+        let question = json!([spec.ami_selector_terms, spec.ami_family, kubernetes, kept]);
+        self.images.look_up(question, Box::pin(images::find(&self.account, spec, kubernetes, kept))).await
     }
 
     pub async fn placement_group(

@@ -1,5 +1,6 @@
 //! Resolving an EC2NodeClass: what its selectors find, and whether nodes can be launched from it.
 
+mod alias;
 mod images;
 pub mod leftovers;
 mod lookups;
@@ -9,13 +10,14 @@ mod profile;
 pub mod reservations;
 mod support;
 
+use jiff::Timestamp;
 use kube::ResourceExt;
 use kube::api::DynamicObject;
 use serde_json::json;
 use tenon_crds::conditions::*;
 use tenon_crds::{EC2NodeClass, HASH_VERSION, annotations};
 use tenon_model::{Catalog, Labels};
-use tenon_provider::{ClassCondition, Error, Problem, ResolvedClass, Warning};
+use tenon_provider::{ClassCondition, Error, ImageLookup, Problem, ResolvedClass, Warning};
 
 use crate::catalog::{Circumstances, Dedicated};
 use crate::cluster::Cluster;
@@ -70,10 +72,13 @@ pub async fn resolve(
     let warning = unpublished.filter(|_| spec.alias().is_none());
     let reservation_terms =
         if provider.settings.reserved_capacity { &spec.capacity_reservation_selector_terms[..] } else { &[] };
+    let standing = alias::standing_lookup(&class, &cluster.version, Timestamp::now());
+    let ImageLookup { at: looked_up_at, images: kept } =
+        standing.unwrap_or_else(|| ImageLookup { at: Timestamp::now(), images: Default::default() });
     let (subnets, groups, images, profile, placement, reserved) = tokio::join!(
         provider.lookups.subnets(spec),
         network::security_groups(&account.ec2, &spec.security_group_selector_terms),
-        provider.lookups.images(spec, &cluster.version),
+        provider.lookups.images(spec, &cluster.version, kept),
         profile::ensure(account, &class, intent),
         provider.lookups.placement_group(spec),
         Box::pin(reservations::find(&account.ec2, reservation_terms)),
@@ -90,7 +95,7 @@ pub async fn resolve(
         ("capacityReservations", json!((!reservations.is_empty()).then_some(reservations))),
         ("subnets", json!(subnets.as_ref().ok())),
         ("securityGroups", json!(groups.as_ref().ok())),
-        ("amis", json!(images.as_ref().ok())),
+        ("amis", json!(images.as_ref().ok().map(|found| &found.images))),
         ("instanceProfile", json!(profile.as_ref().ok())),
     ];
     let mut resolved = ResolvedClass {
@@ -108,6 +113,9 @@ pub async fn resolve(
         annotations: hash_annotations(&class, &cluster),
         ..ResolvedClass::default()
     };
+    if let Ok(found) = images {
+        resolved.annotations.extend(lookup_annotation(&class, looked_up_at, found.ids));
+    }
     let mut validation = check(spec, &cluster);
     if resolved.is_ready() && validation.is_ok() {
         // In a patch, null removes a field.
@@ -130,6 +138,15 @@ pub async fn resolve(
     }
     resolved.conditions.push(condition(VALIDATION_SUCCEEDED, &validation));
     Ok(resolved)
+}
+
+/// A class that has given up its alias has the annotation emptied, so that going back to the alias is a new lookup.
+fn lookup_annotation(class: &EC2NodeClass, at: Timestamp, ids: alias::ImageIds) -> Option<(String, String)> {
+    if class.spec.alias().is_some() {
+        return Some(ImageLookup { at, images: ids }.to_annotation());
+    }
+    let key = ImageLookup::ANNOTATION;
+    class.annotations().contains_key(key).then(|| (key.to_owned(), String::new()))
 }
 
 /// `None` unless a pool of the class or one of its reservations is concerned with tenancy.

@@ -3,6 +3,7 @@
 mod obsolescence;
 mod template;
 
+use std::collections::BTreeMap;
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -13,7 +14,7 @@ use jiff::Timestamp;
 use kube::api::DynamicObject;
 use serde_json::{Value, json};
 use tenon_crds::azure::AKSNodeClass;
-use tenon_provider::{Cached, ClassKind, Drift, Error};
+use tenon_provider::{Cached, ClassKind, Drift, Error, ImageLookup};
 
 use self::obsolescence::LatestImages;
 use self::template::MachineTemplate;
@@ -80,7 +81,7 @@ impl AksMachines {
         self.pool().ok_or_else(|| ApiError::unanswered(operation, "the cluster is not AKS"))
     }
 
-    async fn latest_images(&self, location: &str) -> Result<LatestImages, Error> {
+    async fn list_images(&self, location: &str) -> Result<LatestImages, Error> {
         let path = ["providers", "Microsoft.ContainerService", "locations", location, "nodeImageVersions"];
         let id = self.account.subscription.join(&path);
         let names =
@@ -178,18 +179,28 @@ impl Backend for AksMachines {
         Ok(vm.fault.clone().unwrap_or_else(|| Fault::new("ProvisioningFailed", "AKS gives no reason")))
     }
 
-    async fn obsolescence(&self, inventory: &Inventory, provider_ids: &[&str]) -> Result<Vec<Drift>, Error> {
+    async fn latest_images(&self, site: &Site) -> Option<BTreeMap<String, String>> {
+        site.aks.as_ref().filter(|cluster| cluster.follows_node_images)?;
+        Some(self.images.get(self.list_images(&site.location)).await.ok()?.0.clone())
+    }
+
+    async fn obsolescence(
+        &self,
+        inventory: &Inventory,
+        lookup: Option<ImageLookup>,
+        provider_ids: &[&str],
+    ) -> Result<Vec<Drift>, Error> {
         let site = self.account.site().await?;
         let Some(cluster) = site.aks.as_ref().filter(|_| !provider_ids.is_empty()) else {
             return Ok(vec![Drift::Unknown; provider_ids.len()]);
         };
         let listing = inventory.recent(self, DRIFT_DELAY).await?;
         let images = if cluster.follows_node_images {
-            self.images.get(self.latest_images(&site.location)).await.ok()
+            lookup.map(|lookup| LatestImages(lookup.images))
         } else {
-            Some(Arc::default())
+            Some(LatestImages::default())
         };
-        let assess = |vm| obsolescence::assess(vm, &cluster.kubernetes_version, images.as_deref());
+        let assess = |vm| obsolescence::assess(vm, &cluster.kubernetes_version, images.as_ref());
         Ok(provider_ids.iter().map(|id| listing.find(id).map_or(Drift::Unknown, assess)).collect())
     }
 

@@ -1,6 +1,6 @@
 //! Whether a machine has fallen behind its cluster.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
@@ -10,7 +10,7 @@ use crate::backend::Vm;
 
 /// The version of each image, by the rest of its name. A full name is `AKSUbuntu-2204gen2containerd-202601.13.0`.
 #[derive(Debug, Default)]
-pub struct LatestImages(HashMap<String, String>);
+pub struct LatestImages(pub BTreeMap<String, String>);
 
 impl LatestImages {
     pub fn new(full_names: &[String]) -> Self {

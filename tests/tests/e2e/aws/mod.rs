@@ -4,6 +4,7 @@ mod classes;
 mod diagnosis;
 mod drift;
 mod export;
+mod images;
 mod launcher;
 mod launches;
 mod manners;

@@ -67,16 +67,20 @@ async fn a_used_up_quota_is_a_capacity_error_and_a_new_node_image_is_drift() {
         created: jiff::Timestamp::now(),
     }];
     // Each verdict is a new replica's, which has no list of images yet.
-    let verdict = async || {
+    let verdict = async |class: &DynamicObject| {
         let provider = connect(&cluster).aks_machines();
-        let resolved = provider.resolve_class(&aks_class).await.unwrap();
-        provider.drift(&aks_class, &resolved, &claims).await.unwrap().remove(0)
+        let resolved = provider.resolve_class(class).await.unwrap();
+        provider.drift(class, &resolved, &claims).await.unwrap().remove(0)
     };
-    assert_eq!(verdict().await, Drift::Current);
+    assert_eq!(verdict(&aks_class).await, Drift::Current);
+    let mut resolved_today = aks_class.clone();
+    resolved_today.metadata.annotations =
+        Some(azure.aks_machines().resolve_class(&aks_class).await.unwrap().annotations);
     // Only an image that is dated after the machine's creation counts.
     let later = jiff::Timestamp::now() + Duration::from_secs(3 * 24 * 60 * 60);
     cluster.azure().release_node_image(&later.strftime("%Y%m.%d.0").to_string());
-    assert!(matches!(verdict().await, Drift::Drifted(_)), "an old image is not drift");
+    assert_eq!(verdict(&resolved_today).await, Drift::Current, "a restart has brought the roll-out forward");
+    assert!(matches!(verdict(&aks_class).await, Drift::Drifted(_)), "an old image is not drift");
     assert_no_mistakes(&cluster);
 }
 
