@@ -89,6 +89,26 @@ impl Default for Throttles {
     }
 }
 
+impl Throttles {
+    /// For an account that has had its limits raised.
+    pub fn times(self, factor: u16) -> Self {
+        let raised = |bucket: Bucket| Bucket {
+            size: bucket.size.saturating_mul(factor.into()),
+            refill_per_second: bucket.refill_per_second * f64::from(factor),
+        };
+        Self {
+            describe: raised(self.describe),
+            describe_everything: raised(self.describe_everything),
+            mutate: raised(self.mutate),
+            terminate_instances: raised(self.terminate_instances),
+            create_tags: raised(self.create_tags),
+            run_instances: raised(self.run_instances),
+            instances_terminated: raised(self.instances_terminated),
+            instances_launched: raised(self.instances_launched),
+        }
+    }
+}
+
 /// A token bucket, which starts full.
 #[derive(Clone, Copy, Debug)]
 pub struct Bucket {

@@ -22,7 +22,7 @@ pub(crate) use self::node_agent::NodeAgent;
 use self::ordinary::Dealt;
 use self::source::Source;
 pub(crate) use self::step::{Condition, ForeignNode, Lead, Part, Patch, Scale, SoldOut, Step};
-use crate::cloud::{Bucket, Throttles};
+use crate::cloud::Throttles;
 use crate::{AdmissionFault, DelayRange, Layout, SandboxSettings};
 
 /// On an object, the name by which steps apply and delete it.
@@ -116,27 +116,8 @@ impl Scenario {
             faults: self.script.faults.clone(),
             ..SandboxSettings::default()
         };
-        settings.cloud.throttles = self.throttles();
+        settings.cloud.throttles = Throttles::default().times(self.script.rate_limit_factor);
         settings
-    }
-
-    fn throttles(&self) -> Throttles {
-        let factor = self.script.rate_limit_factor;
-        let raised = |bucket: Bucket| Bucket {
-            size: bucket.size * u32::from(factor),
-            refill_per_second: bucket.refill_per_second * f64::from(factor),
-        };
-        let usual = Throttles::default();
-        Throttles {
-            describe: raised(usual.describe),
-            describe_everything: raised(usual.describe_everything),
-            mutate: raised(usual.mutate),
-            terminate_instances: raised(usual.terminate_instances),
-            create_tags: raised(usual.create_tags),
-            run_instances: raised(usual.run_instances),
-            instances_terminated: raised(usual.instances_terminated),
-            instances_launched: raised(usual.instances_launched),
-        }
     }
 
     fn read(source: Source) -> anyhow::Result<Self> {

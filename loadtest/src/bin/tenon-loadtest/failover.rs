@@ -3,6 +3,8 @@
 //! Right after the signal, the scheduler is given a pod that needs a node, or the disruption service a node that
 //! has just become empty. The clock stops when a watch shows the NodeClaim created, or chosen to go.
 
+mod removing;
+
 use std::pin::pin;
 use std::time::{Duration, Instant};
 
@@ -27,12 +29,12 @@ const TARGETS: [(Signal, Duration); 2] =
     [(Signal::SIGTERM, Duration::from_secs(2)), (Signal::SIGKILL, Duration::from_secs(17))];
 const GIVE_UP_AFTER: Duration = Duration::from_secs(180);
 
-pub async fn run(settings: SandboxSettings, rounds: u8) -> anyhow::Result<()> {
+pub async fn run(settings: SandboxSettings, rounds: u8, removing: Option<u16>) -> anyhow::Result<()> {
+    if let Some(nodes) = removing {
+        return removing::run(settings, rounds, nodes.into()).await;
+    }
     let mut sandbox = Sandbox::start(settings).await?;
-    let manifests = MANIFESTS
-        .replace("replicas: 500", "replicas: 0")
-        .replace("consolidateAfter: 30s", "consolidateAfter: 0s");
-    sandbox.control_plane().run_kubectl(&["apply", "-f", "-"], &manifests).await?;
+    sandbox.control_plane().run_kubectl(&["apply", "-f", "-"], &idle_manifests()).await?;
     sandbox
         .control_plane()
         .run_kubectl(&["wait", "--for=condition=Ready", "--timeout=3m", "nodepool/default"], "")
@@ -60,6 +62,11 @@ pub async fn run(settings: SandboxSettings, rounds: u8) -> anyhow::Result<()> {
     Ok(())
 }
 
+/// A class and a pool whose nodes go as soon as they are empty, and no pods.
+fn idle_manifests() -> String {
+    MANIFESTS.replace("replicas: 500", "replicas: 0").replace("consolidateAfter: 30s", "consolidateAfter: 0s")
+}
+
 async fn fail_over(sandbox: &mut Sandbox, service: Service, signal: Signal) -> anyhow::Result<Duration> {
     let (pods, claims) =
         (Api::<Pod>::default_namespaced(sandbox.client()), Api::<NodeClaim>::all(sandbox.client()));
@@ -79,10 +86,10 @@ async fn fail_over(sandbox: &mut Sandbox, service: Service, signal: Signal) -> a
     sandbox.signal(&leader, signal)?;
     if service == Service::Scheduler {
         pods.create(&PostParams::default(), &probe()?).await?;
-        first_claim(claims, |_| true).await?;
+        first_claim(claims, "", |_| true).await?;
     } else {
         pods.delete(POD, &DeleteParams::default().grace_period(0)).await?;
-        first_claim(claims, is_chosen_to_go).await?;
+        first_claim(claims, "", is_chosen_to_go).await?;
     }
     Ok(start.elapsed())
 }
@@ -96,8 +103,12 @@ fn is_chosen_to_go(claim: &NodeClaim) -> bool {
     claim.annotations().contains_key(annotations::MOVE) || claim.metadata.deletion_timestamp.is_some()
 }
 
-async fn first_claim(claims: Api<NodeClaim>, is_awaited: fn(&NodeClaim) -> bool) -> anyhow::Result<()> {
-    let seen = watcher(claims, watcher::Config::default()).touched_objects();
+async fn first_claim(
+    claims: Api<NodeClaim>,
+    labels: &str,
+    is_awaited: fn(&NodeClaim) -> bool,
+) -> anyhow::Result<()> {
+    let seen = watcher(claims, watcher::Config::default().labels(labels)).touched_objects();
     let mut awaited = pin!(seen.try_filter(|claim| std::future::ready(is_awaited(claim))));
     timeout(GIVE_UP_AFTER, awaited.try_next())
         .await

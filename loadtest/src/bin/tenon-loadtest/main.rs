@@ -79,6 +79,9 @@ enum Command {
         /// How often each leader gets each signal
         #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u8).range(1..))]
         rounds: u8,
+        /// Only kill the scheduler, each time while this many nodes are being removed
+        #[arg(long, value_name = "NODES", value_parser = clap::value_parser!(u16).range(1..))]
+        removing: Option<u16>,
         /// Keep the logs in this folder
         #[arg(long)]
         dir: Option<PathBuf>,
@@ -147,8 +150,9 @@ async fn run(command: Command) -> anyhow::Result<ExitCode> {
             writeln!(std::io::stdout(), "{answer}")?;
             Ok(ExitCode::SUCCESS)
         }
-        Command::Failover { rounds, dir, options } => {
-            until_signal(INTERRUPTED, failover::run(options.settings(dir, every_service), rounds)).await
+        Command::Failover { rounds, removing, dir, options } => {
+            until_signal(INTERRUPTED, failover::run(options.settings(dir, every_service), rounds, removing))
+                .await
         }
         Command::Demo { dir, options } => {
             until_signal(INTERRUPTED, demo::run(options.settings(dir, every_service))).await
