@@ -16,6 +16,7 @@ mod disruption_cases;
 mod election;
 mod fallback;
 mod families;
+mod foreign;
 mod hybrid;
 mod in_flight;
 mod interruption;
