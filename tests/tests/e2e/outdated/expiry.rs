@@ -1,4 +1,4 @@
-//! An expired node that cannot drain.
+//! An expired node that cannot drain, and one that expires during a pause.
 
 use anyhow::ensure;
 use kube::ResourceExt;
@@ -10,6 +10,7 @@ use tenon_loadtest::cloud::InstanceState;
 use super::{apply_all, claims_of, class_and_pool, deployment, guard, told};
 
 const POOL: &str = "expiring";
+const PAUSED_POOL: &str = "paused";
 
 pub struct Expired {
     guarded_pod: String,
@@ -54,5 +55,38 @@ impl Expired {
         let of_pool =
             cluster.instances().into_iter().filter(|instance| instance.tags[labels::NODE_POOL] == POOL);
         assert_eq!(Vec::from_iter(of_pool.map(|instance| instance.state)), [InstanceState::Running; 2]);
+    }
+}
+
+pub struct Resumed {
+    claim: String,
+}
+
+pub async fn a_node_expires_during_a_pause(cluster: &Cluster) -> Resumed {
+    let [class, mut pool] = class_and_pool(PAUSED_POOL);
+    pool["metadata"]["annotations"] = json!({annotations::PAUSED: "disruption"});
+    pool["spec"]["template"]["spec"]["expireAfter"] = json!("1s");
+    apply_all(cluster, &[class, pool, deployment(PAUSED_POOL, PAUSED_POOL, 1)]).await;
+    cluster.wait_until_running(PAUSED_POOL, 1).await;
+    let claim = claims_of(cluster, PAUSED_POOL).await.remove(0).name_any();
+    cluster.kubectl(&format!("annotate nodepool {PAUSED_POOL} {}-", annotations::PAUSED)).await;
+    Resumed { claim }
+}
+
+impl Resumed {
+    pub async fn waits_for_its_budget(self, cluster: &Cluster) {
+        eventually("the pool says that its budget keeps an outdated node", async || {
+            let events = cluster.events("DisruptionBlocked").await;
+            let limit = format!("budget 1 of NodePool {PAUSED_POOL} allows no node");
+            ensure!(
+                events.iter().filter_map(|event| event.message.as_ref()).any(|text| text.contains(&limit))
+            );
+            Ok(())
+        })
+        .await;
+        let claims = claims_of(cluster, PAUSED_POOL).await;
+        let standing =
+            claims.iter().map(|claim| (claim.name_any(), claim.metadata.deletion_timestamp.is_some()));
+        assert_eq!(Vec::from_iter(standing), [(self.claim, false)]);
     }
 }

@@ -14,12 +14,14 @@ use tenon_loadtest::SandboxSettings;
 async fn drift_is_marked_and_expiry_and_repair_need_no_budget() {
     let env = [("FEATURE_GATES".to_owned(), "NodeRepair=true".to_owned())].into();
     let cluster = Cluster::start_with(SandboxSettings { env, ..quick_settings() }).await;
-    let (expired, (), ()) = tokio::join!(
+    let (expired, resumed, (), ()) = tokio::join!(
         expiry::an_expired_node_cannot_drain(&cluster),
+        expiry::a_node_expires_during_a_pause(&cluster),
         drift::each_reason_is_marked_and_cleared(&cluster),
         repair::a_broken_node_goes_unless_too_many_are(&cluster),
     );
     expired.has_stayed_and_cost_one_node(&cluster).await;
+    resumed.waits_for_its_budget(&cluster).await;
 }
 
 /// A class and a pool of this name, whose budget allows no voluntary disruption.
