@@ -6,3 +6,6 @@ pub const DISRUPTED: &str = "karpenter.sh/disrupted";
 pub const UNREGISTERED: &str = "karpenter.sh/unregistered";
 /// `PreferNoSchedule`, on a node that a later move is expected to take, so that no pod is evicted twice.
 pub const NEXT_TO_GO: &str = "tenon.sh/next-to-go";
+
+/// Keeps the successors of pods that tolerate [`DISRUPTED`] off the node that is being drained.
+pub const DRAINING: &str = "tenon.sh/draining";

@@ -5,6 +5,7 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
+use k8s_openapi::api::apps::v1::{ReplicaSet, ReplicaSetSpec, ReplicaSetStatus};
 use k8s_openapi::api::core::v1::{Node, NodeSpec, NodeStatus, Pod, PodSpec, PodStatus};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ManagedFieldsEntry, ObjectMeta, OwnerReference, Time};
 use kube::Resource;
@@ -81,6 +82,15 @@ impl FromParts for Node {
     type Status = NodeStatus;
 
     fn from_parts(Parts { metadata, spec, status }: Parts<NodeSpec, NodeStatus>) -> Self {
+        Self { metadata, spec, status }
+    }
+}
+
+impl FromParts for ReplicaSet {
+    type Spec = ReplicaSetSpec;
+    type Status = ReplicaSetStatus;
+
+    fn from_parts(Parts { metadata, spec, status }: Parts<ReplicaSetSpec, ReplicaSetStatus>) -> Self {
         Self { metadata, spec, status }
     }
 }

@@ -3,15 +3,16 @@
 use std::sync::Arc;
 
 use futures::stream::Stream;
+use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Pod;
-use kube::Client;
 use kube::runtime::watcher;
+use kube::{Client, ResourceExt};
 use tenon_model::Demand;
 
 use crate::demands::demands;
 use crate::store::{Store, qualified_name};
 use crate::watch::watch_lean;
-use crate::{Shapes, Volumes, WatchError, pods, translate};
+use crate::{Shapes, Volumes, WatchError, Workload, pods, translate};
 
 /// The unbound pods of a cluster. Add their [`Self::demands`] to a fleet, so that no move takes their room.
 ///
@@ -26,6 +27,20 @@ pub struct PendingPods {
 struct PendingPod {
     shape: Arc<tenon_model::Shape>,
     volume_claims: Vec<String>,
+    /// `None` for a Job's pod, which may well wait for its turn.
+    replica_of: Option<Workload>,
+    created: Timestamp,
+}
+
+/// Passes over the pods that have a node.
+impl<'a> FromIterator<&'a Pod> for PendingPods {
+    fn from_iter<I: IntoIterator<Item = &'a Pod>>(all: I) -> Self {
+        let mut pending = Self::default();
+        for pod in all.into_iter().filter(|pod| pods::node_name(pod).is_none()) {
+            pending.apply(watcher::Event::Apply(pod.clone()));
+        }
+        pending
+    }
 }
 
 impl PendingPods {
@@ -46,9 +61,16 @@ impl PendingPods {
             Ok(shape.map(|shape| PendingPod {
                 shape: self.shapes.intern(shape),
                 volume_claims: pods::volume_claims(pod),
+                replica_of: Workload::of(pod).filter(|_| !pods::runs_to_completion(pod)),
+                created: pod.creation_timestamp().map_or(Timestamp::MIN, |time| time.0),
             }))
         };
         !self.pods.fold_by(event, qualified_name, read).is_empty()
+    }
+
+    /// The workload and the creation time of each pod that a workload is short of.
+    pub(crate) fn replicas(&self) -> impl Iterator<Item = (&Workload, Timestamp)> {
+        self.pods.values().filter_map(|pod| Some((pod.replica_of.as_ref()?, pod.created)))
     }
 
     pub fn is_synced(&self) -> bool {

@@ -2,8 +2,10 @@
 
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::{Pod, PodCondition};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::ResourceExt;
 use tenon_crds::annotations::DO_NOT_DISRUPT;
+use tenon_crds::taints;
 
 const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
 
@@ -25,9 +27,10 @@ pub fn is_active(pod: &Pod) -> bool {
     !is_finished(pod) && !is_terminating(pod)
 }
 
-/// The name of the DaemonSet that owns the pod.
-pub fn daemon_set(pod: &Pod) -> Option<&str> {
-    owner(pod, "DaemonSet")
+/// The DaemonSet that owns the pod: Kubernetes' own, or a kind like it, such as OpenKruise's `DaemonSet` or
+/// Datadog's `ExtendedDaemonSetReplicaSet`.
+pub fn daemon_set(pod: &Pod) -> Option<&OwnerReference> {
+    pod.owner_references().iter().find(|owner| owner.kind.contains("DaemonSet"))
 }
 
 pub fn is_daemon(pod: &Pod) -> bool {
@@ -37,6 +40,53 @@ pub fn is_daemon(pod: &Pod) -> bool {
 /// The mirror of a static pod, which its Node owns.
 pub fn is_static(pod: &Pod) -> bool {
     owner(pod, "Node").is_some()
+}
+
+/// Whether the pod tolerates a `NoSchedule` taint with this key and no value.
+pub fn tolerates(pod: &Pod, key: &str) -> bool {
+    let is_unset_or =
+        |field: &Option<String>, value| field.as_deref().is_none_or(|set| ["", value].contains(&set));
+    pod.spec.iter().flat_map(|spec| spec.tolerations.iter().flatten()).any(|toleration| {
+        is_unset_or(&toleration.key, key)
+            && is_unset_or(&toleration.effect, "NoSchedule")
+            && is_unset_or(&toleration.value, "")
+    })
+}
+
+/// No drain evicts it: it belongs to its node, and would come straight back.
+pub fn stays_with_node(pod: &Pod) -> bool {
+    is_static(pod) || (is_daemon(pod) && tolerates(pod, taints::DISRUPTED))
+}
+
+/// No taint of a node that is being drained keeps it off.
+pub fn tolerates_drain(pod: &Pod) -> bool {
+    tolerates(pod, taints::DISRUPTED) && tolerates(pod, taints::DRAINING)
+}
+
+/// If it is evicted, its successor may land on the same node, and end with it whatever its budget says.
+pub(crate) fn could_return(pod: &Pod) -> bool {
+    is_active(pod) && !is_tied_to_node(pod) && !pod.owner_references().is_empty() && tolerates_drain(pod)
+}
+
+/// It is a Job's, or like one, so an eviction throws its work away.
+pub(crate) fn runs_to_completion(pod: &Pod) -> bool {
+    let policy = pod.spec.as_ref().and_then(|spec| spec.restart_policy.as_deref());
+    matches!(policy, Some("Never" | "OnFailure")) || owner(pod, "Job").is_some()
+}
+
+pub(crate) fn started_at(pod: &Pod) -> Option<Timestamp> {
+    let started = pod.status.as_ref().and_then(|status| status.start_time.as_ref());
+    started.or(pod.metadata.creation_timestamp.as_ref()).map(|time| time.0)
+}
+
+/// Whether its requests may have changed since it was admitted, so that a successor would not get the same.
+pub(crate) fn may_be_resized(pod: &Pod) -> bool {
+    if let Some(generation) = pod.metadata.generation {
+        return generation > 1;
+    }
+    // Pods have a generation from Kubernetes 1.33. A kubelet that can resize them reports their resources.
+    let statuses = pod.status.as_ref().and_then(|status| status.container_statuses.as_ref());
+    statuses.is_none_or(|statuses| statuses.iter().any(|status| status.resources.is_some()))
 }
 
 /// kube-scheduler has found no node for it, and is not making room for it by preemption.

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use backon::ExponentialBuilder;
 use futures::stream::{self, BoxStream, Stream, StreamExt, TryStreamExt};
-use k8s_openapi::api::apps::v1::DaemonSet;
+use k8s_openapi::api::apps::v1::{DaemonSet, ReplicaSet, StatefulSet};
 use k8s_openapi::api::core::v1::{Namespace, Node, Pod};
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use k8s_openapi::api::storage::v1::CSINode;
@@ -36,6 +36,8 @@ pub enum Event {
     NodePool(Box<watcher::Event<DeserializeGuard<NodePool>>>),
     NodeOverlay(Box<watcher::Event<DeserializeGuard<NodeOverlay>>>),
     DaemonSet(Box<watcher::Event<DaemonSet>>),
+    ReplicaSet(Box<watcher::Event<ReplicaSet>>),
+    StatefulSet(Box<watcher::Event<StatefulSet>>),
     Namespace(Box<watcher::Event<Namespace>>),
     CsiNode(Box<watcher::Event<CSINode>>),
     DisruptionBudget(Box<watcher::Event<PodDisruptionBudget>>),
@@ -60,6 +62,8 @@ event_from! {
     NodePool => Event::NodePool, guarded;
     NodeOverlay => Event::NodeOverlay, guarded;
     DaemonSet => Event::DaemonSet, identity;
+    ReplicaSet => Event::ReplicaSet, identity;
+    StatefulSet => Event::StatefulSet, identity;
     Namespace => Event::Namespace, identity;
     CSINode => Event::CsiNode, identity;
     PodDisruptionBudget => Event::DisruptionBudget, identity;
@@ -105,6 +109,8 @@ pub fn watch(
         watch_lean(client, "", Event::NodeClaim),
         watch_all(client, "", Event::NodePool),
         watch_all(client, "", Event::DaemonSet),
+        watch_lean(client, "", Event::ReplicaSet),
+        watch_all(client, "", Event::StatefulSet),
         watch_all(client, "", Event::Namespace),
         watch_all(client, "", Event::CsiNode),
         watch_all(client, "", Event::DisruptionBudget),

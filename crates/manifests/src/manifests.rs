@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, anyhow, ensure};
 use itertools::Itertools;
-use k8s_openapi::api::apps::v1::DaemonSet;
+use k8s_openapi::api::apps::v1::{DaemonSet, ReplicaSet, StatefulSet};
 use k8s_openapi::api::core::v1::{
     Namespace, Node, PersistentVolume, PersistentVolumeClaim, Pod, PodTemplate,
 };
@@ -108,8 +108,16 @@ impl Manifests {
                 self.workloads.push(Workload::controller(object.typed(remarks)?)?)
             }
             ("apps", "Deployment") => self.workloads.push(Workload::deployment(object.typed(remarks)?)?),
-            ("apps", "ReplicaSet") => self.workloads.push(Workload::replica_set(object.typed(remarks)?)?),
-            ("apps", "StatefulSet") => self.workloads.push(Workload::stateful_set(object.typed(remarks)?)?),
+            ("apps", "ReplicaSet") => {
+                let set: ReplicaSet = object.typed(remarks)?;
+                self.events.push(set.clone().into());
+                self.workloads.push(Workload::replica_set(set)?);
+            }
+            ("apps", "StatefulSet") => {
+                let set: StatefulSet = object.typed(remarks)?;
+                self.events.push(set.clone().into());
+                self.workloads.push(Workload::stateful_set(set)?);
+            }
             ("apps", "DaemonSet") => self.daemon_sets.push(object.typed(remarks)?),
             ("batch", "Job") => self.workloads.push(Workload::job(object.typed(remarks)?)?),
             ("batch", "CronJob") => self.workloads.push(Workload::cron_job(object.typed(remarks)?)?),

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
-use crate::{Shape, Snapshot};
+use crate::{Demand, Shape, Snapshot};
 
 /// All that a disruption pass depends on. Whatever depends on the time has been judged already.
 #[derive(Debug, Clone, Default)]
@@ -14,12 +14,16 @@ pub struct Fleet {
     pub snapshot: Snapshot,
     /// The nodes that Tenon launched and that are not leaving, in the snapshot's order.
     pub candidates: Vec<Candidate>,
+    /// Those of the snapshot's demands that moves are about to evict. A move that is stuck has none.
+    pub moving: Vec<Demand>,
     /// By the name of the pool. A pool that is not listed is never disrupted.
     pub pools: BTreeMap<String, PoolTerms>,
     /// Whether spot nodes may be replaced by cheaper spot nodes.
     pub spot_to_spot: bool,
     /// Decides which pool and which reason go first. Raise it after each pass that started a move.
     pub turn: u64,
+    /// Takes each move to end before the next one starts, so that one pass shows the moves of all waves.
+    pub is_preview: bool,
 }
 
 /// A node that might be taken away.
@@ -39,6 +43,10 @@ pub struct Candidate {
     pub is_calm: bool,
     /// Whether an earlier pass named it as next to go.
     pub is_next: bool,
+    /// Whether it is about to be replaced or to expire, so that a pod that moved there would be evicted again.
+    pub goes_soon: bool,
+    /// The work that its Jobs would lose, in hours of the whole node.
+    pub job_hours: f64,
 }
 
 /// The movable pods of one shape on one node. A shape may be listed more than once.
@@ -101,6 +109,13 @@ pub enum Block {
     SeveralPodBudgets { pod: String },
     /// Tenon cannot tell where else a pod could run.
     UnplannablePod { pod: String, cause: String },
+    /// A pod tolerates every taint, so nothing would keep its successor off the node that is being drained.
+    ToleratesEveryTaint { pod: String },
+    /// A pod that runs to completion has started lately, and may well finish soon.
+    YoungJob { pod: String },
+    /// A workload with a ready pod here has others that are pending or not ready yet. Only a recent shortage
+    /// holds back drift.
+    ShortOfPods { workload: String, is_recent: bool },
     /// Its pods changed within the pool's `consolidateAfter`.
     Unsettled,
     /// A workload with a pod here is in the middle of a roll-out.
@@ -119,9 +134,11 @@ impl Block {
             Self::ProtectedPod { .. }
             | Self::PodBudget { .. }
             | Self::SeveralPodBudgets { .. }
+            | Self::ToleratesEveryTaint { .. }
             | Self::UnplannablePod { .. } => motive != Motive::Drifted || !has_grace_period,
             Self::Unsettled => motive != Motive::Drifted,
-            Self::RollingOut { .. } | Self::JustMoved { .. } | Self::Unpriced => {
+            Self::ShortOfPods { is_recent, .. } => *is_recent || motive != Motive::Drifted,
+            Self::RollingOut { .. } | Self::JustMoved { .. } | Self::YoungJob { .. } | Self::Unpriced => {
                 motive == Motive::Underutilized
             }
         }
@@ -129,7 +146,13 @@ impl Block {
 
     /// Whether it is likely to pass by itself within minutes.
     pub fn is_passing(&self) -> bool {
-        matches!(self, Self::Unsettled | Self::JustMoved { .. } | Self::PodBudget { .. })
+        matches!(
+            self,
+            Self::Unsettled
+                | Self::JustMoved { .. }
+                | Self::PodBudget { .. }
+                | Self::ShortOfPods { is_recent: true, .. }
+        )
     }
 }
 
@@ -144,6 +167,13 @@ impl fmt::Display for Block {
                 write!(f, "pod {pod} cannot be evicted, since several PodDisruptionBudgets cover it")
             }
             Self::UnplannablePod { pod, cause } => write!(f, "pod {pod} cannot be planned: {cause}"),
+            Self::ToleratesEveryTaint { pod } => {
+                write!(f, "pod {pod} tolerates every taint, so its successor could land on this node again")
+            }
+            Self::YoungJob { pod } => write!(f, "pod {pod} runs to completion, and may finish soon"),
+            Self::ShortOfPods { workload, .. } => {
+                write!(f, "{workload} has pods that are pending or not ready")
+            }
             Self::Unsettled => write!(f, "its pods changed within the pool's consolidateAfter"),
             Self::RollingOut { workload } => write!(f, "{workload} is rolling out"),
             Self::JustMoved { workload } => write!(f, "{workload} was just moved"),

@@ -173,7 +173,7 @@ impl Host {
         shares.fold(1.0, f32::min)
     }
 
-    fn headroom_for(&self, role: &Role) -> u32 {
+    pub fn headroom_for(&self, role: &Role) -> u32 {
         self.tally.as_ref().map_or(0, |tally| tally.headroom_for(role))
     }
 

@@ -30,7 +30,7 @@ mod rules;
 mod serve;
 mod stance;
 
-pub use disrupt::{Move, MovedPods, Proposal, Replacement, Stay, Why, disrupt};
+pub use disrupt::{Move, MovedPods, Proposal, Replacement, Risk, Stay, Why, disrupt};
 pub use forecast::{Forecast, forecast};
 pub use offers::{Tariff, conflicting_overlays};
 pub use plan::{Launch, Placement, Plan, PlannedNode, Pods, Unschedulable};

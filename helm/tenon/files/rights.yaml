@@ -18,7 +18,8 @@ volumes:
 index:
   reads:
     - {apiGroups: [""], resources: [namespaces, nodes, pods], verbs: [list, watch]}
-    - {apiGroups: [apps], resources: [daemonsets], verbs: [list, watch]}
+    # The template of a pod that was resized in place tells what its successor will request.
+    - {apiGroups: [apps], resources: [daemonsets, replicasets, statefulsets], verbs: [list, watch]}
     - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
     - {apiGroups: [storage.k8s.io], resources: [csinodes], verbs: [list, watch]}
     - {apiGroups: [karpenter.sh], resources: [nodeclaims, nodeoverlays, nodepools], verbs: [list, watch]}

@@ -57,7 +57,9 @@ impl Sight {
 
     /// Counts `demands` as pending too.
     pub fn survey_with(&mut self, mut demands: Demands) -> Survey {
-        let mut fleet = Fleet { spot_to_spot: self.spot_to_spot, ..self.index.fleet(self.now) };
+        let pending = self.unbound.iter().map(Arc::as_ref).collect();
+        let mut fleet =
+            Fleet { spot_to_spot: self.spot_to_spot, ..self.index.fleet_with(&pending, self.now) };
         let snapshot = &mut fleet.snapshot;
         snapshot.unavailable.clone_from(&self.unavailable);
         self.interruptions.restrict(snapshot, self.now);

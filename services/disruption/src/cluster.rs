@@ -98,7 +98,10 @@ impl Cluster {
 
     /// With the moment at which time alone may first change it. `unseen` are the claims whose move the watch may not show yet.
     pub fn fleet(&mut self, unseen: &[(&str, &MoveRecord)], now: Timestamp) -> (Fleet, Option<Timestamp>) {
-        let mut fleet = Fleet { spot_to_spot: self.spot_to_spot, ..self.index.fleet_with_moves(unseen, now) };
+        let mut fleet = Fleet {
+            spot_to_spot: self.spot_to_spot,
+            ..self.index.fleet_with_moves(unseen, &self.pending, now)
+        };
         let snapshot = &mut fleet.snapshot;
         snapshot.demands.extend(self.pending.demands(self.index.volumes()));
         snapshot.demands.extend(self.buffers.iter().flatten().cloned());

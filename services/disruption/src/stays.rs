@@ -75,15 +75,19 @@ impl Told {
             // A wait that ends by itself is no news, and must not make the lasting reason news again.
             self.0.extend(before.get(&own).map(|gist| (own.clone(), gist.clone())));
             let (subject, reason, which) = match why {
-                Why::Queued | Why::Needed => continue,
+                Why::Queued | Why::Needed | Why::WaitsForMoves { .. } => continue,
                 Why::Blocked(Block::Starting | Block::Unsettled | Block::JustMoved { .. }) => continue,
+                Why::Blocked(Block::YoungJob { .. }) => (own, UNCONSOLIDATABLE, None),
+                Why::Blocked(Block::ShortOfPods { .. }) => (own, BLOCKED, Some("short of pods".to_owned())),
                 Why::Blocked(block) => (own, BLOCKED, Some(block.to_string())),
                 Why::Allowance { motive, limited_by } => {
                     // The first clause names the limit, and the rest says how much of it is in use.
                     let limit = limited_by.split(", ").next().map(str::to_owned);
                     (Subject::Pool(node.pool().unwrap_or_default().to_owned(), *motive), BLOCKED, limit)
                 }
-                Why::NoPool | Why::NoPlace { .. } | Why::NoSuccessor { .. } => (own, BLOCKED, None),
+                Why::NoPool | Why::NoPlace { .. } | Why::Unsafe { .. } | Why::NoSuccessor { .. } => {
+                    (own, BLOCKED, None)
+                }
                 _ => (own, UNCONSOLIDATABLE, None),
             };
             let gist = (discriminant(why), which);

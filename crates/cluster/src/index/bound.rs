@@ -13,6 +13,7 @@ use tenon_model::Shape;
 
 use super::pod_record::{Interners, PodRecord, Role};
 use super::rollouts::Rollouts;
+use super::shortages::Readiness;
 use crate::SetAside;
 use crate::store::{Change, Key, Store, qualified_name};
 
@@ -31,7 +32,11 @@ struct Lookups {
     by_node: Groups<Box<str>, Key>,
     by_volume_claim: Groups<Box<str>, Key>,
     by_daemon_set: Groups<Key, (Timestamp, Key)>,
+    /// The keys of `by_daemon_set` whose kind is not Kubernetes' own.
+    other_daemon_sets: BTreeSet<Key>,
+    resized_by_controller: Groups<Box<str>, Key>,
     rollouts: Rollouts,
+    readiness: Readiness,
 }
 
 type Groups<K, Member> = FxHashMap<K, BTreeSet<Member>>;
@@ -85,9 +90,28 @@ impl BoundPods {
         users.filter_map(|uid| Some(&*self.get(uid)?.node))
     }
 
-    pub fn newest_of_daemon_set(&self, set: &str) -> Option<&Arc<Shape>> {
-        let (_, uid) = self.lookups.by_daemon_set.get(set)?.last()?;
-        self.get(uid)?.shape.as_ref()
+    /// The nodes of the controller's pods that may have been resized.
+    pub fn nodes_with_resized(&self, controller: &str) -> impl Iterator<Item = &str> + use<'_> {
+        let pods = self.lookups.resized_by_controller.get(controller).into_iter().flatten();
+        pods.filter_map(|uid| Some(&*self.get(uid)?.node))
+    }
+
+    /// Oldest first.
+    pub fn of_daemon_set(
+        &self,
+        set: &str,
+    ) -> impl DoubleEndedIterator<Item = (&PodRecord, &Arc<Shape>)> + use<'_> {
+        let pods =
+            self.lookups.by_daemon_set.get(set).into_iter().flatten().filter_map(|(_, uid)| self.get(uid));
+        pods.filter_map(|pod| Some((pod, pod.shape.as_ref()?)))
+    }
+
+    pub fn other_daemon_sets(&self) -> impl Iterator<Item = &Key> {
+        self.lookups.other_daemon_sets.iter()
+    }
+
+    pub fn readiness(&self) -> &Readiness {
+        &self.lookups.readiness
     }
 
     pub fn is_synced(&self) -> bool {
@@ -103,11 +127,20 @@ impl Lookups {
     fn set(&mut self, uid: &Key, record: &PodRecord, present: bool) {
         set_member(&mut self.by_node, record.node.clone(), uid.clone(), present);
         self.rollouts.set(record, present);
+        self.readiness.set(uid, record, present);
+        if let Some(controller) = record.standing.controller.as_ref().filter(|_| record.resized.is_some()) {
+            set_member(&mut self.resized_by_controller, controller.as_str().into(), uid.clone(), present);
+        }
         for claim in record.claim_keys() {
             set_member(&mut self.by_volume_claim, claim.into(), uid.clone(), present);
         }
-        if let Role::Daemon { set } = &record.role {
+        if let Role::Daemon { set, is_built_in } = &record.role {
             set_member(&mut self.by_daemon_set, set.clone(), (record.standing.created, uid.clone()), present);
+            if !is_built_in && self.by_daemon_set.contains_key(set) {
+                self.other_daemon_sets.insert(set.clone());
+            } else {
+                self.other_daemon_sets.remove(set);
+            }
         }
     }
 }

@@ -4,24 +4,29 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use rustc_hash::{FxHashMap, FxHashSet};
 use tenon_crds::taints;
 use tenon_model::{Allowance, Block, Candidate, Fleet, Motive, Node, NodePhase, Outdated, Shape};
 
-use super::Index;
 use super::nodes::MachineId;
 use super::records::{CORDON_TAINT, ClaimRecord, ClaimStanding, NodeRecord};
+use super::shortages::Shortages;
 use super::tenancy::Tenancy;
 use super::terms::{Headcount, PoolRules};
+use super::{Index, jobs};
 use crate::demands::demands;
 use crate::moves::JustMoved;
 use crate::settings::Expiry;
-use crate::{SetAside, Workload};
+use crate::{PendingPods, SetAside, Workload};
 
 const CALM_AFTER: Duration = Duration::from_hours(1);
 /// A claim that expires on time is deleted well within this. One that is still there is left to the budgets.
 const EXPIRY_MISSED_AFTER: Duration = Duration::from_secs(30);
+/// A move that has taken this long is stuck, and no other waits for its pods.
+const MOVE_STUCK_AFTER: SignedDuration = SignedDuration::from_mins(10);
+/// No pod is moved to a node this close to its expiry, or in the last tenth of its life if that is shorter.
+const EXPIRES_SOON: SignedDuration = SignedDuration::from_hours(1);
 
 /// The present, and the first later moment at which something judged by it would come out differently.
 #[derive(Debug)]
@@ -40,7 +45,7 @@ impl Clock {
         self.next_change = self.next_change.into_iter().chain(ahead).min();
     }
 
-    fn is_before(&mut self, moment: Timestamp) -> bool {
+    pub fn is_before(&mut self, moment: Timestamp) -> bool {
         self.expect_change(Some(moment));
         self.now < moment
     }
@@ -53,14 +58,20 @@ impl Index {
     /// and sets the unavailable offerings, the policy, `spot_to_spot` and `turn`. Prices are the catalog's: the
     /// planner applies overlays and the per-node price.
     pub fn fleet(&mut self, now: Timestamp) -> Fleet {
+        self.fleet_with(&PendingPods::default(), now)
+    }
+
+    /// Like [`Self::fleet`], and keeps the nodes of the workloads that have `pending` pods.
+    pub fn fleet_with(&mut self, pending: &PendingPods, now: Timestamp) -> Fleet {
         let mut fleet = Fleet { snapshot: self.snapshot(now), ..Fleet::default() };
         self.refresh_tenancies();
         self.departures.stamp(now);
-        let mut survey = Survey::new(self, now);
+        let mut survey = Survey::new(self, pending, now);
         for (at, (id, node)) in self.built.keys().zip(&mut fleet.snapshot.nodes).enumerate() {
             fleet.candidates.extend(survey.visit(at, id, node));
         }
-        let Survey { mut clock, headcounts, displaced, .. } = survey;
+        let Survey { mut clock, headcounts, displaced, moving, .. } = survey;
+        fleet.moving = demands(moving);
         let mut budget_allowances = BTreeMap::new();
         for (name, pool) in self.pools.iter() {
             let Some(rules) = &pool.rules else { continue };
@@ -99,17 +110,21 @@ struct Survey<'a> {
     clock: Clock,
     rolling_out: FxHashSet<&'a Workload>,
     just_moved: JustMoved<'a>,
+    shortages: Shortages<'a>,
     moves_under_way: FxHashSet<&'a str>,
     /// By node.
     unreadable_pods: FxHashMap<&'a str, &'a SetAside>,
     headcounts: BTreeMap<&'a str, Headcount>,
     /// The pods of the nodes that only a fleet counts as leaving.
     displaced: Vec<Arc<Shape>>,
+    /// The pods that moves are about to evict.
+    moving: Vec<Arc<Shape>>,
 }
 
 impl<'a> Survey<'a> {
-    fn new(index: &'a Index, now: Timestamp) -> Self {
+    fn new(index: &'a Index, pending: &'a PendingPods, now: Timestamp) -> Self {
         let mut clock = Clock { now, next_change: None };
+        let shortages = Shortages::new(index.pods.readiness(), pending.replicas(), &mut clock);
         let rolling_out = index.pods.rollouts().deadlines().filter(|(_, until)| clock.is_before(*until));
         let states = index.pools.values().filter_map(|pool| Some(&pool.rules.as_ref()?.state));
         let moves = index.claims.values().filter_map(|claim| claim.standing.move_.as_ref());
@@ -122,6 +137,8 @@ impl<'a> Survey<'a> {
             unreadable_pods: index.pods.unreadable().collect(),
             headcounts: BTreeMap::new(),
             displaced: Vec::new(),
+            moving: Vec::new(),
+            shortages,
         }
     }
 
@@ -132,6 +149,7 @@ impl<'a> Survey<'a> {
         let claim = index.claim_of_node(&node.name).and_then(|name| index.claims.get(name));
         let is_taken = claim.is_some_and(|claim| claim.standing.move_.is_some())
             || record.is_some_and(|record| record.has_taint(taints::DISRUPTED));
+        let displaced_before = self.displaced.len();
         if is_taken && node.phase != NodePhase::Leaving {
             *node = self.as_leaving(id).map_or_else(|| node.clone(), Arc::new);
         } else if record.is_some_and(|record| record.has_taint(CORDON_TAINT)) {
@@ -141,6 +159,11 @@ impl<'a> Survey<'a> {
         }
 
         let claim = claim?;
+        let stuck_at = claim.standing.move_started_at.and_then(|at| at.checked_add(MOVE_STUCK_AFTER).ok());
+        if stuck_at.is_some_and(|at| self.clock.is_before(at)) {
+            self.moving.extend_from_slice(&self.displaced[displaced_before..]);
+            self.moving.extend(index.leaving.get(id).into_iter().flatten().map(|pod| pod.shape.clone()));
+        }
         self.count(node, record, claim);
         (node.phase != NodePhase::Leaving).then(|| self.candidate(at, node, record, &claim.standing))
     }
@@ -194,14 +217,25 @@ impl<'a> Survey<'a> {
                 rules.is_some_and(|rules| self.has_changed_within(rules.consolidate_after, last_event));
             blocks.extend(is_unsettled.then_some(Block::Unsettled));
             blocks.extend(self.workload_blocks(tenancy));
+            blocks.extend(self.shortages.block(&tenancy.serving));
+            blocks.extend(jobs::block(&tenancy.jobs, &mut self.clock));
         }
         blocks.extend((!index.is_priced(node)).then_some(Block::Unpriced));
         // What will not pass by itself is the better reason to give.
         blocks.sort_by_key(Block::is_passing);
+
+        let outdated = claim.outdated.clone().or_else(|| self.expired(claim, rules?));
+        let is_kept =
+            |block: &Block| !block.is_passing() && block.stops(Motive::Drifted, claim.has_grace_period);
+        let is_replaced_soon = outdated.is_some()
+            && !blocks.iter().any(is_kept)
+            && rules.is_some_and(|rules| !rules.forbids(Motive::Drifted, self.clock.now));
         Candidate {
             node: at,
             tenants: tenancy.map(|tenancy| tenancy.tenants.clone()).unwrap_or_default(),
-            outdated: claim.outdated.clone().or_else(|| self.expired(claim, rules?)),
+            outdated,
+            goes_soon: is_replaced_soon || self.expires_soon(claim),
+            job_hours: tenancy.map_or(0.0, |tenancy| jobs::hours(&tenancy.jobs, node, self.clock.now)),
             blocks,
             has_grace_period: claim.has_grace_period,
             is_calm: !self.has_changed_within(CALM_AFTER, last_event),
@@ -220,6 +254,7 @@ impl<'a> Survey<'a> {
             protected.map(|(_, pod)| Block::ProtectedPod { pod: pod.clone() }),
             tenancy.under_several_budgets.clone(),
             tenancy.unplannable.clone(),
+            tenancy.tolerates_every_taint.clone(),
             unreadable
                 .map(|pod| Block::UnplannablePod { pod: pod.name.clone(), cause: pod.error.to_string() }),
             exhausted.map(|(name, _)| Block::PodBudget { budget: name.to_string() }),
@@ -241,6 +276,13 @@ impl<'a> Survey<'a> {
         let mut controllers = tenancy.controllers.iter();
         let moved = controllers.find_map(|(name, youngest)| self.just_moved.block(name, *youngest));
         rolling.into_iter().chain(moved)
+    }
+
+    /// This only rules moves out, so no pass has to run when it comes true.
+    fn expires_soon(&self, claim: &ClaimStanding) -> bool {
+        claim.created_at.zip(claim.expires_at).is_some_and(|(created, expiry)| {
+            expiry.duration_since(self.clock.now) <= EXPIRES_SOON.min(expiry.duration_since(created) / 10)
+        })
     }
 
     fn expired(&mut self, claim: &ClaimStanding, rules: &PoolRules) -> Option<Outdated> {

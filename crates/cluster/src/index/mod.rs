@@ -1,9 +1,11 @@
 //! The state of a cluster, folded from watch events by a single owner.
 
 mod bound;
+mod daemons;
 mod departures;
 mod fleet;
 mod foreign;
+mod jobs;
 mod machine;
 mod nodes;
 mod on_premises;
@@ -13,6 +15,8 @@ mod recheck;
 mod records;
 mod replicas;
 mod rollouts;
+mod shortages;
+mod templates;
 mod tenancy;
 mod terms;
 mod unseen_moves;
@@ -38,6 +42,7 @@ pub use self::on_premises::is_registered_by_hand;
 pub use self::pod_record::BoundPod;
 use self::progress::Progress;
 use self::records::{BudgetRecord, ClaimRecord, NodeRecord, PoolRecord, unguard};
+use self::templates::TemplateRequests;
 use self::tenancy::Tenancies;
 use crate::store::{Change, Key, Store, qualified_name};
 use crate::{Event, Ownership, SetAside, Volumes, translate};
@@ -64,7 +69,7 @@ impl Changed {
 pub struct DisplacedPod {
     pub uid: Arc<str>,
     pub node: Arc<str>,
-    /// With its volumes. Equal for pods that are alike, and the same `Arc` if they have no volumes.
+    /// With its volumes. Equal for pods that are alike, and mostly the same `Arc` if they have no volumes.
     pub shape: Arc<Shape>,
 }
 
@@ -87,6 +92,8 @@ pub struct Index {
     pools: Store<PoolRecord>,
     overlays: Store<Overlay>,
     daemon_templates: Store<Arc<Shape>>,
+    replica_sets: Store<TemplateRequests>,
+    stateful_sets: Store<TemplateRequests>,
     namespaces: Store<Labels>,
     volume_limits: Store<VolumeCounts>,
     budgets: Store<BudgetRecord>,
@@ -171,6 +178,18 @@ impl Index {
                     self.daemon_templates.fold(*event, |set| translate::daemon_shape(set).map(Arc::new));
                 Changed::Offer.when(self.revise(&changes))
             }
+            Event::ReplicaSet(event) => {
+                let changed = templates::fold(&mut self.replica_sets, *event, |set| {
+                    set.spec.as_ref()?.template.as_ref()
+                });
+                self.note_new_templates(&changed)
+            }
+            Event::StatefulSet(event) => {
+                let changed = templates::fold(&mut self.stateful_sets, *event, |set| {
+                    Some(&set.spec.as_ref()?.template)
+                });
+                self.note_new_templates(&changed)
+            }
             Event::Namespace(event) => {
                 let changes = self.namespaces.fold(*event, |namespace| Ok(namespace.labels().clone()));
                 changes.iter().for_each(|change| self.update_namespace(&change.key));
@@ -214,8 +233,11 @@ impl Index {
                 self.tenancies.forget(&pod.node);
                 if !plans_alike {
                     self.stale.insert(MachineId::Node(Key::from(&*pod.node)));
-                    changed = Changed::Nodes;
+                    changed = changed.max(Changed::Nodes);
                 }
+            }
+            if old.is_some_and(|old| self.was_last_of_daemon(old)) {
+                changed = Changed::Offer;
             }
             if let Some(gone) = old.filter(|old| new.is_none() && self.nodes.get(&old.node).is_some()) {
                 self.departures.note(gone);
@@ -262,6 +284,8 @@ impl Index {
             && self.pools.is_synced()
             && self.overlays.is_synced()
             && self.daemon_templates.is_synced()
+            && self.replica_sets.is_synced()
+            && self.stateful_sets.is_synced()
             && self.namespaces.is_synced()
             && self.volume_limits.is_synced()
             && self.budgets.is_synced()
@@ -291,7 +315,7 @@ impl Index {
                 .collect(),
             static_pools: self.pools.values().filter_map(as_static).collect(),
             nodes: self.built.values().cloned().collect(),
-            daemons: self.daemon_templates.iter().map(|(set, shape)| self.model_pod(set, shape)).collect(),
+            daemons: self.daemons(),
             namespaces: self.namespace_labels.clone(),
             overlays: self.overlays.values().cloned().collect(),
             ..Snapshot::default()
@@ -369,14 +393,6 @@ impl Index {
             .chain(self.pods.set_aside())
             .chain(self.budgets.set_aside())
             .chain(self.volumes.set_aside())
-    }
-
-    /// A running pod shows what admission adds to the template, such as sidecars and default requests.
-    fn model_pod(&self, daemon_set: &str, template: &Arc<Shape>) -> Arc<Shape> {
-        match self.pods.newest_of_daemon_set(daemon_set) {
-            Some(pod) => Arc::new(Shape { node_terms: template.node_terms.clone(), ..Shape::clone(pod) }),
-            None => template.clone(),
-        }
     }
 
     fn update_namespace(&mut self, name: &str) {

@@ -7,8 +7,10 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 use tenon_model::Shape;
 
+use super::daemons;
 use crate::shapes::Interner;
 use crate::store::Key;
+use crate::translate::ContainerRequests;
 use crate::volumes::claim_key;
 use crate::{FieldError, Shapes, Workload, moves, pods, translate};
 
@@ -30,6 +32,7 @@ pub(super) struct Interners {
     shapes: Shapes,
     workloads: Interner<Workload>,
     controllers: Interner<String>,
+    containers: Interner<ContainerRequests>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -42,6 +45,8 @@ pub(super) struct PodRecord {
     pub terminating: bool,
     pub protected_until: Option<Timestamp>,
     pub role: Role,
+    /// Set if it may have been resized in place.
+    pub resized: Option<Arc<ContainerRequests>>,
     pub standing: PodStanding,
 }
 
@@ -55,15 +60,21 @@ pub(super) struct PodStanding {
     pub created: Timestamp,
     pub eviction_cost: f64,
     pub unready: bool,
+    pub stays_with_node: bool,
+    pub could_return: bool,
+    pub is_job: bool,
+    /// Only for a Job's pod.
+    pub started: Option<Timestamp>,
     /// `None` for the pod of a DaemonSet, whose events do not count.
     pub last_event: Option<Timestamp>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
 pub(super) enum Role {
-    /// `set` is the DaemonSet's `namespace/name`.
+    /// `set` is the DaemonSet's `namespace/name`, after its kind if that is not Kubernetes' own.
     Daemon {
         set: Key,
+        is_built_in: bool,
     },
     Reschedulable,
     /// It would need another node, and Tenon cannot tell which would do.
@@ -79,6 +90,7 @@ pub(super) enum Role {
 impl PodRecord {
     pub fn read(pod: &Pod, interners: &mut Interners) -> Result<Option<Self>, FieldError> {
         let Some(node) = pods::node_name(pod) else { return Ok(None) };
+        let is_job = pods::runs_to_completion(pod);
         let mut record = Self {
             node: node.into(),
             shape: None,
@@ -86,6 +98,7 @@ impl PodRecord {
             terminating: pods::is_terminating(pod),
             protected_until: pods::protected_until(pod),
             role: Role::Ending,
+            resized: None,
             standing: PodStanding {
                 name: pod.name_any().into(),
                 workload: Workload::of(pod).map(|workload| interners.workloads.intern(workload)),
@@ -93,6 +106,10 @@ impl PodRecord {
                 created: pod.creation_timestamp().map_or(Timestamp::MIN, |time| time.0),
                 eviction_cost: pods::eviction_cost(pod),
                 unready: pods::is_unready(pod),
+                stays_with_node: pods::stays_with_node(pod),
+                could_return: pods::could_return(pod),
+                is_job,
+                started: pods::started_at(pod).filter(|_| is_job),
                 last_event: pods::last_event(pod).filter(|_| !pods::is_daemon(pod)),
             },
         };
@@ -108,10 +125,15 @@ impl PodRecord {
             Err(cause) => Role::Unplannable { cause: cause.to_string().into() },
         };
         let mut shape = plannable.or_else(|_| translate::footprint(pod))?;
-        if let Some(name) = pods::daemon_set(pod) {
-            // Each of these pods is pinned to its node by name, which would give each a shape of its own.
-            shape.node_terms.clear();
-            record.role = Role::Daemon { set: format!("{}/{name}", shape.namespace).into() };
+        if let Some(owner) = pods::daemon_set(pod) {
+            daemons::unpin(&mut shape);
+            let is_built_in = owner.api_version == "apps/v1";
+            let name = format!("{}/{}", shape.namespace, owner.name);
+            let set = if is_built_in { name } else { format!("{} {name}", owner.kind) };
+            record.role = Role::Daemon { set: set.into(), is_built_in };
+        }
+        if let Some(spec) = pod.spec.as_ref().filter(|_| pods::may_be_resized(pod)) {
+            record.resized = Some(interners.containers.intern(translate::by_container(spec, Some(pod))?));
         }
         let mut claims = pods::volume_claims(pod);
         claims.sort_unstable();
@@ -122,7 +144,8 @@ impl PodRecord {
     }
 
     pub fn plans_like(&self, other: &Self) -> bool {
-        let Self { node, shape, volume_claims, terminating, protected_until, role, standing: _ } = self;
+        let Self { node, shape, volume_claims, terminating, protected_until, role, resized: _, standing: _ } =
+            self;
         (node, shape, volume_claims, role) == (&other.node, &other.shape, &other.volume_claims, &other.role)
             && (*terminating, *protected_until) == (other.terminating, other.protected_until)
     }
@@ -133,6 +156,12 @@ impl PodRecord {
 
     pub fn is_daemon(&self) -> bool {
         matches!(self.role, Role::Daemon { .. })
+    }
+
+    /// Its workload, if that keeps a number of pods running and this is one of them.
+    pub fn replica_of(&self) -> Option<&Arc<Workload>> {
+        let is_replica = self.is_active() && self.role == Role::Reschedulable && !self.standing.is_job;
+        self.standing.workload.as_ref().filter(|_| is_replica)
     }
 
     /// Its claims as `namespace/name`.

@@ -5,7 +5,6 @@ use k8s_openapi::api::core::v1::Pod;
 use tenon_model::{Block, Motive, labels};
 
 use super::Index;
-use super::tenancy::disrupted_taint;
 use crate::store::qualified_name;
 use crate::{pods, translate};
 
@@ -28,13 +27,16 @@ impl Index {
         if pods::is_protected(pod, now) {
             return Some(Block::ProtectedPod { pod: name() });
         }
+        if pods::could_return(pod) {
+            return Some(Block::ToleratesEveryTaint { pod: name() });
+        }
         let shape = match translate::pod_shape(pod) {
             Err(cause) if pods::is_reschedulable(pod) => {
                 return Some(Block::UnplannablePod { pod: name(), cause: cause.to_string() });
             }
             shape => shape.or_else(|_| translate::footprint(pod)).ok()?,
         };
-        if !pods::is_active(pod) || pods::is_static(pod) || shape.tolerates(&disrupted_taint()) {
+        if !pods::is_active(pod) || pods::stays_with_node(pod) {
             return None;
         }
         let mut budgets = self.budgets_covering(&shape);

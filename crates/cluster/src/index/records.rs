@@ -160,6 +160,7 @@ pub(super) struct ClaimStanding {
     pub instance_terminating: bool,
     /// The id and the motive of the move that is taking it away.
     pub move_: Option<(String, Motive)>,
+    pub move_started_at: Option<Timestamp>,
     /// The id of the move that it was launched for.
     pub replaces: Option<String>,
 }
@@ -176,6 +177,7 @@ impl ClaimStanding {
         let drifted = holding(conditions::DRIFTED).map(|it| outdated(&it.reason, it.last_transition_time.0));
         let lifetime = claim.spec.expire_after.duration();
         let initialised = holding(conditions::INITIALIZED).map(|it| it.last_transition_time.0);
+        let move_record = MoveRecord::of(claim);
         Self {
             outdated: requested.or(drifted),
             created_at: created,
@@ -185,7 +187,8 @@ impl ClaimStanding {
                 .and_then(|status| Some(status.last_pod_event_time.as_ref()?.0))
                 .max(initialised),
             instance_terminating: holding(conditions::INSTANCE_TERMINATING).is_some(),
-            move_: MoveRecord::of(claim).map(|record| (record.id, record.motive)),
+            move_started_at: move_record.as_ref().map(|record| record.started_at),
+            move_: move_record.map(|record| (record.id, record.motive)),
             replaces: claim.annotations().get(annotations::REPLACES).cloned(),
         }
     }

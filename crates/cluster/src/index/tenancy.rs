@@ -6,10 +6,10 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use rustc_hash::FxHashMap;
-use tenon_crds::taints;
-use tenon_model::{Block, Shape, Taint, TaintEffect, Tenant};
+use tenon_model::{Block, Shape, Tenant};
 
 use super::Index;
+use super::jobs::JobPod;
 use super::pod_record::{PodRecord, PodStanding, Role};
 use super::records::BudgetRecord;
 use crate::store::Key;
@@ -22,18 +22,39 @@ pub(super) struct Tenancy {
     pub workloads: Vec<Arc<Workload>>,
     /// Of the tenants, each with when its youngest pod here was created.
     pub controllers: Vec<(Arc<String>, Timestamp)>,
+    /// The workloads that have a ready replica here.
+    pub serving: Vec<Arc<Workload>>,
+    pub jobs: Vec<JobPod>,
     /// The pod whose protection lasts longest.
     pub protected: Option<(Timestamp, String)>,
     /// The PodDisruptionBudgets of its evictable pods, each with whether all of those pods are unready.
     pub budgets: BTreeMap<Key, bool>,
     pub under_several_budgets: Option<Block>,
     pub unplannable: Option<Block>,
+    pub tolerates_every_taint: Option<Block>,
     pub last_event: Option<Timestamp>,
     /// Of its evictable pods.
     shapes: Vec<Arc<Shape>>,
 }
 
 impl Tenancy {
+    fn add_eviction_risks(&mut self, pod: &PodRecord, shape: &Arc<Shape>) {
+        if pod.standing.could_return {
+            self.tolerates_every_taint
+                .get_or_insert_with(|| Block::ToleratesEveryTaint { pod: full_name(pod, shape) });
+        }
+        if let Some(workload) = pod.replica_of().filter(|_| !pod.standing.unready) {
+            add_once(&mut self.serving, workload);
+        }
+        if pod.standing.is_job && pod.is_active() && pod.role == Role::Reschedulable {
+            self.jobs.push(JobPod {
+                name: full_name(pod, shape),
+                shape: shape.clone(),
+                started: pod.standing.started,
+            });
+        }
+    }
+
     fn add_owners(&mut self, pod: &PodStanding) {
         if let Some(workload) = &pod.workload {
             add_once(&mut self.workloads, workload);
@@ -51,7 +72,7 @@ impl Tenancy {
 #[derive(Debug, Clone, Default)]
 pub(super) struct Tenancies {
     by_node: FxHashMap<Key, Tenancy>,
-    shapes_with_volumes: Shapes,
+    successor_shapes: Shapes,
 }
 
 impl Tenancies {
@@ -71,28 +92,23 @@ impl Tenancies {
 impl Index {
     /// Gives every Node that has a claim its tenancy.
     pub(super) fn refresh_tenancies(&mut self) {
-        let Tenancies { mut by_node, mut shapes_with_volumes } = std::mem::take(&mut self.tenancies);
-        let mut reader = Reader {
-            index: self,
-            shapes_with_volumes: &mut shapes_with_volumes,
-            budgets: FxHashMap::default(),
-            disrupted: disrupted_taint(),
-        };
+        let Tenancies { mut by_node, mut successor_shapes } = std::mem::take(&mut self.tenancies);
+        let mut reader =
+            Reader { index: self, successor_shapes: &mut successor_shapes, budgets: FxHashMap::default() };
         for (name, _) in self.nodes.iter() {
             if !by_node.contains_key(name) && self.claim_of_node(name).is_some() {
                 by_node.insert(name.clone(), reader.read(name));
             }
         }
-        self.tenancies = Tenancies { by_node, shapes_with_volumes };
+        self.tenancies = Tenancies { by_node, successor_shapes };
     }
 }
 
 struct Reader<'a> {
     index: &'a Index,
-    shapes_with_volumes: &'a mut Shapes,
+    successor_shapes: &'a mut Shapes,
     /// The budgets that cover each interned shape, since a namespace may have thousands to try.
     budgets: FxHashMap<*const Shape, Vec<&'a Key>>,
-    disrupted: Taint,
 }
 
 impl<'a> Reader<'a> {
@@ -105,9 +121,10 @@ impl<'a> Reader<'a> {
             if pod.protected_until > tenancy.protected.as_ref().map(|(until, _)| *until) {
                 tenancy.protected = pod.protected_until.map(|until| (until, full_name(pod, shape)));
             }
-            if pod.is_active() && pod.role != Role::Static && !shape.tolerates(&self.disrupted) {
+            if pod.is_active() && !pod.standing.stays_with_node {
                 self.add_budgets(&mut tenancy, pod, shape);
             }
+            tenancy.add_eviction_risks(pod, shape);
             match self.shape_to_place(pod, shape) {
                 Ok(Some(shape)) => {
                     add_tenant(&mut tenants, shape, pod.standing.eviction_cost);
@@ -139,21 +156,21 @@ impl<'a> Reader<'a> {
 
     /// `None` for a pod that needs no other node.
     fn shape_to_place(&mut self, pod: &PodRecord, shape: &Arc<Shape>) -> Result<Option<Arc<Shape>>, String> {
+        let larger = self.index.larger_successor(pod, shape);
         match &pod.role {
-            Role::Reschedulable if pod.volume_claims.is_empty() => Ok(Some(shape.clone())),
+            Role::Reschedulable if pod.volume_claims.is_empty() && larger.is_none() => {
+                Ok(Some(shape.clone()))
+            }
             Role::Reschedulable => {
+                let shape = larger.as_ref().unwrap_or(shape);
                 let whole =
                     self.index.volumes.attached(shape, &pod.volume_claims).map_err(|it| it.to_string())?;
-                Ok(Some(self.shapes_with_volumes.intern(Arc::unwrap_or_clone(whole))))
+                Ok(Some(self.successor_shapes.intern(Arc::unwrap_or_clone(whole))))
             }
             Role::Unplannable { cause } => Err(cause.to_string()),
             Role::Daemon { .. } | Role::Static | Role::Ending => Ok(None),
         }
     }
-}
-
-pub(super) fn disrupted_taint() -> Taint {
-    Taint { key: taints::DISRUPTED.into(), value: String::new(), effect: TaintEffect::NoSchedule }
 }
 
 fn full_name(pod: &PodRecord, shape: &Shape) -> String {

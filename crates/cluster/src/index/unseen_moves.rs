@@ -4,23 +4,30 @@ use jiff::Timestamp;
 use tenon_model::Fleet;
 
 use super::Index;
+use crate::PendingPods;
 use crate::moves::MoveRecord;
 
 impl Index {
     /// The fleet as it will be once each of these claims shows its move. Their nodes are no room in it, and use up
     /// their budgets.
-    pub fn fleet_with_moves(&mut self, moves: &[(&str, &MoveRecord)], now: Timestamp) -> Fleet {
+    pub fn fleet_with_moves(
+        &mut self,
+        moves: &[(&str, &MoveRecord)],
+        pending: &PendingPods,
+        now: Timestamp,
+    ) -> Fleet {
         let mut assumed = Vec::new();
         for &(name, record) in moves {
             if let Some(claim) = self.claims.get_mut(name).filter(|claim| claim.standing.move_.is_none()) {
                 claim.standing.move_ = Some((record.id.clone(), record.motive));
+                claim.standing.move_started_at = Some(record.started_at);
                 assumed.push(name);
             }
         }
-        let fleet = self.fleet(now);
+        let fleet = self.fleet_with(pending, now);
         for name in assumed {
             if let Some(claim) = self.claims.get_mut(name) {
-                claim.standing.move_ = None;
+                (claim.standing.move_, claim.standing.move_started_at) = (None, None);
             }
         }
         fleet

@@ -10,6 +10,7 @@ mod topology;
 pub use custom::{buffer, claim_requirements, class_name, overlay, pool, replicas, requirements};
 pub use pod::footprint;
 pub use pod::{daemon_shape, pod_shape, template_shape};
+pub(crate) use requests::{ContainerRequests, by_container};
 pub use requests::{quantities, resources, total as total_requests};
 pub use selectors::label_selector;
 pub(crate) use selectors::node_terms;

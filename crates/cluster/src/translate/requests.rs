@@ -66,6 +66,15 @@ pub fn total(spec: &PodSpec, running: Option<&Pod>) -> Result<Resources, FieldEr
     Ok(total)
 }
 
+/// The requests that can be resized in place, by the name of the container.
+pub(crate) type ContainerRequests = Vec<(String, Resources)>;
+
+pub(crate) fn by_container(spec: &PodSpec, running: Option<&Pod>) -> Result<ContainerRequests, FieldError> {
+    let sidecars = spec.init_containers.iter().flatten().filter(|container| is_sidecar(container));
+    let read = |container: &Container| Ok((container.name.clone(), long_lived(container, running)?));
+    spec.containers.iter().chain(sidecars).map(read).collect()
+}
+
 pub(super) fn is_sidecar(init_container: &Container) -> bool {
     init_container.restart_policy.as_deref() == Some("Always")
 }

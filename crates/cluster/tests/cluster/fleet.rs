@@ -48,16 +48,16 @@ pub fn in_move(motive: &str) -> Value {
 }
 
 /// The pool `general` with the node `one`.
-fn one_node(more: impl IntoIterator<Item = Event>) -> Index {
+pub fn one_node(more: impl IntoIterator<Item = Event>) -> Index {
     let base = [general(json!({})), running("one", json!({})).into(), claim_of("one", json!({}))];
     index_of(base.into_iter().chain(more))
 }
 
-fn first(index: &mut Index, second: i64) -> Candidate {
+pub fn first(index: &mut Index, second: i64) -> Candidate {
     index.fleet(at(second)).candidates.remove(0)
 }
 
-fn bound_at(name: &str, second: i64, changes: Value) -> Pod {
+pub fn bound_at(name: &str, second: i64, changes: Value) -> Pod {
     bound(name, "one", merged(json!({"metadata": {"creationTimestamp": at(second)}}), changes))
 }
 
@@ -71,7 +71,7 @@ fn of_revision(name: &str, hash: &str, second: i64) -> Pod {
     )
 }
 
-fn budget(name: &str, allowed: i32, changes: Value) -> Event {
+pub fn budget(name: &str, allowed: i32, changes: Value) -> Event {
     let base = json!({
         "metadata": {"name": name, "namespace": "shop"},
         "spec": {"selector": {"matchLabels": {"app": "web"}}, "minAvailable": 1},
@@ -80,7 +80,7 @@ fn budget(name: &str, allowed: i32, changes: Value) -> Event {
     object::<PodDisruptionBudget>(merged(base, changes)).into()
 }
 
-fn readiness(status: &str) -> Value {
+pub fn readiness(status: &str) -> Value {
     json!({"status": {"conditions": [{"type": "Ready", "status": status}]}})
 }
 

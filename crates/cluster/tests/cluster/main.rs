@@ -10,6 +10,7 @@ mod index;
 mod on_premises;
 mod pods;
 mod replicas;
+mod successors;
 mod volumes;
 
 use k8s_openapi::api::core::v1::Pod;

@@ -1,13 +1,16 @@
 //! The cluster as the moves so far would leave it, and trials of further moves.
 
+mod roomier;
+
 use std::cmp::Reverse;
 
 use fixedbitset::FixedBitSet;
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
-use tenon_model::{Node, NodePhase, labels};
+use tenon_model::{Fleet, Node, NodePhase, labels};
 
 use super::prospect::Prospect;
+use super::safety::{Safety, Successors};
 use super::{MovedPods, Replacement, Why};
 use crate::assign::assign;
 use crate::explain::explain;
@@ -43,6 +46,7 @@ pub struct Board<'a, 'p> {
     nodes_by_zone: NodesByZone<'a>,
     /// By demand. Finding a reason is slow, and it seldom differs between pods of one shape.
     reasons: FxHashMap<usize, String>,
+    safety: Safety<'a>,
 }
 
 struct Tenant<'a> {
@@ -55,14 +59,16 @@ struct Tenant<'a> {
 pub struct Trial<'a> {
     progress: Progress<'a>,
     nodes_by_zone: NodesByZone<'a>,
+    successors: Successors,
     pub replacements: Vec<Replacement>,
     pub saving: f64,
 }
 
 impl<'a, 'p> Board<'a, 'p> {
-    /// The first `waiting` demands of the problem are pods without a place. They get theirs here, before any
+    /// The fleet's own demands are pods without a place. They get theirs here, before any
     /// move is tried, and on the nodes that are `next` to go only if nothing else takes them.
-    pub fn new(problem: &'p mut Problem<'a>, ledger: Ledger<'a>, waiting: usize, next: &[bool]) -> Self {
+    pub fn new(problem: &'p mut Problem<'a>, ledger: Ledger<'a>, fleet: &Fleet, next: &[bool]) -> Self {
+        let waiting = fleet.snapshot.demands.len();
         let Problem { snapshot, rules, .. } = *problem;
         let mut requests = initial_requests(problem);
         let mut domains = Domains::new(snapshot, rules);
@@ -76,7 +82,9 @@ impl<'a, 'p> Board<'a, 'p> {
             (next[host.node], is_running, Reverse(host.emptiness().to_bits()))
         });
         let requests = serving_order(problem, requests);
-        let served = serve(problem, &Progress::new(hosts, domains, ledger), &requests);
+        let start = Progress::new(hosts, domains, ledger);
+        let served = serve(problem, &start, &requests);
+        let safety = Safety::new(problem, fleet, start, &served);
 
         let values = pack::values(problem, &served.ledger.refunded(), &bound);
         let tenant = |Request { demand, stance, .. }: Request<'a>| {
@@ -95,6 +103,7 @@ impl<'a, 'p> Board<'a, 'p> {
             ledger: served.ledger.clone(),
             nodes_by_zone: nodes_by_zone(&snapshot.nodes),
             reasons: FxHashMap::default(),
+            safety,
         };
         board.keep_placements(served);
         board
@@ -138,7 +147,11 @@ impl<'a, 'p> Board<'a, 'p> {
     pub fn try_deleting(&mut self, group: &[&Prospect<'a>], receivers: &[usize]) -> Option<Trial<'a>> {
         let (mut progress, requests) = self.vacate(group, receivers);
         let homeless = assign(self.problem, &mut progress, requests);
-        (homeless.is_empty() && progress.unserved.is_empty()).then(|| Trial {
+        if !homeless.is_empty() || !progress.unserved.is_empty() {
+            return None;
+        }
+        Some(Trial {
+            successors: self.check_safety(group, receivers, &progress).ok()?,
             progress,
             nodes_by_zone: self.nodes_by_zone.clone(),
             replacements: Vec::new(),
@@ -155,22 +168,36 @@ impl<'a, 'p> Board<'a, 'p> {
         hurdle: Option<f64>,
     ) -> Result<Trial<'a>, Why> {
         let (start, requests) = self.vacate(group, receivers);
-        let mut progress = serve(self.problem, &start, &requests);
+        let progress = serve(self.problem, &start, &requests);
         if let Some(request) = requests.iter().find(|request| progress.unserved.contains_key(&request.demand))
         {
             return Err(Why::NoPlace { reason: self.reason(&progress, request) });
         }
+        match self.conclude(group, receivers, hurdle, progress) {
+            Err(why @ Why::Unsafe { .. }) => self.try_roomier(group, receivers, hurdle).ok_or(why),
+            trial => trial,
+        }
+    }
+
+    /// Makes a trial of a placement of all the group's pods, if that saves enough and is safe.
+    fn conclude(
+        &mut self,
+        group: &[&Prospect<'a>],
+        receivers: &[usize],
+        hurdle: Option<f64>,
+        mut progress: Progress<'a>,
+    ) -> Result<Trial<'a>, Why> {
+        let price: f64 = group.iter().map(|prospect| prospect.price).sum();
+        let drafted: f64 =
+            progress.drafts.iter().map(|draft| self.problem.offers.all[draft.choice.offer].price).sum();
+        if hurdle.is_some_and(|hurdle| price - drafted < hurdle) {
+            return Err(too_little(price - drafted, group));
+        }
+        let successors = self.check_safety(group, receivers, &progress)?;
 
         let drafts = std::mem::take(&mut progress.drafts);
-        let price: f64 = group.iter().map(|prospect| prospect.price).sum();
-        let drafted: f64 = drafts.iter().map(|draft| self.problem.offers.all[draft.choice.offer].price).sum();
         let mut settler = Settler::new(self.problem, progress.ledger.clone(), self.nodes_by_zone.clone());
-        if let Some(hurdle) = hurdle {
-            if price - drafted < hurdle {
-                return Err(too_little(price - drafted, group));
-            }
-            settler.markup = Some((price - hurdle) / drafted).filter(|markup| markup.is_finite());
-        }
+        settler.markup = hurdle.map(|hurdle| (price - hurdle) / drafted).filter(|markup| markup.is_finite());
 
         let replacement = |draft| {
             let node = settler.settle(draft).node;
@@ -185,7 +212,27 @@ impl<'a, 'p> Board<'a, 'p> {
         }
         let saving = replacements.iter().fold(price, |left, replacement| left - replacement.launch.price);
         progress.ledger = settler.ledger;
-        Ok(Trial { progress, nodes_by_zone: settler.nodes_by_zone, replacements, saving })
+        Ok(Trial { progress, nodes_by_zone: settler.nodes_by_zone, successors, replacements, saving })
+    }
+
+    fn check_safety(
+        &mut self,
+        group: &[&Prospect<'a>],
+        receivers: &[usize],
+        progress: &Progress<'a>,
+    ) -> Result<Successors, Why> {
+        let open = receivers.iter().copied().filter(|&node| self.host(node).is_some());
+        let mut successors = Successors::new(progress, open.collect());
+        self.safety.check(self.problem, group, &mut successors, &progress.ledger).map(|()| successors)
+    }
+
+    /// Counts the trial's pods as moving from now on, unless that puts them or other moving pods at risk.
+    pub fn start_moving(&mut self, group: &[&Prospect<'a>], trial: &Trial<'a>) -> Result<(), Why> {
+        if let Some(why) = self.safety.conflict(self.problem, group, &trial.successors) {
+            return Err(why);
+        }
+        self.safety.start(self.problem, group, &trial.successors);
+        Ok(())
     }
 
     /// The one node that replaces a node of a static pool.
@@ -307,6 +354,9 @@ pub fn too_little(saving: f64, group: &[&Prospect]) -> Why {
     // Prices that are equal on paper may differ in their last bits.
     if saving < 1e-9 {
         return Why::NoSaving;
+    }
+    if group.iter().any(|prospect| prospect.job_cost() > 0.0) {
+        return Why::LostWork { saving };
     }
     Why::SmallSaving { saving, evictions: group.iter().map(|prospect| prospect.evictions()).sum() }
 }

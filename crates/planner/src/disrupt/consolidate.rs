@@ -2,15 +2,15 @@
 
 use itertools::Itertools;
 use rustc_hash::FxHashSet;
-use tenon_model::{Block, CapacityType, Fleet, Motive, labels};
+use tenon_model::{Block, CapacityType, Fleet, Motive, Tenant, labels};
 
-use super::Why;
 use super::board::{Board, Trial, too_little};
 use super::docket::Docket;
 use super::estimate::{least_replacement_price, rank, value};
 use super::hurdle::Hurdle;
 use super::neighbourhood::Neighbourhood;
 use super::prospect::Prospect;
+use super::{Replacement, Why};
 
 /// Larger groups pack a little better, but one replacement that fails undoes its whole move.
 const GROUP: usize = 8;
@@ -64,7 +64,7 @@ impl<'s, 'a> Round<'s, 'a> {
                 Turn { round: self, board, docket, receivers, settled_receivers, has_backlog: false };
             turn.attempt(&ranked[..*expected]);
             for prospect in ranked[..*expected].iter().filter(|prospect| !turn.docket.has_taken(prospect)) {
-                if prospect.candidate.outdated.is_none() && !prospect.is_empty() {
+                if prospect.may_take_pods() {
                     turn.board.reopen(prospect.id());
                 }
             }
@@ -161,11 +161,10 @@ impl<'t, 's, 'a> Turn<'t, 's, 'a, '_, '_> {
             return;
         }
 
-        let receivers = self.receivers_for(group);
-        let trial = self.board.try_replacing(group, receivers, Some(hurdle));
-        match trial.and_then(|trial| self.check_spot(group, trial)) {
+        match self.try_replacing(group) {
             Ok(trial) => {
-                self.docket.adopt(self.board, (MOTIVE, group), trial);
+                let (group, trial) = self.keep_those_that_earn(group, trial);
+                self.docket.adopt(self.board, (MOTIVE, &group), trial);
             }
             Err(why) => {
                 if let [prospect] = group {
@@ -173,6 +172,38 @@ impl<'t, 's, 'a> Turn<'t, 's, 'a, '_, '_> {
                 }
             }
         }
+    }
+
+    fn try_replacing(&mut self, group: &[&Prospect<'a>]) -> Result<Trial<'a>, Why> {
+        let (receivers, hurdle) = (self.receivers_for(group), self.round.hurdle.of(group));
+        let trial = self.board.try_replacing(group, receivers, Some(hurdle))?;
+        self.check_spot(group, trial)
+    }
+
+    /// Leaves out each node without which the move saves nearly as much.
+    fn keep_those_that_earn<'g>(
+        &mut self,
+        all: &[&'g Prospect<'a>],
+        mut trial: Trial<'a>,
+    ) -> (Vec<&'g Prospect<'a>>, Trial<'a>) {
+        let mut group = all.to_vec();
+        for &prospect in all {
+            let hurdle = self.round.hurdle.of(&[prospect]);
+            if group.len() == 1 || !trial.replacements.iter().any(|new| is_swap(prospect, new, hurdle)) {
+                continue;
+            }
+            let rest = group.iter().copied().filter(|other| other.id() != prospect.id()).collect_vec();
+            let was_closed = self.board.is_closed(prospect.id());
+            if prospect.may_take_pods() {
+                self.board.reopen(prospect.id());
+            }
+            match self.try_replacing(&rest) {
+                Ok(smaller) if trial.saving - smaller.saving < hurdle => (group, trial) = (rest, smaller),
+                _ if was_closed => self.board.close(prospect.id()),
+                _ => {}
+            }
+        }
+        (group, trial)
     }
 
     fn check_spot(&self, group: &[&Prospect], trial: Trial<'a>) -> Result<Trial<'a>, Why> {
@@ -187,4 +218,15 @@ impl<'t, 's, 'a> Turn<'t, 's, 'a, '_, '_> {
             });
         if is_allowed { Ok(trial) } else { Err(Why::SpotToSpot) }
     }
+}
+
+/// Whether the new node costs about as much as the old one, or more, and gets at least half of its pods. Packing
+/// is slow, so only such a node is worth a trial without it.
+fn is_swap(old: &Prospect, new: &Replacement, hurdle: f64) -> bool {
+    let on_new = |tenant: &Tenant| {
+        let alike = new.pods.iter().filter(|pods| pods.shape.requests == tenant.shape.requests);
+        alike.map(|pods| pods.count).sum::<u32>().min(tenant.count)
+    };
+    old.price - new.launch.price < hurdle
+        && 2 * old.candidate.tenants.iter().map(on_new).sum::<u32>() >= old.evictions()
 }

@@ -14,6 +14,8 @@ pub struct Docket<'a> {
     pub terms: &'a PoolTerms,
     /// How many nodes the moves take.
     started: u32,
+    /// A move waits for others to finish. No later one starts, or it might wait for ever.
+    is_waiting: bool,
     moves: Vec<Move>,
     /// By node.
     verdicts: BTreeMap<usize, Verdict>,
@@ -27,7 +29,7 @@ enum Verdict {
 
 impl<'a> Docket<'a> {
     pub fn new(pool: &'a str, terms: &'a PoolTerms) -> Self {
-        Self { pool, terms, started: 0, moves: Vec::new(), verdicts: BTreeMap::new() }
+        Self { pool, terms, started: 0, is_waiting: false, moves: Vec::new(), verdicts: BTreeMap::new() }
     }
 
     /// How many more nodes may start to leave.
@@ -51,7 +53,8 @@ impl<'a> Docket<'a> {
         let spent = self.terms.allowances.get(&motive).filter(|_| self.allowance(motive) < group.len());
         let spent =
             spent.map(|allowance| Why::Allowance { motive, limited_by: allowance.limited_by.clone() });
-        block.cloned().map(Why::Blocked).or(spent)
+        let queued = (self.is_waiting && motive != Motive::Empty).then_some(Why::Queued);
+        block.cloned().map(Why::Blocked).or(spent).or(queued)
     }
 
     /// Takes the trial as the group's future, and starts its move if nothing is in the way. Tells whether it did.
@@ -62,8 +65,13 @@ impl<'a> Docket<'a> {
         mut trial: Trial<'b>,
     ) -> bool {
         let (replacements, saving) = (std::mem::take(&mut trial.replacements), trial.saving);
+        let mut obstacle = self.obstacle(motive, group);
+        if obstacle.is_none() {
+            obstacle = board.start_moving(group, &trial).err();
+            self.is_waiting |= obstacle.is_some();
+        }
         let placed = board.commit(group, trial);
-        if let Some(why) = self.obstacle(motive, group) {
+        if let Some(why) = obstacle {
             group.iter().for_each(|prospect| self.put_off(prospect, why.clone()));
             return false;
         }

@@ -39,14 +39,14 @@ impl Hurdle {
 
     /// What the node's evictions count against it where another node could go in its place.
     pub fn handicap(self, prospect: &Prospect) -> f64 {
-        SCORE * self.average_price_of_weight * prospect.weight
+        SCORE * self.average_price_of_weight * prospect.weight + prospect.job_cost()
     }
 
     /// The least that taking these nodes away has to save per hour.
     pub fn of(self, group: &[&Prospect]) -> f64 {
         let each = |prospect: &&Prospect| {
             let per_weight = if prospect.candidate.is_calm { self.per_calm_weight } else { self.per_weight };
-            (per_weight * prospect.weight).max(LEAST_SHARE * prospect.price)
+            (per_weight * prospect.weight).max(LEAST_SHARE * prospect.price) + prospect.job_cost()
         };
         group.iter().map(each).sum()
     }

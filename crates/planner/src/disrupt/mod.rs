@@ -3,7 +3,8 @@
 //! The fleet is compiled once, with every candidate's pods as demands. Pods that wait for room get theirs first.
 //! Then each pool is dealt into `neighbourhood`s, where an `estimate` picks the nodes that should go, and a trial
 //! on the `board` places their pods as kube-scheduler would and packs the rest on new nodes. The search looks
-//! past the allowances, so it knows which nodes later waves will take; the `docket` keeps to them.
+//! past the allowances, so it knows which nodes later waves will take; the `docket` keeps to them. `safety`
+//! refuses the moves that work only if kube-scheduler places the pods as the trial did.
 
 mod board;
 mod consolidate;
@@ -14,6 +15,7 @@ mod hurdle;
 mod neighbourhood;
 mod proposal;
 mod prospect;
+mod safety;
 mod search;
 
 use std::collections::BTreeMap;
@@ -21,7 +23,7 @@ use std::collections::BTreeMap;
 use tenon_model::{Fleet, Motive};
 
 use self::board::Board;
-pub use self::proposal::{Move, MovedPods, Proposal, Replacement, Stay, Why};
+pub use self::proposal::{Move, MovedPods, Proposal, Replacement, Risk, Stay, Why};
 use self::prospect::pose;
 use self::search::Search;
 use crate::ledger::Ledger;
@@ -54,7 +56,10 @@ pub fn disrupt(fleet: &Fleet) -> Proposal {
             None => proposal.stays.push(Stay { node: prospect.id(), why: Why::NoPool }),
         }
     }
-    let board = &mut Board::new(problem, ledger, fleet.snapshot.demands.len(), &is_next);
+    let board = &mut Board::new(problem, ledger, fleet, &is_next);
+    for prospect in prospects.iter().filter(|prospect| prospect.candidate.goes_soon) {
+        board.close(prospect.id());
+    }
 
     let roomiest = neighbourhood::roomiest(board);
     let mut searches: Vec<_> = in_turn(pools.iter(), fleet.turn)

@@ -90,6 +90,20 @@ pub enum Why {
     NoPlace {
         reason: String,
     },
+    /// Its pods fit, but not wherever kube-scheduler may put them.
+    Unsafe {
+        pod: String,
+        risk: Risk,
+    },
+    /// Its move is safe only while fewer other pods are moving.
+    WaitsForMoves {
+        pod: String,
+        risk: Risk,
+    },
+    /// The most that it could save per hour does not repay the work that its Jobs would lose.
+    LostWork {
+        saving: f64,
+    },
     /// No cheaper nodes hold its pods.
     NoSaving,
     /// The most that it could save per hour does not repay the evictions.
@@ -99,6 +113,24 @@ pub enum Why {
     },
     /// Only spot nodes would be cheaper, and spot-to-spot consolidation is off or has too few types to choose from.
     SpotToSpot,
+}
+
+/// Why a launch would not help a successor that finds no room.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Risk {
+    Affinity,
+    NoLaunch,
+    Preemption,
+}
+
+impl fmt::Display for Risk {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Affinity => "could find no room beside the pods that its required affinity names",
+            Self::NoLaunch => "could find no room, and no node could be launched for it",
+            Self::Preemption => "could find no room, and would preempt pods of a lower priority",
+        })
+    }
 }
 
 impl fmt::Display for Why {
@@ -113,6 +145,16 @@ impl fmt::Display for Why {
             Self::Queued => write!(f, "it waits for other moves to finish"),
             Self::Needed => write!(f, "other pods need its room"),
             Self::NoPlace { reason } => write!(f, "one of its pods would have no place: {reason}"),
+            Self::Unsafe { pod, risk } => write!(f, "depending on where the evicted pods land, {pod} {risk}"),
+            Self::WaitsForMoves { pod, risk } => {
+                write!(f, "it waits for other moves to finish, or {pod} {risk}")
+            }
+            Self::LostWork { saving } => {
+                write!(
+                    f,
+                    "saving at most {saving:.4} per hour does not repay the work that its Jobs would lose"
+                )
+            }
             Self::NoSaving => write!(f, "no cheaper nodes hold its pods"),
             Self::SmallSaving { saving, evictions } => {
                 let pods = if *evictions == 1 { "pod" } else { "pods" };

@@ -29,6 +29,16 @@ impl Prospect<'_> {
         self.candidate.tenants.iter().all(|tenant| tenant.cost <= 0.0)
     }
 
+    /// Whether pods may be moved there if consolidation leaves it.
+    pub fn may_take_pods(&self) -> bool {
+        self.candidate.outdated.is_none() && !self.candidate.goes_soon && !self.is_empty()
+    }
+
+    /// What the work that its Jobs have done has cost.
+    pub fn job_cost(&self) -> f64 {
+        self.price * self.candidate.job_hours
+    }
+
     pub fn evictions(&self) -> u32 {
         self.pods.iter().map(|pods| pods.count).sum()
     }

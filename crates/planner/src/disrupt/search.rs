@@ -115,6 +115,7 @@ impl<'s, 'a> Search<'s, 'a> {
                 Some(trial) => {
                     self.docket.adopt(board, (Motive::Empty, &[prospect]), trial);
                 }
+                None if prospect.candidate.goes_soon => {}
                 None => board.reopen(prospect.id()),
             }
         }

@@ -57,6 +57,11 @@ impl Draft {
         Self { choice, class, load: problem.axes.zero(), pods: Vec::new(), tally: Tally::default() }
     }
 
+    /// Another node of the same type, with no pods.
+    pub fn spare(&self, problem: &Problem) -> Self {
+        Self::new(problem, self.choice.clone(), self.class)
+    }
+
     fn take(&mut self, problem: &mut Problem, item: &mut Item, count: u32) {
         let demand = item.pods.demand;
         self.class = problem.classes.both(self.class, item.class);

@@ -9,5 +9,6 @@ mod providers;
 mod reasons;
 mod replicas;
 mod rules;
+mod safety;
 mod waves;
 mod world;

@@ -227,3 +227,27 @@ fn a_full_node_does_not_move_on_to_room_that_has_just_come_free() {
     world.machines[1..].iter_mut().for_each(|machine| machine.blocks = vec![Block::DoNotDisrupt]);
     assert_eq!(moves(&world.fleet()), ["Underutilized n0 ->"]);
 }
+
+#[test]
+fn no_node_is_swapped_for_its_like_on_the_saving_of_another() {
+    let fleet = world([4, 8].map(machine), &[(8, &[&pod("large", 5)]), (8, &[&pod("medium", 4)])]).fleet();
+    assert_eq!(moves(&fleet), ["Underutilized n1 -> c4"]);
+}
+
+#[test]
+fn no_pod_is_moved_to_a_node_that_goes_soon() {
+    let mut fleet = world([machine(8)], &[(8, &[&pod("web", 1)]), (8, &[&pod("other", 6)])]).fleet();
+    fleet.candidates[1].blocks.push(Block::DoNotDisrupt);
+    assert_eq!(moves(&fleet), ["Underutilized n0 ->"]);
+    fleet.candidates[1].goes_soon = true;
+    assert_eq!(moves(&fleet), [""; 0]);
+}
+
+#[test]
+fn a_move_has_to_repay_the_work_that_jobs_lose() {
+    let mut fleet = world([2, 8].map(machine), &[(8, &[&pod("job", 2)])]).fleet();
+    fleet.candidates[0].job_hours = 0.25;
+    assert_eq!(moves(&fleet), ["Underutilized n0 -> c2"]);
+    fleet.candidates[0].job_hours = 1.0;
+    assert!(matches!(reasons(&disrupt(&fleet))[..], [Why::LostWork { .. }]));
+}

@@ -103,6 +103,8 @@ impl World {
             has_grace_period: false,
             is_calm: self.is_calm,
             is_next: machine.is_next,
+            goes_soon: machine.is_outdated && machine.blocks.is_empty(),
+            job_hours: 0.0,
         };
         let terms = |(pool, nodes): (&str, usize)| {
             let nodes = (nodes * self.budget).div_ceil(100) as u32;
@@ -115,8 +117,8 @@ impl World {
             snapshot: self.snapshot(),
             candidates: self.machines.iter().enumerate().map(candidate).collect(),
             pools: sizes.into_iter().map(terms).collect(),
-            spot_to_spot: false,
             turn: self.turn,
+            ..Fleet::default()
         }
     }
 
@@ -203,6 +205,7 @@ impl World {
     }
 
     /// As kube-scheduler does: the emptiest node that passes its filters, and one that is next to go only in need.
+    /// Every affinity is taken to be for a host.
     fn bind(&mut self, pod: &Arc<Shape>) -> bool {
         let crowded = self.crowded_domains(pod);
         let suits = |machine: &Machine| {
@@ -210,6 +213,10 @@ impl World {
             !machine.is_held
                 && pod.forbidding_taint(&node.taints).is_none()
                 && pod.selects_node(|key| node.label(key))
+                && pod
+                    .affinity
+                    .iter()
+                    .all(|term| machine.pods.iter().any(|it| term.selector.matches(it, None)))
                 && crowded.iter().all(|(key, value)| node.label(key) != Some(value))
         };
         let scored = self.machines.iter_mut().filter(|machine| suits(machine));

@@ -244,8 +244,14 @@ fn vacate(survey: &mut Survey, goes: impl Fn(&Node) -> bool) {
 
 /// Lifts what only paces moves. A pool that allows none at all, as when it is paused, still allows none.
 fn skip_waits(fleet: &mut Fleet) {
+    fleet.is_preview = true;
     for candidate in &mut fleet.candidates {
-        candidate.blocks.retain(|block| !matches!(block, Block::Unsettled | Block::JustMoved { .. }));
+        candidate.blocks.retain(|block| {
+            !matches!(
+                block,
+                Block::Unsettled | Block::JustMoved { .. } | Block::ShortOfPods { is_recent: true, .. }
+            )
+        });
     }
     for terms in fleet.pools.values_mut() {
         terms.allowances.retain(|_, allowance| allowance.nodes == 0);

@@ -139,7 +139,8 @@ fn a_refusal_is_held_against_the_pool_that_the_scheduler_names() {
 fn a_move_whose_record_does_not_show_counts_in_a_fleet_like_one_whose_record_does() {
     let (mut world, it) = begun();
     world.claim("other", json!({}), true);
-    let assumed = world.index.fleet_with_moves(&Vec::from_iter(it.unseen_claims()), at(0));
+    let assumed =
+        world.index.fleet_with_moves(&Vec::from_iter(it.unseen_claims()), &Default::default(), at(0));
     assert_eq!(world.index.fleet(at(0)).candidates.len(), 2);
 
     world.recorded("old", &record());

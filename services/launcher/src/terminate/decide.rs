@@ -50,11 +50,20 @@ pub fn closing_patch(node: &Node) -> Option<Value> {
     if node.has_taint(taints::DISRUPTED) && node.labels.contains_key(EXCLUDE_FROM_LOAD_BALANCERS) {
         return None;
     }
-    let mut taints = node.taints_without(&[taints::DISRUPTED]);
-    taints.push(Taint { key: taints::DISRUPTED.into(), effect: "NoSchedule".into(), ..Taint::default() });
+    let taints = taints_with(node, taints::DISRUPTED);
     Some(
         json!({"metadata": {"labels": {EXCLUDE_FROM_LOAD_BALANCERS: "karpenter"}}, "spec": {"taints": taints}}),
     )
+}
+
+pub fn draining_patch(node: &Node) -> Value {
+    json!({"spec": {"taints": taints_with(node, taints::DRAINING)}})
+}
+
+fn taints_with(node: &Node, key: &str) -> Vec<Taint> {
+    let mut taints = node.taints_without(&[key]);
+    taints.push(Taint { key: key.into(), effect: "NoSchedule".into(), ..Taint::default() });
+    taints
 }
 
 /// The condition's time moves when the drain ends, which must not start the drain over while volumes detach.

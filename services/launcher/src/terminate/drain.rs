@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
-use tenon_cluster::pods::is_protected;
+use tenon_cluster::pods::{self, is_protected};
 use tenon_crds::taints;
 
 use crate::time::{after, left_of, until};
@@ -31,6 +31,16 @@ pub struct Drain<'a> {
     pub remaining: usize,
     /// When the deadline next forces a pod out.
     pub next_forced: Option<Duration>,
+    /// It is the turn of pods that only the taint [`taints::DRAINING`] keeps from coming back.
+    pub needs_draining_taint: bool,
+}
+
+/// How far the drain of a node has come.
+#[derive(Debug, Clone, Copy)]
+pub struct Progress {
+    pub began: Timestamp,
+    pub deadline: Option<Timestamp>,
+    pub has_draining_taint: bool,
 }
 
 impl Drain<'_> {
@@ -40,15 +50,25 @@ impl Drain<'_> {
     }
 }
 
-pub fn plan(pods: &[Pod], deadline: Option<Timestamp>, now: Timestamp) -> Drain<'_> {
-    let leaving: Vec<&Pod> = pods.iter().filter(|pod| is_drainable(pod, now) && !has_ended(pod)).collect();
+pub fn plan(pods: &[Pod], progress: Progress, now: Timestamp) -> Drain<'_> {
+    let Progress { began, deadline, has_draining_taint } = progress;
+    let leaving: Vec<&Pod> =
+        pods.iter().filter(|pod| is_drainable(pod, began, now) && !pods::is_finished(pod)).collect();
     let current_wave = leaving.iter().map(|pod| wave(pod)).min();
     let mut drain = Drain { remaining: leaving.len(), ..Drain::default() };
     for pod in leaving {
         let forced_in = deadline.map(|deadline| until(last_moment(pod, deadline), now));
         let removal = match deadline {
             Some(deadline) if forced_in == Some(None) => forced_removal(pod, deadline, now),
-            _ => (Some(wave(pod)) == current_wave && is_evictable(pod, now)).then_some(Removal::Evict),
+            _ if Some(wave(pod)) != current_wave || !is_evictable(pod, now) => None,
+            _ if !has_draining_taint
+                && pods::tolerates(pod, taints::DISRUPTED)
+                && !pods::tolerates_drain(pod) =>
+            {
+                drain.needs_draining_taint = true;
+                None
+            }
+            _ => Some(Removal::Evict),
         };
         drain.removals.extend(removal.map(|removal| (pod, removal)));
         drain.next_forced = drain.next_forced.into_iter().chain(forced_in.flatten()).min();
@@ -57,9 +77,9 @@ pub fn plan(pods: &[Pod], deadline: Option<Timestamp>, now: Timestamp) -> Drain<
 }
 
 /// The volume claims, by namespace and name, of the pods that stay. Their volumes never detach.
-pub fn staying_volume_claims(pods: &[Pod], now: Timestamp) -> Vec<(String, String)> {
+pub fn staying_volume_claims(pods: &[Pod], began: Timestamp, now: Timestamp) -> Vec<(String, String)> {
     let mut claims = Vec::new();
-    for pod in pods.iter().filter(|pod| !is_drainable(pod, now)) {
+    for pod in pods.iter().filter(|pod| !is_drainable(pod, began, now)) {
         for volume in pod.spec.iter().flat_map(|spec| spec.volumes.iter().flatten()) {
             let named = volume.persistent_volume_claim.as_ref().map(|source| source.claim_name.clone());
             let generated = volume.ephemeral.as_ref().map(|_| format!("{}-{}", pod.name_any(), volume.name));
@@ -69,10 +89,15 @@ pub fn staying_volume_claims(pods: &[Pod], now: Timestamp) -> Vec<(String, Strin
     claims
 }
 
-/// Workloads go before the daemons that serve them, and critical pods go last.
-fn wave(pod: &Pod) -> (bool, bool) {
+/// Workloads go before the daemons that serve them, and critical pods go last. Within each of these waves,
+/// a pod that tolerates the disruption has asked to outlast the others.
+fn wave(pod: &Pod) -> (bool, bool, bool) {
     let class = pod.spec.as_ref().and_then(|spec| spec.priority_class_name.as_deref());
-    (class.is_some_and(|class| CRITICAL_CLASSES.contains(&class)), is_owned_by(pod, "DaemonSet"))
+    (
+        class.is_some_and(|class| CRITICAL_CLASSES.contains(&class)),
+        pods::is_daemon(pod),
+        pods::tolerates(pod, taints::DISRUPTED),
+    )
 }
 
 /// The last moment at which the pod can be deleted and still have its whole grace period.
@@ -90,33 +115,20 @@ fn forced_removal(pod: &Pod, deadline: Timestamp, now: Timestamp) -> Option<Remo
     (!is_on_its_way).then(|| Removal::Delete { grace_seconds: grace.try_into().unwrap_or(u32::MAX) })
 }
 
-fn is_drainable(pod: &Pod, now: Timestamp) -> bool {
+fn is_drainable(pod: &Pod, began: Timestamp, now: Timestamp) -> bool {
     let ends = pod.metadata.deletion_timestamp.as_ref();
     let is_stuck = ends.is_some_and(|ends| left_of(STUCK_AFTER, ends.0, now).is_none());
-    !is_stuck && !is_owned_by(pod, "Node") && !tolerates_disruption(pod)
+    !is_stuck && !pods::stays_with_node(pod) && !has_returned(pod, began)
 }
 
-/// Such a pod would come straight back.
-fn tolerates_disruption(pod: &Pod) -> bool {
-    let is_unset_or =
-        |field: &Option<String>, value| field.as_deref().is_none_or(|set| ["", value].contains(&set));
-    pod.spec.iter().flat_map(|spec| spec.tolerations.iter().flatten()).any(|toleration| {
-        is_unset_or(&toleration.key, taints::DISRUPTED)
-            && is_unset_or(&toleration.effect, "NoSchedule")
-            && is_unset_or(&toleration.value, "")
-    })
+/// No taint keeps such a pod off the node, so evicting the one that came back would never end.
+fn has_returned(pod: &Pod, began: Timestamp) -> bool {
+    let is_new = pod.creation_timestamp().is_some_and(|created| created.0.as_second() >= began.as_second());
+    is_new && pods::tolerates_drain(pod) && !pods::is_terminating(pod)
 }
 
 fn is_evictable(pod: &Pod, now: Timestamp) -> bool {
     pod.metadata.deletion_timestamp.is_none() && !is_protected(pod, now)
-}
-
-fn has_ended(pod: &Pod) -> bool {
-    matches!(pod.status.as_ref().and_then(|status| status.phase.as_deref()), Some("Succeeded" | "Failed"))
-}
-
-fn is_owned_by(pod: &Pod, kind: &str) -> bool {
-    pod.owner_references().iter().any(|owner| owner.kind == kind)
 }
 
 #[cfg(test)]
@@ -141,12 +153,16 @@ mod tests {
         pod(value, json!({"metadata": metadata, "status": {"startTime": at(0)}}))
     }
 
+    fn progress(deadline: Option<i64>) -> Progress {
+        Progress { began: at(0), deadline: deadline.map(at), has_draining_taint: false }
+    }
+
     fn removals(pods: &[Pod], deadline: Option<i64>, now: i64) -> Vec<String> {
         let describe = |(pod, removal): &(&Pod, Removal)| match removal {
             Removal::Evict => format!("evict {}", pod.name_any()),
             Removal::Delete { grace_seconds } => format!("delete {} in {grace_seconds}", pod.name_any()),
         };
-        plan(pods, deadline.map(at), at(now)).removals.iter().map(describe).collect()
+        plan(pods, progress(deadline), at(now)).removals.iter().map(describe).collect()
     }
 
     #[test]
@@ -175,17 +191,43 @@ mod tests {
     }
 
     #[test]
-    fn static_finished_and_tolerating_pods_are_not_waited_for() {
-        let tolerating = |toleration| pod("stays", json!({"spec": {"tolerations": [toleration]}}));
+    fn static_and_finished_pods_and_tolerating_daemons_are_not_waited_for() {
+        let tolerating = |toleration| {
+            pod("stays", json!({"metadata": owner("DaemonSet"), "spec": {"tolerations": [toleration]}}))
+        };
         let pods = [
             pod("static", json!({"metadata": owner("Node")})),
             pod("job", json!({"status": {"phase": "Succeeded"}})),
             tolerating(json!({"operator": "Exists"})),
             tolerating(json!({"key": taints::DISRUPTED, "effect": "NoSchedule"})),
         ];
-        assert_eq!(plan(&pods, None, at(0)).remaining, 0);
+        assert_eq!(plan(&pods, progress(None), at(0)).remaining, 0);
         let other_effect = [tolerating(json!({"operator": "Exists", "effect": "NoExecute"}))];
-        assert_eq!(plan(&other_effect, None, at(0)).remaining, 1);
+        assert_eq!(plan(&other_effect, progress(None), at(0)).remaining, 1);
+    }
+
+    #[test]
+    fn a_pod_that_tolerates_the_disruption_is_evicted_after_the_others_and_behind_a_second_taint() {
+        let tolerations = json!([{"key": taints::DISRUPTED, "operator": "Exists"}]);
+        let pods = [pod("proxy", json!({"spec": {"tolerations": tolerations}})), pod("web", json!({}))];
+        assert_eq!(removals(&pods, None, 0), ["evict web"]);
+
+        let step = |has_draining_taint| {
+            let drain = plan(&pods[..1], Progress { has_draining_taint, ..progress(None) }, at(0));
+            (drain.needs_draining_taint, drain.removals.len(), drain.remaining)
+        };
+        assert_eq!([false, true].map(step), [(true, 0, 1), (false, 1, 1)]);
+    }
+
+    #[test]
+    fn a_pod_that_tolerates_everything_is_evicted_and_a_successor_that_comes_back_is_not() {
+        let created_at = |second| {
+            let spec = json!({"tolerations": [{"operator": "Exists"}]});
+            [pod("web", json!({"metadata": {"creationTimestamp": at(second)}, "spec": spec}))]
+        };
+        assert_eq!(removals(&created_at(-1), None, 5), ["evict web"]);
+        assert_eq!(removals(&created_at(-1), Some(20), 5), ["delete web in 15"]);
+        assert_eq!(plan(&created_at(0), progress(Some(20)), at(5)).remaining, 0);
     }
 
     #[test]
@@ -199,7 +241,7 @@ mod tests {
     fn the_deadline_overrides_protection_and_leaves_the_pod_its_grace_period() {
         let pods = [protected("true")];
         assert!(removals(&pods, Some(100), 69).is_empty());
-        assert_eq!(plan(&pods, Some(at(100)), at(69)).next_forced, Some(Duration::from_secs(1)));
+        assert_eq!(plan(&pods, progress(Some(100)), at(69)).next_forced, Some(Duration::from_secs(1)));
         assert_eq!(removals(&pods, Some(100), 70), ["delete true in 30"]);
         assert_eq!(removals(&pods, Some(100), 500), ["delete true in 1"]);
     }
@@ -221,15 +263,17 @@ mod tests {
             pod("static", json!({"metadata": owner("Node"), "spec": volumes})),
             pod("web", json!({"spec": volumes})),
         ];
-        let names: Vec<_> = staying_volume_claims(&pods, at(0)).into_iter().map(|(_, name)| name).collect();
+        let names: Vec<_> =
+            staying_volume_claims(&pods, at(0), at(0)).into_iter().map(|(_, name)| name).collect();
         assert_eq!(names, ["disk", "static-scratch"]);
     }
 
     #[test]
     fn removing_a_pod_and_ending_a_drain_are_decisive_and_waiting_is_not() {
         let now = crate::fixtures::at(0);
-        let decisive =
-            |pods: &[Pod]| [true, false].map(|settling| plan(pods, None, now).is_decisive(settling));
+        let decisive = |pods: &[Pod]| {
+            [true, false].map(|settling| plan(pods, progress(None), now).is_decisive(settling))
+        };
         let mut pod = Pod::default();
         assert_eq!(decisive(&[]), [false, true]);
         assert_eq!(decisive(&[pod.clone()]), [true, true]);

@@ -7,10 +7,11 @@ use kube::api::PostParams;
 use kube::{Api, Resource, ResourceExt};
 use serde_json::{Value, json};
 use tenon_crds::conditions::{DRAINED, Finding, VOLUMES_DETACHED};
+use tenon_crds::taints;
 use tenon_provider::InstanceState;
 
-use super::decide::{SHORTEST_DRAIN, closing_patch, retry_interval};
-use super::drain::{self, Removal};
+use super::decide::{SHORTEST_DRAIN, closing_patch, draining_patch, retry_interval};
+use super::drain::{self, Progress, Removal};
 use crate::metrics::Call;
 use crate::queue::Revisit;
 use crate::records::Node;
@@ -33,19 +34,25 @@ pub async fn run(
     if is_dead(world, node).await? {
         return Ok(Emptying { findings: Vec::new(), wait: None });
     }
-    if let Some(patch) = closing_patch(node) {
-        world.patch_node(node, patch).await?;
-    }
+    let closed = match closing_patch(node) {
+        Some(patch) => Some(world.patch_node(node, patch).await?),
+        None => None,
+    };
+    let node = closed.as_deref().unwrap_or(node);
+    let progress = Progress { began, deadline, has_draining_taint: node.has_taint(taints::DRAINING) };
     let mut pods = world.glance_at_pods_on(node).await?;
     let now = Timestamp::now();
     let (retry, settling) = (retry_interval(began, now), left_of(SHORTEST_DRAIN, began, now));
-    if drain::plan(&pods, deadline, now).is_decisive(settling.is_some()) {
+    if drain::plan(&pods, progress, now).is_decisive(settling.is_some()) {
         pods = world.read_pods_on(node).await?;
     }
 
-    let drain = drain::plan(&pods, deadline, now);
+    let drain = drain::plan(&pods, progress, now);
     complete_all(drain.removals.iter().map(|&(pod, removal)| remove(world, node, pod, removal)).collect())
         .await?;
+    if drain.needs_draining_taint {
+        world.patch_node(node, draining_patch(node)).await?;
+    }
     if drain.remaining > 0 && settling.is_none() {
         let message = format!("{} pods have yet to leave", drain.remaining);
         world.events.warning(node.reference(), "FailedDraining", message);
@@ -57,7 +64,7 @@ pub async fn run(
         return Ok(Emptying { findings, wait: Some(pause.min(drain.next_forced.unwrap_or(pause))) });
     }
 
-    let attached = detaching_volumes(world, &pods, volumes, now).await?.join(", ");
+    let attached = detaching_volumes(world, &pods, volumes, began, now).await?.join(", ");
     let message = format!("waiting for these volumes to detach: {attached}");
     let (detachment, wait) = if attached.is_empty() {
         (Finding::yes(VOLUMES_DETACHED), None)
@@ -120,10 +127,11 @@ async fn detaching_volumes(
     world: &World,
     pods: &[Pod],
     attached: &[String],
+    began: Timestamp,
     now: Timestamp,
 ) -> Result<Vec<String>> {
     let mut volumes = attached.to_vec();
-    for (namespace, name) in drain::staying_volume_claims(pods, now) {
+    for (namespace, name) in drain::staying_volume_claims(pods, began, now) {
         if volumes.is_empty() {
             break;
         }

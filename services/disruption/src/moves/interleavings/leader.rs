@@ -76,7 +76,7 @@ impl Leader {
 
     fn fleet(&mut self, now: Timestamp) -> Fleet {
         let unseen: Vec<_> = self.moves.values().flat_map(Move::unseen_claims).collect();
-        self.world.index.fleet_with_moves(&unseen, now)
+        self.world.index.fleet_with_moves(&unseen, &Default::default(), now)
     }
 
     /// Begins a search, or ends it with moves that heed neither budgets nor blocks.

@@ -29,10 +29,11 @@ pub fn solve(
     notes: &mut Notes,
 ) -> anyhow::Result<Report> {
     let stand_ins = claims::stand_ins(manifests);
+    let pending = manifests.pods.iter().collect();
     let Cluster { mut index, mut demands } = Cluster::load(manifests, table, notes)?;
     claims::add_missing(stand_ins, &mut index, notes);
 
-    let mut fleet = Fleet { spot_to_spot: settings.spot_to_spot, ..index.fleet(settings.now) };
+    let mut fleet = Fleet { spot_to_spot: settings.spot_to_spot, ..index.fleet_with(&pending, settings.now) };
     fleet.snapshot.policy = settings.policy;
     let (waiting, _) = demands.take();
     if waiting.iter().any(|demand| !demand.is_buffer) {
@@ -60,6 +61,7 @@ pub fn solve(
 /// Budgets decide when a saving comes, and not whether there is one. A pool that launches nothing keeps its
 /// allowances, since the search would only move its pods to other pools.
 fn lift_allowances(fleet: &mut Fleet) {
+    fleet.is_preview = true;
     for pool in &fleet.snapshot.pools {
         if let Some(terms) = fleet.pools.get_mut(&pool.name) {
             terms.allowances.clear();

@@ -1,0 +1,91 @@
+//! What the pods of a demand could do if they found no room: get a new node, or preempt.
+
+use std::sync::Arc;
+
+use itertools::Itertools;
+use rustc_hash::FxHashMap;
+use tenon_model::{Demand, Node, NodePhase};
+
+use crate::amounts::Amounts;
+use crate::ledger::Ledger;
+use crate::offers::{ClassId, OfferId};
+use crate::problem::Problem;
+use crate::rules::Roles;
+use crate::stance::Stance;
+
+pub struct Profile<'a> {
+    /// With its hard rules only.
+    pub stance: Stance<'a>,
+    /// The offers that it may be launched on.
+    pub class: ClassId,
+    /// On a new node, where a daemon may be all the company that an affinity asks for.
+    pub new_node_roles: Roles,
+    /// For each combination of domains in which it can get a node, the offers and one of them that holds it.
+    launches: Vec<(ClassId, OfferId)>,
+    pub may_preempt: bool,
+}
+
+impl Profile<'_> {
+    /// One offer for each combination of domains in which it can get a node, whatever the limits.
+    pub fn offers(&self) -> impl Iterator<Item = OfferId> {
+        self.launches.iter().map(|&(_, offer)| offer)
+    }
+
+    /// Like [`Self::offers`], within the limits. Each is remembered, since it is likely to do next time too.
+    pub fn affordable_offers(&mut self, problem: &Problem, size: &Amounts, ledger: &Ledger) -> Vec<OfferId> {
+        let suits = |&offer: &OfferId| {
+            let offer = &problem.offers.all[offer];
+            size.fits_in(&offer.machine.room) && ledger.affords(&ledger.charges(offer))
+        };
+        let affordable = |(class, known): &mut (ClassId, OfferId)| {
+            *known = std::iter::once(*known).chain(problem.classes[*class].ones()).find(suits)?;
+            Some(*known)
+        };
+        self.launches.iter_mut().filter_map(affordable).collect()
+    }
+}
+
+/// Works out each profile when it is first asked for.
+pub struct Profiles<'a> {
+    pub by_demand: FxHashMap<usize, Profile<'a>>,
+    /// The nodes that have pods, each with their lowest priority. The lowest comes first.
+    lowest_by_node: Vec<(i32, &'a Node)>,
+    /// Of the pods that moves under way evict, which may land on any node.
+    lowest_moving: i32,
+}
+
+impl<'a> Profiles<'a> {
+    pub fn new(nodes: &'a [Arc<Node>], moving: &[Demand]) -> Self {
+        let lowest = |node: &'a Arc<Node>| {
+            let running = node.residents.iter().filter(|pods| !pods.terminating);
+            Some((running.map(|pods| pods.shape.priority).min()?, &**node))
+        };
+        let staying = nodes.iter().filter(|node| node.phase != NodePhase::Leaving);
+        Self {
+            by_demand: FxHashMap::default(),
+            lowest_by_node: staying.filter_map(lowest).sorted_by_key(|&(priority, _)| priority).collect(),
+            lowest_moving: moving.iter().map(|pods| pods.shape.priority).min().unwrap_or(i32::MAX),
+        }
+    }
+
+    pub fn of(&mut self, problem: &mut Problem<'a>, demand: usize) -> &mut Profile<'a> {
+        self.by_demand.entry(demand).or_insert_with(|| {
+            let Problem { snapshot, rules, sizes, .. } = *problem;
+            let (shape, size) = (&*snapshot.demands[demand].shape, &sizes[demand]);
+            let roles = rules.pending[demand].clone();
+            let stance = Stance::new(shape, roles, rules, snapshot.policy.preferences, false).resigned();
+            let (class, new_node_roles) = problem.launchable(demand, &stance);
+            let cells = problem.cells(demand, &stance, class).into_iter();
+            let launches =
+                cells.filter_map(|cell| Some((cell.class, problem.classes.first_fit(cell.class, size)?)));
+            let launches = launches.collect();
+
+            // Sizes do not count: even the smallest victim may be what keeps the pod off an emptier node.
+            let mut outranked =
+                self.lowest_by_node.iter().take_while(|&&(lowest, _)| lowest < shape.priority);
+            let may_preempt =
+                self.lowest_moving < shape.priority || outranked.any(|(_, node)| stance.accepts_node(node));
+            Profile { stance, class, new_node_roles, launches, may_preempt }
+        })
+    }
+}

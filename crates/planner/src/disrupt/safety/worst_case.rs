@@ -1,0 +1,240 @@
+//! The places that successors could land on, if kube-scheduler picks the worst for each.
+
+use itertools::Itertools;
+use rustc_hash::FxHashMap;
+
+use super::Successors;
+use super::profile::Profile;
+use super::room::{Rival, Room, surely_fit};
+use crate::Pods;
+use crate::amounts::Amounts;
+use crate::disrupt::Risk;
+use crate::hosts::Host;
+use crate::offers::OfferId;
+use crate::problem::Problem;
+use crate::rules::{Domain, Domains, Role, RuleKind, Tally};
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Target {
+    Node(usize),
+    New(OfferId),
+}
+
+pub struct WorstCase<'c, 'a> {
+    pub problem: &'c Problem<'a>,
+    /// Has those of all the successors.
+    pub profiles: &'c FxHashMap<usize, Profile<'a>>,
+    /// By node, inspected.
+    pub hosts: &'c [Option<Host>],
+    /// The nodes that the move takes away.
+    pub leaving: &'c [usize],
+    /// Counts only the pods that stay.
+    pub domains: &'c Domains<'a>,
+    pub successors: &'c Successors,
+}
+
+/// The room that the successors may count on, and which of them could take it.
+pub struct Contest<'c> {
+    targets: Vec<(Target, &'c Amounts)>,
+    /// By demand: how many pods there are, and how many of them each target allows.
+    pods: FxHashMap<usize, (u32, Vec<u32>)>,
+    /// By target: the size of all the pods that could land there.
+    loads: Vec<Amounts>,
+}
+
+impl Contest<'_> {
+    /// Whether the pods of these demands could land on the same node.
+    pub fn compete(&self, first: usize, second: usize) -> bool {
+        self.pods[&first].1.iter().zip(&self.pods[&second].1).any(|(&first, &second)| first > 0 && second > 0)
+    }
+}
+
+impl<'c, 'a> WorstCase<'c, 'a> {
+    fn domain(&self, role: &Role, target: Target) -> Domain<'a> {
+        let Problem { snapshot, offers, rules, .. } = *self.problem;
+        let scope = &rules[role.rule].scope;
+        match target {
+            Target::New(offer) => offers.domain(offer, scope),
+            Target::Node(node) => {
+                let node = &*snapshot.nodes[node];
+                scope.domain_of(|key| node.label(key), &node.taints)
+            }
+        }
+    }
+
+    /// Whether both are in the same zone, or other domain, of each spread and anti-affinity that binds the pod.
+    pub fn are_alike(&self, demand: usize, first: Target, second: Target) -> bool {
+        let binds =
+            |role: &&Role| role.required && !role.follows() && (role.owner || role.kind == RuleKind::Apart);
+        let mut roles = self.profiles[&demand].stance.wide_roles().filter(binds);
+        roles.all(|role| self.domain(role, first) == self.domain(role, second))
+    }
+
+    /// What would happen to a pod that found no room. `offers` are what could still be launched for it.
+    pub fn risk(&self, demand: usize, planned: Target, offers: &[OfferId]) -> Option<Risk> {
+        let profile = &self.profiles[&demand];
+        let offers =
+            offers.iter().copied().filter(|&offer| self.are_alike(demand, Target::New(offer), planned));
+        let offers = offers.collect_vec();
+        let mut affinities = profile.new_node_roles.iter().filter(|role| role.follows());
+        if affinities.any(|role| role.on_host || !self.can_launch_beside_followed(demand, role, &offers)) {
+            Some(Risk::Affinity)
+        } else if offers.is_empty() {
+            Some(Risk::NoLaunch)
+        } else {
+            profile.may_preempt.then_some(Risk::Preemption)
+        }
+    }
+
+    pub fn could_use_leaving_node(&self, demand: usize) -> bool {
+        let mut hosts = self.leaving.iter().filter_map(|&node| self.hosts[node].as_ref());
+        hosts.any(|host| self.allowed(demand, (Target::Node(host.node), &host.room)) > 0)
+    }
+
+    /// How many pods of the demand the target allows, as far as labels, taints and the rules of a host go, and 0 if
+    /// none fits. Affinities are left out.
+    fn allowed(&self, demand: usize, (target, free): (Target, &Amounts)) -> u32 {
+        let profile = &self.profiles[&demand];
+        let roles =
+            profile.stance.roles.iter().filter(|role| role.on_host && role.required && !role.follows());
+        let most = match target {
+            _ if !self.problem.sizes[demand].fits_in(free) => return 0,
+            Target::Node(node) => match &self.hosts[node] {
+                Some(host) if profile.stance.accepts_node(&self.problem.snapshot.nodes[node]) => {
+                    roles.map(|role| host.headroom_for(role)).min()
+                }
+                _ => return 0,
+            },
+            Target::New(offer) if self.problem.classes[profile.class][offer] => {
+                roles.map(|role| Tally::default().headroom_for(role)).min()
+            }
+            Target::New(_) => return 0,
+        };
+        most.unwrap_or(u32::MAX)
+    }
+
+    /// The replacements, and those of these nodes that stay and have room.
+    fn targets(&self, nodes: impl Iterator<Item = usize>) -> impl Iterator<Item = (Target, &'c Amounts)> {
+        let staying = nodes.filter(|node| !self.leaving.contains(node));
+        let existing =
+            staying.filter_map(|node| Some((Target::Node(node), &self.hosts[node].as_ref()?.room)));
+        self.successors.replacements.iter().map(|new| (Target::New(new.offer), &new.room)).chain(existing)
+    }
+
+    pub fn contest(&self, nodes: impl Iterator<Item = usize>) -> Contest<'c> {
+        let targets = self.targets(nodes).collect_vec();
+        let mut loads = vec![self.problem.axes.zero(); targets.len()];
+        let mut pods = FxHashMap::default();
+        for Pods { demand, count } in self.successors.by_demand() {
+            let allowed = targets.iter().map(|&target| self.allowed(demand, target)).collect_vec();
+            for (load, &allowed) in loads.iter_mut().zip(&allowed) {
+                load.add(&self.problem.sizes[demand], count.min(allowed));
+            }
+            pods.insert(demand, (count, allowed));
+        }
+        Contest { targets, pods, loads }
+    }
+
+    /// Whether the pods that are planned like this one all find room, beside pods that stay if they need company.
+    pub fn have_room(&self, contest: &Contest, demand: usize, planned: Target) -> bool {
+        let (size, (all, allowed)) = (&self.problem.sizes[demand], &contest.pods[&demand]);
+        let alike = self.successors.planned.iter();
+        let alike =
+            alike.filter(|each| each.pods.demand == demand && self.are_alike(demand, each.target, planned));
+        let usable = (0..allowed.len()).filter(|&at| {
+            let (target, _) = contest.targets[at];
+            allowed[at] > 0 && self.are_alike(demand, target, planned) && self.has_company(demand, target)
+        });
+        let usable = usable.collect_vec();
+
+        let room = |&at: &usize| {
+            let mut rivals = contest.loads[at].clone();
+            rivals.take(size, allowed[at].min(*all));
+            Room { free: contest.targets[at].1, allowed: allowed[at], rivals }
+        };
+        let rivals = self.successors.by_demand().filter(|other| {
+            other.demand != demand && usable.iter().any(|&at| contest.pods[&other.demand].1[at] > 0)
+        });
+        let rivals = rivals.map(|other| self.rival(demand, other)).collect_vec();
+        surely_fit(
+            size,
+            alike.map(|each| each.pods.count).sum(),
+            &usable.iter().map(room).collect_vec(),
+            &rivals,
+        )
+    }
+
+    fn rival(&self, demand: usize, other: Pods) -> Rival<'c> {
+        let of_host =
+            |demand| self.profiles[&demand].stance.roles.iter().filter(|role| role.on_host && role.required);
+        let repels = |(own, its): (&Role, &Role)| match own.kind {
+            _ if own.rule != its.rule => 0,
+            RuleKind::Apart if (own.owner && its.member) || (own.member && its.owner) => u32::MAX,
+            RuleKind::Spread { .. } if own.owner && its.member => 1,
+            _ => 0,
+        };
+        let repels = of_host(demand).cartesian_product(of_host(other.demand)).map(repels).max().unwrap_or(0);
+        Rival { size: &self.problem.sizes[other.demand], count: other.count, repels }
+    }
+
+    /// Whether pods that stay meet all of the pod's required affinities there.
+    fn has_company(&self, demand: usize, target: Target) -> bool {
+        let profile = &self.profiles[&demand];
+        let roles =
+            if matches!(target, Target::New(_)) { &profile.new_node_roles } else { &profile.stance.roles };
+        roles.iter().filter(|role| role.follows()).all(|role| match target {
+            _ if !role.on_host => self.domains.has_member(role, self.domain(role, target)),
+            Target::Node(node) => self.hosts[node].as_ref().is_some_and(|host| host.headroom_for(role) > 0),
+            Target::New(_) => false,
+        })
+    }
+
+    /// Every node that the first successor to meet this affinity of the demand's could land on.
+    fn targets_of_followed(&self, demand: usize, role: &Role) -> Vec<(Target, &'c Amounts)> {
+        let is_followed = |other: &usize| {
+            let mut roles = self.profiles[other].stance.roles.iter().filter(|its| its.rule == role.rule);
+            // One that has the same affinity comes first only if it is the last of its kind.
+            roles.any(|its| its.member && (!(its.owner || *other == demand) || self.domains.may_seed(its)))
+        };
+        let followed = self.successors.by_demand().map(|pods| pods.demand).filter(is_followed).collect_vec();
+        if followed.is_empty() {
+            return Vec::new();
+        }
+        let all = self.targets(0..self.hosts.len());
+        all.filter(|&target| followed.iter().any(|&other| self.allowed(other, target) > 0)).collect()
+    }
+
+    /// Whether the pods that the demand follows move too, and every node that they could land on holds all of it.
+    pub fn can_follow_anywhere(&self, demand: usize) -> bool {
+        let holds_all = |(target, free): (Target, &Amounts)| {
+            let mut load = self.problem.axes.zero();
+            for pods in self.successors.by_demand() {
+                let landing = pods.count.min(self.allowed(pods.demand, (target, free)));
+                let is_own = pods.demand == demand;
+                if (is_own && landing < pods.count)
+                    || (!is_own && landing > 0 && self.rival(demand, pods).repels > 0)
+                {
+                    return false;
+                }
+                load.add(&self.problem.sizes[pods.demand], landing);
+            }
+            let mut planned = self.successors.planned.iter().filter(|each| each.pods.demand == demand);
+            load.fits_in(free) && planned.all(|each| self.are_alike(demand, each.target, target))
+        };
+        // All required terms count the same pods, so one stands for the others.
+        let role = self.profiles[&demand].stance.roles.iter().find(|role| role.follows());
+        let targets = role.map(|role| self.targets_of_followed(demand, role)).unwrap_or_default();
+        !targets.is_empty() && targets.into_iter().all(holds_all)
+    }
+
+    /// Whether one of these offers will be in a zone, or other domain, that meets this affinity of the demand's.
+    pub fn can_launch_beside_followed(&self, demand: usize, role: &Role, offers: &[OfferId]) -> bool {
+        let reachable = offers.iter().map(|&offer| self.domain(role, Target::New(offer))).collect_vec();
+        if reachable.iter().any(|&domain| self.domains.has_member(role, domain)) {
+            return true;
+        }
+        let targets = self.targets_of_followed(demand, role);
+        !targets.is_empty()
+            && targets.iter().all(|&(target, _)| reachable.contains(&self.domain(role, target)))
+    }
+}
