@@ -24,6 +24,7 @@ async fn no_service_and_no_command_writes_to_another_controllers_objects() {
     cluster.apply(INFLATE).await;
     cluster.scale("inflate", 1).await;
     eventually("the mistake is pointed out", async || {
+        assert_eq!(their_objects(&cluster).await, before);
         let warnings = cluster.events("UnreadableSetting").await;
         let names_it =
             |text: &String| text.contains(r#"NodePool default: annotation tenon.sh/paused: "disruptoin""#);
