@@ -171,7 +171,12 @@ impl<'a, 'p> Board<'a, 'p> {
         let progress = serve(self.problem, &start, &requests);
         if let Some(request) = requests.iter().find(|request| progress.unserved.contains_key(&request.demand))
         {
-            return Err(Why::NoPlace { reason: self.reason(&progress, request) });
+            // The trial may have put the pod that this one follows where there is no room for both.
+            let follows = request.stance.roles.iter().any(|role| role.follows() && role.required);
+            return match follows.then(|| self.place_on_one_node(group)).flatten() {
+                Some(on_one) => self.conclude(group, receivers, hurdle, on_one),
+                None => Err(Why::NoPlace { reason: self.reason(&progress, request) }),
+            };
         }
         match self.conclude(group, receivers, hurdle, progress) {
             Err(why @ Why::Unsafe { .. }) => self.try_roomier(group, receivers, hurdle).ok_or(why),

@@ -1,5 +1,7 @@
 //! Deletes, merges, splits and repacks the nodes of one pool, where that repays the evictions.
 
+use std::sync::Arc;
+
 use itertools::Itertools;
 use rustc_hash::FxHashSet;
 use tenon_model::{Block, CapacityType, Fleet, Motive, Tenant, labels};
@@ -220,13 +222,14 @@ impl<'t, 's, 'a> Turn<'t, 's, 'a, '_, '_> {
     }
 }
 
-/// Whether the new node costs about as much as the old one, or more, and gets at least half of its pods. Packing
-/// is slow, so only such a node is worth a trial without it.
+/// Whether the new node costs about the same as the old one and gets half of its pods, or costs more and gets all.
+/// Packing is slow, so only such an old node is worth a trial without it.
 fn is_swap(old: &Prospect, new: &Replacement, hurdle: f64) -> bool {
     let on_new = |tenant: &Tenant| {
-        let alike = new.pods.iter().filter(|pods| pods.shape.requests == tenant.shape.requests);
+        let alike = new.pods.iter().filter(|pods| Arc::ptr_eq(&pods.shape, &tenant.shape));
         alike.map(|pods| pods.count).sum::<u32>().min(tenant.count)
     };
-    old.price - new.launch.price < hurdle
-        && 2 * old.candidate.tenants.iter().map(on_new).sum::<u32>() >= old.evictions()
+    let (moved, saving) =
+        (old.candidate.tenants.iter().map(on_new).sum::<u32>(), old.price - new.launch.price);
+    (saving.abs() < hurdle && 2 * moved >= old.evictions()) || (saving < hurdle && moved == old.evictions())
 }

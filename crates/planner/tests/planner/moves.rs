@@ -251,3 +251,10 @@ fn a_move_has_to_repay_the_work_that_jobs_lose() {
     fleet.candidates[0].job_hours = 1.0;
     assert!(matches!(reasons(&disrupt(&fleet))[..], [Why::LostWork { .. }]));
 }
+
+#[test]
+fn no_node_joins_a_merge_that_saves_as_much_without_it() {
+    let mut world = world([8, 16].map(machine), &[(8, &[&pod("a", 5)]), (20, &[&pod("b", 5)])]);
+    world.machines[1].node.allocatable.cpu = 8000;
+    assert_eq!(moves(&world.fleet()), ["Underutilized n1 -> c8"]);
+}

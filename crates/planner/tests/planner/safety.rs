@@ -70,11 +70,14 @@ fn pods_that_follow_each_other_are_not_moved_where_the_first_could_strand_the_re
 }
 
 #[test]
-fn a_drift_takes_a_pod_and_its_follower_to_a_node_that_holds_both() {
+fn a_drift_takes_a_pod_and_its_follower_to_a_node_that_holds_both_unless_only_the_first_fits_elsewhere() {
     let (cache, web) = (pod("cache", 2), follower(labels::HOSTNAME, 2));
     let nodes: [(i64, &[&Shape]); 2] = [(8, &[&cache, &web, &pod("other", 2)]), (8, &[&pod("a", 7)])];
     let fleet = drifting(world([2, 4, 8].map(machine), &nodes), 1).fleet();
     assert_eq!(moves(&fleet), ["Drifted n0 -> c8"]);
+
+    let nodes: [(i64, &[&Shape]); 2] = [(8, &[&cache, &web]), (8, &[&pod("a", 5)])];
+    assert_stays(&drifting(world([machine(8)], &nodes), 1).fleet(), 0, "required affinity");
 }
 
 #[test]

@@ -24,7 +24,7 @@ impl<'a> Board<'a, '_> {
 
     /// A node that holds all the pods has room for whichever of them find none elsewhere. If their rules ask for
     /// several nodes, each is that large.
-    fn place_on_one_node(&mut self, group: &[&Prospect<'a>]) -> Option<Progress<'a>> {
+    pub(super) fn place_on_one_node(&mut self, group: &[&Prospect<'a>]) -> Option<Progress<'a>> {
         let (mut progress, requests) = self.vacate(group, &[]);
         let mut total = self.problem.axes.zero();
         requests.iter().for_each(|request| total.add(&self.problem.sizes[request.demand], request.count));
