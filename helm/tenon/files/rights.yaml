@@ -90,7 +90,7 @@ launcher:
   writes:
     - {apiGroups: [""], resources: [nodes], verbs: [patch, delete]}
     - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
-    # Past a node's terminationGracePeriod, pods are deleted whatever their budgets say.
+    # Past a node's terminationGracePeriod, pods are deleted whatever their budgets say. So are those whose instance has ended.
     - {apiGroups: [""], resources: [pods], verbs: [delete]}
     - {apiGroups: [karpenter.sh], resources: [nodeclaims], verbs: [patch, delete]}
     - {apiGroups: [karpenter.sh], resources: [nodeclaims/status], verbs: [patch]}

@@ -1,6 +1,7 @@
 //! The cluster as the moves so far would leave it, and trials of further moves.
 
 mod roomier;
+mod trials;
 
 use std::cmp::Reverse;
 
@@ -9,13 +10,12 @@ use itertools::Itertools;
 use rustc_hash::FxHashMap;
 use tenon_model::{Fleet, Node, NodePhase, labels};
 
+pub use self::trials::too_little;
 use super::prospect::Prospect;
 use super::safety::{Safety, Successors};
 use super::{MovedPods, Replacement, Why};
-use crate::assign::assign;
-use crate::explain::explain;
 use crate::hosts::{Fit, Host, Hosts};
-use crate::launch::{NodesByZone, Settler, nodes_by_zone};
+use crate::launch::{NodesByZone, nodes_by_zone};
 use crate::ledger::Ledger;
 use crate::offers::Tariff;
 use crate::order::serving_order;
@@ -143,94 +143,6 @@ impl<'a, 'p> Board<'a, 'p> {
         self.closed.remove(node);
     }
 
-    /// Succeeds if every pod of the group finds room on the receivers.
-    pub fn try_deleting(&mut self, group: &[&Prospect<'a>], receivers: &[usize]) -> Option<Trial<'a>> {
-        let (mut progress, requests) = self.vacate(group, receivers);
-        let homeless = assign(self.problem, &mut progress, requests);
-        if !homeless.is_empty() || !progress.unserved.is_empty() {
-            return None;
-        }
-        Some(Trial {
-            successors: self.check_safety(group, receivers, &progress).ok()?,
-            progress,
-            nodes_by_zone: self.nodes_by_zone.clone(),
-            replacements: Vec::new(),
-            saving: group.iter().map(|prospect| prospect.price).sum(),
-        })
-    }
-
-    /// Launches nodes for the pods that find no room on the receivers. With a `hurdle`, the move has to save that
-    /// much, also if the cloud takes its dearest fallbacks.
-    pub fn try_replacing(
-        &mut self,
-        group: &[&Prospect<'a>],
-        receivers: &[usize],
-        hurdle: Option<f64>,
-    ) -> Result<Trial<'a>, Why> {
-        let (start, requests) = self.vacate(group, receivers);
-        let progress = serve(self.problem, &start, &requests);
-        if let Some(request) = requests.iter().find(|request| progress.unserved.contains_key(&request.demand))
-        {
-            // The trial may have put the pod that this one follows where there is no room for both.
-            let follows = request.stance.roles.iter().any(|role| role.follows() && role.required);
-            return match follows.then(|| self.place_on_one_node(group)).flatten() {
-                Some(on_one) => self.conclude(group, receivers, hurdle, on_one),
-                None => Err(Why::NoPlace { reason: self.reason(&progress, request) }),
-            };
-        }
-        match self.conclude(group, receivers, hurdle, progress) {
-            Err(why @ Why::Unsafe { .. }) => self.try_roomier(group, receivers, hurdle).ok_or(why),
-            trial => trial,
-        }
-    }
-
-    /// Makes a trial of a placement of all the group's pods, if that saves enough and is safe.
-    fn conclude(
-        &mut self,
-        group: &[&Prospect<'a>],
-        receivers: &[usize],
-        hurdle: Option<f64>,
-        mut progress: Progress<'a>,
-    ) -> Result<Trial<'a>, Why> {
-        let price: f64 = group.iter().map(|prospect| prospect.price).sum();
-        let drafted: f64 =
-            progress.drafts.iter().map(|draft| self.problem.offers.all[draft.choice.offer].price).sum();
-        if hurdle.is_some_and(|hurdle| price - drafted < hurdle) {
-            return Err(too_little(price - drafted, group));
-        }
-        let successors = self.check_safety(group, receivers, &progress)?;
-
-        let drafts = std::mem::take(&mut progress.drafts);
-        let mut settler = Settler::new(self.problem, progress.ledger.clone(), self.nodes_by_zone.clone());
-        settler.markup = hurdle.map(|hurdle| (price - hurdle) / drafted).filter(|markup| markup.is_finite());
-
-        let replacement = |draft| {
-            let node = settler.settle(draft).node;
-            let pods = node.pods.iter().map(|&pods| self.moved(pods)).collect();
-            Replacement { launch: node.launch, pods, requests: node.requests }
-        };
-        let replacements = drafts.into_iter().map(replacement).collect_vec();
-        // `minValues` can force fallbacks that are dearer than the markup allows.
-        let dearest: f64 = replacements.iter().map(|replacement| replacement.launch.highest_price).sum();
-        if hurdle.is_some() && dearest >= price {
-            return Err(Why::NoSaving);
-        }
-        let saving = replacements.iter().fold(price, |left, replacement| left - replacement.launch.price);
-        progress.ledger = settler.ledger;
-        Ok(Trial { progress, nodes_by_zone: settler.nodes_by_zone, successors, replacements, saving })
-    }
-
-    fn check_safety(
-        &mut self,
-        group: &[&Prospect<'a>],
-        receivers: &[usize],
-        progress: &Progress<'a>,
-    ) -> Result<Successors, Why> {
-        let open = receivers.iter().copied().filter(|&node| self.host(node).is_some());
-        let mut successors = Successors::new(progress, open.collect());
-        self.safety.check(self.problem, group, &mut successors, &progress.ledger).map(|()| successors)
-    }
-
     /// Counts the trial's pods as moving from now on, unless that puts them or other moving pods at risk.
     pub fn start_moving(&mut self, group: &[&Prospect<'a>], trial: &Trial<'a>) -> Result<(), Why> {
         if let Some(why) = self.safety.conflict(self.problem, group, &trial.successors) {
@@ -341,27 +253,7 @@ impl<'a, 'p> Board<'a, 'p> {
         }
     }
 
-    fn reason(&mut self, progress: &Progress<'a>, request: &Request<'a>) -> String {
-        let reason = self.reasons.entry(request.demand).or_insert_with(|| {
-            let affordable = self.problem.affordable(&progress.ledger);
-            explain(self.problem, progress, &request.resigned(1), affordable).to_string()
-        });
-        reason.clone()
-    }
-
     fn moved(&self, pods: Pods) -> MovedPods {
         MovedPods { shape: self.problem.snapshot.demands[pods.demand].shape.clone(), count: pods.count }
     }
-}
-
-/// Why a saving below the hurdle keeps the group.
-pub fn too_little(saving: f64, group: &[&Prospect]) -> Why {
-    // Prices that are equal on paper may differ in their last bits.
-    if saving < 1e-9 {
-        return Why::NoSaving;
-    }
-    if group.iter().any(|prospect| prospect.job_cost() > 0.0) {
-        return Why::LostWork { saving };
-    }
-    Why::SmallSaving { saving, evictions: group.iter().map(|prospect| prospect.evictions()).sum() }
 }

@@ -22,6 +22,8 @@ pub enum Removal {
     Evict,
     /// Directly, because the node's deadline leaves the pod no more than its grace period.
     Delete { grace_seconds: u32 },
+    /// From the API alone, because its instance has ended.
+    Forget,
 }
 
 #[derive(Debug, Default)]
@@ -74,6 +76,11 @@ pub fn plan(pods: &[Pod], progress: Progress, now: Timestamp) -> Drain<'_> {
         drain.next_forced = drain.next_forced.into_iter().chain(forced_in.flatten()).min();
     }
     drain
+}
+
+/// The pods of workloads that a finished drain leaves running: those that came back.
+pub fn left_running(pods: &[Pod]) -> impl Iterator<Item = &Pod> {
+    pods.iter().filter(|pod| pods::is_active(pod) && pods::is_reschedulable(pod))
 }
 
 /// The volume claims, by namespace and name, of the pods that stay. Their volumes never detach.
@@ -160,6 +167,7 @@ mod tests {
     fn removals(pods: &[Pod], deadline: Option<i64>, now: i64) -> Vec<String> {
         let describe = |(pod, removal): &(&Pod, Removal)| match removal {
             Removal::Evict => format!("evict {}", pod.name_any()),
+            Removal::Forget => format!("forget {}", pod.name_any()),
             Removal::Delete { grace_seconds } => format!("delete {} in {grace_seconds}", pod.name_any()),
         };
         plan(pods, progress(deadline), at(now)).removals.iter().map(describe).collect()
@@ -228,6 +236,10 @@ mod tests {
         assert_eq!(removals(&created_at(-1), None, 5), ["evict web"]);
         assert_eq!(removals(&created_at(-1), Some(20), 5), ["delete web in 15"]);
         assert_eq!(plan(&created_at(0), progress(Some(20)), at(5)).remaining, 0);
+
+        let [returned] = created_at(0);
+        let pods = [returned, pod("logs", json!({"metadata": owner("DaemonSet")}))];
+        assert_eq!(left_running(&pods).map(ResourceExt::name_any).collect::<Vec<_>>(), ["web"]);
     }
 
     #[test]

@@ -18,6 +18,9 @@ use crate::records::Node;
 use crate::time::{left_of, until};
 use crate::world::{World, complete_all, only_uid};
 
+/// The reason of the condition `Drained`, if pods are left that will end with the instance.
+pub const PODS_RETURNED: &str = "PodsReturned";
+
 pub struct Emptying {
     pub findings: Vec<Finding>,
     /// `None` once the instance may go.
@@ -74,7 +77,21 @@ pub async fn run(
         world.events.normal(node.reference(), "AwaitingVolumeDetachment", &message);
         (Finding::unknown(VOLUMES_DETACHED, "AwaitingVolumeDetachment", message), Some(retry))
     };
-    Ok(Emptying { findings: vec![Finding::yes(DRAINED), detachment], wait })
+    let mut drained = Finding::yes(DRAINED);
+    if drain::left_running(&pods).next().is_some() {
+        drained =
+            drained.because(PODS_RETURNED, "pods that tolerate every taint have landed on the node again");
+    }
+    Ok(Emptying { findings: vec![drained, detachment], wait })
+}
+
+/// For a Node that is gone with its instance. Its pods would count as running, and get no successors, until
+/// Kubernetes collects them about a minute later.
+pub async fn delete_returned_pods(world: &World, node: &Node) -> Result<()> {
+    let pods = world.read_pods_on(node).await?;
+    complete_all(drain::left_running(&pods).map(|pod| remove(world, node, pod, Removal::Forget)).collect())
+        .await?;
+    Ok(())
 }
 
 /// Pods on an instance that is gone can never confirm that they have stopped.
@@ -108,6 +125,10 @@ async fn remove(world: &World, node: &Node, pod: &Pod, removal: Removal) -> Resu
         Removal::Delete { grace_seconds } => {
             let answer = pods.delete(&name, &options.grace_period(grace_seconds)).await;
             answer.map(|_| ("Disrupted", "deleted, because its node's terminationGracePeriod is running out"))
+        }
+        Removal::Forget => {
+            let answer = pods.delete(&name, &options.grace_period(0)).await;
+            answer.map(|_| ("Disrupted", "deleted, because its node's instance has ended"))
         }
     };
     match answer {

@@ -10,7 +10,7 @@ use std::time::Duration;
 use anyhow::Result;
 use jiff::Timestamp;
 use serde_json::json;
-use tenon_crds::conditions::{Finding, INSTANCE_TERMINATING, LAUNCHED, REGISTERED};
+use tenon_crds::conditions::{DRAINED, Finding, INSTANCE_TERMINATING, LAUNCHED, REGISTERED};
 use tenon_crds::{annotations, finalizers, taints};
 use tenon_provider::Termination;
 use tracing::{Instrument, Span, info_span};
@@ -140,6 +140,9 @@ async fn end_instance(world: &World, claim: &Claim, nodes: &[Arc<Node>]) -> Resu
     // A Node that has yet to register is then the new instance's.
     for node in nodes.iter().filter(|node| !is_superseded || node.is_registered()) {
         release_node(world, node).await?;
+        if claim.conditions.get(DRAINED).is_some_and(|drained| drained.reason == empty::PODS_RETURNED) {
+            empty::delete_returned_pods(world, node).await?;
+        }
     }
     world.release_claim(claim).await?;
     tracing::info!(claim = claim.meta.name, instance = claim.provider_id, "terminated");
