@@ -73,6 +73,8 @@ pub(super) struct Size {
     pub name: &'static str,
     /// Before the scale-up, and without those of DaemonSets.
     pods: u32,
+    /// The most replicas of a service that wants a node for each.
+    replicas_apart: u32,
     boot_delay: &'static str,
     pod_start_delay: &'static str,
     slow_launch: &'static str,
@@ -81,23 +83,28 @@ pub(super) struct Size {
     job_seconds: RangeInclusive<u32>,
     consolidate_after_seconds: u32,
     budgets: &'static [&'static str],
+    /// Tenon's default would have each wave of consolidation take a minute.
+    move_cooldown: &'static str,
 }
 
 pub(super) static SIZES: [Size; 2] = [
     Size {
         name: "ordinary",
         pods: 145,
+        replicas_apart: 5,
         boot_delay: "4s..12s",
         pod_start_delay: "0s..2s",
         slow_launch: "5s..15s",
         slowest_pod_seconds: 4,
         job_seconds: 20..=60,
         consolidate_after_seconds: 10,
-        budgets: &["40%", "60%"],
+        budgets: &["50%", "100%"],
+        move_cooldown: "15s",
     },
     Size {
         name: "ordinary-short",
-        pods: 50,
+        pods: 40,
+        replicas_apart: 2,
         boot_delay: "1s..3s",
         pod_start_delay: "0s",
         slow_launch: "2s",
@@ -105,6 +112,7 @@ pub(super) static SIZES: [Size; 2] = [
         job_seconds: 5..=15,
         consolidate_after_seconds: 3,
         budgets: &["100%"],
+        move_cooldown: "3s",
     },
 ];
 
@@ -143,6 +151,7 @@ pub(super) fn deal(size: &'static Size, seed: u64) -> Dealt {
         pods: 0,
         has_priorities: false,
     };
+    cluster.fields["env"] = json!({"MOVE_COOLDOWN": size.move_cooldown});
     for feature in FEATURES {
         cluster.random = random_for(feature.name, seed);
         if cluster.chance(feature.percent) {

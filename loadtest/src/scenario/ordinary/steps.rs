@@ -47,10 +47,12 @@ pub(super) fn all(cluster: &mut Cluster) -> Vec<Value> {
         at(Stage::ScaleUp),
         vec![until("running"), mark("scaled up")],
         at(Stage::Redeploy),
-        vec![json!({"redeploy": "two"}), until("rolled-out"), until("running"), mark("redeployed")],
+        vec![json!({"redeploy": "two"}), watch(consolidate_after)],
+        // The nodes drift while the slower roll-outs still go on.
         at(Stage::Drift),
         vec![json!({"patch": drift}), watch(consolidate_after)],
         at(Stage::DuringDrift),
+        vec![until("rolled-out"), mark("redeployed")],
         vec![until("replaced"), until("running"), mark("drifted")],
         vec![json!({"scale": {"share": 0.5}}), watch(2 * consolidate_after)],
         vec![until("finished"), until("settled"), mark("shrunk"), json!({"delete": "workloads"})],

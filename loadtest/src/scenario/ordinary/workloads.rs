@@ -154,12 +154,13 @@ pub(super) fn services(cluster: &mut Cluster) {
         let app = cluster.app(&format!("service-{count}"), priority);
         let replicas = cluster.number(4..=4 + cluster.size.pods / 7);
         // An autoscaler may buy a node for each replica that wants its own, and a cluster of those would never be full.
+        let apart = replicas.min(cluster.size.replicas_apart);
         let (app, replicas) = match (first_kind + count) % 6 {
             0 => (app.spread_over(ZONE, Required), replicas),
             1 => (app.spread_over(ZONE, Preferred), replicas),
-            2 => (app.spread_over(HOST, Preferred), replicas.min(5)),
-            3 => (app.one_per_host(Preferred), replicas.min(5)),
-            4 => (app.one_per_host(Required), replicas.min(3)),
+            2 => (app.spread_over(HOST, Preferred), apart),
+            3 => (app.one_per_host(Preferred), apart),
+            4 => (app.one_per_host(Required), apart.min(3)),
             _ => (app, replicas),
         };
         add_scaled(cluster, &app, replicas);
