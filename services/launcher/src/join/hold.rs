@@ -15,6 +15,8 @@ use crate::time::left_of;
 
 /// How long a hold lasts without progress. With kube-scheduler's longest back-off, a pod loses at most 30 s by it.
 pub const PATIENCE: Duration = Duration::from_secs(20);
+/// The least that is left to a node whose start-up taints went late. It is thus open 30 s after it turned Ready.
+const PATIENCE_ONCE_INITIALISED: Duration = Duration::from_secs(10);
 /// Kubernetes mirrors a cordon in this taint.
 const CORDON_TAINT: &str = "node.kubernetes.io/unschedulable";
 
@@ -45,7 +47,7 @@ impl fmt::Display for End {
         f.write_str("the Node is open to all pods: ")?;
         match self {
             Self::Released => write!(f, "the scheduler released it"),
-            Self::Stalled => write!(f, "it waited {} s for its own", PATIENCE.as_secs()),
+            Self::Stalled => write!(f, "its own were not bound in time"),
             Self::AtLimit => write!(f, "it was held for the whole --seat-hold-limit"),
         }
     }
@@ -53,26 +55,37 @@ impl fmt::Display for End {
 
 /// When a held node registered, turned Ready or was initialised, whichever was last. `None` if it is not held.
 pub fn last_start_up_step(claim: &Claim, node: &Node, now: Timestamp) -> Option<Timestamp> {
+    let registered = node.held_since?;
+    Some(registered).max(ready_since(node, now)).max(initialised_since(claim, node, now))
+}
+
+fn ready_since(node: &Node, now: Timestamp) -> Option<Timestamp> {
     // The kubelet's clock may be ahead.
-    let ready = Some(node.ready_changed).filter(|since| node.ready && *since <= now);
+    Some(node.ready_changed).filter(|since| node.ready && *since <= now)
+}
+
+fn initialised_since(claim: &Claim, node: &Node, now: Timestamp) -> Option<Timestamp> {
     // The claim records it a moment after the Node.
-    let initialised = claim.since(INITIALIZED).filter(|_| claim.conditions.is_true(INITIALIZED));
-    let initialised = node.is_initialised().then_some(initialised.unwrap_or(now));
-    Some(node.held_since?).max(ready).max(initialised)
+    let recorded = claim.since(INITIALIZED).filter(|_| claim.conditions.is_true(INITIALIZED));
+    node.is_initialised().then_some(recorded.unwrap_or(now))
 }
 
 /// `limit` caps a hold, whatever progress there is.
 pub fn next(claim: &Claim, node: &Node, around: &Surroundings, limit: Duration, now: Timestamp) -> Next {
-    let Some((since, started)) = node.held_since.zip(last_start_up_step(claim, node, now)) else {
-        return Next::Stay(None);
-    };
+    let Some(since) = node.held_since else { return Next::Stay(None) };
     if !around.wanted || node.has_own_cordon {
         return Next::End(End::Released);
     }
     let Some(until_limit) = left_of(limit, since, now) else { return Next::End(End::AtLimit) };
     // A replacement's pods come at the pace of a drain. Other pods cannot be kept off its room for that long.
     let progress = around.last_progress.filter(|_| !claim.annotations.contains_key(REPLACES));
-    match left_of(PATIENCE, progress.map_or(started, |progress| progress.max(started)), now) {
+    let waits = [
+        (PATIENCE, Some(since)),
+        (PATIENCE, ready_since(node, now)),
+        (PATIENCE_ONCE_INITIALISED, initialised_since(claim, node, now)),
+        (PATIENCE, progress),
+    ];
+    match waits.into_iter().filter_map(|(patience, start)| left_of(patience, start?, now)).max() {
         Some(left) => Next::Stay(Some(left.min(until_limit))),
         None => Next::End(End::Stalled),
     }
@@ -123,7 +136,7 @@ mod tests {
         for (claim, node, deadline) in [
             (claim(), Node { ready: false, ..held(&[]) }, 20),
             (claim(), held(&[]), 35),
-            (initialised_claim(), held(&[labels::INITIALIZED]), 50),
+            (initialised_claim(), held(&[labels::INITIALIZED]), 40),
         ] {
             assert_eq!(decide(&claim, &node, WANTED, deadline - 1), stay(1));
             assert_eq!(decide(&claim, &node, WANTED, deadline), STALLED);

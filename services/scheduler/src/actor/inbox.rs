@@ -160,9 +160,7 @@ impl Handler<Batch> for Scheduler {
         for (shape, pods) in batch.added {
             reign.desk.add_pods(batch.stream, shape, pods);
         }
-        for claim in &batch.unseated_claims {
-            reign.desk.give_up_seats(claim);
-        }
+        reign.desk.give_up_seats(&batch.unseated_claims.into_iter().map(Into::into).collect());
         self.nudge(urgency, context);
     }
 }

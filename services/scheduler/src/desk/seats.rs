@@ -46,9 +46,18 @@ impl Holds {
 }
 
 impl Desk {
-    /// A seat could not be written, so holding this claim's node would only keep its own pods out.
-    pub fn give_up_seats(&mut self, claim: &str) {
-        self.holds.lift(&claim.into());
+    /// Seats could not be written, so holding these claims' nodes would only keep their own pods out. Those count as
+    /// pods that cannot be seated from now on, which also opens the other nodes that they could use.
+    pub fn give_up_seats(&mut self, claims: &BTreeSet<SiteId>) {
+        if claims.is_empty() {
+            return;
+        }
+        for waiter in self.queue.waiters.values_mut() {
+            if waiter.booking.as_ref().is_some_and(|booking| claims.contains(&booking.site)) {
+                waiter.can_be_seated = false;
+            }
+        }
+        claims.iter().for_each(|claim| self.holds.lift(claim));
     }
 
     /// The claims whose seat taint a launcher should be asked to lift now.

@@ -72,10 +72,10 @@ fn a_pod_that_could_preempt_or_cannot_be_seated_opens_every_node_that_it_could_u
 }
 
 #[test]
-fn a_claim_whose_seat_was_refused_is_released_while_it_boots() {
+fn a_refused_seat_releases_its_claim_while_that_boots_and_every_other_node_that_its_pod_could_use() {
     let mut world = two_held_nodes(shape(1), shape(1));
-    world.desk.give_up_seats("booting");
-    assert_eq!(world.releases(), ["booting".into()]);
+    world.desk.give_up_seats(&["booting".into()].into());
+    assert_eq!(world.releases(), ["booting".into(), "up".into()]);
 }
 
 #[test]
