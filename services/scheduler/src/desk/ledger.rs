@@ -6,7 +6,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 use std::time::{Duration, Instant};
 
-use tenon_model::NodePhase;
+use tenon_model::{Labels, Node, NodePhase, Shape, labels};
 
 use super::detours::{Attempt, Avenue};
 use super::moves::Moves;
@@ -74,10 +74,13 @@ impl Ledger {
         });
     }
 
-    fn has_run_out(&self, booking: &Booking, now: Instant) -> bool {
-        booking.open_since.is_some_and(|opened| {
-            now >= opened.max(self.last_progress) + PATIENCE || now >= opened + MAX_PATIENCE
-        })
+    /// A pod that fits its node waits only for kube-scheduler to get to it. But without seats, other pods land off
+    /// their plan, and may have broken a rule of this one. Only the planner can tell, so progress excuses nothing then.
+    fn has_run_out(&self, booking: &Booking, shape: &Shape, now: Instant) -> bool {
+        let Some(opened) = booking.open_since else { return false };
+        let may_be_stuck = !booking.seated && shape.required_pod_selectors().next().is_some();
+        let progress = if may_be_stuck { opened } else { opened.max(self.last_progress) };
+        now >= progress + PATIENCE || now >= opened + MAX_PATIENCE
     }
 }
 
@@ -124,7 +127,8 @@ impl Desk {
             }
         }
         for (id, waiters) in by_site(&mut self.queue) {
-            cancelled |= sites.get(&id).is_some_and(|site| cancel_misfits(site, waiters));
+            cancelled |=
+                sites.get(&id).is_some_and(|site| cancel_misfits(site, waiters, &view.snapshot.namespaces));
         }
         if cancelled {
             // A pod that took another's room has left its own, and the next pass might not see that.
@@ -200,7 +204,7 @@ fn review(
         ledger.last_progress = now;
     }
     // A buffer yields to every real pod, so it holds no room that the planner could give out.
-    let is_over = waiter.class.buffer.is_some() || ledger.has_run_out(booking, now);
+    let is_over = waiter.class.buffer.is_some() || ledger.has_run_out(booking, &waiter.class.shape, now);
     waiter.booking.take_if(|_| is_over)
 }
 
@@ -215,19 +219,36 @@ fn by_site(queue: &mut Queue) -> HashMap<SiteId, Vec<&mut Waiter>> {
 }
 
 /// Cancels the bookings that the node can no longer honour, sparing urgent and old pods first.
-fn cancel_misfits(site: &Site, mut waiters: Vec<&mut Waiter>) -> bool {
+fn cancel_misfits(site: &Site, mut waiters: Vec<&mut Waiter>, namespaces: &BTreeMap<String, Labels>) -> bool {
     if site.is(NodePhase::Launching) {
         return false;
     }
     waiters.sort_by_key(|waiter| (Reverse(waiter.shape().priority), waiter.created_at));
     let (mut room, mut cancelled) = (site.node.free_room(), false);
     for waiter in waiters {
-        if waiter.shape().requests.fits_in(&room) && site.node.suits(waiter.shape()) {
-            room -= &waiter.shape().requests;
+        let (shape, node) = (waiter.shape(), &site.node);
+        if shape.requests.fits_in(&room) && node.suits(shape) && !clashes(shape, node, namespaces) {
+            room -= &shape.requests;
         } else {
             waiter.booking = None;
             cancelled = true;
         }
     }
     cancelled
+}
+
+/// Whether a pod of the node keeps this one off it, by a host port or a required anti-affinity.
+fn clashes(shape: &Shape, node: &Node, namespaces: &BTreeMap<String, Labels>) -> bool {
+    let repels = |owner: &Shape, other: &Shape| {
+        let mut on_host = owner
+            .anti_affinity
+            .iter()
+            .filter(|term| term.weight.is_none() && term.topology_key == labels::HOSTNAME);
+        on_host.any(|term| term.selector.matches(other, namespaces.get(&other.namespace)))
+    };
+    let shares_port = |other: &Shape| {
+        shape.host_ports.iter().any(|port| other.host_ports.iter().any(|it| port.clashes_with(it)))
+    };
+    let mut residents = node.residents.iter().map(|resident| &*resident.shape);
+    residents.any(|other| repels(shape, other) || repels(other, shape) || shares_port(other))
 }

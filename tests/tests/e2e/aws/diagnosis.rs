@@ -89,5 +89,8 @@ async fn a_preview_only_reads_and_gives_what_applying_the_class_does() {
         calls.keys().all(|action| action.starts_with("Describe") || action.starts_with("Get")),
         "{calls:?}"
     );
-    assert!(preview.is_ready() && preview == provider.resolve_class(&class(json!({}))).await.unwrap());
+    let mut resolved = [preview, provider.resolve_class(&class(json!({}))).await.unwrap()];
+    // This says when each was made.
+    resolved.iter_mut().for_each(|class| drop(class.annotations.remove("tenon.sh/image-lookup")));
+    assert!(resolved[0].is_ready() && resolved[0] == resolved[1]);
 }

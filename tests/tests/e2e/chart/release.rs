@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::ensure;
 use k8s_openapi::api::core::v1::Pod;
-use kube::ResourceExt;
-use kube::api::ListParams;
+use kube::api::{ListParams, Patch, PatchParams};
+use kube::config::Kubeconfig;
+use kube::{Api, Config, ResourceExt};
 use serde_json::{Value, json};
 use tenon_crds::NodeClaim;
 use tenon_e2e::{Cluster, DEFAULT_POOL, eventually};
@@ -64,11 +65,13 @@ async fn scale_up(cluster: &Cluster) {
 
 async fn patch_a_pod_as_the_batcher(cluster: &Cluster) {
     let pod = cluster.pods("web").await.remove(0).name_any();
-    let account = format!("--as=system:serviceaccount:{NAMESPACE}:tenon-batcher");
+    let kubeconfig = Kubeconfig::read_from(cluster.control_plane().kubeconfig()).unwrap();
+    let mut config = Config::from_custom_kubeconfig(kubeconfig, &Default::default()).await.unwrap();
+    config.auth_info.impersonate = Some(format!("system:serviceaccount:{NAMESPACE}:tenon-batcher"));
+    let pods = Api::<Pod>::namespaced(config.try_into().unwrap(), "default");
     let add = async |path: &str, value: Value| {
-        let patch = json!([{"op": "add", "path": path, "value": value}]).to_string();
-        let args = ["patch", "pod", &pod, "--dry-run=server", "--type=json", "--patch", &patch, &account];
-        cluster.control_plane().run_kubectl(&args, "").await
+        let patch = serde_json::from_value(json!([{"op": "add", "path": path, "value": value}])).unwrap();
+        pods.patch(&pod, &PatchParams::default().dry_run(), &Patch::<()>::Json(patch)).await
     };
     let toleration = |key| json!({"key": key, "value": "claim", "effect": "NoSchedule"});
     add("/spec/tolerations/-", toleration("tenon.sh/reserved")).await.unwrap();

@@ -71,8 +71,8 @@ async fn each_size_gets_its_own_pod_limit(cluster: &Cluster) {
     cluster.apply(&workload("large", "scripted", "1500m")).await;
     for wave in 1..=3 {
         cluster.scale("scripted", 4 * wave).await;
-        cluster.scale("large", wave).await;
         cluster.wait_until_running("scripted", 4 * wave).await;
+        cluster.scale("large", wave).await;
         cluster.wait_until_running("large", wave).await;
     }
     let machines = machines(cluster, "scripted").await;

@@ -1,3 +1,5 @@
+use tenon_model::{AffinityTerm, HostPort};
+
 use super::super::detours::REGROUPING;
 use super::super::inheritance::MAX_STRAGGLING;
 use super::super::ledger::{MAX_PATIENCE, ORPHAN_GRACE, PATIENCE};
@@ -253,4 +255,42 @@ fn bookings_outlast_a_lapse_if_their_claims_were_created() {
     };
     assert_eq!(demanded_after_lapse(true), 0);
     assert_eq!(demanded_after_lapse(false), 2);
+}
+
+#[test]
+fn a_pod_is_planned_again_at_once_when_one_that_it_cannot_share_a_host_with_takes_its_node() {
+    let selector = PodSelector { namespaces: ["default".to_owned()].into(), ..PodSelector::default() };
+    let term = AffinityTerm { topology_key: tenon_model::labels::HOSTNAME.into(), selector, weight: None };
+    let apart = Shape { anti_affinity: vec![term], ..shape(1) };
+    let listening =
+        Shape { host_ports: vec![HostPort { port: 80, protocol: "TCP".into(), ip: None }], ..shape(1) };
+    for (booked, bound, demanded) in [
+        (shape(1), shape(1), 0),
+        (apart.clone(), shape(1), 1),
+        (shape(1), apart, 1),
+        (listening.clone(), listening, 1),
+    ] {
+        let mut world = World::new();
+        world.show("node", NodePhase::Running, false);
+        world.add(booked, &["a"]);
+        world.place("node", 1);
+        Arc::make_mut(&mut world.view.sites.get_mut("node").unwrap().node).admit(&Arc::new(bound), 1);
+        assert_eq!(world.demanded(), demanded);
+    }
+}
+
+#[test]
+fn progress_elsewhere_does_not_keep_an_unseated_spreading_pod_booked() {
+    for (booked, demanded) in [(shape(1), 0), (spreading(1, false), 1)] {
+        let mut world = World::new();
+        for (node, shape, uid) in [("node", booked, "a"), ("other", shape(2), "b")] {
+            world.show(node, NodePhase::Running, false);
+            world.add(shape, &[uid]);
+            world.place(node, 1);
+        }
+        world.wait(PATIENCE - MOMENT);
+        world.bind("b", 2, "other");
+        world.wait(MOMENT);
+        assert_eq!(world.demanded(), demanded);
+    }
 }
