@@ -49,7 +49,9 @@ impl ExpiryRules {
         let before = std::mem::take(&mut self.pools);
         for pool in pools {
             let (name, expiry) = (pool.name_any(), Expiry::of(pool));
-            let is_held = pool.0.is_err() || Paused::of(pool).disruption || expiry == Expiry::Stopped;
+            // While provisioning is paused, the pods of an expired node would get no other.
+            let Paused { provisioning, disruption } = Paused::of(pool);
+            let is_held = pool.0.is_err() || provisioning || disruption || expiry == Expiry::Stopped;
             let held_until = match before.get(&name) {
                 _ if is_held => now,
                 Some(rule) if rule.is_held => now,

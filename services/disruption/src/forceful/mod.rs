@@ -19,7 +19,7 @@ use kube::runtime::watcher::{Config, Event};
 use kube::{Api, Resource};
 use tenon_cluster::{Ownership, watch_claims, watch_nodes};
 use tenon_crds::{NodeClaim, NodePool};
-use tenon_runtime::{Leadership, Runtime};
+use tenon_runtime::{Leadership, Runtime, Service};
 
 use self::decide::{Scene, Verdict};
 pub use self::enforce::DisruptedClaims;
@@ -78,6 +78,12 @@ where
     store
 }
 
+/// Otherwise deleted claims would add up, and all be drained when the missing service returns.
+fn can_replace_nodes(runtime: &Runtime) -> bool {
+    let members = runtime.members().borrow().clone();
+    [Service::Launcher, Service::Scheduler].into_iter().all(|service| members.of(service).next().is_some())
+}
+
 struct Watched {
     ownership: Ownership,
     pools: Store<DeserializeGuard<NodePool>>,
@@ -99,7 +105,8 @@ impl Watched {
         let mut expiry = None;
         loop {
             // Also a Lease that lapsed and came back between two rounds was a break.
-            if terms.has_changed().unwrap_or(true) || enforcer.leadership.term().is_none() {
+            let has_lapsed = terms.has_changed().unwrap_or(true) || enforcer.leadership.term().is_none();
+            if has_lapsed || !can_replace_nodes(&enforcer.runtime) {
                 terms.mark_unchanged();
                 expiry = None;
             }

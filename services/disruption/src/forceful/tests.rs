@@ -83,7 +83,7 @@ fn verdict_after(history: &[(i64, &str, &str)]) -> &'static str {
 #[test]
 fn a_pause_an_unreadable_setting_and_a_pools_own_choice_keep_expiry_from_ignoring_budgets() {
     for (key, value, expected) in [
-        (annotations::PAUSED, "provisioning", "expire"),
+        (annotations::PAUSED, "provisioning", "stay"),
         (annotations::PAUSED, "disruption", "stay"),
         (annotations::PAUSED, "disruptoin", "stay"),
         (annotations::EXPIRE_WITHIN_BUDGETS, "false", "expire"),
