@@ -116,6 +116,8 @@ pub enum Block {
     /// A workload with a ready pod here has others that are pending or not ready yet. Only a recent shortage
     /// holds back drift.
     ShortOfPods { workload: String, is_recent: bool },
+    /// The controller of one of its pods is not making the pods that it lacks, so an evicted one might get no successor.
+    NoSuccessors { controller: String },
     /// Its pods changed within the pool's `consolidateAfter`.
     Unsettled,
     /// A workload with a pod here is in the middle of a roll-out.
@@ -130,7 +132,7 @@ impl Block {
     /// Whether it forbids a move for this motive.
     pub fn stops(&self, motive: Motive, has_grace_period: bool) -> bool {
         match self {
-            Self::Starting | Self::DoNotDisrupt => true,
+            Self::Starting | Self::DoNotDisrupt | Self::NoSuccessors { .. } => true,
             Self::ProtectedPod { .. }
             | Self::PodBudget { .. }
             | Self::SeveralPodBudgets { .. }
@@ -173,6 +175,9 @@ impl fmt::Display for Block {
             Self::YoungJob { pod } => write!(f, "pod {pod} runs to completion, and may finish soon"),
             Self::ShortOfPods { workload, .. } => {
                 write!(f, "{workload} has pods that are pending or not ready")
+            }
+            Self::NoSuccessors { controller } => {
+                write!(f, "{controller} is not creating the pods that it lacks")
             }
             Self::Unsettled => write!(f, "its pods changed within the pool's consolidateAfter"),
             Self::RollingOut { workload } => write!(f, "{workload} is rolling out"),

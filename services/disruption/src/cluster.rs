@@ -13,6 +13,7 @@ use tenon_model::{Demand, Fleet, Policy, Snapshot};
 use tenon_offerings::{Offered, Unavailable};
 use tenon_runtime::FeatureGates;
 
+use crate::moves::{PlannedRoom, Report};
 use crate::objects::Objects;
 
 /// Exclusions and penalties fade with no event, so a fleet that has any is looked at again at this pace.
@@ -89,6 +90,16 @@ impl Cluster {
     /// Grows with every change that a fleet would show.
     pub fn revision(&self) -> u64 {
         self.index.revision() + self.changes
+    }
+
+    /// Whether the pods of this move still have their room.
+    pub fn judge_room(&mut self, id: &str, room: &PlannedRoom, now: Timestamp) -> Report {
+        let pending = self.pending.demands(self.index.volumes());
+        let node_named = self.index.nodes_by_name(now);
+        let claims = self.objects.claims.entries().values();
+        let claims = claims.filter(|claim| !claim.is_deleted && claim.replaces.as_deref() == Some(id));
+        let replacements: Vec<_> = claims.filter_map(|claim| node_named(claim.node.as_ref()?)).collect();
+        room.judge(&replacements, node_named, &pending)
     }
 
     /// For the prices of the nodes.

@@ -128,6 +128,7 @@ mod tests {
             nodes: vec![0],
             replacements: Vec::new(),
             holds: false,
+            is_at_risk: false,
             placed: vec![(2, tenon_planner::MovedPods { shape: Arc::default(), count: 1 })],
             saving: 1.0,
         };

@@ -275,7 +275,8 @@ impl<'a> Survey<'a> {
         let rolling = rolling.map(|workload| Block::RollingOut { workload: workload.to_string() });
         let mut controllers = tenancy.controllers.iter();
         let moved = controllers.find_map(|(name, youngest)| self.just_moved.block(name, *youngest));
-        rolling.into_iter().chain(moved)
+        let lacking = tenancy.controllers.iter().find_map(|(name, _)| self.index.controller_block(name));
+        rolling.into_iter().chain(moved).chain(lacking)
     }
 
     /// This only rules moves out, so no pass has to run when it comes true.

@@ -42,7 +42,7 @@ pub use self::on_premises::is_registered_by_hand;
 pub use self::pod_record::BoundPod;
 use self::progress::Progress;
 use self::records::{BudgetRecord, ClaimRecord, NodeRecord, PoolRecord, unguard};
-use self::templates::TemplateRequests;
+use self::templates::Controller;
 use self::tenancy::Tenancies;
 use crate::store::{Change, Key, Store, qualified_name};
 use crate::{Event, Ownership, SetAside, Volumes, translate};
@@ -92,8 +92,8 @@ pub struct Index {
     pools: Store<PoolRecord>,
     overlays: Store<Overlay>,
     daemon_templates: Store<Arc<Shape>>,
-    replica_sets: Store<TemplateRequests>,
-    stateful_sets: Store<TemplateRequests>,
+    replica_sets: Store<Controller>,
+    stateful_sets: Store<Controller>,
     namespaces: Store<Labels>,
     volume_limits: Store<VolumeCounts>,
     budgets: Store<BudgetRecord>,
@@ -179,15 +179,11 @@ impl Index {
                 Changed::Offer.when(self.revise(&changes))
             }
             Event::ReplicaSet(event) => {
-                let changed = templates::fold(&mut self.replica_sets, *event, |set| {
-                    set.spec.as_ref()?.template.as_ref()
-                });
+                let changed = templates::fold(&mut self.replica_sets, *event);
                 self.note_new_templates(&changed)
             }
             Event::StatefulSet(event) => {
-                let changed = templates::fold(&mut self.stateful_sets, *event, |set| {
-                    Some(&set.spec.as_ref()?.template)
-                });
+                let changed = templates::fold(&mut self.stateful_sets, *event);
                 self.note_new_templates(&changed)
             }
             Event::Namespace(event) => {

@@ -46,6 +46,13 @@ impl Index {
         }
     }
 
+    /// Looks Nodes up as a snapshot would have them, without the cost of one.
+    pub fn nodes_by_name<'a>(&'a mut self, now: Timestamp) -> impl Fn(&str) -> Option<&'a Node> {
+        self.refresh(now);
+        let built = &self.built;
+        move |name| built.get(&MachineId::Node(name.into())).map(Arc::as_ref)
+    }
+
     pub(super) fn mark_all_stale(&mut self) {
         self.stale.extend(self.built.keys().cloned());
     }

@@ -6,7 +6,7 @@ use tenon_model::{Block, Motive, labels};
 
 use super::Index;
 use crate::store::qualified_name;
-use crate::{pods, translate};
+use crate::{moves, pods, translate};
 
 impl Index {
     /// Why a claim that was free to go for this motive no longer is. Its replacements may have taken minutes.
@@ -38,6 +38,9 @@ impl Index {
         };
         if !pods::is_active(pod) || pods::stays_with_node(pod) {
             return None;
+        }
+        if let Some(block) = moves::workload_of(pod).and_then(|name| self.controller_block(&name)) {
+            return Some(block);
         }
         let mut budgets = self.budgets_covering(&shape);
         let (key, budget) = budgets.next()?;

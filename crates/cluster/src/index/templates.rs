@@ -1,20 +1,50 @@
-//! What the successor of a pod will request. A pod that was resized in place no longer tells: its template does.
+//! What a pod's ReplicaSet or StatefulSet tells of its successor: what it will request, and whether it will come.
 
 use std::sync::Arc;
 
+use k8s_openapi::api::apps::v1::{ReplicaSet, StatefulSet};
 use k8s_openapi::api::core::v1::PodTemplateSpec;
 use kube::Resource;
 use kube::runtime::watcher;
-use tenon_model::{Resources, Shape};
+use tenon_model::{Block, Resources, Shape};
 
 use super::pod_record::PodRecord;
 use super::{Changed, Index};
 use crate::store::{Key, Store, qualified_name};
 use crate::translate::{self, ContainerRequests};
 
-/// What the template of a ReplicaSet or StatefulSet requests.
 #[derive(Debug, Clone, PartialEq)]
-pub(super) struct TemplateRequests {
+pub(super) struct Controller {
+    requests: Option<TemplateRequests>,
+    /// It has fewer pods than it wants and is not making them, as under a quota or a stricter admission policy.
+    lacks_pods: bool,
+}
+
+impl From<&ReplicaSet> for Controller {
+    fn from(set: &ReplicaSet) -> Self {
+        let mut conditions = set.status.iter().flat_map(|status| status.conditions.iter().flatten());
+        Self {
+            requests: set.spec.as_ref().and_then(|spec| TemplateRequests::read(spec.template.as_ref()?)),
+            lacks_pods: conditions
+                .any(|it| it.status == "True" && it.reason.as_deref() == Some("FailedCreate")),
+        }
+    }
+}
+
+impl From<&StatefulSet> for Controller {
+    fn from(set: &StatefulSet) -> Self {
+        let wanted = set.spec.as_ref().and_then(|spec| spec.replicas);
+        Self {
+            requests: set.spec.as_ref().and_then(|spec| TemplateRequests::read(&spec.template)),
+            // It has no condition that would say so.
+            lacks_pods: set.status.as_ref().is_some_and(|status| Some(status.replicas) < wanted),
+        }
+    }
+}
+
+/// A pod that was resized in place no longer tells what its successor requests.
+#[derive(Debug, Clone, PartialEq)]
+struct TemplateRequests {
     total: Resources,
     containers: ContainerRequests,
 }
@@ -43,29 +73,39 @@ impl TemplateRequests {
     }
 }
 
-/// Keeps the template under the name that its pods give as their controller, and returns the names that changed.
-pub(super) fn fold<K: Resource<DynamicType = ()>>(
-    store: &mut Store<TemplateRequests>,
-    event: watcher::Event<K>,
-    template: impl Fn(&K) -> Option<&PodTemplateSpec>,
-) -> Vec<Key> {
+/// Keeps the controller under the name that its pods give it, and returns the names that changed.
+pub(super) fn fold<K>(store: &mut Store<Controller>, event: watcher::Event<K>) -> Vec<Key>
+where
+    K: Resource<DynamicType = ()>,
+    for<'a> &'a K: Into<Controller>,
+{
     let key = |object: &K| format!("{} {}", K::kind(&()), qualified_name(object));
-    let changes = store.fold_by(event, key, |object| Ok(template(object).and_then(TemplateRequests::read)));
+    let changes = store.fold_by(event, key, |object| Ok(Some(object.into())));
     changes.into_iter().map(|change| change.key).collect()
 }
 
 impl Index {
     pub(super) fn note_new_templates(&mut self, controllers: &[Key]) -> Changed {
+        self.revise(controllers);
         let nodes = controllers.iter().flat_map(|controller| self.pods.nodes_with_resized(controller));
         let nodes: Vec<Key> = nodes.map(Key::from).collect();
         nodes.iter().for_each(|node| self.tenancies.forget(node));
         Changed::Nodes.when(self.revise(&nodes))
     }
 
+    fn controller(&self, name: &str) -> Option<&Controller> {
+        self.replica_sets.get(name).or_else(|| self.stateful_sets.get(name))
+    }
+
+    /// What it means for a node to have a pod of this controller.
+    pub(super) fn controller_block(&self, name: &str) -> Option<Block> {
+        self.controller(name)?.lacks_pods.then(|| Block::NoSuccessors { controller: name.to_owned() })
+    }
+
     /// `None` if the successor needs no more than the pod.
     pub(super) fn larger_successor(&self, pod: &PodRecord, shape: &Shape) -> Option<Arc<Shape>> {
         let (containers, controller) = (pod.resized.as_ref()?, pod.standing.controller.as_ref()?);
-        let template = self.replica_sets.get(controller).or_else(|| self.stateful_sets.get(controller))?;
+        let template = self.controller(controller)?.requests.as_ref()?;
         let requests = template.raise(&shape.requests, containers);
         (requests != shape.requests).then(|| Arc::new(Shape { requests, ..shape.clone() }))
     }

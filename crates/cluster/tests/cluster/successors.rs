@@ -55,6 +55,28 @@ fn the_budget_of_a_pod_that_tolerates_the_disruption_counts() {
     assert_eq!(first(&mut index, 0).blocks, [Block::PodBudget { budget: "shop/web".into() }]);
 }
 
+#[test]
+fn a_controller_that_is_not_creating_the_pods_that_it_lacks_keeps_the_nodes_of_its_other_pods() {
+    let set = |status| {
+        let spec = json!({"replicas": 3, "selector": {}, "template": {}});
+        json!({"metadata": {"namespace": "shop", "name": "web"}, "spec": spec, "status": status})
+    };
+    let replica_set = |status| Event::from(serde_json::from_value::<ReplicaSet>(set(status)).unwrap());
+    let stateful_set = |status| Event::from(serde_json::from_value::<StatefulSet>(set(status)).unwrap());
+    let refused = json!([{"type": "ReplicaFailure", "status": "True", "reason": "FailedCreate"}]);
+    for (kind, controller, is_kept) in [
+        ("ReplicaSet", replica_set(json!({"replicas": 2, "conditions": refused})), true),
+        ("ReplicaSet", replica_set(json!({"replicas": 2})), false),
+        ("StatefulSet", stateful_set(json!({"replicas": 2})), true),
+        ("StatefulSet", stateful_set(json!({"replicas": 3})), false),
+    ] {
+        let pod = bound_at("a", 0, controlled_by("apps/v1", kind));
+        let mut index = one_node([pod.clone().into(), controller]);
+        assert_eq!(stopped(&mut index, &[], 9000).len(), if is_kept { 2 } else { 0 }, "{kind}");
+        assert_eq!(index.block_of(&pod, at(9000)).is_some(), is_kept, "the last check agrees");
+    }
+}
+
 fn stopped(index: &mut Index, pending: &[Pod], second: i64) -> Vec<Motive> {
     let candidate = index.fleet_with(&pending.iter().collect(), at(second)).candidates.remove(0);
     let is_stopped = |&motive: &Motive| candidate.blocks.iter().any(|block| block.stops(motive, false));

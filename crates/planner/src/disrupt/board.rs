@@ -64,6 +64,12 @@ pub struct Trial<'a> {
     pub saving: f64,
 }
 
+impl Trial<'_> {
+    pub fn is_at_risk(&self) -> bool {
+        self.successors.is_any_at_risk()
+    }
+}
+
 impl<'a, 'p> Board<'a, 'p> {
     /// The fleet's own demands are pods without a place. They get theirs here, before any
     /// move is tried, and on the nodes that are `next` to go only if nothing else takes them.

@@ -65,6 +65,7 @@ impl<'a> Docket<'a> {
         mut trial: Trial<'b>,
     ) -> bool {
         let (replacements, saving) = (std::mem::take(&mut trial.replacements), trial.saving);
+        let is_at_risk = trial.is_at_risk();
         let mut obstacle = self.obstacle(motive, group);
         if obstacle.is_none() {
             obstacle = board.start_moving(group, &trial).err();
@@ -75,7 +76,7 @@ impl<'a> Docket<'a> {
             group.iter().for_each(|prospect| self.put_off(prospect, why.clone()));
             return false;
         }
-        self.start((motive, group), replacements, placed, saving);
+        self.start((motive, group), replacements, placed, saving, is_at_risk);
         true
     }
 
@@ -86,12 +87,13 @@ impl<'a> Docket<'a> {
         replacements: Vec<Replacement>,
         placed: Vec<(usize, MovedPods)>,
         saving: f64,
+        is_at_risk: bool,
     ) {
         let nodes: Vec<_> = group.iter().map(|prospect| prospect.id()).collect();
         self.verdicts.extend(nodes.iter().map(|&node| (node, Verdict::Goes)));
         self.started += nodes.len() as u32;
         let pool = self.pool.to_owned();
-        self.moves.push(Move { motive, pool, nodes, replacements, holds: false, placed, saving });
+        self.moves.push(Move { motive, pool, nodes, replacements, holds: false, placed, saving, is_at_risk });
     }
 
     /// The node is expected to go in a later pass.
@@ -121,7 +123,7 @@ impl<'a> Docket<'a> {
             }
         }
         // The pods of a static pool's node are expected on its successor, but need not fit there.
-        let holds = !self.terms.is_static && holding::pays(&self.moves, &next, nodes);
+        let holds = !self.terms.is_static && holding::is_harmless(&self.moves, nodes);
         proposal.moves.extend(self.moves.into_iter().map(|each| Move { holds, ..each }));
         proposal.next.extend(next);
     }

@@ -2,26 +2,26 @@
 
 use std::sync::Arc;
 
-use tenon_model::{Node, Resources};
+use itertools::Itertools;
+use tenon_model::{Node, NodePhase};
 
 use super::Move;
 
 /// An open replacement draws the first successors, whatever their size, and then lacks room for the planned ones.
-/// A held one gets only those that fit nowhere else. But it also sends the others to the nodes that go next, from
-/// where they would be evicted again. So it is held unless those have room for half of its pods.
-pub fn pays(moves: &[Move], next: &[usize], nodes: &[Arc<Node>]) -> bool {
-    let (mut total, mut count) = (Resources::default(), 0);
-    for pods in moves.iter().flat_map(|each| &each.replacements).flat_map(|new| &new.pods) {
-        total += &pods.shape.requests.times(pods.count);
-        count += pods.count;
+/// A held one gets only those that fit nowhere else. The others would crowd into the spare room of other nodes,
+/// beside their own replicas, where kube-scheduler would have chosen the empty node. So there must be no others.
+pub fn is_harmless(moves: &[Move], nodes: &[Arc<Node>]) -> bool {
+    let replaced = moves.iter().flat_map(|each| &each.replacements).flat_map(|new| &new.pods);
+    let shapes = replaced.map(|pods| &pods.shape).unique_by(|shape| Arc::as_ptr(shape)).collect_vec();
+    if shapes.is_empty() || moves.iter().any(|each| !each.placed.is_empty()) {
+        return false;
     }
-    let average_pods_that_fit = |node: &Node| {
-        let fitting = |(name, needed): (&str, i64)| {
-            let room = node.allocatable.get(name).saturating_sub(node.requested.get(name)).max(0);
-            (room as f64 * f64::from(count) / needed as f64).floor()
-        };
-        total.iter().map(fitting).reduce(f64::min).unwrap_or(0.0)
+    let going: Vec<usize> = moves.iter().flat_map(|each| &each.nodes).copied().sorted().collect();
+    let takes_a_successor = |(index, node): (usize, &Arc<Node>)| {
+        let room = node.free_room();
+        node.phase == NodePhase::Running
+            && going.binary_search(&index).is_err()
+            && shapes.iter().any(|shape| shape.requests.fits_in(&room) && node.suits(shape))
     };
-    let strays: f64 = next.iter().map(|&node| average_pods_that_fit(&nodes[node])).sum();
-    2.0 * strays < f64::from(count)
+    !nodes.iter().enumerate().any(takes_a_successor)
 }

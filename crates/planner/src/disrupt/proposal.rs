@@ -32,6 +32,8 @@ pub struct Move {
     pub placed: Vec<(usize, MovedPods)>,
     /// Per hour, if each replacement is its first choice. Only drift can make it negative.
     pub saving: f64,
+    /// Whether one of its pods has to find the planned room, since no launch would help it or it would preempt.
+    pub is_at_risk: bool,
 }
 
 impl Move {

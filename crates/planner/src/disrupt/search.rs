@@ -145,7 +145,7 @@ impl<'s, 'a> Search<'s, 'a> {
         if self.docket.terms.is_static {
             let successor = board.try_succeeding(outdated)?;
             let saving = outdated.price - successor.launch.price;
-            self.docket.start((Motive::Drifted, group), vec![successor], Vec::new(), saving);
+            self.docket.start((Motive::Drifted, group), vec![successor], Vec::new(), saving, false);
         } else {
             let trial = board.try_replacing(group, &self.neighbourhoods[neighbourhood].receivers, None)?;
             self.docket.adopt(board, (Motive::Drifted, group), trial);

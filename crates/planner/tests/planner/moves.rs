@@ -204,14 +204,14 @@ fn spot_replaces_spot_only_with_the_gate_and_enough_choice() {
 }
 
 #[test]
-fn a_replacement_is_held_unless_its_pods_would_go_to_outdated_nodes() {
+fn a_replacement_is_held_unless_one_of_its_pods_would_crowd_into_another_node() {
     let holds = |neighbour: i64| {
         let mut world = world([machine(8)], &[(8, &[&pod("web", 2); 4]), (8, &[&pod("other", neighbour)])]);
         world.machines.iter_mut().for_each(|machine| machine.is_outdated = true);
         world.budget = 50;
         disrupt(&world.fleet()).moves[0].holds
     };
-    assert_eq!([7, 2].map(holds), [true, false]);
+    assert_eq!([7, 6, 2].map(holds), [true, false, false]);
 }
 
 #[test]

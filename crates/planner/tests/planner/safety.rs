@@ -110,6 +110,16 @@ fn a_fit_that_could_fail_is_counted_on_only_if_a_launch_would_repair_it() {
 }
 
 #[test]
+fn at_a_limit_no_replacement_is_launched_that_a_waiting_pod_would_take() {
+    let mut world = drifting(world([machine(4)], &[(4, &[&pod("service", 3)])]), 1);
+    world.base.pools[0].limits = Limits([(Resources::CPU.to_owned(), 4_000)].into());
+    let mut fleet = world.fleet();
+    assert_eq!(moves(&fleet), ["Drifted n0 -> c4"]);
+    fleet.snapshot.demands.push(Demand { shape: Arc::new(pod("job", 3)), count: 1, is_buffer: false });
+    assert_stays(&fleet, 0, "no node could be launched for it");
+}
+
+#[test]
 fn a_successor_is_not_led_to_preempt() {
     let mut world = tight_fit(&important("large", 4));
     assert_stays(&world.fleet(), 0, "a pod of default/large could find no room, and would preempt");

@@ -68,12 +68,15 @@ impl Disruptor {
     ) {
         let Some(reign) = &mut self.reign else { return };
         let Some(it) = reign.moves.get_mut(id) else { return };
-        let (now, objects, events, span) =
-            (Timestamp::now(), &self.cluster.objects, self.runtime.events(), it.span.clone());
+        let (now, events, span) = (Timestamp::now(), self.runtime.events(), it.span.clone());
         let _entered = span.enter();
-        let report = done
+        let mut report = done
             .as_ref()
             .map_or_else(Report::clone, |nodes| judge(nodes, it.record.motive, &self.cluster.index, now));
+        if report == Report::Done && it.stage() == Stage::Rechecking {
+            report = self.cluster.judge_room(id, &it.room, now);
+        }
+        let objects = &self.cluster.objects;
         if let Report::Failed(cause) = &report {
             tracing::warn!(stage = ?it.stage(), cause, "a move will try again");
         }

@@ -11,7 +11,7 @@ use tenon_model::{Candidate, Fleet, Motive};
 use tenon_planner::{MovedPods, Tariff};
 use tenon_proto::scheduler::v1::{self as wire, CommitMoveRequest};
 
-use super::{Move, Target};
+use super::{Move, PlannedRoom, Target};
 
 /// An event names this many nodes and instance types.
 const MAX_NAMED: usize = 5;
@@ -116,6 +116,7 @@ impl Admission<'_> {
         Some(Move {
             commit,
             destinations,
+            room: PlannedRoom::of(proposal, |node| self.name(node)),
             ..Move::new(record, proposal.pool.clone(), targets, summary, self.now)
         })
     }

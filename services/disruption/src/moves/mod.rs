@@ -10,6 +10,7 @@ mod blame;
 mod inspect;
 #[cfg(test)]
 mod interleavings;
+mod room;
 mod saving;
 mod slots;
 mod successors;
@@ -27,6 +28,7 @@ use tracing::Span;
 pub use self::admit::{Admission, admit};
 pub use self::adopt::adopt;
 pub use self::inspect::{Inspection, judge};
+pub use self::room::PlannedRoom;
 pub use self::saving::Savings;
 pub use self::slots::Slots;
 pub use self::successors::{Successors, observe_pod};
@@ -47,6 +49,8 @@ pub struct Move {
     pub summary: String,
     pub span: Span,
     pub successors: Successors,
+    /// An adopted move does not know it.
+    pub room: PlannedRoom,
     /// The pool of a replacement that was refused spot capacity.
     pub short_of_spot: Option<String>,
     /// The pools that its replacements were planned from. An adopted move does not know them.
@@ -107,7 +111,7 @@ pub enum Report {
     Done,
     /// Worth another try.
     Failed(String),
-    /// A PodDisruptionBudget allows no eviction at the moment.
+    /// No pod may be evicted at the moment, as for a PodDisruptionBudget.
     Delayed(String),
     /// The move is no longer right, through nobody's fault.
     Outdated(String),
@@ -170,6 +174,7 @@ impl Move {
             summary,
             span,
             successors: Successors::default(),
+            room: PlannedRoom::default(),
             short_of_spot: None,
             destinations: BTreeSet::new(),
             at_fault: BTreeSet::new(),

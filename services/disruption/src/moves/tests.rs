@@ -194,6 +194,7 @@ fn moves_are_admitted_by_the_cluster_as_it_is_after_the_search() {
     let fresh = world.index.fleet(at(0));
     let removal = |node| tenon_planner::Move {
         holds: false,
+        is_at_risk: false,
         motive: Motive::Empty,
         pool: "default".into(),
         nodes: vec![node],

@@ -61,6 +61,10 @@ impl Successors {
         successors
     }
 
+    pub fn is_any_at_risk(&self) -> bool {
+        !self.at_risk.is_empty()
+    }
+
     fn add(&mut self, pods: Pods, target: Target) {
         self.planned.push(Planned { pods, target });
         *self.counts.entry(pods.demand).or_default() += pods.count;
@@ -94,6 +98,8 @@ pub struct Safety<'a> {
     followers: FxHashMap<RuleId, Vec<usize>>,
     /// Of the moves under way, and of those that this pass starts.
     moving: Successors,
+    /// The demands with pods that wait for room and can get none.
+    unserved: Vec<usize>,
     is_preview: bool,
 }
 
@@ -113,6 +119,9 @@ impl<'a> Safety<'a> {
             domains: start.domains,
             followers,
             moving: Successors::default(),
+            unserved: (served.unserved.keys().copied())
+                .filter(|&demand| !problem.snapshot.demands[demand].is_buffer)
+                .collect(),
             is_preview: fleet.is_preview,
         };
         for host in start.hosts.all {
@@ -152,7 +161,8 @@ impl<'a> Safety<'a> {
     ) -> Result<(), Why> {
         successors.at_risk = self.risks(problem, group, successors, ledger);
         let left_behind = self.left_behind(problem, group, successors).map(|demand| (demand, Risk::Affinity));
-        match left_behind.or_else(|| self.without_room(problem, group, successors, successors)) {
+        let displaced = left_behind.or_else(|| self.displaced_by_unserved(problem, successors));
+        match displaced.or_else(|| self.without_room(problem, group, successors, successors)) {
             Some((demand, risk)) => Err(Why::Unsafe { pod: describe(problem, demand), risk }),
             None => Ok(()),
         }
@@ -254,6 +264,22 @@ impl<'a> Safety<'a> {
             };
             successors.planned.iter().filter_map(risk).collect()
         })
+    }
+
+    /// A demand that is at risk, if a pod that has been waiting in vain would take a replacement before it.
+    fn displaced_by_unserved(
+        &mut self,
+        problem: &mut Problem<'a>,
+        successors: &Successors,
+    ) -> Option<(usize, Risk)> {
+        let (&demand, &risk) = successors.at_risk.first_key_value()?;
+        let is_taken = self.unserved.iter().any(|&waiting| {
+            let class = self.profiles.of(problem, waiting).class;
+            let mut replacements = successors.replacements.iter();
+            replacements
+                .any(|new| problem.classes[class][new.offer] && problem.sizes[waiting].fits_in(&new.room))
+        });
+        is_taken.then_some((demand, risk))
     }
 
     /// A demand that stays, and that could get no node again where the pods that it follows may land.

@@ -95,6 +95,7 @@ impl Leader {
             placed: Vec::new(),
             saving: 0.0,
             holds: false,
+            is_at_risk: false,
         };
         let proposed: Vec<_> = nodes.chunks(rng.random_range(1..=2)).map(propose).collect();
         let fresh = self.fleet(now);
