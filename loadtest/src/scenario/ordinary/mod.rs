@@ -144,7 +144,7 @@ pub(super) fn deal(size: &'static Size, seed: u64) -> Dealt {
         size,
         random: random_for("", seed),
         features: Vec::new(),
-        fields: json!({"manifests": [MANIFESTS_FILE], "bootDelay": size.boot_delay, "podStartDelay": size.pod_start_delay, "patience": "5m"}),
+        fields: json!({"manifests": [MANIFESTS_FILE], "bootDelay": size.boot_delay, "podStartDelay": size.pod_start_delay}),
         objects: Vec::new(),
         steps: Vec::new(),
         groups: Vec::new(),
