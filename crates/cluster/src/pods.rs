@@ -140,6 +140,10 @@ fn finished_at(pod: &Pod) -> Option<Timestamp> {
     ends.chain(unready).map(|time| time.0).max()
 }
 
+pub fn is_ready(pod: &Pod) -> bool {
+    condition(pod, "Ready").is_some_and(|ready| ready.status == "True")
+}
+
 pub(crate) fn is_unready(pod: &Pod) -> bool {
     condition(pod, "Ready").is_some_and(|ready| ready.status == "False")
 }

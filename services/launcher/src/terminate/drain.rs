@@ -12,6 +12,8 @@ use crate::time::{after, left_of, until};
 
 /// A pod this far past its own deadline sits on a kubelet that no longer answers.
 const STUCK_AFTER: Duration = Duration::from_secs(60);
+/// From the start of a drain. It outlasts the boot of the node that is launched for its pods.
+const EVICTING_AGAIN: Duration = Duration::from_mins(5);
 /// Kubernetes' default.
 const DEFAULT_GRACE_SECONDS: i64 = 30;
 const CRITICAL_CLASSES: [&str; 2] = ["system-cluster-critical", "system-node-critical"];
@@ -125,13 +127,15 @@ fn forced_removal(pod: &Pod, deadline: Timestamp, now: Timestamp) -> Option<Remo
 fn is_drainable(pod: &Pod, began: Timestamp, now: Timestamp) -> bool {
     let ends = pod.metadata.deletion_timestamp.as_ref();
     let is_stuck = ends.is_some_and(|ends| left_of(STUCK_AFTER, ends.0, now).is_none());
-    !is_stuck && !pods::stays_with_node(pod) && !has_returned(pod, began)
+    !is_stuck && !pods::stays_with_node(pod) && !has_returned(pod, began, now)
 }
 
-/// No taint keeps such a pod off the node, so evicting the one that came back would never end.
-fn has_returned(pod: &Pod, began: Timestamp) -> bool {
+/// No taint keeps such a pod off the node, so evicting each one that comes might never end. One that is Ready
+/// counts in its budget, and is evicted until a new node has had time to come up and draw its successor.
+fn has_returned(pod: &Pod, began: Timestamp, now: Timestamp) -> bool {
     let is_new = pod.creation_timestamp().is_some_and(|created| created.0.as_second() >= began.as_second());
-    is_new && pods::tolerates_drain(pod) && !pods::is_terminating(pod)
+    let is_evicted_again = pods::is_ready(pod) && left_of(EVICTING_AGAIN, began, now).is_some();
+    is_new && pods::tolerates_drain(pod) && !pods::is_terminating(pod) && !is_evicted_again
 }
 
 fn is_evictable(pod: &Pod, now: Timestamp) -> bool {
@@ -228,7 +232,7 @@ mod tests {
     }
 
     #[test]
-    fn a_pod_that_tolerates_everything_is_evicted_and_a_successor_that_comes_back_is_not() {
+    fn a_pod_that_tolerates_everything_is_evicted_and_a_successor_that_comes_back_only_once_it_is_ready() {
         let created_at = |second| {
             let spec = json!({"tolerations": [{"operator": "Exists"}]});
             [pod("web", json!({"metadata": {"creationTimestamp": at(second)}, "spec": spec}))]
@@ -236,6 +240,13 @@ mod tests {
         assert_eq!(removals(&created_at(-1), None, 5), ["evict web"]);
         assert_eq!(removals(&created_at(-1), Some(20), 5), ["delete web in 15"]);
         assert_eq!(plan(&created_at(0), progress(Some(20)), at(5)).remaining, 0);
+
+        let [mut ready] = created_at(0);
+        ready.status =
+            serde_json::from_value(json!({"conditions": [{"type": "Ready", "status": "True"}]})).unwrap();
+        let ready = [ready];
+        assert_eq!(removals(&ready, None, 299), ["evict web"]);
+        assert_eq!(plan(&ready, progress(None), at(300)).remaining, 0);
 
         let [returned] = created_at(0);
         let pods = [returned, pod("logs", json!({"metadata": owner("DaemonSet")}))];
