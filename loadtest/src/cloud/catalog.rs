@@ -27,7 +27,8 @@ impl Zone {
 }
 
 /// How an instance is paid for. One in a reservation counts as on-demand.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, serde::Serialize, clap::ValueEnum)]
+#[serde(rename_all = "kebab-case")]
 pub enum CapacityType {
     OnDemand,
     Spot,

@@ -7,6 +7,7 @@ use tokio::sync::watch;
 use super::account::Reply;
 use super::catalog::{CapacityType, Zone};
 use super::error::{ApiError, ApiResult};
+use super::restrictions::{ForbiddenTypes, Quota};
 
 /// Capacity that `CreateFleet` refuses. A selector left at `None` matches everything.
 #[derive(Clone, Debug, Default)]
@@ -92,12 +93,44 @@ pub struct RefusalId(usize);
 
 /// The refusals in force. A lifted one leaves its slot empty, so that ids stay valid.
 #[derive(Default)]
-pub(super) struct Refusals(Vec<Option<Refusal>>);
+pub(super) struct Refusals(Vec<Option<Rule>>);
+
+enum Rule {
+    Capacity(Refusal),
+    Quota(Quota),
+    Forbidden(ForbiddenTypes),
+}
 
 impl Refusals {
     pub fn add(&mut self, refusal: Refusal) -> RefusalId {
-        self.0.push(Some(refusal));
+        self.push(Rule::Capacity(refusal))
+    }
+
+    pub fn add_quota(&mut self, quota: Quota) -> RefusalId {
+        self.push(Rule::Quota(quota))
+    }
+
+    pub fn add_forbidden(&mut self, types: ForbiddenTypes) -> RefusalId {
+        self.push(Rule::Forbidden(types))
+    }
+
+    fn push(&mut self, rule: Rule) -> RefusalId {
+        self.0.push(Some(rule));
         RefusalId(self.0.len() - 1)
+    }
+
+    pub fn quotas(&self) -> impl Iterator<Item = &Quota> {
+        self.0.iter().filter_map(|rule| match rule {
+            Some(Rule::Quota(quota)) => Some(quota),
+            _ => None,
+        })
+    }
+
+    pub fn forbidden(&self) -> impl Iterator<Item = &ForbiddenTypes> {
+        self.0.iter().filter_map(|rule| match rule {
+            Some(Rule::Forbidden(types)) => Some(types),
+            _ => None,
+        })
     }
 
     pub fn lift(&mut self, id: RefusalId) {
@@ -118,7 +151,11 @@ impl Refusals {
                 && refusal.zone.as_deref().is_none_or(|refused| refused == zone.name)
                 && refusal.capacity_type.is_none_or(|refused| refused == capacity_type)
         };
-        let matching: Vec<_> = self.0.iter_mut().flatten().filter(applies).collect();
+        let of_capacity = self.0.iter_mut().filter_map(|rule| match rule {
+            Some(Rule::Capacity(refusal)) => Some(refusal),
+            _ => None,
+        });
+        let matching: Vec<_> = of_capacity.filter(applies).collect();
         if let Some(refusal) = matching.iter().find(|refusal| refusal.after_instances == 0) {
             return Err(Refusal::clone(refusal));
         }

@@ -21,6 +21,7 @@ mod params;
 mod policy;
 mod pricing;
 mod queue;
+mod restrictions;
 mod server;
 mod settings;
 mod sqs;
@@ -52,6 +53,7 @@ pub use faults::{CapacityError, FleetHold, Outage, Refusal, RefusalId};
 pub use iam::InstanceProfile;
 pub use notices::Notice;
 pub use queue::Message;
+pub use restrictions::{ForbiddenBy, ForbiddenTypes, Quota, QuotaGroup};
 pub use settings::{Bucket, CloudSettings, Throttles};
 pub use tags::Tags;
 
@@ -138,7 +140,7 @@ impl Cloud {
         self.server.with_account(|account, _| account.refusals.add(refusal))
     }
 
-    /// Makes refused capacity available again.
+    /// Ends a refusal of capacity, a quota or a ban on types.
     pub fn lift_refusal(&self, id: RefusalId) {
         self.server.with_account(|account, _| account.refusals.lift(id));
     }

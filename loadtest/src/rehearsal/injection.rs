@@ -7,7 +7,7 @@ use rand::{Rng, RngExt};
 use serde::{Deserialize, Serialize};
 
 use crate::chaos::{Cut, Fault};
-use crate::cloud::{CapacityType, Refusal, Zone, catalog};
+use crate::cloud::{CapacityType, ForbiddenTypes, Quota, Refusal, Zone, catalog};
 use crate::{AdmissionFault, DelayRange, Service};
 
 /// A fault for a running sandbox.
@@ -29,6 +29,10 @@ pub enum Injection {
         #[arg(long, value_parser = ["spot", "on-demand"])]
         capacity_type: Option<String>,
     },
+    /// Limit the vCPUs that the account may run
+    Quota(Quota),
+    /// Refuse instance types, as an organisation's policy or the account's plan does
+    ForbidTypes(ForbiddenTypes),
     /// End a zone's instances without warning, and refuse launches there
     LoseZone {
         #[arg(long, default_value = "us-east-1a")]
@@ -111,6 +115,8 @@ pub(super) enum Action {
     Chaos(Fault),
     Interrupt(f64),
     SellOut(Refusal),
+    Quota(Quota),
+    ForbidTypes(ForbiddenTypes),
     LoseZone(String),
     DelayLaunches(DelayRange),
     Calm,
@@ -132,6 +138,8 @@ impl Injection {
             Self::SellOut { instance_type, zone, capacity_type } => {
                 return refusal(instance_type, zone, capacity_type.as_deref()).map(Action::SellOut);
             }
+            Self::Quota(quota) => return Ok(Action::Quota(quota)),
+            Self::ForbidTypes(types) => return types.validate().map(|()| Action::ForbidTypes(types)),
             Self::LoseZone { zone } => return Zone::named(&zone).map(|_| Action::LoseZone(zone)),
             Self::LaunchDelay { delay } => return Ok(Action::DelayLaunches(delay)),
             Self::Calm => return Ok(Action::Calm),
@@ -222,6 +230,8 @@ mod tests {
             ("interrupt --share NaN", "above 0"),
             ("sell-out --instance-type m5.huge", "no instance type m5.huge"),
             ("sell-out --zone mars", "no zone mars"),
+            ("forbid-types --by plan --except t3.micro,m5.huge", "no instance type m5.huge"),
+            ("quota --vcpus 8 --group q", "possible values"),
             ("lose-zone --zone mars", "no zone mars"),
             ("fail-cloud --percent 0", "1..=100"),
         ] {

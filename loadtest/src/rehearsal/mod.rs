@@ -157,6 +157,12 @@ impl Rehearsal {
                 format!("The cloud refuses {refusal}"),
                 Some(Effect::Refusal(cloud.refuse_capacity(refusal))),
             ),
+            Action::Quota(quota) => {
+                (format!("The account has a quota of {quota}"), Some(Effect::Refusal(cloud.set_quota(quota))))
+            }
+            Action::ForbidTypes(types) => {
+                (format!("The cloud refuses {types}"), Some(Effect::Refusal(cloud.forbid_types(types))))
+            }
             Action::LoseZone(zone) => {
                 let (ids, refusal) = cloud.lose_zone(&zone)?;
                 (

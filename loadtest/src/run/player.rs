@@ -83,6 +83,8 @@ impl<'a> Player<'a> {
             Step::WatchForDrift(time) => self.watch_for_drift(*time).await?,
             Step::Interrupt(share) => self.outdated = Outdated::Struck(session.rig()?.interrupt(*share)?),
             Step::SellOut(sold_out) => session.rig()?.sell_out(sold_out),
+            Step::Quota(quota) => session.rig()?.set_quota(*quota),
+            Step::ForbidTypes(types) => session.rig()?.forbid_types(types),
             Step::LoseZone(zone) => self.outdated = Outdated::Struck(session.rig()?.lose_zone(zone)?),
             Step::Chaos(settings) => session.rig()?.begin_chaos(settings)?,
             Step::SwitchTo(lead) => session.rig()?.switch_to(*lead).await?,

@@ -9,7 +9,7 @@ use serde_json::{Map, Value};
 
 use super::{GROUP_ANNOTATION, duration};
 use crate::chaos::ChaosSettings;
-use crate::cloud::{CapacityType, Refusal, Zone, catalog};
+use crate::cloud::{CapacityType, ForbiddenTypes, Quota, Refusal, Zone, catalog};
 
 /// Three times what Kubernetes is built for.
 const MAX_REPLICAS: u32 = 450_000;
@@ -32,6 +32,8 @@ pub(crate) enum Step {
     /// The share of spot instances that the cloud takes back.
     Interrupt(f64),
     SellOut(SoldOut),
+    Quota(Quota),
+    ForbidTypes(ForbiddenTypes),
     /// Its instances end without warning, and it launches no more.
     LoseZone(String),
     /// Begins faults, and goes on to the next step at once.
@@ -118,14 +120,7 @@ pub(crate) struct ForeignNode {
 pub(crate) struct SoldOut {
     instance_type: Option<String>,
     zone: Option<String>,
-    capacity_type: Option<Market>,
-}
-
-#[derive(Clone, Copy, Debug, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-enum Market {
-    OnDemand,
-    Spot,
+    capacity_type: Option<CapacityType>,
 }
 
 impl Step {
@@ -157,6 +152,7 @@ impl Step {
                 patch.kind,
                 patch.name.as_deref().unwrap_or("to patch")
             ),
+            Self::ForbidTypes(types) => types.validate()?,
             Self::LoseZone(zone) | Self::SellOut(SoldOut { zone: Some(zone), .. }) => {
                 Zone::named(zone)?;
             }
@@ -226,11 +222,7 @@ impl Patch {
 
 impl SoldOut {
     pub fn refusal(&self) -> Refusal {
-        let capacity_type = self.capacity_type.map(|market| match market {
-            Market::OnDemand => CapacityType::OnDemand,
-            Market::Spot => CapacityType::Spot,
-        });
         let (instance_type, zone) = (self.instance_type.clone(), self.zone.clone());
-        Refusal { instance_type, zone, capacity_type, ..Refusal::default() }
+        Refusal { instance_type, zone, capacity_type: self.capacity_type, ..Refusal::default() }
     }
 }

@@ -25,6 +25,8 @@ impl fmt::Display for Step {
             Self::WatchForDrift(time) => write!(out, "Watch for drift for {}", format_duration(*time)),
             Self::Interrupt(share) => write!(out, "Interrupt {:.0}% of the spot instances", share * 100.0),
             Self::SellOut(sold_out) => write!(out, "Sell out {}", sold_out.refusal()),
+            Self::Quota(quota) => write!(out, "Set a quota of {quota}"),
+            Self::ForbidTypes(types) => write!(out, "Forbid {types}"),
             Self::LoseZone(zone) => write!(out, "Lose {zone}"),
             Self::Chaos(_) => write!(out, "Begin the faults"),
             Self::SwitchTo(Lead::Tenon) => write!(out, "Switch to Tenon"),

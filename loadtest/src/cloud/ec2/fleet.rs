@@ -16,7 +16,11 @@ use crate::cloud::{CapacityError, CapacityType, Tags};
 
 pub(super) fn create(account: &mut Account, input: &Params, now: Timestamp) -> ApiResult<Reply> {
     let request = FleetRequest::parse(account, input)?;
-    stop_if_dry_run(input)?;
+    // A real fleet lists a forbidden type among its errors, and goes on to the next.
+    if let Err(passed) = stop_if_dry_run(input) {
+        request.pools.iter().try_for_each(|pool| account.check_type_policy(&pool.instance_type.name))?;
+        return Err(passed);
+    }
     let id = account.new_id("fleet");
     let powered_at = now + account.mishaps.launch_delays.draw();
     Ok(Filling { account, request: &request, id, now, powered_at, delay: Duration::ZERO }.fill())
@@ -77,6 +81,7 @@ impl Filling<'_> {
     /// Launches from one pool until the fleet is full or the pool fails.
     fn draw(&mut self, pool: &Pool, launched: &mut Vec<String>) -> ApiResult<()> {
         let (template, facts) = (&pool.source.template, &pool.instance_type);
+        self.account.check_type(&facts.name)?;
         let machine = Machine::new(self.account, template, facts, &pool.image_id, self.now)?;
         if self.request.capacity_type == CapacityType::Spot && !facts.spot {
             return Err(CapacityError::Unsupported.explain(&facts.name, pool.zone));
@@ -112,6 +117,10 @@ impl Filling<'_> {
                 .admit(pool.zone, pool.source.template.placement.partition)?,
             None => None,
         };
+        // A reservation has been counted against the quota already.
+        if reservation_id.is_none() {
+            self.account.check_quota(&pool.instance_type, self.request.capacity_type)?;
+        }
         // Reserved capacity is there even when the rest is sold out.
         if reservation_id.is_none()
             && let Err(refusal) = self.account.refusals.admit(name, pool.zone, self.request.capacity_type)

@@ -32,6 +32,7 @@ pub(super) fn dry_run(account: &Account, input: &Params, now: Timestamp) -> ApiR
     let type_name = input.text("InstanceType").unwrap_or("m1.small");
     let facts =
         account.catalog.get(type_name).ok_or_else(|| ApiError::invalid_value("InstanceType", type_name))?;
+    account.check_type_policy(type_name)?;
     Machine::new(account, template, facts, image_id, now)?;
     stop_if_dry_run(input)?;
     Err(ApiError::new("UnsupportedOperation", "Only the dry run of RunInstances is simulated."))

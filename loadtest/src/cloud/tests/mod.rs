@@ -8,6 +8,7 @@ mod lifecycle;
 mod limits;
 mod mishaps;
 mod permissions;
+mod restrictions;
 mod sdk;
 mod sdk_interruptions;
 

@@ -7,6 +7,7 @@ use anyhow::ensure;
 
 use super::Rig;
 use crate::chaos::{Chaos, ChaosSettings};
+use crate::cloud::{ForbiddenTypes, Quota};
 use crate::scenario::SoldOut;
 
 impl Rig {
@@ -19,6 +20,14 @@ impl Rig {
 
     pub fn sell_out(&self, sold_out: &SoldOut) {
         self.sandbox.cloud().refuse_capacity(sold_out.refusal());
+    }
+
+    pub fn set_quota(&self, quota: Quota) {
+        self.sandbox.cloud().set_quota(quota);
+    }
+
+    pub fn forbid_types(&self, types: &ForbiddenTypes) {
+        self.sandbox.cloud().forbid_types(types.clone());
     }
 
     /// Returns the ids of the instances that were in it.
