@@ -74,7 +74,7 @@ impl Offer<'_> {
     }
 
     pub fn allocatable(&self) -> Resources {
-        with_added(&self.instance_type.allocatable, &self.machine.added_capacity)
+        allocatable_with(self.instance_type, &self.machine.added_capacity)
     }
 
     /// Where a provider names no prices, nothing else keeps one small pod from taking its largest machine.
@@ -86,6 +86,16 @@ impl Offer<'_> {
 
 fn with_added(base: &Resources, added: &Resources) -> Resources {
     base.iter().chain(added.iter()).collect()
+}
+
+/// Huge pages are part of a node's memory, and the kubelet takes them off what other pods may use.
+fn allocatable_with(instance_type: &InstanceType, added: &Resources) -> Resources {
+    let mut allocatable = with_added(&instance_type.allocatable, added);
+    for (name, amount) in added.iter().filter(|(name, _)| name.starts_with("hugepages-")) {
+        let not_yet_taken_off = (amount - instance_type.allocatable.get(name)).max(0);
+        allocatable.memory = allocatable.memory.saturating_sub(not_yet_taken_off).max(0);
+    }
+    allocatable
 }
 
 /// The labels of a node that does not exist yet.
@@ -100,6 +110,9 @@ impl<'a> NewNode<'a> {
     fn label(self, key: &str) -> Option<&'a str> {
         if key == labels::HOSTNAME || key == labels::NODE_NAME {
             return Some(UNKNOWN_HOSTNAME);
+        }
+        if key == labels::NODE_IS_NEW {
+            return Some("true");
         }
         let own = || self.variant_labels.get(key).map(String::as_str);
         self.instance_type.label(self.offering, key).or_else(own)
@@ -273,7 +286,7 @@ impl<'a> Builder<'a, '_> {
     }
 
     fn machine(&self, instance_type: &InstanceType, added_capacity: Resources, daemons: Daemons) -> Machine {
-        let mut left = with_added(&instance_type.allocatable, &added_capacity);
+        let mut left = allocatable_with(instance_type, &added_capacity);
         let mut daemon_requests = Resources::default();
         for requests in daemons.iter().map(|&daemon| &self.snapshot.daemons[daemon].requests) {
             // A daemon that needs a device which the type lacks stays pending there, and takes no room.
