@@ -35,7 +35,11 @@ pub fn pool(pool: &NodePool, catalog: Arc<Catalog>) -> Result<Pool, FieldError> 
     let mut labels = spec.template.metadata.labels;
     labels.insert(format!("{}/{}", class.group, class.kind.to_lowercase()), class.name.clone());
     let limits = amounts("spec.limits", [&spec.limits])?;
-    let required = requirements(&template.requirements).map_err(|e| e.within("spec.template.spec"))?;
+    let mut required = requirements(&template.requirements).map_err(|e| e.within("spec.template.spec"))?;
+    // A label under an alias, such as a CSI driver's zone, has to be true of the node too.
+    for (alias, value) in labels.iter().filter(|(key, _)| canonical_key(key) != key.as_str()) {
+        required.add(canonical_key(alias), Requirement::one_of([value]));
+    }
     Ok(Pool {
         name: pool.name_any(),
         weight: spec.weight.unwrap_or(0),
