@@ -1,5 +1,7 @@
 //! Where a pod's volumes can be reached, and which CSI drivers attach them.
 
+mod existing;
+
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
@@ -11,6 +13,7 @@ use kube::{Client, ResourceExt};
 use tenon_model::labels::{self, canonical_key};
 use tenon_model::{Requirement, Requirements, Shape, VolumeCounts};
 
+use self::existing::{Offered, Wanted};
 use crate::store::{Change, Key, Store};
 use crate::watch::watch_all;
 use crate::{FieldError, SetAside, Unplannable, WatchError, pods, translate};
@@ -18,6 +21,7 @@ use crate::{FieldError, SetAside, Unplannable, WatchError, pods, translate};
 const BIND_COMPLETED: &str = "pv.kubernetes.io/bind-completed";
 const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
 const BETA_STORAGE_CLASS: &str = "volume.beta.kubernetes.io/storage-class";
+const NO_PROVISIONER: &str = "kubernetes.io/no-provisioner";
 const IN_TREE_EBS: &str = "kubernetes.io/aws-ebs";
 const EBS_DRIVER: &str = "ebs.csi.aws.com";
 
@@ -46,6 +50,8 @@ struct Claim {
     /// The node that kube-scheduler is having the volume made for.
     selected_node: Option<String>,
     problem: Option<&'static str>,
+    /// Only while it is unbound.
+    wanted: Option<Box<Wanted>>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -54,6 +60,8 @@ struct Volume {
     driver: Option<String>,
     terms: Vec<Requirements>,
     deleting: bool,
+    /// Only while no claim has been bound to it.
+    offered: Option<Box<Offered>>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -84,7 +92,11 @@ impl Volumes {
             VolumeEvent::Volume(event) => {
                 let changes = self.volumes.fold(*event, read_volume);
                 let versions = changes.iter().flat_map(|c| [c.old.as_ref(), self.volumes.get(&c.key)]);
-                versions.filter_map(|volume| volume?.claim.clone()).collect()
+                let versions: Vec<&Volume> = versions.flatten().collect();
+                let mut claims: Vec<Key> =
+                    versions.iter().filter_map(|volume| volume.claim.clone()).collect();
+                claims.extend(self.claims_that_could_take(&versions));
+                claims
             }
             VolumeEvent::Class(event) => {
                 let changes = self.classes.fold(*event, |class| Ok(read_class(class)));
@@ -179,6 +191,7 @@ impl Volumes {
         }
         Ok(match &claim.selected_node {
             Some(node) => vec![Requirements::from_iter([(labels::NODE_NAME, Requirement::one_of([node]))])],
+            None if class.driver == NO_PROVISIONER => self.terms_of_free_volumes(key, claim, class),
             None => class.terms.clone(),
         })
     }
@@ -224,7 +237,8 @@ fn read_claim(claim: &PersistentVolumeClaim) -> Claim {
         None
     };
     let class = annotation(BETA_STORAGE_CLASS).or(spec.and_then(|spec| spec.storage_class_name.as_ref()));
-    Claim { volume, class: named(class), selected_node: named(annotation(SELECTED_NODE)), problem }
+    let wanted = spec.filter(|_| volume.is_none()).and_then(Wanted::read).map(Box::new);
+    Claim { volume, class: named(class), selected_node: named(annotation(SELECTED_NODE)), problem, wanted }
 }
 
 fn read_volume(volume: &PersistentVolume) -> Result<Volume, FieldError> {
@@ -245,6 +259,7 @@ fn read_volume(volume: &PersistentVolume) -> Result<Volume, FieldError> {
         driver: spec.csi.as_ref().map(|csi| csi.driver.clone()).or(in_tree),
         terms,
         deleting: volume.metadata.deletion_timestamp.is_some(),
+        offered: Offered::read(volume).map(Box::new),
     })
 }
 

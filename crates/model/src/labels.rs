@@ -18,6 +18,9 @@ pub const ZONE: &str = "topology.kubernetes.io/zone";
 /// Not a label: the key under which a `matchFields` requirement on the node's name is kept.
 pub const NODE_NAME: &str = "metadata.name";
 
+/// Not a label: a key that has the value `true` on a node until it is initialised.
+pub const NODE_IS_NEW: &str = "(new node)";
+
 /// The stable key for a deprecated or driver-specific one, and any other key as it is.
 pub fn canonical_key(key: &str) -> &str {
     match key {

@@ -42,6 +42,9 @@ impl Node {
         match self.labels.get(key) {
             Some(value) => Some(value),
             None if key == labels::NODE_NAME || key == labels::HOSTNAME => Some(&self.name),
+            None if key == labels::NODE_IS_NEW => {
+                matches!(self.phase, NodePhase::Launching | NodePhase::Starting).then_some("true")
+            }
             None => None,
         }
     }

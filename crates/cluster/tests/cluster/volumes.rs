@@ -1,8 +1,8 @@
 use kube::runtime::watcher::Event::Apply;
 use serde_json::{Value, json};
 use tenon_cluster::{VolumeEvent, Volumes};
-use tenon_model::Shape;
-use tenon_model::labels::ZONE;
+use tenon_model::labels::{HOSTNAME, ZONE};
+use tenon_model::{Node, NodePhase, Shape};
 
 use crate::{merged, object, pod};
 
@@ -102,4 +102,52 @@ fn an_unusable_claim_is_named_with_its_problem() {
             Err(format!("PersistentVolumeClaim shop/{name} {problem}"))
         );
     }
+}
+
+fn local_volume(host: &str, changes: Value) -> VolumeEvent {
+    let on_host = json!({"key": HOSTNAME, "operator": "In", "values": [host]});
+    let spec = json!({
+        "storageClassName": "local", "capacity": {"storage": "10Gi"}, "accessModes": ["ReadWriteOnce"],
+        "nodeAffinity": {"required": {"nodeSelectorTerms": [{"matchExpressions": [on_host]}]}},
+    });
+    let base = json!({"metadata": {"name": host}, "spec": spec});
+    VolumeEvent::Volume(Box::new(Apply(object(merged(base, changes)))))
+}
+
+#[test]
+fn a_claim_without_a_provisioner_needs_a_free_volume_or_a_new_node() {
+    let local = json!({
+        "metadata": {"name": "local"},
+        "provisioner": "kubernetes.io/no-provisioner", "volumeBindingMode": "WaitForFirstConsumer",
+    });
+    let wanted = json!({
+        "storageClassName": "local", "accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "5Gi"}},
+    });
+    let mut volumes = Volumes::default();
+    for event in [
+        VolumeEvent::Class(Box::new(Apply(object(local)))),
+        claim("data", json!({"spec": wanted})),
+        bound_claim("named"),
+        local_volume("named", json!({})),
+        local_volume("claimed", json!({"spec": {"claimRef": {"namespace": "shop", "name": "other"}}})),
+        local_volume("released", json!({"status": {"phase": "Released"}})),
+        local_volume("small", json!({"spec": {"capacity": {"storage": "1Gi"}}})),
+        local_volume("block", json!({"spec": {"volumeMode": "Block"}})),
+        local_volume("other-class", json!({"spec": {"storageClassName": "other"}})),
+    ] {
+        volumes.apply(event);
+    }
+    let changed = volumes.apply(local_volume("free", json!({})));
+    assert_eq!(changed, ["shop/data".into()]);
+
+    let shape = volumes.pending_shape(&pod("db", json!({"spec": {"volumes": mounts(&["data"])}}))).unwrap();
+    let reaches = |name: &str, phase| {
+        let node = Node { name: name.to_owned(), phase, ..Node::default() };
+        shape.reaches_volumes(|key| node.label(key))
+    };
+    for host in ["named", "claimed", "released", "small", "block", "other-class", "diskless"] {
+        assert!(!reaches(host, NodePhase::Running), "{host}");
+    }
+    assert!(reaches("free", NodePhase::Running));
+    assert!(reaches("booting", NodePhase::Starting));
 }
