@@ -105,7 +105,7 @@ impl Desk {
         let tariff = Tariff::new(&view.snapshot);
         if !request.replacements.is_empty() {
             let staying = wave.staying.get_or_insert_with(|| self.staying(view, &tariff));
-            check_ceilings(&request, staying.clone(), view).map_err(Declined::Refused)?;
+            check_ceilings(&request, staying.clone(), view, &tariff).map_err(Declined::Refused)?;
         }
 
         let seats = self.seats_for(&request, view, wave);
@@ -171,9 +171,23 @@ impl Desk {
 }
 
 /// A pool that launches nothing is refused as `NodePool <name>: …`, by which the caller knows which pool to avoid.
-fn check_ceilings(request: &MoveRequest, mut tally: Tally, view: &View) -> Result<(), String> {
+fn check_ceilings(
+    request: &MoveRequest,
+    mut tally: Tally,
+    view: &View,
+    tariff: &Tariff,
+) -> Result<(), String> {
+    let mut before = tally.clone();
+    for site in request.claims.iter().filter_map(|claim| view.sites.get(claim)) {
+        before.add_node(&site.node, tariff);
+    }
     let launches = || request.replacements.iter().map(|replacement| &replacement.launch);
     launches().for_each(|launch| tally.add(&launch.pool, &launch.largest_capacity, launch.highest_price));
+    // A limit that usage is already above stops only a move that raises it further. A limit of 0 stops all.
+    let exceeds = |pool: Option<&str>, resource: &str, limit: i64| {
+        let total = tally.total(pool, resource);
+        total > limit && (limit == 0 || total > before.total(pool, resource))
+    };
 
     for name in launches().map(|launch| &launch.pool).collect::<BTreeSet<_>>() {
         let Some(pool) = view.snapshot.pool(name) else {
@@ -185,17 +199,15 @@ fn check_ceilings(request: &MoveRequest, mut tally: Tally, view: &View) -> Resul
             resource == Limits::NODES || launches().any(|launch| launch.largest_capacity.get(resource) > 0)
         };
         let mut limits = pool.limits.0.iter().filter(|(resource, _)| is_drawn(resource));
-        if let Some((resource, _)) =
-            limits.find(|(resource, limit)| tally.total(Some(name), resource) > **limit)
-        {
+        if let Some((resource, _)) = limits.find(|(resource, limit)| exceeds(Some(name), resource, **limit)) {
             return Err(format!("NodePool {name} would exceed its limit on {resource}"));
         }
     }
 
     let cap = &view.snapshot.policy.cap;
-    let is_over_cap = cap.nodes.is_some_and(|cap| tally.total(None, Limits::NODES) > cap.into())
-        || cap.cpu.is_some_and(|cap| tally.total(None, Resources::CPU) > cap)
-        || cap.price.is_some_and(|cap| tally.price > cap);
+    let is_over_cap = cap.nodes.is_some_and(|cap| exceeds(None, Limits::NODES, cap.into()))
+        || cap.cpu.is_some_and(|cap| exceeds(None, Resources::CPU, cap))
+        || cap.price.is_some_and(|cap| tally.price > cap && (cap == 0.0 || tally.price > before.price));
     if is_over_cap { Err("the cluster would exceed its cap".to_owned()) } else { Ok(()) }
 }
 
