@@ -2,7 +2,8 @@
 
 use clap::{Args, ValueEnum};
 use tenon_model::{
-    ClusterCap, MinValuesPolicy, Policy, PreferencePolicy, QuantityError, Resources, parse_quantity,
+    ClusterCap, MinValuesPolicy, Policy, PreferencePolicy, PreferenceSurcharge, QuantityError, Resources,
+    parse_quantity,
 };
 
 #[derive(Debug, Clone, Default, Args)]
@@ -11,6 +12,10 @@ pub struct PolicyArgs {
     /// Whether preferred affinities and ScheduleAnyway spreads shape the plan
     #[arg(long, env, value_enum, ignore_case = true, default_value_t, value_name = "POLICY")]
     preference_policy: Preferences,
+
+    /// How much a preference may add to the price of its pods before it is given up [default: 100]
+    #[arg(long, env, value_name = "PERCENT")]
+    max_preference_surcharge: Option<u32>,
 
     /// Whether a node may leave fewer values open than a pool's minValues asks for
     #[arg(long, env, value_enum, ignore_case = true, default_value_t, value_name = "POLICY")]
@@ -67,6 +72,9 @@ impl PolicyArgs {
                 Preferences::Respect => PreferencePolicy::Respect,
                 Preferences::Ignore => PreferencePolicy::Ignore,
             },
+            max_preference_surcharge: self
+                .max_preference_surcharge
+                .map_or_else(PreferenceSurcharge::default, |percent| PreferenceSurcharge { percent }),
             min_values: match self.min_values_policy {
                 MinValues::Strict => MinValuesPolicy::Strict,
                 MinValues::BestEffort => MinValuesPolicy::BestEffort,

@@ -28,6 +28,8 @@ pub use quantity::{QuantityError, format_quantity, parse_quantity};
 pub use requirements::{Expression, Operator, Requirement, RequirementError, Requirements};
 pub use resources::Resources;
 pub use shape::{HostPort, NodePreference, Shape, VolumeCounts};
-pub use snapshot::{ClusterCap, Demand, MinValuesPolicy, Penalty, Policy, PreferencePolicy, Snapshot};
+pub use snapshot::{
+    ClusterCap, Demand, MinValuesPolicy, Penalty, Policy, PreferencePolicy, PreferenceSurcharge, Snapshot,
+};
 pub use taints::{Taint, TaintEffect, Toleration};
 pub use topology::{AffinityTerm, PodSelector, Spread};

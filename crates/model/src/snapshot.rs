@@ -63,6 +63,7 @@ pub struct Demand {
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Policy {
     pub preferences: PreferencePolicy,
+    pub max_preference_surcharge: PreferenceSurcharge,
     pub min_values: MinValuesPolicy,
     /// What each node costs per hour beyond its instance, such as disks and licences.
     pub node_price: f64,
@@ -76,6 +77,18 @@ pub enum PreferencePolicy {
     #[default]
     Respect,
     Ignore,
+}
+
+/// How much a preference may add to the price of its pods.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct PreferenceSurcharge {
+    pub percent: u32,
+}
+
+impl Default for PreferenceSurcharge {
+    fn default() -> Self {
+        Self { percent: 100 }
+    }
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
