@@ -87,7 +87,13 @@ impl<'a> Attempt<'a> {
         let (mut with_room, mut launchable) = (Vec::new(), Vec::new());
         for mut target in std::mem::take(&mut self.targets) {
             let one = self.item(target.cell.class, 1);
-            if progress.drafts.iter().any(|draft| draft.headroom(problem, &one) > 0) {
+            // Packing has tried larger types for all pods but those that were held back for their domains' sake.
+            let may_upsize = !target.cell.domains.is_empty();
+            let Progress { drafts, ledger, .. } = progress;
+            if drafts.iter().any(|draft| draft.headroom(problem, &one) > 0)
+                || (may_upsize
+                    && drafts.iter().any(|draft| draft.larger_type(problem, ledger, &one, 1).is_some()))
+            {
                 with_room.push(target);
                 continue;
             }
@@ -107,7 +113,9 @@ impl<'a> Attempt<'a> {
 
     fn item(&self, class: ClassId, count: u32) -> Item {
         let roles = self.roles.iter().filter(|role| role.on_host).copied().collect();
-        Item { pods: Pods { demand: self.request.demand, count }, class, roles }
+        let Request { demand, ref stance, .. } = self.request;
+        let prefers_nodes = stance.node_preference().is_some() || stance.avoids_soft_taints();
+        Item { pods: Pods { demand, count }, class, roles, prefers_nodes }
     }
 
     /// Places as many pods as the rules allow now, and tells whether there were any.
@@ -167,7 +175,7 @@ impl<'a> Attempt<'a> {
         let step = self.step();
         let Request { demand, count, stance } = &mut self.request;
         let size = &problem.sizes[*demand];
-        let Progress { hosts, domains, placed, .. } = progress;
+        let Progress { hosts, domains, .. } = progress;
         let Some((vacancy, room)) = hosts.find(problem, domains, (size, stance), &mut self.search) else {
             return false;
         };
@@ -186,12 +194,7 @@ impl<'a> Attempt<'a> {
         }
 
         let taken = room.min(step);
-        hosts.occupy(vacancy, size, &stance.roles, taken);
-        domains.note_hosted(&stance.roles);
-        for (role, &domain) in stance.wide_roles().zip(&vacancy.domains) {
-            domains.assign(role, domain, taken);
-        }
-        *placed.entry((vacancy.node, *demand)).or_default() += taken;
+        progress.place(vacancy, Pods { demand: *demand, count: taken }, size, stance);
         *count -= taken;
         true
     }

@@ -1,11 +1,14 @@
 //! What is left under each pool's limits, the cluster's cap and each reservation.
 
+mod limits;
+
 use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use tenon_model::{Limits, Node, NodePhase, Resources, Snapshot};
 
+pub use self::limits::Surcharges;
 use crate::Ceiling;
 use crate::offers::{Offer, Offers, Tariff};
 
@@ -35,6 +38,7 @@ impl Charges {
     }
 }
 
+#[derive(Clone)]
 struct Accounts<'a> {
     ceilings: Vec<Ceiling>,
     /// The cluster's cap.

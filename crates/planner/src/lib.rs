@@ -6,8 +6,9 @@
 //! 3. `pack` chooses each new node's type and contents together, by price.
 //! 4. `launch` adds fallback types and picks zones, and `explain` says why the rest got nothing.
 //!
-//! `provision` runs these steps. `serve` repeats the middle two where they leave pods out. `replicas` chooses
-//! the nodes of static pools from the same offers.
+//! `provision` runs these steps. `serve` repeats the middle two where they leave pods out, and `solution` all of them
+//! where a limit is in the way, or one of the `preferences` costs too much. `replicas` chooses the nodes of static
+//! pools from the same offers.
 
 mod amounts;
 mod assign;
@@ -21,6 +22,7 @@ mod offers;
 mod order;
 mod pack;
 mod plan;
+mod preferences;
 mod problem;
 mod progress;
 mod provision;
@@ -28,6 +30,7 @@ mod reason;
 mod replicas;
 mod rules;
 mod serve;
+mod solution;
 mod stance;
 
 pub use disrupt::{Move, MovedPods, Proposal, Replacement, Risk, Stay, Why, disrupt};

@@ -2,15 +2,33 @@
 
 use std::cmp::Reverse;
 
-use tenon_model::Demand;
+use itertools::Itertools;
+use tenon_model::{Demand, Snapshot};
 
+use crate::Pods;
 use crate::problem::Problem;
 use crate::progress::Request;
 use crate::rules::{Role, RuleKind};
 
+type Precedence = (bool, Reverse<i32>);
+
 /// Who goes first when there is not enough for all. Less is sooner.
-pub fn precedence(demand: &Demand) -> (bool, Reverse<i32>) {
+pub fn precedence(demand: &Demand) -> Precedence {
     (demand.is_buffer, Reverse(demand.shape.priority))
+}
+
+/// How many pods of each precedence a plan leaves out. Less is better, and one pod outweighs all that come after it.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Shortfall(Vec<(Reverse<Precedence>, u64)>);
+
+impl Shortfall {
+    pub fn of(snapshot: &Snapshot, left_out: impl Iterator<Item = Pods>) -> Self {
+        let counts = left_out.map(|pods| (precedence(&snapshot.demands[pods.demand]), u64::from(pods.count)));
+        let totals = counts
+            .sorted_unstable()
+            .coalesce(|a, b| if a.0 == b.0 { Ok((a.0, a.1 + b.1)) } else { Err((a, b)) });
+        Self(totals.map(|(precedence, count)| (Reverse(precedence), count)).collect())
+    }
 }
 
 /// By precedence, then the least free to choose, then the largest. A pod whose spread or affinity counts

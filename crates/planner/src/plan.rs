@@ -22,7 +22,7 @@ impl Plan {
 }
 
 /// Some of the pods of one demand.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Pods {
     /// An index into the snapshot's demands.
     pub demand: usize,

@@ -3,6 +3,7 @@
 use std::rc::Rc;
 
 use indexmap::IndexMap;
+use itertools::Itertools;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use tenon_model::{Requirements, Snapshot, Toleration};
@@ -77,6 +78,17 @@ impl<'a> Problem<'a> {
         }
     }
 
+    /// The same problem under another ledger. Its classes have other ids.
+    pub fn afresh(&self, ledger: &Ledger<'a>) -> Self {
+        Self::new(self.snapshot, self.axes, self.offers, self.rules, self.sizes, ledger)
+    }
+
+    /// Lets a fresh problem launch only these offers.
+    pub fn keeping_to(mut self, offers: &OfferSet) -> Self {
+        self.obtainable.intersect_with(offers);
+        self
+    }
+
     /// The offers that the pod may be launched on, and its roles on such a node.
     pub fn launchable(&mut self, demand: usize, stance: &Stance<'a>) -> (ClassId, Roles) {
         let mut class = self.wished_for(stance);
@@ -102,6 +114,13 @@ impl<'a> Problem<'a> {
             .entry((class, size))
             .or_insert_with(|| self.classes.sparing_specialised(class, size));
         (class, roles)
+    }
+
+    /// The offers of the pools of each weight, the heaviest first.
+    pub fn tiers(&mut self) -> Vec<ClassId> {
+        let offers = self.offers;
+        let weights = offers.pools.iter().map(|pool| pool.weight).dedup();
+        weights.map(|weight| self.classes.intern(offers.of_pools(|_, pool| pool.weight == weight))).collect()
     }
 
     /// The offers of which the ledger allows one more.

@@ -3,9 +3,13 @@
 use std::collections::BTreeMap;
 
 use indexmap::IndexMap;
+use tenon_model::Snapshot;
 
-use crate::hosts::Hosts;
+use crate::Pods;
+use crate::amounts::Amounts;
+use crate::hosts::{Hosts, Vacancy};
 use crate::ledger::Ledger;
+use crate::order::Shortfall;
 use crate::pack::Draft;
 use crate::rules::Domains;
 use crate::stance::Stance;
@@ -48,6 +52,25 @@ impl<'a> Progress<'a> {
             placed: IndexMap::new(),
             unserved: BTreeMap::new(),
         }
+    }
+
+    /// Puts pods of this size on a host that exists.
+    pub fn place(&mut self, vacancy: &Vacancy<'a>, pods: Pods, size: &Amounts, stance: &Stance<'a>) {
+        self.hosts.occupy(vacancy, size, &stance.roles, pods.count);
+        self.domains.note_hosted(&stance.roles);
+        for (role, &domain) in stance.wide_roles().zip(&vacancy.domains) {
+            self.domains.assign(role, domain, pods.count);
+        }
+        *self.placed.entry((vacancy.node, pods.demand)).or_default() += pods.count;
+    }
+
+    pub fn shortfall(&self, snapshot: &Snapshot) -> Shortfall {
+        Shortfall::of(snapshot, self.unserved.iter().map(|(&demand, &count)| Pods { demand, count }))
+    }
+
+    /// Of the new nodes, as choices rank them.
+    pub fn cost(&self) -> f64 {
+        self.drafts.iter().map(|draft| draft.choice.cost).sum()
     }
 
     pub fn leave_out(&mut self, demand: usize, count: u32) {

@@ -4,15 +4,12 @@ use tenon_model::{Shape, Snapshot, TaintEffect};
 
 use crate::amounts::{Amounts, Axes};
 use crate::explain::explain;
-use crate::hosts::Hosts;
-use crate::launch::{Settled, settle};
 use crate::ledger::Ledger;
 use crate::offers::Offers;
-use crate::order::serving_order;
 use crate::problem::Problem;
 use crate::progress::{Progress, Request};
 use crate::rules::{Domains, RuleId, RuleKind, Rules};
-use crate::serve::serve;
+use crate::solution::Solution;
 use crate::stance::Stance;
 use crate::{Placement, Plan, Pods, Unschedulable};
 
@@ -26,25 +23,13 @@ pub fn plan(snapshot: &Snapshot) -> Plan {
     let rules = Rules::new(snapshot);
     let ledger = Ledger::new(snapshot, &offers);
     let problem = &mut Problem::new(snapshot, &axes, &offers, &rules, &sizes, &ledger);
+    let solution = Solution::best(problem, &ledger);
 
-    let requests = serving_order(problem, initial_requests(problem));
-    let mut start = Progress::new(Hosts::new(problem), Domains::new(snapshot, &rules), ledger);
-    let spreads = introduce_domains(problem, &requests, &mut start.domains);
-
-    loop {
-        let mut progress = serve(problem, &start, &requests);
-        let settled = settle(problem, progress.ledger.clone(), std::mem::take(&mut progress.drafts));
-        if include_new_domains(problem, &spreads, &settled, &mut start.domains)
-            | include_new_daemons(problem, &settled, &mut start.domains)
-        {
-            continue;
-        }
-        let placement = |(&(node, demand), &count)| Placement { node, pods: Pods { demand, count } };
-        return Plan {
-            nodes: settled.into_iter().map(|settled| settled.node).collect(),
-            placed: progress.placed.iter().map(placement).collect(),
-            unschedulable: refusals(problem, &progress, &requests),
-        };
+    let placement = |(&(node, demand), &count)| Placement { node, pods: Pods { demand, count } };
+    Plan {
+        nodes: solution.settled.into_iter().map(|settled| settled.node).collect(),
+        placed: solution.progress.placed.iter().map(placement).collect(),
+        unschedulable: refusals(problem, &solution.progress, &solution.requests),
     }
 }
 
@@ -126,38 +111,4 @@ pub fn introduce_domains<'a>(
         }
     }
     spreads
-}
-
-/// A node for other pods can give a spread a domain that it did not reckon with. Tells whether one did.
-fn include_new_domains<'a>(
-    problem: &mut Problem<'a>,
-    spreads: &[RuleId],
-    settled: &[Settled],
-    domains: &mut Domains<'a>,
-) -> bool {
-    let mut launched = problem.offers.none();
-    launched.extend(settled.iter().map(|settled| settled.offer));
-    let mut found = false;
-    for &rule in spreads {
-        for &(domain, offers) in problem.partition(&problem.rules[rule].scope).iter() {
-            if let Some(domain) = domain.filter(|_| !problem.classes[offers].is_disjoint(&launched)) {
-                found |= domains.include(rule, domain);
-            }
-        }
-    }
-    found
-}
-
-/// A new node brings its daemons into its domains, where they may repel pods. Tells whether one is new there.
-fn include_new_daemons<'a>(problem: &Problem<'a>, settled: &[Settled], domains: &mut Domains<'a>) -> bool {
-    let Problem { offers, rules, .. } = *problem;
-    let mut found = false;
-    for settled in settled {
-        let offer = &offers.all[settled.offer];
-        let roles = offer.machine.daemons.iter().flat_map(|&daemon| &rules.daemons[daemon]);
-        for role in roles.filter(|role| !role.on_host && role.kind == RuleKind::Apart) {
-            found |= domains.expect_daemon(role, offers.domain(settled.offer, &rules[role.rule].scope));
-        }
-    }
-    found
 }

@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 
+use crate::Pods;
 use crate::assign::assign;
-use crate::order::precedence;
-use crate::pack::pack;
+use crate::order::{Shortfall, precedence};
+use crate::pack::{pack, search};
 use crate::problem::Problem;
 use crate::progress::{Progress, Request};
 
@@ -31,6 +32,19 @@ pub fn serve<'a>(problem: &mut Problem<'a>, start: &Progress<'a>, requests: &[Re
         let progress = serve_wave(problem, &progress, wave);
         retry(problem, progress, requests)
     })
+}
+
+/// Like [`serve`], and for a few pods it also tries every other plan. That is too slow for the trials of moves.
+pub fn serve_thoroughly<'a>(
+    problem: &mut Problem<'a>,
+    start: &Progress<'a>,
+    requests: &[Request<'a>],
+) -> Progress<'a> {
+    let packed = serve(problem, start, requests);
+    match search(problem, start, requests, &packed) {
+        Some(better) => retry(problem, better, requests),
+        None => packed,
+    }
 }
 
 /// Offers whatever is still to be had to the pods that were left out, until none of them takes it.
@@ -99,9 +113,35 @@ impl<'a> Trial<'a> {
                 relaxed |= request.stance.relax();
             }
             if !relaxed {
-                return trial;
+                return trial.or_without_preferences(problem, start, requests);
             }
         }
+    }
+
+    /// The preferences of some pods may use up a limit that others need.
+    fn or_without_preferences(
+        self,
+        problem: &mut Problem<'a>,
+        start: &Progress<'a>,
+        requests: &mut [Request<'a>],
+    ) -> Self {
+        let has_preferences = |request: &Request| request.stance.priced_preferences().next().is_some();
+        if self.unpacked.is_empty() || !start.ledger.has_limits() || !requests.iter().any(has_preferences) {
+            return self;
+        }
+        let plain = |request: &Request<'a>| Request { stance: request.stance.with_only(None), ..*request };
+        let plain = requests.iter().map(plain).collect_vec();
+        let other = Self::run(problem, start, &plain);
+        if other.shortfall(problem) >= self.shortfall(problem) {
+            return self;
+        }
+        requests.clone_from_slice(&plain);
+        other
+    }
+
+    fn shortfall(&self, problem: &Problem) -> Shortfall {
+        let left_out = self.unpacked.iter().chain(&self.progress.unserved);
+        Shortfall::of(problem.snapshot, left_out.map(|(&demand, &count)| Pods { demand, count }))
     }
 
     fn run(problem: &mut Problem<'a>, start: &Progress<'a>, requests: &[Request<'a>]) -> Self {

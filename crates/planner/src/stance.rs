@@ -1,14 +1,14 @@
-//! Preferences hold as hard rules until they cannot, and are then given up one at a time.
+//! Preferences hold as hard rules until they cannot, or cost too much, and are then given up one at a time.
 
 use std::cmp::Reverse;
 
 use itertools::Itertools;
 use tenon_model::{AffinityTerm, Node, PreferencePolicy, Requirements, Shape, Taint, TaintEffect};
 
-use crate::rules::{Role, Roles, Rule, RuleId, Rules};
+use crate::rules::{Role, Roles, Rule, RuleId, RuleKind, Rules};
 
-#[derive(Debug, Clone, Copy)]
-enum Preference<'a> {
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Preference<'a> {
     Rule(RuleId),
     Node(&'a Requirements),
     AvoidSoftTaints,
@@ -61,14 +61,42 @@ impl<'a> Stance<'a> {
 
     /// Gives up one preference, if there is one left.
     pub fn relax(&mut self) -> bool {
-        let dropped = self.preferences.pop();
-        if let Some(Preference::Rule(rule)) = dropped {
+        let last = self.preferences.last().copied();
+        last.inspect(|&preference| self.give_up(preference)).is_some()
+    }
+
+    pub fn give_up(&mut self, preference: Preference<'a>) {
+        self.preferences.retain(|kept| *kept != preference);
+        if let Preference::Rule(rule) = preference {
             for role in self.roles.iter_mut().filter(|role| role.rule == rule) {
                 role.owner = false;
             }
             self.roles.retain(|role| role.owner || role.member);
         }
-        dropped.is_some()
+    }
+
+    /// The pod's own preferences. Avoiding a soft taint is the wish of the pool's owner, and holds at any price.
+    pub fn priced_preferences(&self) -> impl Iterator<Item = Preference<'a>> {
+        self.preferences.iter().copied().filter(|preference| *preference != Preference::AvoidSoftTaints)
+    }
+
+    /// Without any priced preference but this one.
+    pub fn with_only(&self, kept: Option<Preference<'a>>) -> Self {
+        let mut stance = self.clone();
+        self.priced_preferences()
+            .filter(|&other| Some(other) != kept)
+            .for_each(|other| stance.give_up(other));
+        stance
+    }
+
+    /// Lets this many pods share a host, if the preference is to spread the pod's own kind over hosts.
+    pub fn allow_per_host(&mut self, preference: Preference<'a>, pods: u32) -> bool {
+        let spreads = |role: &&mut Role| {
+            preference == Preference::Rule(role.rule) && role.on_host && role.member && !role.follows()
+        };
+        let Some(role) = self.roles.iter_mut().find(spreads) else { return false };
+        role.kind = RuleKind::Spread { max_skew: pods, min_domains: 1 };
+        true
     }
 
     pub fn resigned(&self) -> Self {

@@ -16,9 +16,10 @@ use super::safety::{Safety, Successors};
 use super::{MovedPods, Replacement, Why};
 use crate::hosts::{Fit, Host, Hosts};
 use crate::launch::{NodesByZone, nodes_by_zone};
-use crate::ledger::Ledger;
+use crate::ledger::{Charges, Ledger};
 use crate::offers::Tariff;
 use crate::order::serving_order;
+use crate::preferences::without_expensive;
 use crate::problem::Problem;
 use crate::progress::{Progress, Request};
 use crate::provision::{initial_requests, introduce_domains};
@@ -43,6 +44,8 @@ pub struct Board<'a, 'p> {
     needed: FixedBitSet,
     domains: Domains<'a>,
     ledger: Ledger<'a>,
+    /// The usage above limits that the trial under way may keep.
+    excused: Charges,
     nodes_by_zone: NodesByZone<'a>,
     /// By demand. Finding a reason is slow, and it seldom differs between pods of one shape.
     reasons: FxHashMap<usize, String>,
@@ -76,7 +79,8 @@ impl<'a, 'p> Board<'a, 'p> {
     pub fn new(problem: &'p mut Problem<'a>, ledger: Ledger<'a>, fleet: &Fleet, next: &[bool]) -> Self {
         let waiting = fleet.snapshot.demands.len();
         let Problem { snapshot, rules, .. } = *problem;
-        let mut requests = initial_requests(problem);
+        let requests = initial_requests(problem);
+        let mut requests = without_expensive(problem, &requests).map_or(requests, |(cheaper, _)| cheaper);
         let mut domains = Domains::new(snapshot, rules);
         introduce_domains(problem, &requests, &mut domains);
         let bound = requests.split_off(requests.partition_point(|request| request.demand < waiting));
@@ -107,6 +111,7 @@ impl<'a, 'p> Board<'a, 'p> {
             needed: FixedBitSet::with_capacity(snapshot.nodes.len()),
             domains: served.domains.clone(),
             ledger: served.ledger.clone(),
+            excused: Charges::default(),
             nodes_by_zone: nodes_by_zone(&snapshot.nodes),
             reasons: FxHashMap::default(),
             safety,
@@ -240,6 +245,7 @@ impl<'a, 'p> Board<'a, 'p> {
         // Pods that stay in one zone can share one new node.
         progress.domains.home = group.first().and_then(|prospect| prospect.node.label(labels::ZONE));
         self.for_each_role(group, |role, domain, count| progress.domains.discount(role, domain, count));
+        progress.ledger.refund(&self.excused);
         for prospect in group {
             progress.ledger.refund(&self.ledger.charges_of(prospect.node, &self.tariff));
         }

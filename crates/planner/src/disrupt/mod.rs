@@ -44,7 +44,9 @@ pub fn disrupt(fleet: &Fleet) -> Proposal {
     let rules = Rules::new(snapshot);
     let ledger = Ledger::new(snapshot, &offers);
     // A pool at its limits can afford what the nodes that go hand back, so no offer is ruled out up front.
-    let problem = &mut Problem::new(snapshot, &axes, &offers, &rules, &sizes, &ledger.refunded());
+    let mut at_most = ledger.refunded();
+    at_most.refund(&ledger.excess());
+    let problem = &mut Problem::new(snapshot, &axes, &offers, &rules, &sizes, &at_most);
 
     let mut is_next = vec![false; snapshot.nodes.len()];
     let mut pools = BTreeMap::<_, Vec<_>>::new();

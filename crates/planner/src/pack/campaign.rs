@@ -12,7 +12,7 @@ use super::fill::{Candidate, Fill};
 use super::menus::{Choice, Menu};
 use super::stock::{Pile, add_to};
 use super::{Bin, Lot};
-use crate::ledger::Ledger;
+use crate::ledger::{Ledger, Surcharges};
 use crate::offers::Classes;
 
 /// How many of its own piles, of guests, and of piles that need hosts, one node chooses from. This keeps the
@@ -57,6 +57,7 @@ impl<'c, 'k> Campaign<'c, 'k> {
         piles: &'c mut [Pile<'k>],
         groups: &[Range<usize>],
         classes: &'c Classes<'c>,
+        surcharges: &Surcharges,
         dither: &mut Dither,
     ) -> Self {
         let own = groups[0].clone();
@@ -86,7 +87,7 @@ impl<'c, 'k> Campaign<'c, 'k> {
 
         let in_market = || rings.iter().flatten().copied().filter(|&index| due[index] > 0);
         let proportions = Proportions::of(axes, in_market().map(|index| &piles[index].kind.size));
-        let supplies = menu.choices.iter().map(|choice| proportions.supply(choice)).collect();
+        let supplies = menu.choices.iter().map(|choice| proportions.supply(choice, surcharges)).collect();
         let paced = in_market().filter(|&index| piles[index].kind.per_node < piles[index].left).collect();
         Self { piles, classes, menu, supplies, own, due, demand, rings, paced }
     }

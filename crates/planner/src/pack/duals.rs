@@ -7,6 +7,7 @@ use smallvec::SmallVec;
 
 use super::Choice;
 use crate::amounts::Amounts;
+use crate::ledger::Surcharges;
 
 pub type Vector = SmallVec<[f64; 4]>;
 
@@ -53,8 +54,8 @@ impl Proportions {
         Self(most)
     }
 
-    pub fn supply(&self, choice: &Choice) -> Supply {
-        Supply { cost: choice.cost, room: self.usable(&choice.room), hosts: 1.0 }
+    pub fn supply(&self, choice: &Choice, surcharges: &Surcharges) -> Supply {
+        Supply { cost: choice.cost_with(surcharges), room: self.usable(&choice.room), hosts: 1.0 }
     }
 
     /// The part of `room` that these pods could fill before another axis runs out.

@@ -8,7 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use tenon_model::MinValuesPolicy;
 
 use crate::amounts::Amounts;
-use crate::ledger::{Charges, Ledger};
+use crate::ledger::{Charges, Ledger, Surcharges};
 use crate::offers::{ClassId, Classes, OfferId, OfferSet, Offers};
 
 /// Added to every price, so that equal prices go to fewer nodes and nothing is free.
@@ -27,6 +27,10 @@ pub struct Choice {
 }
 
 impl Choice {
+    pub fn cost_with(&self, surcharges: &Surcharges) -> f64 {
+        self.cost + surcharges.on(&self.charges)
+    }
+
     pub fn suits(&self, class: &OfferSet) -> bool {
         class[self.offer] && self.companions.iter().all(|&companion| class[companion])
     }

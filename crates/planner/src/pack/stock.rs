@@ -8,7 +8,7 @@ use super::campaign::{Aim, Campaign};
 use super::dither::Dither;
 use super::duals::{self, Proportions, Vector};
 use super::{Bin, Kind, Lot};
-use crate::ledger::Ledger;
+use crate::ledger::{Ledger, Surcharges};
 use crate::offers::Classes;
 
 /// What is left of one lot.
@@ -22,20 +22,21 @@ pub(super) struct Pile<'k> {
 
 pub(super) struct Stock<'k> {
     pub piles: Vec<Pile<'k>>,
+    pub surcharges: &'k Surcharges,
 }
 
 impl<'k> Stock<'k> {
-    pub fn new(kinds: &'k [Kind], lots: &[Lot], ledger: &Ledger) -> Self {
+    pub fn new(kinds: &'k [Kind], lots: &[Lot], ledger: &Ledger, surcharges: &'k Surcharges) -> Self {
         let pile = |lot: &Lot| Pile { id: lot.kind, kind: &kinds[lot.kind], left: lot.count, value: 0.0 };
         let mut piles: Vec<_> = lots.iter().map(pile).collect();
         piles.sort_by_key(|pile| pile.kind.menu.market);
         for market in piles.chunk_by_mut(|a, b| a.kind.menu.market == b.kind.menu.market) {
-            appraise(market, ledger);
+            appraise(market, ledger, surcharges);
         }
         // The narrowest class goes first, while the pods that fit anywhere are still there to fill its gaps.
         let class_order = |pile: &Pile| (pile.kind.menu.breadth, pile.kind.class);
         piles.sort_by(|a, b| class_order(a).cmp(&class_order(b)).then(b.value.total_cmp(&a.value)));
-        Self { piles }
+        Self { piles, surcharges }
     }
 
     /// Packs all that the ledger allows. The rest stays in the piles.
@@ -56,7 +57,7 @@ impl<'k> Stock<'k> {
         let mut bins = Vec::new();
         for first in 0..groups.len() {
             if self.piles[groups[first].clone()].iter().any(|pile| pile.left > 0) {
-                Campaign::new(&mut self.piles, &groups[first..], classes, dither)
+                Campaign::new(&mut self.piles, &groups[first..], classes, self.surcharges, dither)
                     .run(ledger, dither, aim, &mut bins);
             }
         }
@@ -69,11 +70,11 @@ impl<'k> Stock<'k> {
 }
 
 /// Values the piles of one market.
-fn appraise(piles: &mut [Pile], ledger: &Ledger) {
+fn appraise(piles: &mut [Pile], ledger: &Ledger, surcharges: &Surcharges) {
     let Some(first) = piles.first().map(|pile| pile.kind) else { return };
     let proportions = Proportions::of(first.size.len(), piles.iter().map(|pile| &pile.kind.size));
     let affordable = first.menu.choices.iter().filter(|choice| ledger.affords(&choice.charges));
-    let supplies = affordable.map(|choice| proportions.supply(choice)).collect_vec();
+    let supplies = affordable.map(|choice| proportions.supply(choice, surcharges)).collect_vec();
 
     let mut demand = Vector::from_elem(0.0, first.size.len());
     for pile in piles.iter() {

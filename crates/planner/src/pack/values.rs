@@ -1,22 +1,15 @@
 //! What pods would cost on nodes that were bought for them, without packing them.
 
-use itertools::Itertools;
-
 use super::stock::Stock;
 use super::{Kind, Lot, with_enough_devices};
-use crate::ledger::Ledger;
+use crate::ledger::{Ledger, Surcharges};
 use crate::problem::Problem;
 use crate::progress::Request;
 
 /// By demand, the worth of one pod at the dual prices of the heaviest pools that can hold it. Packing cannot
 /// do much better. A pod that no pool can hold is worth 0.
 pub fn values<'a>(problem: &mut Problem<'a>, ledger: &Ledger, requests: &[Request<'a>]) -> Vec<f64> {
-    let offers = problem.offers;
-    let weights = offers.pools.iter().map(|pool| pool.weight).dedup();
-    let tiers = weights
-        .map(|weight| problem.classes.intern(offers.of_pools(|_, pool| pool.weight == weight)))
-        .collect_vec();
-
+    let tiers = problem.tiers();
     let (mut kinds, mut lots, mut demands) = (Vec::new(), Vec::new(), Vec::new());
     for request in requests {
         let size = &problem.sizes[request.demand];
@@ -40,7 +33,7 @@ pub fn values<'a>(problem: &mut Problem<'a>, ledger: &Ledger, requests: &[Reques
     }
 
     let mut values = vec![0.0; problem.sizes.len()];
-    for pile in Stock::new(&kinds, &lots, ledger).piles {
+    for pile in Stock::new(&kinds, &lots, ledger, &Surcharges::default()).piles {
         values[demands[pile.id]] = pile.value;
     }
     values

@@ -31,8 +31,11 @@ pub struct Tally(Vec<(RuleId, Counts)>);
 
 impl Tally {
     /// How many more pods with these roles may join, in whatever order kube-scheduler binds them.
+    ///
+    /// The roles may be those of a group of pods, in which one is listed once for each pod that its rule counts.
     pub fn headroom(&self, roles: &[Role]) -> u32 {
-        roles.iter().filter(|role| role.on_host).map(|role| self.headroom_for(role)).min().unwrap_or(u32::MAX)
+        let runs = roles.chunk_by(|a, b| a.rule == b.rule).filter(|run| run[0].on_host);
+        runs.map(|run| self.headroom_for(&run[0]) / run.len() as u32).min().unwrap_or(u32::MAX)
     }
 
     pub fn headroom_for(&self, role: &Role) -> u32 {

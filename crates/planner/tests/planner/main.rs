@@ -2,9 +2,11 @@
 
 mod build;
 mod capacity;
+mod limits;
 mod moves;
 mod on_premises;
 mod penalties;
+mod preferences;
 mod providers;
 mod reasons;
 mod replicas;

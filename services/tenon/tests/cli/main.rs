@@ -4,6 +4,7 @@
 
 mod bad_input;
 mod consolidating;
+mod prices;
 mod properties;
 mod reading;
 mod scenarios;

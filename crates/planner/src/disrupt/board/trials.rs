@@ -9,6 +9,7 @@ use crate::disrupt::safety::Successors;
 use crate::disrupt::{Replacement, Why};
 use crate::explain::explain;
 use crate::launch::Settler;
+use crate::ledger::Charges;
 use crate::progress::{Progress, Request};
 use crate::serve::serve;
 
@@ -31,7 +32,27 @@ impl<'a> Board<'a, '_> {
 
     /// Launches nodes for the pods that find no room on the receivers. With a `hurdle`, the move has to save that
     /// much, also if the cloud takes its dearest fallbacks.
+    ///
+    /// Where usage is above a limit and no other move will do, the new nodes may count less than those that go, or
+    /// as much if the move saves money.
     pub fn try_replacing(
+        &mut self,
+        group: &[&Prospect<'a>],
+        receivers: &[usize],
+        hurdle: Option<f64>,
+    ) -> Result<Trial<'a>, Why> {
+        let trial = self.try_launching(group, receivers, hurdle);
+        let excess = self.ledger.excess();
+        if trial.is_ok() || excess.is_empty() {
+            return trial;
+        }
+        self.excused = if hurdle.is_some() { excess } else { excess.just_below() };
+        let trial = self.try_launching(group, receivers, hurdle);
+        self.excused = Charges::default();
+        trial
+    }
+
+    fn try_launching(
         &mut self,
         group: &[&Prospect<'a>],
         receivers: &[usize],
@@ -98,7 +119,10 @@ impl<'a> Board<'a, '_> {
     ) -> Result<Successors, Why> {
         let open = receivers.iter().copied().filter(|&node| self.host(node).is_some());
         let mut successors = Successors::new(progress, open.collect());
-        self.safety.check(self.problem, group, &mut successors, &progress.ledger).map(|()| successors)
+        // No launch for a successor that finds no room is excused.
+        let mut ledger = progress.ledger.clone();
+        ledger.charge(&self.excused);
+        self.safety.check(self.problem, group, &mut successors, &ledger).map(|()| successors)
     }
 
     fn reason(&mut self, progress: &Progress<'a>, request: &Request<'a>) -> String {
