@@ -11,7 +11,9 @@ mod generate;
 mod host;
 mod input;
 mod launch;
+mod limit;
 mod matching;
+mod optimum;
 mod plan;
 mod pod;
 mod search;
@@ -24,6 +26,8 @@ use anyhow::Context;
 pub use crate::apply::apply;
 pub use crate::fault::{Fault, Rule};
 pub use crate::generate::Manifests;
+pub use crate::limit::limit_to_plan;
+pub use crate::optimum::{Optimum, optimum};
 
 use crate::catalog::Catalog;
 use crate::input::Input;

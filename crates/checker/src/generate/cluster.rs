@@ -51,6 +51,35 @@ pub fn roomy_pools() -> Vec<Value> {
     vec![class(), plain_pool("general", &requirements), dedicated]
 }
 
+pub fn small_pool(dice: &mut Dice) -> Value {
+    let families: [&[&str]; 3] = [&["c5", "m5", "r5"], &["c6g", "c6i", "m6g", "m6i"], &["c7g", "m6a", "t3"]];
+    let requirements = [
+        expression(CAPACITY_TYPE, "In", &["on-demand"]),
+        expression(FAMILY, "In", dice.pick(&families)),
+        expression(CPUS, "Lt", &[dice.pick(&["5", "9", "33"])]),
+    ];
+    let mut pool = plain_pool("general", &requirements);
+    let limits = [
+        ("nodes", json!(dice.between(1, 4))),
+        ("cpu", json!(2 * dice.between(2, 8))),
+        ("memory", json!(format!("{}Gi", 8 * dice.between(1, 6)))),
+    ];
+    for (resource, limit) in limits.into_iter().filter(|_| dice.one_in(3)) {
+        pool["spec"]["limits"][resource] = limit;
+    }
+    pool
+}
+
+pub fn pool_of_three_nodes() -> Value {
+    let requirements = [
+        expression(CAPACITY_TYPE, "In", &["on-demand"]),
+        expression(FAMILY, "In", &["c5", "c6a", "m5", "m6a", "r6a"]),
+    ];
+    let mut pool = plain_pool("general", &requirements);
+    pool["spec"]["limits"] = json!({"nodes": 3});
+    pool
+}
+
 pub fn pool(dice: &mut Dice, index: usize) -> Value {
     let mut pool = plain_pool(&format!("pool-{index}"), &requirements(dice));
     let spec = &mut pool["spec"];

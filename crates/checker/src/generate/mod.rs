@@ -54,6 +54,27 @@ impl Manifests {
         Self { pools: yaml(&cluster::roomy_pools()), workloads: yaml(&objects) }
     }
 
+    /// At most seven pods with affinities and spreads, often under a limit, for [`crate::optimum`].
+    pub fn small(seed: u64) -> Self {
+        let dice = &mut Dice::new(seed);
+        let pools = [cluster::class(), cluster::small_pool(dice)];
+        let mut objects = cluster::basics();
+        objects.extend(dice.one_in(2).then(workloads::plain_daemon_set));
+        let apps = dice.between(2, 4);
+        let mut replicas = vec![1; apps];
+        (0..dice.between(1, 7 - apps)).for_each(|_| replicas[dice.between(0, apps - 1)] += 1);
+        objects.extend((0..apps).map(|app| workloads::small(dice, app, apps, replicas[app])));
+        Self { pools: yaml(&pools), workloads: yaml(&objects) }
+    }
+
+    /// Workloads that spread over three zones, in a pool that may have three nodes. These can hold them all.
+    pub fn on_three_nodes(seed: u64) -> Self {
+        let dice = &mut Dice::new(seed);
+        let mut objects = cluster::basics();
+        objects.extend((0..dice.between(1, 4)).map(|app| workloads::spread_over_zones(dice, app)));
+        Self { pools: yaml(&[cluster::class(), cluster::pool_of_three_nodes()]), workloads: yaml(&objects) }
+    }
+
     pub fn all(&self) -> String {
         format!("{}{}", self.pools, self.workloads)
     }

@@ -60,6 +60,14 @@ pub fn daemon_set(dice: &mut Dice, index: usize) -> Value {
     if dice.one_in(3) {
         rules::any_host_port(dice, &mut spec, &[9100 + index as u16]);
     }
+    daemon_set_of(index, spec)
+}
+
+pub fn plain_daemon_set() -> Value {
+    daemon_set_of(0, json!({"containers": [container("agent", 200, 128)]}))
+}
+
+fn daemon_set_of(index: usize, spec: Value) -> Value {
     let (name, labels) = (format!("agent-{index}"), json!({"agent": index.to_string()}));
     json!({
         "apiVersion": "apps/v1", "kind": "DaemonSet", "metadata": {"name": name, "namespace": "kube-system"},
@@ -156,4 +164,29 @@ pub fn satisfiable(dice: &mut Dice, app: usize) -> Value {
         _ => {}
     }
     deployment(dice, app, replicas, pod)
+}
+
+/// Up to two required rules about pods, which may contradict those of the other workloads.
+pub fn small(dice: &mut Dice, app: usize, apps: usize, replicas: usize) -> Value {
+    let mut spec = sized_spec(dice);
+    spec["priorityClassName"] = Value::Null;
+    let keys = dice.pick(&[[HOSTNAME, ZONE], [ZONE, HOSTNAME]]);
+    for key in keys.into_iter().take(dice.between(0, 2)) {
+        let any = app_selector(dice.between(0, apps - 1));
+        match dice.between(1, 3) {
+            1 => {
+                let spread = rules::spread(key, app_selector(app), dice.pick(&[1, 1, 2]));
+                push(&mut spec["topologySpreadConstraints"], spread);
+            }
+            2 => rules::require(&mut spec, AFFINITY, rules::term(key, any)),
+            _ => rules::require(&mut spec, ANTI_AFFINITY, rules::term(key, any)),
+        }
+    }
+    deployment(dice, app, replicas, spec)
+}
+
+pub fn spread_over_zones(dice: &mut Dice, app: usize) -> Value {
+    let (mut spec, replicas) = (sized_spec(dice), dice.between(3, 36));
+    push(&mut spec["topologySpreadConstraints"], rules::spread(ZONE, app_selector(app), 1));
+    deployment(dice, app, replicas, spec)
 }

@@ -6,10 +6,10 @@ use std::fs;
 use std::ops::Range;
 use std::path::Path;
 
-use anyhow::ensure;
+use anyhow::{Context, ensure};
 use itertools::Itertools;
 use serde_json::Value;
-use tenon_checker::{Manifests, apply, check};
+use tenon_checker::{Manifests, apply, check, limit_to_plan, optimum};
 
 use crate::{plan, report};
 
@@ -69,12 +69,48 @@ fn the_same_input_gives_the_same_plan() {
     for_each_seed("repeatable", 200..240, holds, Manifests::arbitrary);
 }
 
+fn places_all(manifests: &str) -> anyhow::Result<()> {
+    let refused = &valid_plan(manifests)?["unschedulable"][0];
+    ensure!(refused.is_null(), "{refused}");
+    Ok(())
+}
+
 #[test]
 fn pods_that_can_all_run_all_get_a_node() {
+    for_each_seed("satisfiable", 0..30, places_all, Manifests::satisfiable);
+}
+
+#[test]
+fn spread_pods_that_fit_on_three_nodes_are_placed_under_a_limit_of_three() {
+    for_each_seed("three-nodes", 0..30, places_all, Manifests::on_three_nodes);
+}
+
+#[test]
+fn a_plan_for_all_pods_is_found_again_under_limits_that_it_meets() {
     let holds = |manifests: &str| {
-        let refused = &valid_plan(manifests)?["unschedulable"][0];
-        ensure!(refused.is_null(), "{refused}");
+        let first = report(&plan(manifests));
+        if !first["unschedulable"][0].is_null() {
+            return Ok(());
+        }
+        for resources in [&["nodes"][..], &["cpu"], &["nodes", "cpu", "memory"]] {
+            let limited = limit_to_plan(manifests, &first.to_string(), resources)?;
+            places_all(&limited).with_context(|| format!("with limits on {resources:?}"))?;
+        }
         Ok(())
     };
-    for_each_seed("satisfiable", 0..30, holds, Manifests::satisfiable);
+    for_each_seed("limited-satisfiable", 0..15, holds, Manifests::satisfiable);
+}
+
+#[test]
+fn a_few_pods_get_as_many_places_as_any_plan_has_for_at_most_a_tenth_more() {
+    let holds = |manifests: &str| {
+        let (printed, best) = (valid_plan(manifests)?, optimum(manifests)?);
+        let nodes = printed["nodes"].as_array().unwrap().iter();
+        let pods: usize = nodes.map(|node| node["pods"].as_array().unwrap().len()).sum();
+        let price = printed["pricePerHour"].as_f64().unwrap();
+        ensure!(pods >= best.pods, "it places {pods} pods, against {best:?}");
+        ensure!(pods > best.pods || price <= best.price * 1.1, "it costs {price}, against {best:?}");
+        Ok(())
+    };
+    for_each_seed("small", 0..100, holds, Manifests::small);
 }
