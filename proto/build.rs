@@ -2,7 +2,8 @@
 
 use std::path::Path;
 
-const CONTRACTS: [&str; 3] = [
+const CONTRACTS: [&str; 4] = [
+    "tenon/disruption/v1/disruption.proto",
     "tenon/launcher/v1/launcher.proto",
     "tenon/scheduler/v1/moves.proto",
     "tenon/scheduler/v1/scheduler.proto",

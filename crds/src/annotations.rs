@@ -31,6 +31,8 @@ pub const PREFERRED_TYPES: &str = "tenon.sh/preferred-types";
 pub const TERM: &str = "tenon.sh/term";
 /// On a NodeClaim: how many pods are seated on it. Without this, its node is not held.
 pub const SEATS: &str = "tenon.sh/seats";
+/// On a NodeClaim: the pods that were planned on it, as `digest=count` with commas. A new leader goes on from these.
+pub const PLANNED_PODS: &str = "tenon.sh/planned-pods";
 /// On a NodeClaim that is deleted for a fault that its pool's next claim may have too: the event's reason.
 pub const FAILURE: &str = "tenon.sh/failure";
 /// Set by users on a NodePool or a Namespace: `false` turns seats off for it.

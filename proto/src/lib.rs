@@ -17,6 +17,13 @@ pub mod admin {
     }
 }
 
+/// What every replica of the disruption service serves.
+pub mod disruption {
+    pub mod v1 {
+        tonic::include_proto!("tenon.disruption.v1");
+    }
+}
+
 /// What launchers serve.
 pub mod launcher {
     pub mod v1 {

@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 use tenon_model::{Demand, Shape};
 
 /// Folds the shapes of single pods into one demand for each that differs, in the order of their first pods.
-pub(crate) fn demands(pods: impl IntoIterator<Item = Arc<Shape>>) -> Vec<Demand> {
+pub fn demands(pods: impl IntoIterator<Item = Arc<Shape>>) -> Vec<Demand> {
     let mut places = FxHashMap::default();
     let mut demands = Vec::new();
     for shape in pods {

@@ -25,6 +25,7 @@ mod volumes;
 mod watch;
 mod workload;
 
+pub use demands::demands;
 pub use error::{FieldError, SetAside, Unplannable};
 pub use index::{BoundPod, Changed, DisplacedPod, Index, Usage, is_registered_by_hand};
 pub use interruptions::Interruptions;

@@ -17,6 +17,8 @@ pub struct Shape {
     pub namespace: String,
     pub labels: Labels,
     pub priority: i32,
+    /// Its `preemptionPolicy` is `Never`.
+    pub never_preempts: bool,
     /// As kube-scheduler totals them, with `pods: 1`.
     pub requests: Resources,
     /// The required node affinity terms, each with the node selector folded in. A node must match one,
@@ -36,6 +38,18 @@ pub struct Shape {
 }
 
 impl Shape {
+    /// Whether it would preempt a pod of this priority to get a node.
+    pub fn outranks(&self, priority: i32) -> bool {
+        !self.never_preempts && priority < self.priority
+    }
+
+    /// Whether it asks for anything that kube-scheduler would give up to bind it.
+    pub fn has_preferences(&self) -> bool {
+        !self.node_preferences.is_empty()
+            || self.spread.iter().any(|spread| !spread.required)
+            || self.affinity.iter().chain(&self.anti_affinity).any(|term| term.weight.is_some())
+    }
+
     pub fn tolerates(&self, taint: &Taint) -> bool {
         self.tolerations.iter().any(|toleration| toleration.tolerates(taint))
     }

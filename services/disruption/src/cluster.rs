@@ -1,5 +1,6 @@
 //! All that a replica knows of the cluster, whether it leads or not.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -8,13 +9,14 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::runtime::watcher;
 use tenon_cluster::buffers::Buffer;
 use tenon_cluster::moves::MoveRecord;
-use tenon_cluster::{Event, Index, Interruptions, Ownership, PendingPods};
-use tenon_model::{Demand, Fleet, Policy, Snapshot};
+use tenon_cluster::{Event, Index, Interruptions, Ownership, PendingPods, demands};
+use tenon_model::{Demand, Fleet, NodePhase, Policy, Snapshot};
 use tenon_offerings::{Offered, Unavailable};
 use tenon_runtime::FeatureGates;
 
 use crate::moves::{PlannedRoom, Report};
 use crate::objects::Objects;
+use crate::preemption;
 
 /// Exclusions and penalties fade with no event, so a fleet that has any is looked at again at this pace.
 const FADING_INTERVAL: SignedDuration = SignedDuration::from_secs(45);
@@ -100,6 +102,19 @@ impl Cluster {
         let claims = claims.filter(|claim| !claim.is_deleted && claim.replaces.as_deref() == Some(id));
         let replacements: Vec<_> = claims.filter_map(|claim| node_named(claim.node.as_ref()?)).collect();
         room.judge(&replacements, node_named, &pending)
+    }
+
+    /// For every node that is leaving, by name: the UIDs of the pods whose successors would preempt.
+    pub fn pods_without_room(&mut self, now: Timestamp) -> BTreeMap<String, Vec<String>> {
+        let snapshot = Snapshot { demands: self.pending.demands(self.index.volumes()), ..self.snapshot(now) };
+        let leaving = snapshot.nodes.iter().filter(|node| node.phase == NodePhase::Leaving);
+        let mut waiting: BTreeMap<_, _> = leaving.map(|node| (node.name.clone(), Vec::new())).collect();
+        let displaced = demands(self.index.displaced_pods().map(|pod| pod.shape.clone()));
+        let shapes = preemption::without_room(snapshot, displaced);
+        for pod in self.index.displaced_pods().filter(|pod| shapes.contains(&pod.shape)) {
+            waiting.entry(pod.node.to_string()).or_default().push(pod.uid.to_string());
+        }
+        waiting
     }
 
     /// For the prices of the nodes.

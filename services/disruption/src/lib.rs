@@ -16,6 +16,7 @@ mod metrics;
 mod moves;
 mod objects;
 mod pauses;
+mod preemption;
 mod shortages;
 mod standings;
 mod stays;
@@ -29,9 +30,11 @@ use futures::{StreamExt, TryStreamExt};
 use jiff::SignedDuration;
 use tenon_cluster::{Ownership, PendingPods, buffers, gathered};
 use tenon_model::Policy;
+use tenon_proto::disruption::v1::disruption_service_server::DisruptionServiceServer;
 use tenon_runtime::Runtime;
+use tonic::service::RoutesBuilder;
 
-use crate::actor::{Disruptor, News};
+use crate::actor::{Disruptor, EvictionHandler, News};
 use crate::cluster::Cluster;
 use crate::metrics::Metrics;
 
@@ -66,7 +69,13 @@ fn wait(text: &str) -> anyhow::Result<SignedDuration> {
 }
 
 /// Starts the service, which runs until its replica stops. `policy` has to be the scheduler's.
-pub fn start(runtime: &Runtime, settings: &Settings, policy: Policy, ownership: Ownership) {
+pub fn start(
+    runtime: &Runtime,
+    routes: &mut RoutesBuilder,
+    settings: &Settings,
+    policy: Policy,
+    ownership: Ownership,
+) {
     let (client, gates, leadership) = (runtime.client(), runtime.feature_gates(), runtime.elect_on(LEASE));
     let metrics = Metrics::register(runtime);
     forceful::start(runtime, leadership.clone(), ownership.clone(), metrics.disrupted_claims.clone());
@@ -88,4 +97,5 @@ pub fn start(runtime: &Runtime, settings: &Settings, policy: Policy, ownership: 
         runtime.forward(buffers::watch(&client).map(News::Buffers), &disruptor);
     }
     runtime.follow(leadership.terms(), &disruptor);
+    routes.add_service(DisruptionServiceServer::new(EvictionHandler(disruptor)));
 }

@@ -98,6 +98,7 @@ pub async fn start(
                 settings: settings.clone(),
                 client: runtime.client(),
                 node_pods: runtime.node_pods(),
+                members: runtime.members(),
                 may_act: runtime.may_act(),
                 is_shadow: runtime.is_shadow(),
                 events: runtime.events(),

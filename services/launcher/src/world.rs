@@ -17,7 +17,7 @@ use serde_json::{Value, json};
 use tenon_crds::conditions::Finding;
 use tenon_crds::{NodeClaim, NodeClassRef, annotations, finalizers};
 use tenon_provider::Provider;
-use tenon_runtime::{Events, MayAct, NodePods};
+use tenon_runtime::{Events, MayAct, Members, NodePods};
 use tokio::sync::watch;
 
 use crate::Settings;
@@ -37,6 +37,7 @@ pub struct World {
     pub client: Client,
     pub node_pods: NodePods,
     pub provider: Arc<dyn Provider>,
+    pub members: watch::Receiver<Members>,
     pub may_act: watch::Receiver<MayAct>,
     /// Classes are then resolved although Tenon may not act, and nothing is created for them.
     pub is_shadow: bool,

@@ -131,7 +131,7 @@ async fn start(
         Service::Batcher => tenon_batcher::start(runtime, &args.batcher),
         Service::Scheduler => tenon_scheduler::start(runtime, routes, &args.scheduler, &class_kinds),
         Service::Disruption => {
-            tenon_disruption::start(runtime, &args.disruption, args.scheduler.policy(), ownership)
+            tenon_disruption::start(runtime, routes, &args.disruption, args.scheduler.policy(), ownership)
         }
         Service::Interruption => {
             tenon_interruption::start(

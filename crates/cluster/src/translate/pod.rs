@@ -99,6 +99,7 @@ fn bare_shape(
         namespace: namespace.to_owned(),
         labels: metadata.and_then(|metadata| metadata.labels.clone()).unwrap_or_default(),
         priority: spec.priority.unwrap_or(0),
+        never_preempts: spec.preemption_policy.as_deref() == Some("Never"),
         requests: requests::total(spec, running)?,
         host_ports: host_ports(spec)?,
         ..Shape::default()

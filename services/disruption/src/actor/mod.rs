@@ -1,5 +1,6 @@
 //! The actor that owns the state of voluntary disruption. Messages only record; all acting is done in steps.
 
+mod evictions;
 mod moving;
 mod searching;
 mod takeover;
@@ -18,6 +19,8 @@ use tenon_offerings::Offered;
 use tenon_runtime::{Leadership, Pace, Readiness, Runtime, Term, Urgency, WatchProgress};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
+use self::evictions::EvictionCheck;
+pub use self::evictions::EvictionHandler;
 use self::searching::Searches;
 use self::tidying::Tidying;
 use crate::Settings;
@@ -47,6 +50,7 @@ pub struct Disruptor {
     /// Cancels all work of the present term, when it ends or lapses.
     tenure: Option<(CancellationToken, DropGuard)>,
     pace: Pace,
+    eviction_checks: Vec<EvictionCheck>,
 }
 
 /// All that lasts for one term as leader.
@@ -90,6 +94,7 @@ impl Disruptor {
             reign: None,
             tenure: None,
             pace: Pace::new(MIN_STEP_DELAY),
+            eviction_checks: Vec::new(),
         }
     }
 

@@ -16,6 +16,7 @@ pub struct PlannedRoom {
     on_replacements: Resources,
     /// By the name of a node that stays.
     on_nodes: BTreeMap<String, Resources>,
+    /// Of the pods that may preempt.
     highest_priority: Option<i32>,
     is_at_risk: bool,
 }
@@ -31,7 +32,9 @@ impl PlannedRoom {
                 None => &mut room.on_replacements,
             };
             *needed += &shape.requests.times(*count);
-            room.highest_priority = room.highest_priority.max(Some(shape.priority));
+            if !shape.never_preempts {
+                room.highest_priority = room.highest_priority.max(Some(shape.priority));
+            }
         }
         room
     }

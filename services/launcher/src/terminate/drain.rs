@@ -12,8 +12,8 @@ use crate::time::{after, left_of, until};
 
 /// A pod this far past its own deadline sits on a kubelet that no longer answers.
 const STUCK_AFTER: Duration = Duration::from_secs(60);
-/// From the start of a drain. It outlasts the boot of the node that is launched for its pods.
-const EVICTING_AGAIN: Duration = Duration::from_mins(5);
+/// How long a drain allows for the node that is launched for its pods to come up.
+pub const LAUNCH_AND_BOOT: Duration = Duration::from_mins(5);
 /// Kubernetes' default.
 const DEFAULT_GRACE_SECONDS: i64 = 30;
 const CRITICAL_CLASSES: [&str; 2] = ["system-cluster-critical", "system-node-critical"];
@@ -24,8 +24,8 @@ pub enum Removal {
     Evict,
     /// Directly, because the node's deadline leaves the pod no more than its grace period.
     Delete { grace_seconds: u32 },
-    /// From the API alone, because its instance has ended.
-    Forget,
+    /// Directly, because its instance is ending and its disruption budget has refused an eviction.
+    GiveUp,
 }
 
 #[derive(Debug, Default)]
@@ -80,7 +80,7 @@ pub fn plan(pods: &[Pod], progress: Progress, now: Timestamp) -> Drain<'_> {
     drain
 }
 
-/// The pods of workloads that a finished drain leaves running: those that came back.
+/// The pods of workloads that a finished drain leaves running: those that no taint kept away.
 pub fn left_running(pods: &[Pod]) -> impl Iterator<Item = &Pod> {
     pods.iter().filter(|pod| pods::is_active(pod) && pods::is_reschedulable(pod))
 }
@@ -134,7 +134,7 @@ fn is_drainable(pod: &Pod, began: Timestamp, now: Timestamp) -> bool {
 /// counts in its budget, and is evicted until a new node has had time to come up and draw its successor.
 fn has_returned(pod: &Pod, began: Timestamp, now: Timestamp) -> bool {
     let is_new = pod.creation_timestamp().is_some_and(|created| created.0.as_second() >= began.as_second());
-    let is_evicted_again = pods::is_ready(pod) && left_of(EVICTING_AGAIN, began, now).is_some();
+    let is_evicted_again = pods::is_ready(pod) && left_of(LAUNCH_AND_BOOT, began, now).is_some();
     is_new && pods::tolerates_drain(pod) && !pods::is_terminating(pod) && !is_evicted_again
 }
 
@@ -171,7 +171,7 @@ mod tests {
     fn removals(pods: &[Pod], deadline: Option<i64>, now: i64) -> Vec<String> {
         let describe = |(pod, removal): &(&Pod, Removal)| match removal {
             Removal::Evict => format!("evict {}", pod.name_any()),
-            Removal::Forget => format!("forget {}", pod.name_any()),
+            Removal::GiveUp => format!("give up {}", pod.name_any()),
             Removal::Delete { grace_seconds } => format!("delete {} in {grace_seconds}", pod.name_any()),
         };
         plan(pods, progress(deadline), at(now)).removals.iter().map(describe).collect()

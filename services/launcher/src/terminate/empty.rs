@@ -1,6 +1,7 @@
 //! One pass at emptying a node: close it, read its pods afresh, remove those whose turn it is.
 
 use anyhow::{Context, Result};
+use futures::TryFutureExt;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod};
 use kube::api::PostParams;
@@ -12,14 +13,15 @@ use tenon_provider::InstanceState;
 
 use super::decide::{SHORTEST_DRAIN, closing_patch, draining_patch, retry_interval};
 use super::drain::{self, Progress, Removal};
+use super::room;
 use crate::metrics::Call;
 use crate::queue::Revisit;
-use crate::records::Node;
+use crate::records::{Claim, Node};
 use crate::time::{left_of, until};
 use crate::world::{World, complete_all, only_uid};
 
 /// The reason of the condition `Drained`, if pods are left that will end with the instance.
-pub const PODS_RETURNED: &str = "PodsReturned";
+const PODS_RETURNED: &str = "PodsReturned";
 
 pub struct Emptying {
     pub findings: Vec<Finding>,
@@ -29,11 +31,12 @@ pub struct Emptying {
 
 pub async fn run(
     world: &World,
+    claim: Option<&Claim>,
     node: &Node,
     volumes: &[String],
     began: Timestamp,
-    deadline: Option<Timestamp>,
 ) -> Result<Emptying> {
+    let deadline = claim.and_then(Claim::termination_deadline);
     if is_dead(world, node).await? {
         return Ok(Emptying { findings: Vec::new(), wait: None });
     }
@@ -50,9 +53,14 @@ pub async fn run(
         pods = world.read_pods_on(node).await?;
     }
 
-    let drain = drain::plan(&pods, progress, now);
-    complete_all(drain.removals.iter().map(|&(pod, removal)| remove(world, node, pod, removal)).collect())
-        .await?;
+    let mut drain = drain::plan(&pods, progress, now);
+    let mut findings = Vec::new();
+    if let Some(claim) = claim {
+        findings.extend(room::hold_back(world, claim, node, &mut drain.removals).await);
+    }
+    let removals =
+        drain.removals.iter().map(|&(pod, removal)| remove(world, node, pod, removal).map_ok(drop));
+    complete_all(removals.collect()).await?;
     if drain.needs_draining_taint {
         world.patch_node(node, draining_patch(node)).await?;
     }
@@ -61,7 +69,7 @@ pub async fn run(
         world.events.warning(node.reference(), "FailedDraining", message);
     }
     if drain.remaining > 0 || settling.is_some() {
-        let findings = vec![Finding::unknown(DRAINED, "Draining", "waiting for the pods to leave")];
+        findings.push(Finding::unknown(DRAINED, "Draining", "waiting for the pods to leave"));
         // A pod that arrives on an empty node wakes the drain.
         let pause = settling.filter(|_| drain.remaining == 0).unwrap_or(retry);
         return Ok(Emptying { findings, wait: Some(pause.min(drain.next_forced.unwrap_or(pause))) });
@@ -82,16 +90,21 @@ pub async fn run(
         drained =
             drained.because(PODS_RETURNED, "pods that tolerate every taint have landed on the node again");
     }
-    Ok(Emptying { findings: vec![drained, detachment], wait })
+    findings.extend([drained, detachment]);
+    Ok(Emptying { findings, wait })
 }
 
-/// For a Node that is gone with its instance. Its pods would count as running, and get no successors, until
-/// Kubernetes collects them about a minute later.
-pub async fn delete_returned_pods(world: &World, node: &Node) -> Result<()> {
+/// For a Node that has just been removed, so that no more pods can be bound to it. Those that it has would count as
+/// running, and get no successors, until Kubernetes collects them about a minute later.
+pub async fn remove_last_pods(world: &World, node: &Node) -> Result<()> {
     let pods = world.read_pods_on(node).await?;
-    complete_all(drain::left_running(&pods).map(|pod| remove(world, node, pod, Removal::Forget)).collect())
-        .await?;
-    Ok(())
+    let evict_or_delete = |pod| async move {
+        if !remove(world, node, pod, Removal::Evict).await? {
+            remove(world, node, pod, Removal::GiveUp).await?;
+        }
+        Ok(())
+    };
+    complete_all(drain::left_running(&pods).map(evict_or_delete).collect()).await
 }
 
 /// Pods on an instance that is gone can never confirm that they have stopped.
@@ -102,8 +115,8 @@ async fn is_dead(world: &World, node: &Node) -> Result<bool> {
     Ok(instance.map_or(!is_new, |instance| instance.state == InstanceState::Terminating))
 }
 
-/// A pod that cannot be removed is tried again in the next pass, and holds up no other.
-async fn remove(world: &World, node: &Node, pod: &Pod, removal: Removal) -> Result<()> {
+/// Returns false if the API server refused. Such a pod holds up no other.
+async fn remove(world: &World, node: &Node, pod: &Pod, removal: Removal) -> Result<bool> {
     world.permit()?;
     let (namespace, name) = (pod.namespace().unwrap_or_default(), pod.name_any());
     let pods = Api::<Pod>::namespaced(world.client.clone(), &namespace);
@@ -126,9 +139,9 @@ async fn remove(world: &World, node: &Node, pod: &Pod, removal: Removal) -> Resu
             let answer = pods.delete(&name, &options.grace_period(grace_seconds)).await;
             answer.map(|_| ("Disrupted", "deleted, because its node's terminationGracePeriod is running out"))
         }
-        Removal::Forget => {
-            let answer = pods.delete(&name, &options.grace_period(0)).await;
-            answer.map(|_| ("Disrupted", "deleted, because its node's instance has ended"))
+        Removal::GiveUp => {
+            let answer = pods.delete(&name, &options).await;
+            answer.map(|_| ("Disrupted", "deleted, because its node's instance is ending"))
         }
     };
     match answer {
@@ -137,10 +150,11 @@ async fn remove(world: &World, node: &Node, pod: &Pod, removal: Removal) -> Resu
         Err(kube::Error::Api(status)) => {
             let message = format!("pod {namespace}/{name} stays for now: {}", status.message);
             world.events.warning(node.reference(), "FailedDraining", message);
+            return Ok(false);
         }
         Err(error) => return Err(error).with_context(|| format!("cannot remove pod {namespace}/{name}")),
     }
-    Ok(())
+    Ok(true)
 }
 
 /// Those of the attached volumes that no remaining pod keeps.

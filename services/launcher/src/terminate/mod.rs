@@ -3,6 +3,7 @@
 mod decide;
 mod drain;
 mod empty;
+mod room;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -75,7 +76,7 @@ async fn take(
         Step::Empty(node) => {
             let began = decide::drain_began(claim, Timestamp::now());
             let Emptying { mut findings, wait } =
-                empty::run(world, node, volumes, began, claim.termination_deadline()).await?;
+                empty::run(world, Some(claim), node, volumes, began).await?;
             if wait.is_none() {
                 findings.push(Finding::yes(INSTANCE_TERMINATING));
             }
@@ -96,7 +97,7 @@ async fn take(
 /// For a deleted Node that no claim holds. Garbage collection ends its instance, if that is the cluster's.
 pub async fn run_unclaimed(world: &World, node: &Node, volumes: &[String]) -> Result<Revisit> {
     let began = node.meta.deleted.unwrap_or_else(Timestamp::now);
-    let Emptying { wait, .. } = empty::run(world, node, volumes, began, None).await?;
+    let Emptying { wait, .. } = empty::run(world, None, node, volumes, began).await?;
     if wait.is_none() {
         release_node(world, node).await?;
         world.sweeps.request();
@@ -108,7 +109,7 @@ pub async fn run_unclaimed(world: &World, node: &Node, volumes: &[String]) -> Re
 pub async fn empty_stray(world: &World, node: &Node) -> Result<bool> {
     // Passes are further apart than the shortest drain, so the taint is all the memory that they need.
     let began = if node.has_taint(taints::DISRUPTED) { node.meta.created } else { Timestamp::now() };
-    Ok(empty::run(world, node, &[], began, None).await?.wait.is_none())
+    Ok(empty::run(world, None, node, &[], began).await?.wait.is_none())
 }
 
 /// Whether the claim's instance is gone, and its provider id has passed to that of another launch.
@@ -122,13 +123,22 @@ async fn is_superseded(world: &World, claim: &Claim) -> Result<bool> {
 
 async fn end_instance(world: &World, claim: &Claim, nodes: &[Arc<Node>]) -> Result<Revisit> {
     let is_superseded = is_superseded(world, claim).await?;
+    let mut is_ending = false;
     if let Some(provider_id) = claim.provider_id.as_ref().filter(|_| !is_superseded) {
         world.permit()?;
-        if world.metrics.time(Call::Delete, world.provider.terminate(provider_id)).await?
-            == Termination::InProgress
-        {
-            return Ok(Some(INSTANCE_POLL));
+        let termination = world.metrics.time(Call::Delete, world.provider.terminate(provider_id)).await?;
+        is_ending = termination == Termination::InProgress;
+    }
+    // No taint keeps every pod away, and kube-scheduler favours an empty node. So a Node that was in service does
+    // not wait for its instance to end.
+    for node in nodes.iter().filter(|node| node.is_registered()) {
+        release_node(world, node).await?;
+        if claim.conditions.is_true(DRAINED) {
+            empty::remove_last_pods(world, node).await?;
         }
+    }
+    if is_ending {
+        return Ok(Some(INSTANCE_POLL));
     }
     // An instance that was launched a moment ago, and has never been heard from, may only seem to be gone.
     let launched = claim.since(LAUNCHED).unwrap_or(claim.meta.created);
@@ -137,12 +147,9 @@ async fn end_instance(world: &World, claim: &Claim, nodes: &[Arc<Node>]) -> Resu
     {
         return Ok(Some(doubt.min(INSTANCE_POLL)));
     }
-    // A Node that has yet to register is then the new instance's.
-    for node in nodes.iter().filter(|node| !is_superseded || node.is_registered()) {
+    // If the instance is superseded, a Node that has yet to register is the new one's.
+    for node in nodes.iter().filter(|node| !is_superseded && !node.is_registered()) {
         release_node(world, node).await?;
-        if claim.conditions.get(DRAINED).is_some_and(|drained| drained.reason == empty::PODS_RETURNED) {
-            empty::delete_returned_pods(world, node).await?;
-        }
     }
     world.release_claim(claim).await?;
     tracing::info!(claim = claim.meta.name, instance = claim.provider_id, "terminated");

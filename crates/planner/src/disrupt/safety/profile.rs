@@ -81,10 +81,9 @@ impl<'a> Profiles<'a> {
             let launches = launches.collect();
 
             // Sizes do not count: even the smallest victim may be what keeps the pod off an emptier node.
-            let mut outranked =
-                self.lowest_by_node.iter().take_while(|&&(lowest, _)| lowest < shape.priority);
+            let mut outranked = self.lowest_by_node.iter().take_while(|&&(lowest, _)| shape.outranks(lowest));
             let may_preempt =
-                self.lowest_moving < shape.priority || outranked.any(|(_, node)| stance.accepts_node(node));
+                shape.outranks(self.lowest_moving) || outranked.any(|(_, node)| stance.accepts_node(node));
             Profile { stance, class, new_node_roles, launches, may_preempt }
         })
     }
