@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use futures::stream::Stream;
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::Pod;
 use kube::runtime::watcher;
 use kube::{Client, ResourceExt};
@@ -13,6 +13,9 @@ use crate::demands::demands;
 use crate::store::{Store, qualified_name};
 use crate::watch::watch_lean;
 use crate::{Shapes, Volumes, WatchError, Workload, pods, translate};
+
+/// A scheduler that has neither bound nor refused a pod by now is holding it back on purpose, or does not exist.
+const OTHER_SCHEDULERS_TURN: SignedDuration = SignedDuration::from_mins(2);
 
 /// The unbound pods of a cluster. Add their [`Self::demands`] to a fleet, so that no move takes their room.
 ///
@@ -30,6 +33,15 @@ struct PendingPod {
     /// `None` for a Job's pod, which may well wait for its turn.
     replica_of: Option<Workload>,
     created: Timestamp,
+    /// It names another scheduler than the default one, which has not asked for a node for it.
+    awaits_other_scheduler: bool,
+}
+
+impl PendingPod {
+    /// When it stops asking for room. `None` for never.
+    fn lapses_at(&self) -> Option<Timestamp> {
+        self.created.checked_add(OTHER_SCHEDULERS_TURN).ok().filter(|_| self.awaits_other_scheduler)
+    }
 }
 
 /// Passes over the pods that have a node.
@@ -62,6 +74,7 @@ impl PendingPods {
                 shape: self.shapes.intern(shape),
                 volume_claims: pods::volume_claims(pod),
                 replica_of: Workload::of(pod).filter(|_| !pods::runs_to_completion(pod)),
+                awaits_other_scheduler: !pods::has_default_scheduler(pod) && !pods::is_provisionable(pod),
                 created: pod.creation_timestamp().map_or(Timestamp::MIN, |time| time.0),
             }))
         };
@@ -78,7 +91,13 @@ impl PendingPods {
     }
 
     /// Pods that could not start on any node, as for a missing volume, ask for nothing.
-    pub fn demands(&self, volumes: &Volumes) -> Vec<Demand> {
-        demands(self.pods.values().filter_map(|pod| volumes.attached(&pod.shape, &pod.volume_claims).ok()))
+    pub fn demands(&self, volumes: &Volumes, now: Timestamp) -> Vec<Demand> {
+        let asking = self.pods.values().filter(|pod| pod.lapses_at().is_none_or(|lapse| now < lapse));
+        demands(asking.filter_map(|pod| volumes.attached(&pod.shape, &pod.volume_claims).ok()))
+    }
+
+    /// When time alone next changes the demands.
+    pub fn next_change(&self, now: Timestamp) -> Option<Timestamp> {
+        self.pods.values().filter_map(PendingPod::lapses_at).filter(|lapse| now < *lapse).min()
     }
 }

@@ -89,6 +89,11 @@ pub(crate) fn may_be_resized(pod: &Pod) -> bool {
     statuses.is_none_or(|statuses| statuses.iter().any(|status| status.resources.is_some()))
 }
 
+pub fn has_default_scheduler(pod: &Pod) -> bool {
+    let scheduler = pod.spec.as_ref().and_then(|spec| spec.scheduler_name.as_deref());
+    scheduler.is_none_or(|name| name == "default-scheduler")
+}
+
 /// kube-scheduler has found no node for it, and is not making room for it by preemption.
 pub fn is_provisionable(pod: &Pod) -> bool {
     let nominated = pod.status.as_ref().and_then(|status| status.nominated_node_name.as_deref());

@@ -95,7 +95,7 @@ pub enum NodePhase {
     Running,
     /// Launched, and not initialised yet.
     Starting,
-    /// A claim whose type is still open. It takes no pods beyond those that were planned for it.
+    /// A claim whose type is still open. Its room is what every one of its types has.
     Launching,
     /// On its way out. It is no room, and counts against no limit. Its residents are those that stay.
     Leaving,

@@ -58,7 +58,7 @@ impl Hosts {
         sizes.iter().for_each(|size| smallest.lower_to(size));
 
         let mut all = Vec::new();
-        for phase in [NodePhase::Running, NodePhase::Starting] {
+        for phase in [NodePhase::Running, NodePhase::Starting, NodePhase::Launching] {
             for (index, node) in snapshot.nodes.iter().enumerate().filter(|(_, node)| node.phase == phase) {
                 let whole = axes.room(&node.allocatable, &node.volume_limits);
                 let room = whole.minus(&axes.size(&node.requested, &node.volumes));

@@ -38,7 +38,6 @@ pub use disrupt::{Move, MovedPods, Proposal, Replacement, Risk, Stay, Why, disru
 pub use forecast::{Forecast, forecast};
 pub use offers::{Tariff, conflicting_overlays};
 pub use plan::{Launch, Placement, Plan, PlannedNode, Pods, Unschedulable};
-pub use provision::plan;
 pub use reason::{Ceiling, Obstacle, Reason};
 pub use replicas::{Replicas, expected_node, replicas};
-pub use running::place_on_running_nodes;
+pub use running::{place_on_running_nodes, plan};

@@ -13,7 +13,7 @@ use crate::solution::Solution;
 use crate::stance::Stance;
 use crate::{Placement, Plan, Pods, Unschedulable};
 
-/// Finds the cheapest nodes for the snapshot's demands. The same snapshot gives the same plan.
+/// Plans with every preference as a rule, until it cannot hold.
 pub fn plan(snapshot: &Snapshot) -> Plan {
     if snapshot.demands.is_empty() {
         return Plan::default();

@@ -90,9 +90,8 @@ impl PendingPod {
 
 /// Whether it waits in kube-scheduler's queue for its first attempt. A gated pod has the condition already.
 pub(crate) fn is_untried(pod: &Pod) -> bool {
-    let scheduler = pod.spec.as_ref().and_then(|spec| spec.scheduler_name.as_deref());
     let mut conditions = pod.status.iter().flat_map(|status| status.conditions.iter().flatten());
-    scheduler == Some("default-scheduler")
+    pods::has_default_scheduler(pod)
         && !conditions.any(|condition| condition.type_ == "PodScheduled")
         && pods::node_name(pod).is_none()
         && pods::is_active(pod)

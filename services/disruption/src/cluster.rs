@@ -96,7 +96,7 @@ impl Cluster {
 
     /// Whether the pods of this move still have their room.
     pub fn judge_room(&mut self, id: &str, room: &PlannedRoom, now: Timestamp) -> Report {
-        let pending = self.pending.demands(self.index.volumes());
+        let pending = self.pending.demands(self.index.volumes(), now);
         let node_named = self.index.nodes_by_name(now);
         let claims = self.objects.claims.entries().values();
         let claims = claims.filter(|claim| !claim.is_deleted && claim.replaces.as_deref() == Some(id));
@@ -106,7 +106,8 @@ impl Cluster {
 
     /// For every node that is leaving, by name: the UIDs of the pods whose successors would preempt.
     pub fn pods_without_room(&mut self, now: Timestamp) -> BTreeMap<String, Vec<String>> {
-        let snapshot = Snapshot { demands: self.pending.demands(self.index.volumes()), ..self.snapshot(now) };
+        let snapshot =
+            Snapshot { demands: self.pending.demands(self.index.volumes(), now), ..self.snapshot(now) };
         let leaving = snapshot.nodes.iter().filter(|node| node.phase == NodePhase::Leaving);
         let mut waiting: BTreeMap<_, _> = leaving.map(|node| (node.name.clone(), Vec::new())).collect();
         let displaced = demands(self.index.displaced_pods().map(|pod| pod.shape.clone()));
@@ -129,7 +130,7 @@ impl Cluster {
             ..self.index.fleet_with_moves(unseen, &self.pending, now)
         };
         let snapshot = &mut fleet.snapshot;
-        snapshot.demands.extend(self.pending.demands(self.index.volumes()));
+        snapshot.demands.extend(self.pending.demands(self.index.volumes(), now));
         snapshot.demands.extend(self.buffers.iter().flatten().cloned());
         snapshot.unavailable = self.unavailable.scopes(None, Instant::now());
         self.interruptions.restrict(snapshot, now);

@@ -22,6 +22,7 @@ use tenon_planner::MovedPods;
 use crate::Settings;
 use crate::classes::Classes;
 use crate::desk::{MovesView, Quota, SeatRules, Site, StandIns, View};
+use crate::planned_pods::RecordedPlan;
 use crate::pools::{self, Pool};
 
 pub struct Cluster {
@@ -31,6 +32,8 @@ pub struct Cluster {
     pub overlays: Mirror<NodeOverlay>,
     /// The Namespaces with a setting that cannot be read.
     pub faulty_namespaces: Mirror<(ObjectReference, Unreadable)>,
+    /// By the name of the claim.
+    pub recorded_plans: Mirror<RecordedPlan>,
     pub buffers: Vec<Buffer>,
     pub interruptions: Interruptions,
     pub classes: Classes,
@@ -54,6 +57,7 @@ impl Cluster {
             pools: Mirror::default(),
             overlays: Mirror::default(),
             faulty_namespaces: Mirror::default(),
+            recorded_plans: Mirror::default(),
             buffers: Vec::new(),
             interruptions: Interruptions::default(),
             classes: Classes::new(class_kinds),
@@ -81,6 +85,7 @@ impl Cluster {
                 self.interruptions.observe(event, Timestamp::now());
                 self.claims_with_seats
                     .fold(event, |claim| claim.annotations().get(annotations::SEATS).map(drop));
+                self.recorded_plans.fold(event, RecordedPlan::of);
                 self.claims_in_moves.fold(event, MoveRecord::of);
                 self.replacements
                     .fold(event, |claim| claim.annotations().get(annotations::REPLACES).cloned());

@@ -15,6 +15,7 @@ mod door;
 mod launchers;
 mod metrics;
 mod move_door;
+mod planned_pods;
 mod pools;
 mod scale_down;
 mod status;

@@ -123,7 +123,7 @@ struct Survey<'a> {
 
 impl<'a> Survey<'a> {
     fn new(index: &'a Index, pending: &'a PendingPods, now: Timestamp) -> Self {
-        let mut clock = Clock { now, next_change: None };
+        let mut clock = Clock { now, next_change: pending.next_change(now) };
         let shortages = Shortages::new(index.pods.readiness(), pending.replicas(), &mut clock);
         let rolling_out = index.pods.rollouts().deadlines().filter(|(_, until)| clock.is_before(*until));
         let states = index.pools.values().filter_map(|pool| Some(&pool.rules.as_ref()?.state));

@@ -1,6 +1,6 @@
 //! A Node and its NodeClaim as one node of the model, before its pods are counted.
 
-use tenon_model::{Catalog, InstanceType, Node, NodePhase, Offering, Resources, Taint, labels};
+use tenon_model::{Catalog, InstanceType, Labels, Node, NodePhase, Offering, Resources, Taint, labels};
 
 use super::records::{ClaimRecord, NodeRecord};
 use crate::translate::is_ephemeral;
@@ -24,7 +24,7 @@ pub(super) fn describe(
     }
     match (claim, catalog) {
         (Some(claim), Some(catalog)) if model.phase == NodePhase::Launching => {
-            assume_largest_type(&mut model, claim, catalog);
+            assume_worst_type(&mut model, claim, catalog);
         }
         (_, Some(catalog)) => look_up_type(&mut model, catalog),
         (_, None) => {}
@@ -76,8 +76,10 @@ fn fill_zeros(known: &mut Resources, expected: &Resources) {
     }
 }
 
-/// Counts a claim as the largest and the dearest of all that the cloud could still make of it.
-fn assume_largest_type(model: &mut Node, claim: &ClaimRecord, catalog: &Catalog) {
+/// Of all that the cloud could still make of a claim, it is charged as the largest and the dearest. Pods may count
+/// only on the room and the labels that all of them have.
+fn assume_worst_type(model: &mut Node, claim: &ClaimRecord, catalog: &Catalog) {
+    let mut certain: Option<(Resources, Labels)> = None;
     let named = claim.requirements.get(labels::INSTANCE_TYPE);
     let candidates =
         catalog.instance_types.iter().filter(|kind| named.is_none_or(|n| n.allows(Some(&kind.name))));
@@ -87,11 +89,27 @@ fn assume_largest_type(model: &mut Node, claim: &ClaimRecord, catalog: &Catalog)
             requirements.all(|(key, wanted)| kind.label(offering, key).is_none_or(|v| wanted.allows(Some(v))))
         };
         for offering in kind.offerings.iter().filter(is_allowed) {
+            let (room, labels) =
+                certain.get_or_insert_with(|| (kind.allocatable.clone(), kind.labels_with(offering)));
+            *room =
+                room.iter().map(|(name, amount)| (name, amount.min(kind.allocatable.get(name)))).collect();
+            labels.retain(|key, value| kind.label(offering, key) == Some(value.as_str()));
+            for (driver, &limit) in &kind.volume_limits {
+                let lowest = model.volume_limits.entry(driver.clone()).or_insert(limit);
+                *lowest = limit.min(*lowest);
+            }
+
             model.capacity.raise_to(&kind.capacity);
             model.price = model.price.max(offering.price);
             if let Some(reservation) = offering.reservation.as_ref().filter(|_| is_reserved(model)) {
                 model.pending_reservation.get_or_insert_with(|| reservation.id.clone());
             }
+        }
+    }
+    if let Some((room, labels)) = certain {
+        model.allocatable.raise_to(&room);
+        for (key, value) in labels {
+            model.labels.entry(key).or_insert(value);
         }
     }
 }

@@ -146,8 +146,8 @@ impl Index {
         if stays && !self.nodes.get(&pod.node).is_some_and(|node| node.interrupted) {
             return None;
         }
-        let larger = self.larger_successor(pod, shape);
-        self.volumes.attached(larger.as_ref().unwrap_or(shape), &pod.volume_claims).ok()
+        let changed = self.changed_successor(pod, shape);
+        self.volumes.attached(changed.as_ref().unwrap_or(shape), &pod.volume_claims).ok()
     }
 
     /// The Eviction API also refuses every pod that more than one budget covers.

@@ -102,11 +102,18 @@ impl Index {
         self.controller(name)?.lacks_pods.then(|| Block::NoSuccessors { controller: name.to_owned() })
     }
 
+    /// `None` if the pod's successor will have the pod's own shape.
+    pub(super) fn changed_successor(&self, pod: &PodRecord, shape: &Shape) -> Option<Arc<Shape>> {
+        let larger = self.larger_successor(pod, shape);
+        let unbound = crate::translate::without_binding_labels(larger.as_ref().unwrap_or(shape));
+        unbound.or(larger).map(Arc::new)
+    }
+
     /// `None` if the successor needs no more than the pod.
-    pub(super) fn larger_successor(&self, pod: &PodRecord, shape: &Shape) -> Option<Arc<Shape>> {
+    fn larger_successor(&self, pod: &PodRecord, shape: &Shape) -> Option<Shape> {
         let (containers, controller) = (pod.resized.as_ref()?, pod.standing.controller.as_ref()?);
         let template = self.controller(controller)?.requests.as_ref()?;
         let requests = template.raise(&shape.requests, containers);
-        (requests != shape.requests).then(|| Arc::new(Shape { requests, ..shape.clone() }))
+        (requests != shape.requests).then(|| Shape { requests, ..shape.clone() })
     }
 }

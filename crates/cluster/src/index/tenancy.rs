@@ -156,13 +156,13 @@ impl<'a> Reader<'a> {
 
     /// `None` for a pod that needs no other node.
     fn shape_to_place(&mut self, pod: &PodRecord, shape: &Arc<Shape>) -> Result<Option<Arc<Shape>>, String> {
-        let larger = self.index.larger_successor(pod, shape);
+        let changed = self.index.changed_successor(pod, shape);
         match &pod.role {
-            Role::Reschedulable if pod.volume_claims.is_empty() && larger.is_none() => {
+            Role::Reschedulable if pod.volume_claims.is_empty() && changed.is_none() => {
                 Ok(Some(shape.clone()))
             }
             Role::Reschedulable => {
-                let shape = larger.as_ref().unwrap_or(shape);
+                let shape = changed.as_ref().unwrap_or(shape);
                 let whole =
                     self.index.volumes.attached(shape, &pod.volume_claims).map_err(|it| it.to_string())?;
                 Ok(Some(self.successor_shapes.intern(Arc::unwrap_or_clone(whole))))

@@ -1,5 +1,6 @@
 //! Pure translations from Kubernetes objects to the model. An error names the field.
 
+mod binding_labels;
 mod custom;
 mod pod;
 mod requests;
@@ -7,6 +8,8 @@ mod selectors;
 mod taints;
 mod topology;
 
+pub use binding_labels::lasting_labels;
+pub(crate) use binding_labels::without_binding_labels;
 pub use custom::{buffer, claim_requirements, class_name, overlay, pool, replicas, requirements};
 pub use pod::footprint;
 pub use pod::{daemon_shape, pod_shape, template_shape};

@@ -8,9 +8,9 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use tenon_model::labels::canonical_key;
 use tenon_model::{HostPort, NodePreference, Requirement, Shape, TaintEffect, Toleration};
 
-use super::{PREFERRED, REQUIRED, requests, selectors, taints, topology};
+use super::{PREFERRED, REQUIRED, requests, selectors, taints, topology, without_binding_labels};
 use crate::error::read_each;
-use crate::{FieldError, Unplannable};
+use crate::{FieldError, Unplannable, pods};
 
 /// What the DaemonSet controller makes each of its pods tolerate.
 const DAEMON_TOLERATIONS: [(&str, TaintEffect); 6] = [
@@ -28,7 +28,9 @@ const HOST_NETWORK_TOLERATION: (&str, TaintEffect) =
 pub fn pod_shape(pod: &Pod) -> Result<Shape, Unplannable> {
     let shape = shape(namespace(&pod.metadata), Some(&pod.metadata), pod.spec.as_ref(), Some(pod))?;
     refuse_resource_claims(pod.spec.as_ref())?;
-    Ok(shape)
+    // Budgets, and the rules of other pods, may select a bound pod by any of its labels.
+    let is_bound = pods::node_name(pod).is_some();
+    Ok(if is_bound { shape } else { without_binding_labels(&shape).unwrap_or(shape) })
 }
 
 /// The shape of the pods that a template makes. The fields in an error are relative to the template.

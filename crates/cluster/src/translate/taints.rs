@@ -14,7 +14,10 @@ pub fn is_ephemeral(taint: &Taint) -> bool {
     match taint.key.as_str() {
         "node.kubernetes.io/not-ready" => taint.effect != TaintEffect::PreferNoSchedule,
         "node.kubernetes.io/unreachable" => taint.effect == TaintEffect::NoSchedule,
-        "node.cloudprovider.kubernetes.io/uninitialized" | UNREGISTERED => true,
+        "node.cloudprovider.kubernetes.io/uninitialized"
+        | "node.cluster.x-k8s.io/uninitialized"
+        | "node.kubernetes.io/network-unavailable"
+        | UNREGISTERED => true,
         key => key.starts_with("readiness.k8s.io/"),
     }
 }

@@ -22,7 +22,7 @@ fn catalog() -> Option<Arc<Catalog>> {
     let kind = |name: &str, cpus: u8| {
         let offerings = json!([{"zone": "a", "capacity_type": "on-demand", "price": cpus}]);
         let capacity = json!({"cpu": u32::from(cpus) * 1000});
-        json!({"name": name, "capacity": capacity, "offerings": offerings, "volume_limits": {EBS: 25}})
+        json!({"name": name, "capacity": capacity, "allocatable": capacity, "offerings": offerings, "volume_limits": {EBS: 25}})
     };
     Some(Arc::new(object(json!({"instance_types": [kind("small", 2), kind("large", 8), kind("huge", 64)]}))))
 }
@@ -104,6 +104,12 @@ fn an_unlaunched_claim_counts_as_its_largest_type() {
 }
 
 #[test]
+fn an_unlaunched_claim_offers_the_room_of_its_smallest_type() {
+    let node = only_node(&mut index_of([claim(json!({}))]));
+    assert_eq!((node.allocatable.cpu, node.label(INSTANCE_TYPE)), (2000, None));
+}
+
+#[test]
 fn a_claim_and_its_node_are_one_whichever_is_seen_first() {
     let booting = || node("one", json!({"spec": {"taints": [taint("unknown-yet")]}})).into();
     for events in [[launched_claim(), booting()], [booting(), launched_claim()]] {
@@ -124,7 +130,15 @@ fn a_claim_and_its_node_are_one_whichever_is_seen_first() {
 
 #[test]
 fn a_starting_node_looks_as_it_will_once_initialised() {
-    let taints = ["team", "cni", "node.kubernetes.io/not-ready", seats::TAINT_KEY].map(taint);
+    let taints = [
+        "team",
+        "cni",
+        "node.kubernetes.io/not-ready",
+        "node.kubernetes.io/network-unavailable",
+        "node.cluster.x-k8s.io/uninitialized",
+        seats::TAINT_KEY,
+    ]
+    .map(taint);
     let with_labels =
         |labels| node("one", json!({"metadata": {"labels": labels}, "spec": {"taints": taints}}));
     let mut index = index_of([launched_claim(), with_labels(json!({REGISTERED: "true"})).into()]);
@@ -136,7 +150,7 @@ fn a_starting_node_looks_as_it_will_once_initialised() {
     index.apply(with_labels(json!({REGISTERED: "true", INITIALIZED: "true"})).into());
     let running = only_node(&mut index);
     assert_eq!(running.phase, NodePhase::Running);
-    assert_eq!(taint_keys(&running), ["team", "cni", "node.kubernetes.io/not-ready"]);
+    assert_eq!(running.taints.len(), taints.len() - 1, "only the seat taint is left out now");
     assert_eq!(running.allocatable.get("nvidia.com/gpu"), 0);
 }
 

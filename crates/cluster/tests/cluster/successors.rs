@@ -192,3 +192,17 @@ fn the_successor_of_a_resized_pod_is_as_large_as_its_template_with_what_admissio
         assert_eq!(index.fleet(at(0)).snapshot.demands[0].shape.requests.cpu, 3100);
     }
 }
+
+#[test]
+fn the_labels_that_binding_adds_do_not_set_a_pod_apart_from_its_successor() {
+    let in_zone = json!({"metadata": {"labels": {
+        "topology.kubernetes.io/zone": "a", "topology.kubernetes.io/region": "r",
+    }}});
+    let mut index = one_node([bound("a", "one", replica(in_zone.clone())).into()]);
+    let moved = first(&mut index, 0).tenants[0].shape.clone();
+    for template in [json!({}), in_zone] {
+        assert_eq!(*moved, index.volumes().pending_shape(&pod("b", replica(template))).unwrap());
+    }
+    let resident = &index.snapshot(at(0)).nodes[0].residents[0];
+    assert_eq!(resident.shape.labels.len(), 3, "others may select it by its zone");
+}

@@ -38,7 +38,7 @@ fn pools_that_share_a_reservation_do_not_overdraw_it() {
 
 #[test]
 fn a_claim_in_flight_has_its_place_in_the_reservation() {
-    let mut snapshot = snapshot(reserved_then_on_demand(2), [(2, pod("web", 4))]);
+    let mut snapshot = snapshot(reserved_then_on_demand(2), [(3, pod("web", 4))]);
     let pending_reservation = Some("cr-1".to_owned());
     snapshot.nodes =
         vec![Arc::new(Node { phase: NodePhase::Launching, pending_reservation, ..node("claim", "b", 4) })];
@@ -121,7 +121,7 @@ fn a_node_is_room_and_counts_against_limits_according_to_its_phase() {
     let outcomes = [
         (NodePhase::Running, (1, 1)),
         (NodePhase::Starting, (1, 1)),
-        (NodePhase::Launching, (0, 1)),
+        (NodePhase::Launching, (1, 1)),
         (NodePhase::Leaving, (0, 2)),
     ];
     for (phase, outcome) in outcomes {

@@ -3,6 +3,7 @@
 mod build;
 mod capacity;
 mod limits;
+mod counting;
 mod moves;
 mod on_premises;
 mod penalties;

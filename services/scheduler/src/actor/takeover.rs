@@ -11,16 +11,16 @@ use tenon_runtime::{Changed, Runtime, Service, Term, Urgency};
 use super::{Reign, Reports, Scheduler};
 use crate::causes::Causes;
 use crate::cluster::Cluster;
-use crate::desk::Desk;
+use crate::desk::{Desk, View};
 
-/// A dead batcher or a stuck launch delays a new leader by this much, once.
+/// A dead batcher or launcher delays a new leader by this much, once.
 const MAX_GATHERING: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Stage {
     /// The index may still lack claims that the last leader created.
     Listing,
-    /// Pods, catalogs or launches may still be missing, and a plan without them would buy the wrong nodes.
+    /// Pods or catalogs may still be missing, and a plan without them would buy the wrong nodes.
     Gathering {
         until: Instant,
     },
@@ -101,15 +101,17 @@ impl Scheduler {
 }
 
 impl Reign {
-    pub(super) fn finish_takeover(&mut self, runtime: &Runtime, cluster: &Cluster, now: Instant) {
+    pub(super) fn finish_takeover(
+        &mut self,
+        runtime: &Runtime,
+        cluster: &Cluster,
+        view: &View,
+        now: Instant,
+    ) {
         let Stage::Gathering { until } = self.stage else { return };
         let batchers = runtime.members().borrow().of(Service::Batcher).count();
         let has_all_pods = self.streams.values().filter(|stream| stream.has_reported).count() >= batchers;
-        let awaited = [
-            ("a batcher's pods", !has_all_pods),
-            ("a catalog", cluster.awaits_catalogs()),
-            ("the last leader's launches", self.desk.awaits_inherited_launches()),
-        ];
+        let awaited = [("a batcher's pods", !has_all_pods), ("a catalog", cluster.awaits_catalogs())];
         let missing: Vec<_> =
             awaited.into_iter().filter(|(_, is_missing)| *is_missing).map(|(what, _)| what).collect();
         if missing.is_empty() || now >= until {
@@ -119,7 +121,7 @@ impl Reign {
                 ?missing,
                 "in charge of capacity"
             );
-            self.desk.take_charge(now);
+            self.desk.recover_plans(view, cluster.recorded_plans.entries());
             self.stage = Stage::InCharge;
         }
     }

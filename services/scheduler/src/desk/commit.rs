@@ -115,7 +115,7 @@ impl Desk {
             let is_taken = |name: &SiteId| self.unseen.contains_key(name) || view.sites.contains_key(name);
             let name = orders::claim_name(&launch.pool, &mut random, is_taken);
             let order = Order::new(name, PlannedNode { launch, pods: Vec::new(), requests }, seats);
-            let site = order.site();
+            let site = order.site(view.snapshot.pool(&order.launch.pool));
             for MovedPods { shape, count } in pods {
                 commitment.reserve(self.queue.shapes.intern(shape), &site, count);
             }

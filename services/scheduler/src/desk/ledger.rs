@@ -52,8 +52,8 @@ impl Booking {
 pub(super) struct Ledger {
     /// When a booked waiter last left the queue, or its node opened to it.
     last_progress: Instant,
-    /// Room that was planned for a waiter who has left. The planner adds nothing to a claim that is still
-    /// launching, so without these a pod that replaces another would get a second node.
+    /// Room that was planned for a waiter who has left. A pod that replaces it takes exactly that room,
+    /// where the planner would count only on the labels and the room that all of the claim's types have.
     vacancies: BTreeMap<Interned, Vec<SiteId>>,
 }
 
@@ -138,7 +138,6 @@ impl Desk {
             self.parking.cluster_changed();
         }
 
-        self.inheritance.review(&sites, &self.queue, now);
         self.parking.observe(view, &self.queue);
         self.detours.tidy(&self.queue, now);
         self.queue.shapes.forget_unused();

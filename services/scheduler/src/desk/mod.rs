@@ -9,7 +9,6 @@ mod binding_order;
 mod commit;
 mod detours;
 mod hold_rules;
-mod inheritance;
 mod ledger;
 mod moves;
 mod occasion;
@@ -17,6 +16,7 @@ mod orders;
 mod parking;
 mod pass;
 mod queue;
+mod recovery;
 mod replicas;
 mod seats;
 mod shapes;
@@ -36,8 +36,8 @@ pub use self::queue::{Arrival, StandIns, StreamId, Verdict};
 pub use self::replicas::ScaleUp;
 pub use self::view::{MovesView, Quota, Site, SiteId, View};
 use self::{
-    detours::Detours, inheritance::Inheritance, ledger::Ledger, moves::Moves, parking::Parking, queue::Queue,
-    replicas::StaticPools, seats::Holds,
+    detours::Detours, ledger::Ledger, moves::Moves, parking::Parking, queue::Queue, replicas::StaticPools,
+    seats::Holds,
 };
 
 pub struct Desk {
@@ -52,7 +52,6 @@ pub struct Desk {
     failed_orders: BTreeMap<SiteId, Arc<str>>,
     /// The buffers that the latest pass fitted wholly on running nodes, or did not.
     buffers_fit: BTreeMap<Arc<str>, bool>,
-    inheritance: Inheritance,
     moves: Moves,
     static_pools: StaticPools,
 }
@@ -68,7 +67,6 @@ impl Desk {
             unseen: BTreeMap::new(),
             failed_orders: BTreeMap::new(),
             buffers_fit: BTreeMap::new(),
-            inheritance: Inheritance::default(),
             moves: Moves::default(),
             static_pools: StaticPools::default(),
         }

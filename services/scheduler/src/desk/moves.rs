@@ -8,6 +8,7 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
+use tenon_cluster::translate::lasting_labels;
 use tenon_model::{NodePhase, Resources, Shape};
 
 use super::shapes::Interned;
@@ -109,7 +110,7 @@ fn fitting(site: &Site, shape: &Shape, count: u32, taken: &mut Resources) -> u32
 fn residents_like(site: &Site, shape: &Shape) -> u32 {
     let alike = site.node.residents.iter().filter(|resident| {
         !resident.terminating
-            && resident.shape.labels == shape.labels
+            && lasting_labels(&resident.shape).eq(lasting_labels(shape))
             && resident.shape.namespace == shape.namespace
     });
     alike.map(|resident| resident.count).sum()

@@ -5,10 +5,11 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use itertools::Itertools;
-use tenon_model::{Motive, Node, NodePhase, Resources};
+use tenon_model::{Motive, Node, NodePhase, Pool, Resources};
 use tenon_planner::{Launch, PlannedNode};
 
 use super::{Desk, Site, SiteId};
+use crate::planned_pods::PlannedPods;
 
 /// A claim's name is the value of its seat taint, which is at most this long.
 const MAX_NAME_LENGTH: usize = 63;
@@ -30,6 +31,8 @@ pub struct Order {
     pub replaces: Option<Purpose>,
     /// The pods that it is for, in words. Empty for a move's replacement.
     pub occasion: String,
+    /// Empty for a move's replacement too.
+    pub planned_pods: PlannedPods,
 }
 
 /// The move that a claim is launched for.
@@ -57,11 +60,12 @@ impl Order {
             batch: Batch::default(),
             replaces: None,
             occasion: String::new(),
+            planned_pods: PlannedPods::default(),
         }
     }
 
     /// Stands in for the claim until the watch shows it.
-    pub(super) fn site(&self) -> Site {
+    pub(super) fn site(&self, pool: Option<&Pool>) -> Site {
         let mut labels = self.launch.claim_labels.clone();
         for (key, requirement) in self.launch.requirements.iter() {
             if let Some(Ok(value)) = requirement.listed_values().map(|values| values.iter().exactly_one()) {
@@ -72,6 +76,7 @@ impl Order {
             name: self.name.to_string(),
             phase: NodePhase::Launching,
             labels,
+            taints: pool.map(|pool| pool.taints.clone()).unwrap_or_default(),
             capacity: self.launch.largest_capacity.clone(),
             price: self.launch.highest_price,
             allocatable: self.launch.allocatable.clone(),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use itertools::Itertools;
-use tenon_model::{Demand, Node, NodePhase, Snapshot};
+use tenon_model::{Demand, Node, NodePhase, Resources, Snapshot};
 use tenon_planner::{Placement, Plan, PlannedNode, Pods};
 
 use super::orders::{self, Order};
@@ -13,6 +13,7 @@ use super::parking::{Epoch, Standing};
 use super::queue::{Class, WaiterId};
 use super::shapes::Interned;
 use super::{Desk, SeatRules, Site, SiteId, View, binding_order, detours};
+use crate::planned_pods::{PlannedPods, ShapeDigest};
 
 /// A snapshot to plan, and what its indices stand for.
 pub struct Pass {
@@ -95,7 +96,7 @@ impl Desk {
         let sites = Self::sites(&self.unseen, view).into_values().cloned();
         let sites: Vec<Site> = sites.sorted_by_key(|site| site.node.phase).collect();
         let mut snapshot = Snapshot {
-            nodes: self.with_bookings(&sites, now),
+            nodes: self.with_bookings(&sites, view, now),
             demands: lines.iter().map(demand).collect(),
             ..view.snapshot.clone()
         };
@@ -117,7 +118,6 @@ impl Desk {
         for (id, waiter) in &self.queue.waiters {
             if waiter.booking.is_some()
                 || waiter.orphaned_at.is_some()
-                || self.inheritance.holds_back(id)
                 || self.detours.is_regrouping(&waiter.class, now)
             {
                 continue;
@@ -140,7 +140,7 @@ impl Desk {
         Some(oldest_first.map(line).collect())
     }
 
-    fn with_bookings(&self, sites: &[Site], now: Instant) -> Vec<Arc<Node>> {
+    fn with_bookings(&self, sites: &[Site], view: &View, now: Instant) -> Vec<Arc<Node>> {
         let mut booked = BTreeMap::<&SiteId, BTreeMap<&Interned, u32>>::new();
         // A buffer's stand-ins must not attract or repel real pods.
         for waiter in self.queue.waiters.values().filter(|waiter| waiter.class.buffer.is_none()) {
@@ -153,6 +153,12 @@ impl Desk {
         }
         let with_residents = |site: &Site| {
             let mut node = self.static_pools.expected_node(site, now).unwrap_or(&site.node).clone();
+            // A static pool that keeps losing its launches always has one under way, which must hold no pod back.
+            if node.phase == NodePhase::Launching
+                && node.pool().is_some_and(|pool| view.quotas.contains_key(pool))
+            {
+                Arc::make_mut(&mut node).allocatable = Resources::default();
+            }
             for (shape, count) in booked.get(&site.id).into_iter().flatten() {
                 Arc::make_mut(&mut node).admit(shape, *count);
             }
@@ -181,6 +187,7 @@ impl Desk {
         }
 
         let known: BTreeSet<SiteId> = pass.sites.iter().map(|site| site.id.clone()).collect();
+        let digests: Vec<_> = pass.lines.iter().map(|line| ShapeDigest::of(&line.class.shape)).collect();
         let mut orders = Vec::new();
         for node in decision.nodes {
             let waiters: Vec<_> = node.pods.iter().flat_map(|pods| pass.take(*pods)).collect();
@@ -194,10 +201,13 @@ impl Desk {
             });
             let seats = if is_held { pods().count() } else { 0 };
 
+            let mut planned_pods = PlannedPods::default();
+            node.pods.iter().for_each(|pods| planned_pods.add(digests[pods.demand], pods.count));
+
             let is_taken = |name: &SiteId| self.unseen.contains_key(name) || known.contains(name);
             let order = Order::new(orders::claim_name(&node.launch.pool, &mut random, is_taken), node, seats);
-            let order = Order { occasion: super::occasion::of(&waiters), ..order };
-            let site = order.site();
+            let order = Order { occasion: super::occasion::of(&waiters), planned_pods, ..order };
+            let site = order.site(pass.snapshot.pool(&order.launch.pool));
             self.book(waiters, &site, &pass.seats, now);
             self.unseen.insert(site.id.clone(), site);
             orders.push(order);

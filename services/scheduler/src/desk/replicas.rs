@@ -197,7 +197,7 @@ impl Desk {
             upkeep.launching.insert(name.clone(), Expected { node: expected, ordered_at: now });
             let order =
                 Order { occasion: "as a replica of its NodePool".to_owned(), ..Order::new(name, node, 0) };
-            self.unseen.insert(order.name.clone(), order.site());
+            self.unseen.insert(order.name.clone(), order.site(Some(pool)));
             orders.push(order);
         }
         upkeep.lacking -= orders.len() as u32;

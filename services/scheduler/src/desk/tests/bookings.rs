@@ -1,10 +1,10 @@
 use tenon_model::{AffinityTerm, HostPort};
 
 use super::super::detours::REGROUPING;
-use super::super::inheritance::MAX_STRAGGLING;
 use super::super::ledger::{MAX_PATIENCE, ORPHAN_GRACE, PATIENCE};
 use super::super::queue::ERROR_LAG;
 use super::*;
+use crate::planned_pods::RecordedPlan;
 
 #[test]
 fn an_ordered_claim_counts_with_its_pods_before_the_watch_shows_it() {
@@ -113,7 +113,7 @@ fn a_pod_whose_room_was_taken_gets_the_launching_claim_of_the_taker() {
     let mut world = World::new();
     world.add(shape(4), &["a", "b"]);
     let orders = world.order(vec![new_node("default", 1), new_node("default", 1)]);
-    let [early, late] = [0, 1].map(|index| orders[index].site().id);
+    let [early, late] = [0, 1].map(|index| orders[index].name.clone());
     world.show(&early, NodePhase::Running, false);
     world.bind("b", 4, &early);
     assert_eq!(world.demanded(), 0);
@@ -126,7 +126,7 @@ fn a_stand_in_whose_room_a_successor_took_needs_no_new_node() {
     let displaced = |count| [StandIns { buffer: None, shape: Arc::new(shape(4)), count }];
     world.desk.set_stand_ins(displaced(2), world.now);
     let orders = world.order(vec![new_node("default", 1), new_node("default", 1)]);
-    let early = orders[0].site().id;
+    let early = orders[0].name.clone();
     world.show(&early, NodePhase::Running, false);
     world.desk.set_stand_ins(displaced(1), world.now);
     world.bind("successor", 4, &early);
@@ -156,11 +156,6 @@ fn a_new_leader_books_pods_on_their_last_live_seat() {
     );
     assert_eq!(world.demanded(), 0);
     assert_eq!(world.news()["a"], Verdict::Seat("second".into()));
-
-    assert!(world.desk.awaits_inherited_launches());
-    world.show("second", NodePhase::Starting, true);
-    world.reconcile();
-    assert!(!world.desk.awaits_inherited_launches());
 }
 
 #[test]
@@ -219,23 +214,34 @@ fn no_claim_is_ordered_for_pods_that_left_during_the_pass() {
 }
 
 #[test]
-fn a_new_leader_launches_nothing_for_unseated_pods_that_an_inherited_launch_could_hold() {
-    let mut world = World::new();
-    world.show("inherited", NodePhase::Launching, true);
-    world.add(shape(4), &["unseated"]);
-    world.add(shape(5), &["too large"]);
-    world.reconcile();
-    world.desk.take_charge(world.now);
-    world.add(shape(1), &["newer"]);
-    world.wait(MAX_STRAGGLING - MOMENT);
-    assert_eq!(world.demanded(), 2);
-    world.wait(MOMENT);
-    assert_eq!(world.demanded(), 3);
+fn a_new_leader_books_pods_where_they_were_planned() {
+    let add_pods = |world: &mut World| {
+        world.add(shape(1), &["small-1", "small-2"]);
+        world.add(shape(3), &["large-1", "large-2"]);
+    };
+    let mut first = World::new();
+    add_pods(&mut first);
+    let one_of_each = [0, 1].map(|demand| Pods { demand, count: 1 }).to_vec();
+    let orders = first.order(vec![PlannedNode { pods: one_of_each, ..new_node("pool", 0) }; 2]);
+    let record = |order: &Order| {
+        (order.name.to_string(), RecordedPlan { pods: order.planned_pods.clone(), created_at: 0 })
+    };
 
-    world.desk.take_charge(world.now);
-    assert_eq!(world.demanded(), 1);
-    world.show("inherited", NodePhase::Starting, true);
-    assert_eq!(world.demanded(), 3);
+    let mut world = World::new();
+    world.show(&orders[0].name, NodePhase::Launching, true);
+    world.show(&orders[1].name, NodePhase::Starting, true);
+    add_pods(&mut world);
+    let seats = vec![orders[0].name.to_string()];
+    let seated = Arrival { uid: "large-2".into(), seats, can_be_seated: true, created_at: 0 };
+    let newer = Arrival { uid: "newer".into(), seats: Vec::new(), can_be_seated: true, created_at: 1 };
+    world.desk.add_pods(STREAM, Arc::new(shape(3)), vec![seated, newer]);
+    world.reconcile();
+    world.desk.recover_plans(&world.view, &orders.iter().map(record).collect());
+
+    let pass = world.pass().unwrap();
+    assert_eq!(pass.snapshot.demands.iter().map(|demand| demand.count).sum::<u32>(), 1);
+    assert!(pass.snapshot.nodes.iter().all(|node| node.requested == cpus(4)));
+    assert_eq!(world.news()["large-1"], Verdict::Seat(orders[1].name.clone()));
 }
 
 #[test]
