@@ -44,13 +44,13 @@ async fn a_short_chaos_run_keeps_every_rule() {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_short_ordinary_run_harms_no_workload() {
     let (_turn, dir) = (turn().await, TempDir::new().unwrap());
-    let (output, said) = run("ordinary-short", dir.path(), &["--seed=5"]).await;
+    let (output, said) = run("ordinary-short", dir.path(), &["--seed=2"]).await;
     assert!(output.status.success(), "{said}");
 
     let record = Run::read(dir.path()).unwrap();
     assert!(record.samples.last().unwrap().evictions > 0, "no pod was moved: {said}");
     let manifests = std::fs::read_to_string(dir.path().join("scenario/manifests.yaml")).unwrap();
-    for dealt in ["do-not-disrupt", "kind: StatefulSet", "kind: Job", "eks.amazonaws.com"] {
+    for dealt in ["kind: PriorityClass", "kind: StatefulSet", "kind: Job", "eks.amazonaws.com"] {
         assert!(manifests.contains(dealt), "the seed has not dealt {dealt}");
     }
 }

@@ -3,9 +3,12 @@
 use anyhow::ensure;
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
-use tenon_crds::taints;
+use tenon_crds::conditions::ROOM_FOR_SUCCESSORS;
+use tenon_crds::{NodeClaim, taints};
 use tenon_e2e::{Cluster, DEFAULT_POOL, INFLATE, eventually};
 use tenon_loadtest::cloud::InstanceState;
+
+const RANKED: &str = include_str!("../../fixtures/ranked-pair.yaml");
 
 #[tokio::test(flavor = "multi_thread")]
 async fn deleting_a_node_claim_drains_within_the_disruption_budget_and_terminates() {
@@ -15,6 +18,34 @@ async fn deleting_a_node_claim_drains_within_the_disruption_budget_and_terminate
 #[tokio::test(flavor = "multi_thread")]
 async fn deleting_a_node_drains_within_the_disruption_budget_and_terminates() {
     delete_the_only("nodes").await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_pod_whose_successor_would_preempt_is_evicted_only_once_a_new_node_has_room() {
+    let cluster = Cluster::start().await;
+    cluster.apply(&DEFAULT_POOL.replace(r#""2", "4", "8", "16", "32""#, r#""2""#)).await;
+    cluster.apply(RANKED).await;
+    let urgent = cluster.wait_until_running("urgent", 1).await.remove(0);
+    cluster.scale("humble", 1).await;
+    let humble = cluster.wait_until_running("humble", 1).await.remove(0);
+    let mut claims = cluster.record::<NodeClaim>().await;
+
+    let node = urgent.spec.as_ref().and_then(|spec| spec.node_name.as_ref()).unwrap();
+    cluster.kubectl(&format!("delete node {node} --wait=false")).await;
+    eventually("the urgent pod has moved", async || {
+        ensure!(
+            cluster.pods("urgent").await.iter().all(|pod| pod.uid() != urgent.uid()),
+            "it is still there"
+        );
+        Ok(())
+    })
+    .await;
+    cluster.wait_until_running("urgent", 1).await;
+
+    assert_eq!(cluster.wait_until_running("humble", 1).await[0].uid(), humble.uid(), "it was preempted");
+    let statuses = claims.changes().iter().filter_map(|change| change.object.status.as_ref());
+    let mut waits = statuses.filter_map(|status| status.conditions.get(ROOM_FOR_SUCCESSORS));
+    assert!(waits.any(|wait| wait.message.contains(&urgent.name_any())));
 }
 
 async fn delete_the_only(kind: &str) {

@@ -2,8 +2,8 @@
 
 mod build;
 mod capacity;
-mod limits;
 mod counting;
+mod limits;
 mod moves;
 mod on_premises;
 mod penalties;

@@ -44,7 +44,15 @@ pub struct Drain<'a> {
 pub struct Progress {
     pub began: Timestamp,
     pub deadline: Option<Timestamp>,
-    pub has_draining_taint: bool,
+    pub draining_taint: DrainingTaint,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum DrainingTaint {
+    Absent,
+    Present,
+    /// Admission refuses or drops it, so the pods that need it can come back like those that tolerate everything.
+    Refused,
 }
 
 impl Drain<'_> {
@@ -55,9 +63,9 @@ impl Drain<'_> {
 }
 
 pub fn plan(pods: &[Pod], progress: Progress, now: Timestamp) -> Drain<'_> {
-    let Progress { began, deadline, has_draining_taint } = progress;
+    let Progress { deadline, draining_taint, .. } = progress;
     let leaving: Vec<&Pod> =
-        pods.iter().filter(|pod| is_drainable(pod, began, now) && !pods::is_finished(pod)).collect();
+        pods.iter().filter(|pod| is_drainable(pod, progress, now) && !pods::is_finished(pod)).collect();
     let current_wave = leaving.iter().map(|pod| wave(pod)).min();
     let mut drain = Drain { remaining: leaving.len(), ..Drain::default() };
     for pod in leaving {
@@ -65,7 +73,7 @@ pub fn plan(pods: &[Pod], progress: Progress, now: Timestamp) -> Drain<'_> {
         let removal = match deadline {
             Some(deadline) if forced_in == Some(None) => forced_removal(pod, deadline, now),
             _ if Some(wave(pod)) != current_wave || !is_evictable(pod, now) => None,
-            _ if !has_draining_taint
+            _ if draining_taint == DrainingTaint::Absent
                 && pods::tolerates(pod, taints::DISRUPTED)
                 && !pods::tolerates_drain(pod) =>
             {
@@ -86,9 +94,9 @@ pub fn left_running(pods: &[Pod]) -> impl Iterator<Item = &Pod> {
 }
 
 /// The volume claims, by namespace and name, of the pods that stay. Their volumes never detach.
-pub fn staying_volume_claims(pods: &[Pod], began: Timestamp, now: Timestamp) -> Vec<(String, String)> {
+pub fn staying_volume_claims(pods: &[Pod], progress: Progress, now: Timestamp) -> Vec<(String, String)> {
     let mut claims = Vec::new();
-    for pod in pods.iter().filter(|pod| !is_drainable(pod, began, now)) {
+    for pod in pods.iter().filter(|pod| !is_drainable(pod, progress, now)) {
         for volume in pod.spec.iter().flat_map(|spec| spec.volumes.iter().flatten()) {
             let named = volume.persistent_volume_claim.as_ref().map(|source| source.claim_name.clone());
             let generated = volume.ephemeral.as_ref().map(|_| format!("{}-{}", pod.name_any(), volume.name));
@@ -124,18 +132,20 @@ fn forced_removal(pod: &Pod, deadline: Timestamp, now: Timestamp) -> Option<Remo
     (!is_on_its_way).then(|| Removal::Delete { grace_seconds: grace.try_into().unwrap_or(u32::MAX) })
 }
 
-fn is_drainable(pod: &Pod, began: Timestamp, now: Timestamp) -> bool {
+fn is_drainable(pod: &Pod, progress: Progress, now: Timestamp) -> bool {
     let ends = pod.metadata.deletion_timestamp.as_ref();
     let is_stuck = ends.is_some_and(|ends| left_of(STUCK_AFTER, ends.0, now).is_none());
-    !is_stuck && !pods::stays_with_node(pod) && !has_returned(pod, began, now)
+    !is_stuck && !pods::stays_with_node(pod) && !has_returned(pod, progress, now)
 }
 
 /// No taint keeps such a pod off the node, so evicting each one that comes might never end. One that is Ready
 /// counts in its budget, and is evicted until a new node has had time to come up and draw its successor.
-fn has_returned(pod: &Pod, began: Timestamp, now: Timestamp) -> bool {
+fn has_returned(pod: &Pod, Progress { began, draining_taint, .. }: Progress, now: Timestamp) -> bool {
+    let can_return = pods::tolerates_drain(pod)
+        || (draining_taint == DrainingTaint::Refused && pods::tolerates(pod, taints::DISRUPTED));
     let is_new = pod.creation_timestamp().is_some_and(|created| created.0.as_second() >= began.as_second());
     let is_evicted_again = pods::is_ready(pod) && left_of(LAUNCH_AND_BOOT, began, now).is_some();
-    is_new && pods::tolerates_drain(pod) && !pods::is_terminating(pod) && !is_evicted_again
+    is_new && can_return && !pods::is_terminating(pod) && !is_evicted_again
 }
 
 fn is_evictable(pod: &Pod, now: Timestamp) -> bool {
@@ -165,7 +175,7 @@ mod tests {
     }
 
     fn progress(deadline: Option<i64>) -> Progress {
-        Progress { began: at(0), deadline: deadline.map(at), has_draining_taint: false }
+        Progress { began: at(0), deadline: deadline.map(at), draining_taint: DrainingTaint::Absent }
     }
 
     fn removals(pods: &[Pod], deadline: Option<i64>, now: i64) -> Vec<String> {
@@ -224,11 +234,20 @@ mod tests {
         let pods = [pod("proxy", json!({"spec": {"tolerations": tolerations}})), pod("web", json!({}))];
         assert_eq!(removals(&pods, None, 0), ["evict web"]);
 
-        let step = |has_draining_taint| {
-            let drain = plan(&pods[..1], Progress { has_draining_taint, ..progress(None) }, at(0));
+        let step = |draining_taint| {
+            let drain = plan(&pods[..1], Progress { draining_taint, ..progress(None) }, at(0));
             (drain.needs_draining_taint, drain.removals.len(), drain.remaining)
         };
-        assert_eq!([false, true].map(step), [(true, 0, 1), (false, 1, 1)]);
+        let states = [DrainingTaint::Absent, DrainingTaint::Present, DrainingTaint::Refused];
+        assert_eq!(states.map(step), [(true, 0, 1), (false, 1, 1), (false, 1, 1)]);
+    }
+
+    #[test]
+    fn without_the_second_taint_a_successor_that_comes_back_does_not_hold_up_the_drain() {
+        let spec = json!({"tolerations": [{"key": taints::DISRUPTED, "operator": "Exists"}]});
+        let pods = [pod("proxy", json!({"metadata": {"creationTimestamp": at(1)}, "spec": spec}))];
+        let refused = Progress { draining_taint: DrainingTaint::Refused, ..progress(None) };
+        assert_eq!(plan(&pods, refused, at(5)).remaining, 0);
     }
 
     #[test]
@@ -287,7 +306,7 @@ mod tests {
             pod("web", json!({"spec": volumes})),
         ];
         let names: Vec<_> =
-            staying_volume_claims(&pods, at(0), at(0)).into_iter().map(|(_, name)| name).collect();
+            staying_volume_claims(&pods, progress(None), at(0)).into_iter().map(|(_, name)| name).collect();
         assert_eq!(names, ["disk", "static-scratch"]);
     }
 

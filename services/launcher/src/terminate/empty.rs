@@ -12,13 +12,13 @@ use tenon_crds::taints;
 use tenon_provider::InstanceState;
 
 use super::decide::{SHORTEST_DRAIN, closing_patch, draining_patch, retry_interval};
-use super::drain::{self, Progress, Removal};
+use super::drain::{self, DrainingTaint, Progress, Removal};
 use super::room;
 use crate::metrics::Call;
 use crate::queue::Revisit;
 use crate::records::{Claim, Node};
 use crate::time::{left_of, until};
-use crate::world::{World, complete_all, only_uid};
+use crate::world::{World, complete_all, is_outdated, only_uid};
 
 /// The reason of the condition `Drained`, if pods are left that will end with the instance.
 const PODS_RETURNED: &str = "PodsReturned";
@@ -45,10 +45,15 @@ pub async fn run(
         None => None,
     };
     let node = closed.as_deref().unwrap_or(node);
-    let progress = Progress { began, deadline, has_draining_taint: node.has_taint(taints::DRAINING) };
+    let draining_taint =
+        if node.has_taint(taints::DRAINING) { DrainingTaint::Present } else { DrainingTaint::Absent };
+    let mut progress = Progress { began, deadline, draining_taint };
     let mut pods = world.glance_at_pods_on(node).await?;
     let now = Timestamp::now();
     let (retry, settling) = (retry_interval(began, now), left_of(SHORTEST_DRAIN, began, now));
+    if drain::plan(&pods, progress, now).needs_draining_taint {
+        progress.draining_taint = add_draining_taint(world, node).await?;
+    }
     if drain::plan(&pods, progress, now).is_decisive(settling.is_some()) {
         pods = world.read_pods_on(node).await?;
     }
@@ -61,9 +66,6 @@ pub async fn run(
     let removals =
         drain.removals.iter().map(|&(pod, removal)| remove(world, node, pod, removal).map_ok(drop));
     complete_all(removals.collect()).await?;
-    if drain.needs_draining_taint {
-        world.patch_node(node, draining_patch(node)).await?;
-    }
     if drain.remaining > 0 && settling.is_none() {
         let message = format!("{} pods have yet to leave", drain.remaining);
         world.events.warning(node.reference(), "FailedDraining", message);
@@ -75,7 +77,7 @@ pub async fn run(
         return Ok(Emptying { findings, wait: Some(pause.min(drain.next_forced.unwrap_or(pause))) });
     }
 
-    let attached = detaching_volumes(world, &pods, volumes, began, now).await?.join(", ");
+    let attached = detaching_volumes(world, &pods, volumes, progress, now).await?.join(", ");
     let message = format!("waiting for these volumes to detach: {attached}");
     let (detachment, wait) = if attached.is_empty() {
         (Finding::yes(VOLUMES_DETACHED), None)
@@ -92,6 +94,19 @@ pub async fn run(
     }
     findings.extend([drained, detachment]);
     Ok(Emptying { findings, wait })
+}
+
+async fn add_draining_taint(world: &World, node: &Node) -> Result<DrainingTaint> {
+    let cause = match world.patch_node(node, draining_patch(node)).await {
+        Ok(written) if written.has_taint(taints::DRAINING) => return Ok(DrainingTaint::Present),
+        Ok(_) => "admission drops it".to_owned(),
+        Err(error) if is_outdated(&error) => return Err(error),
+        Err(error) => error.root_cause().to_string(),
+    };
+    let message =
+        format!("evicted pods may come back, since the taint {} is refused: {cause}", taints::DRAINING);
+    world.events.warning(node.reference(), "FailedDraining", message);
+    Ok(DrainingTaint::Refused)
 }
 
 /// For a Node that has just been removed, so that no more pods can be bound to it. Those that it has would count as
@@ -162,11 +177,11 @@ async fn detaching_volumes(
     world: &World,
     pods: &[Pod],
     attached: &[String],
-    began: Timestamp,
+    progress: Progress,
     now: Timestamp,
 ) -> Result<Vec<String>> {
     let mut volumes = attached.to_vec();
-    for (namespace, name) in drain::staying_volume_claims(pods, began, now) {
+    for (namespace, name) in drain::staying_volume_claims(pods, progress, now) {
         if volumes.is_empty() {
             break;
         }
