@@ -27,6 +27,12 @@ pub const LAUNCH_COUNT: &str = "tenon.sh/launch-count";
 pub const LAUNCH_INDEX: &str = "tenon.sh/launch-index";
 /// On a NodeClaim that was planned with a NodeOverlay's prices: its instance types, cheapest first, with commas.
 pub const PREFERRED_TYPES: &str = "tenon.sh/preferred-types";
+/// On a NodeClaim: the UID and generation that its class had when it was planned.
+pub const CLASS_VERSION: &str = "tenon.sh/class-version";
+/// On a NodeClaim: the taints that earlier nodes of its class had without their pool declaring them, as JSON.
+pub const EXPECTED_TAINTS: &str = "tenon.sh/expected-taints";
+/// On a NodePool: how real nodes of its class differ from what was planned with, as JSON.
+pub const LEARNT: &str = "tenon.sh/learnt";
 /// On a NodeClaim: the term of the leader that made it.
 pub const TERM: &str = "tenon.sh/term";
 /// On a NodeClaim: how many pods are seated on it. Without this, its node is not held.

@@ -25,7 +25,7 @@ pub use checked_sandbox::CheckedSandbox;
 pub use control_plane::{ApiRequest, ControlPlane, ControlPlaneSettings};
 pub use controller::Layout;
 pub use delay::DelayRange;
-pub use kubelet::{MachineSpec, Machines, PoweredMachine, is_ready, local_address};
+pub use kubelet::{Alteration, MachineSpec, Machines, PoweredMachine, is_ready, local_address};
 pub use nix::sys::signal::Signal;
 pub use process::log_tail;
 pub use rehearsal::{FAULT_SOCKET, Injection, Rehearsal, inject};

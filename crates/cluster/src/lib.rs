@@ -9,6 +9,7 @@ mod error;
 mod index;
 mod interruptions;
 mod lean;
+pub mod learnt;
 mod mirror;
 pub mod moves;
 mod ownership;
@@ -27,7 +28,7 @@ mod workload;
 
 pub use demands::demands;
 pub use error::{FieldError, SetAside, Unplannable};
-pub use index::{BoundPod, Changed, DisplacedPod, Index, Usage, is_registered_by_hand};
+pub use index::{BoundPod, Changed, DisplacedPod, Index, RealNode, Usage, is_registered_by_hand};
 pub use interruptions::Interruptions;
 pub use mirror::Mirror;
 pub use ownership::{HasClass, Ownership, describe_foreign};

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use kube::runtime::watcher::Event;
 use kube::{Resource, ResourceExt};
 
+#[derive(Debug, Clone)]
 pub struct Mirror<V> {
     entries: BTreeMap<String, V>,
     /// A list in progress. It replaces the entries when it ends, because the watch may have missed deletions.

@@ -1,19 +1,22 @@
 //! What a cloud sells.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Labels, Resources, VolumeCounts, labels};
+use crate::{Labels, Resources, Unexpected, VolumeCounts, labels};
 
 /// All that one node class can launch.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Catalog {
     pub instance_types: Vec<InstanceType>,
+    /// By the name of the type. It is learnt from real nodes, so no provider sets it.
+    #[serde(skip)]
+    pub unexpected: BTreeMap<String, Unexpected>,
     /// The label keys that only the provider sets, also those that no type here has. A pool's requirement on
     /// any other key is the user's own, and becomes a label of the node.
     pub provider_labels: BTreeSet<String>,

@@ -16,6 +16,7 @@ mod shape;
 mod snapshot;
 mod taints;
 mod topology;
+mod unexpected;
 
 pub use catalog::{CapacityType, Catalog, InstanceType, Offering, OfferingScope, Reservation};
 pub use class::{ClassName, GroupKind, ProviderScope};
@@ -33,3 +34,4 @@ pub use snapshot::{
 };
 pub use taints::{Taint, TaintEffect, Toleration};
 pub use topology::{AffinityTerm, PodSelector, Spread};
+pub use unexpected::Unexpected;

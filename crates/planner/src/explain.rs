@@ -54,6 +54,10 @@ impl<'a> Inquiry<'a, '_> {
         }
         self.check_terms(&shape.node_terms, false)?;
         self.check_terms(&shape.volume_terms, true)?;
+        let unexpected = self.problem.unexpected.rule_out(&mut self.left, shape);
+        if let Some(what) = unexpected.filter(|_| self.left.is_clear()) {
+            return Err(Obstacle::Unexpected(what));
+        }
         self.check_daemons()?;
         self.check_size()?;
         self.keep(&offers.available, |left| sold_out(offers, left))?;

@@ -10,7 +10,7 @@ use tenon_model::{Requirements, Snapshot, Toleration};
 
 use crate::amounts::{Amounts, Axes};
 use crate::ledger::Ledger;
-use crate::offers::{ClassId, Classes, OfferId, OfferSet, Offers};
+use crate::offers::{ClassId, Classes, OfferId, OfferSet, Offers, UnexpectedOffers};
 use crate::pack::Menus;
 use crate::rules::{Counts, Domain, Role, Roles, RuleKind, Rules, Scope};
 use crate::stance::Stance;
@@ -47,6 +47,7 @@ pub struct Problem<'a> {
     pub sizes: &'a [Amounts],
     pub classes: Classes<'a>,
     pub menus: Menus<'a>,
+    pub unexpected: UnexpectedOffers<'a>,
     /// Available, and within every ceiling before anything is planned.
     obtainable: OfferSet,
     by_wishes: FxHashMap<Wishes<'a>, ClassId>,
@@ -72,6 +73,7 @@ impl<'a> Problem<'a> {
             classes: Classes::new(offers),
             menus: Menus::new(offers, ledger.clone(), snapshot.policy.min_values),
             obtainable: &offers.available & &offers.select(|offer| ledger.affords(&ledger.charges(offer))),
+            unexpected: UnexpectedOffers::new(offers),
             by_wishes: FxHashMap::default(),
             by_size: FxHashMap::default(),
             partitions: FxHashMap::default(),
@@ -141,6 +143,7 @@ impl<'a> Problem<'a> {
         }
         let mut set = self.offers.of_pools(|_, pool| stance.accepts_taints(&pool.taints));
         set.intersect_with(&self.obtainable);
+        self.unexpected.rule_out(&mut set, stance.shape);
         let preferred = wishes.node_preference.map_or(&[][..], std::slice::from_ref);
         for terms in [wishes.node_terms, wishes.volume_terms, preferred] {
             set.intersect_with(&self.classes.matching_any(terms));

@@ -18,6 +18,8 @@ pub enum Obstacle {
     /// The pool's own requirements match nothing that its class can launch.
     EmptyPool,
     Taint(Taint),
+    /// Its real nodes have this taint or label, which the pool does not declare.
+    Unexpected(String),
     /// No node of the pool has the label that the pod, or its volume, asks for.
     Label {
         key: String,
@@ -113,6 +115,7 @@ impl fmt::Display for Obstacle {
         match self {
             Self::EmptyPool => f.write_str("its requirements match no instance type on offer"),
             Self::Taint(taint) => write!(f, "taint {} is not tolerated", taint.key),
+            Self::Unexpected(what) => write!(f, "its new nodes come up with {what}"),
             Self::Label { key, wanted, offered, for_volume } => {
                 let subject = if *for_volume { "a volume needs" } else { "needs" };
                 write!(f, "{subject} {key} {wanted}, ")?;

@@ -15,7 +15,7 @@ use tokio::sync::{mpsc, watch};
 use super::api::{Caller, delete_now, status_code, unless_gone};
 use super::node::{Health, NodeDescription};
 use super::pods::NodeEvent;
-use super::sleep_until;
+use super::{Alteration, sleep_until};
 use crate::control_plane::NODE_GRACE_PERIOD;
 
 /// How far into its boot a machine registers.
@@ -35,6 +35,7 @@ pub(super) struct Machine {
     pub(super) node: NodeDescription,
     pub(super) launched_at: Timestamp,
     pub(super) boot_time: Duration,
+    pub(super) alteration: Alteration,
     pub(super) caller: Caller,
     pub(super) node_events: mpsc::Sender<NodeEvent>,
 }
@@ -48,18 +49,20 @@ impl Machine {
 
     async fn live(&self, mut power: watch::Receiver<Power>) -> anyhow::Result<()> {
         sleep_until(self.launched_at + self.boot_time.mul_f64(REGISTERS_AT)).await;
+        let mut registration = self.node.registration();
+        let lifting = self.alteration.apply(&mut registration).context("the node will never join")?;
         let uid = loop {
             if *power.borrow() != Power::On {
                 return Ok(());
             }
-            match self.register().await.context("the node will never join")? {
+            match self.register(&registration).await.context("the node will never join")? {
                 Some(uid) => break uid,
                 None => tokio::time::sleep(NAME_RETRY).await,
             }
         };
 
         tokio::select! {
-            result = self.serve(&uid) => result?,
+            result = self.serve(&uid, lifting) => result?,
             () = until(&mut power, |power| *power != Power::On) => {}
         }
         self.node_events.send(NodeEvent::Down(self.node.name.clone())).await?;
@@ -72,9 +75,9 @@ impl Machine {
     }
 
     /// Returns the Node's UID, or `None` while another instance's Node has the name.
-    async fn register(&self) -> kube::Result<Option<String>> {
-        let (nodes, params, node) = (self.nodes(), PostParams::default(), self.node.registration());
-        let registered = match self.caller.call(|| nodes.create(&params, &node)).await {
+    async fn register(&self, node: &Node) -> kube::Result<Option<String>> {
+        let (nodes, params) = (self.nodes(), PostParams::default());
+        let registered = match self.caller.call(|| nodes.create(&params, node)).await {
             Err(error) if status_code(&error) == Some(409) => {
                 self.caller.call(|| nodes.get_opt(&self.node.name)).await?
             }
@@ -88,11 +91,33 @@ impl Machine {
     }
 
     /// Returns only on failure.
-    async fn serve(&self, uid: &str) -> anyhow::Result<()> {
+    async fn serve(&self, uid: &str, lifting: Option<(String, Duration)>) -> anyhow::Result<()> {
         sleep_until(self.launched_at + self.boot_time).await;
         self.report(uid, Health::Ready).await?;
         self.node_events.send(NodeEvent::Up(self.node.name.clone())).await?;
-        keep_lease(&self.caller, &self.node.name, uid).await;
+        let lease = async {
+            keep_lease(&self.caller, &self.node.name, uid).await;
+            Ok(())
+        };
+        tokio::try_join!(lease, self.lift_taint(lifting))?;
+        Ok(())
+    }
+
+    async fn lift_taint(&self, lifting: Option<(String, Duration)>) -> kube::Result<()> {
+        let Some((key, after)) = lifting else { return Ok(()) };
+        tokio::time::sleep(after).await;
+        let (nodes, params, name) = (self.nodes(), PatchParams::default(), &self.node.name);
+        while let Some(node) = self.caller.call(|| nodes.get_opt(name)).await? {
+            // The version keeps the list of taints from undoing another program's write.
+            let metadata = json!({"resourceVersion": node.resource_version()});
+            let mut taints = node.spec.and_then(|spec| spec.taints).unwrap_or_default();
+            taints.retain(|taint| taint.key != key);
+            let patch = Patch::Merge(json!({"metadata": metadata, "spec": {"taints": taints}}));
+            match self.caller.call(|| nodes.patch(name, &params, &patch)).await {
+                Err(error) if status_code(&error) == Some(409) => {}
+                written => return unless_gone(written),
+            }
+        }
         Ok(())
     }
 

@@ -12,6 +12,7 @@ use tokio::runtime::Handle;
 use tokio::sync::{mpsc, watch};
 use tokio_util::sync::CancellationToken;
 
+use super::Alteration;
 use super::api::Caller;
 use super::machine::{Machine, Power};
 use super::node::NodeDescription;
@@ -42,6 +43,7 @@ pub struct Machines {
     boot_delays: Arc<Mutex<Delays>>,
     /// For every provider but EC2, whose simulator delays its own launches.
     launch_delays: Arc<Mutex<Delays>>,
+    alteration: Arc<Mutex<Alteration>>,
     runtime: Handle,
     /// Ends every kubelet with the sandbox, however long its machine's owner lives.
     pub(super) stopped: CancellationToken,
@@ -65,6 +67,7 @@ impl Machines {
             version,
             boot_delays: Arc::new(Mutex::new(boot_delays)),
             launch_delays: Arc::default(),
+            alteration: Arc::default(),
             runtime: Handle::current(),
             stopped: CancellationToken::new(),
         }
@@ -80,11 +83,17 @@ impl Machines {
         *self.launch_delays.lock().unwrap_or_else(PoisonError::into_inner) = delays;
     }
 
+    /// Holds for the machines of every provider that boot from now on.
+    pub fn alter_new_nodes(&self, alteration: Alteration) {
+        *self.alteration.lock().unwrap_or_else(PoisonError::into_inner) = alteration;
+    }
+
     pub(super) fn boot_since(&self, launched_at: Timestamp, node: NodeDescription) -> PoweredMachine {
         let machine = Machine {
             node,
             launched_at,
             boot_time: self.boot_delays.lock().unwrap_or_else(PoisonError::into_inner).draw(),
+            alteration: self.alteration.lock().unwrap_or_else(PoisonError::into_inner).clone(),
             caller: self.caller.clone(),
             node_events: self.node_events.clone(),
         };

@@ -4,6 +4,7 @@
 //! out what a machine would register, sharing no code with Tenon.
 //! `machine` plays its life, asleep between steps, and `pods` serves all nodes from one watch.
 
+mod alteration;
 mod api;
 mod capacity;
 mod fleet;
@@ -24,6 +25,7 @@ use std::time::Duration;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
+pub use self::alteration::Alteration;
 pub(crate) use self::api::{Caller, unless_gone};
 use self::fleet::Fleet;
 pub use self::machines::{MachineSpec, Machines, PoweredMachine};
@@ -60,6 +62,7 @@ impl Kubelets {
             cluster.version.clone(),
             Delays::new(settings.boot_delay, settings.seed),
         );
+        machines.alter_new_nodes(settings.new_nodes.clone());
         let mut tasks = JoinSet::new();
         tasks.spawn(Fleet::new(machines.clone(), cluster).follow(cloud));
         let start_delays = Delays::new(settings.pod_start_delay, settings.seed);

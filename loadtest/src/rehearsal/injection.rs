@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::chaos::{Cut, Fault};
 use crate::cloud::{CapacityType, ForbiddenTypes, Quota, Refusal, Zone, catalog};
-use crate::{AdmissionFault, DelayRange, Service};
+use crate::{AdmissionFault, Alteration, DelayRange, Service};
 
 /// A fault for a running sandbox.
 #[derive(Clone, Debug, Deserialize, Serialize, clap::Subcommand)]
@@ -43,6 +43,8 @@ pub enum Injection {
         #[arg(long, value_name = "RANGE", default_value = "30s..1m")]
         delay: DelayRange,
     },
+    /// Have new nodes come up smaller than their type, or with a taint
+    AlterNodes(Alteration),
     /// Send a service SIGKILL. It is restarted
     Kill(Target),
     /// Stop a service's process
@@ -119,6 +121,7 @@ pub(super) enum Action {
     ForbidTypes(ForbiddenTypes),
     LoseZone(String),
     DelayLaunches(DelayRange),
+    AlterNodes(Alteration),
     Calm,
 }
 
@@ -142,6 +145,7 @@ impl Injection {
             Self::ForbidTypes(types) => return types.validate().map(|()| Action::ForbidTypes(types)),
             Self::LoseZone { zone } => return Zone::named(&zone).map(|_| Action::LoseZone(zone)),
             Self::LaunchDelay { delay } => return Ok(Action::DelayLaunches(delay)),
+            Self::AlterNodes(change) => return change.validate().map(|()| Action::AlterNodes(change)),
             Self::Calm => return Ok(Action::Calm),
             Self::Kill(target) => Fault::Kill { replica: replica(target)? },
             Self::Freeze(target) => Fault::Freeze { replica: replica(target)? },
@@ -233,6 +237,8 @@ mod tests {
             ("forbid-types --by plan --except t3.micro,m5.huge", "no instance type m5.huge"),
             ("quota --vcpus 8 --group q", "possible values"),
             ("lose-zone --zone mars", "no zone mars"),
+            ("alter-nodes", "expected less CPU, less memory or a taint"),
+            ("alter-nodes --taint odd:Never", "effect"),
             ("fail-cloud --percent 0", "1..=100"),
         ] {
             let error = format!("{:#}", action(words).unwrap_err());

@@ -22,7 +22,7 @@ use self::socket::{Call, Request};
 pub use self::socket::{FAULT_SOCKET, inject};
 use crate::chaos::{Background, Fault, Links, Stage};
 use crate::cloud::RefusalId;
-use crate::{DelayRange, Sandbox, SandboxSettings, Service, tools};
+use crate::{Alteration, DelayRange, Sandbox, SandboxSettings, Service, tools};
 
 const USUAL_LENGTH: Duration = Duration::from_secs(60);
 const LONGEST_LENGTH: Duration = Duration::from_secs(24 * 60 * 60);
@@ -37,6 +37,7 @@ pub struct Rehearsal {
     links: Option<Links>,
     services: Vec<Service>,
     usual_launch_delay: DelayRange,
+    usual_alteration: Alteration,
     random: Xoshiro256PlusPlus,
     in_force: Vec<InForce>,
     background: Background,
@@ -56,6 +57,7 @@ enum Effect {
     Chaos(Fault),
     Refusal(RefusalId),
     LaunchDelay,
+    Alteration,
 }
 
 impl Rehearsal {
@@ -67,6 +69,7 @@ impl Rehearsal {
             tools::find_tenon(settings.tenon.as_deref())?;
         }
         let (usual_launch_delay, seed) = (settings.launch_delay, settings.seed);
+        let usual_alteration = settings.new_nodes.clone();
         let mut sandbox = Sandbox::start(settings).await?;
         let links = if proxy_links { Some(start_links(&mut sandbox, &services).await?) } else { None };
         sandbox.start_services(&services).await?;
@@ -80,6 +83,7 @@ impl Rehearsal {
             links,
             services,
             usual_launch_delay,
+            usual_alteration,
             random: Xoshiro256PlusPlus::seed_from_u64(seed),
             in_force: Vec::new(),
             background: Background::default(),
@@ -174,6 +178,11 @@ impl Rehearsal {
                 self.sandbox.set_launch_delay(range);
                 (format!("Launches take {range}"), Some(Effect::LaunchDelay))
             }
+            Action::AlterNodes(alteration) => {
+                let sentence = format!("New nodes come up with {alteration}");
+                self.sandbox.machines().alter_new_nodes(alteration);
+                (sentence, Some(Effect::Alteration))
+            }
             Action::Calm => {
                 let mut sentences = self.lift(|_| true)?;
                 sentences.push("No fault is in force".to_owned());
@@ -193,6 +202,7 @@ impl Rehearsal {
                 }
                 Effect::Refusal(id) => self.sandbox.cloud().lift_refusal(id),
                 Effect::LaunchDelay => self.sandbox.set_launch_delay(self.usual_launch_delay),
+                Effect::Alteration => self.sandbox.machines().alter_new_nodes(self.usual_alteration.clone()),
             }
             sentences.push(format!("Lifted: {sentence}"));
         }
@@ -209,7 +219,7 @@ impl Effect {
     fn clashes_with(&self, action: &Action) -> bool {
         match (self, action) {
             (Self::Chaos(earlier), Action::Chaos(fault)) => earlier.clashes_with(fault),
-            (Self::LaunchDelay, Action::DelayLaunches(_)) => true,
+            (Self::LaunchDelay, Action::DelayLaunches(_)) | (Self::Alteration, Action::AlterNodes(_)) => true,
             _ => false,
         }
     }

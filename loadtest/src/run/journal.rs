@@ -30,8 +30,9 @@ impl<'a> Journal<'a> {
         run.controller = controller;
         run.seed = seed;
         run.started_at = Timestamp::now();
-        let (findings, circumstances) = Default::default();
-        Self { run, findings, circumstances, began: Instant::now(), progress }
+        let unused_nodes_below = scenario.script.unused_nodes_below;
+        let circumstances = Circumstances { unused_nodes_below, ..Circumstances::default() };
+        Self { run, findings: Findings::default(), circumstances, began: Instant::now(), progress }
     }
 
     /// To the millisecond, which keeps the JSON short.

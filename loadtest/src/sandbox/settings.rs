@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use super::Service;
 use crate::cloud::CloudSettings;
-use crate::{AdmissionFault, DelayRange};
+use crate::{AdmissionFault, Alteration, DelayRange};
 
 #[derive(Clone, Debug)]
 pub struct SandboxSettings {
@@ -26,6 +26,8 @@ pub struct SandboxSettings {
     pub pod_topology_labels: bool,
     /// In force before the first service starts.
     pub faults: Vec<AdmissionFault>,
+    /// How every new node differs from its type.
+    pub new_nodes: Alteration,
     /// The cluster's endpoint, CA and Service range are replaced by the control plane's.
     pub cloud: CloudSettings,
     /// The `tenon` binary. The default is `$TENON_BIN`, or else the one that was built with this executable.
@@ -47,6 +49,7 @@ impl Default for SandboxSettings {
             scheduler_qps: None,
             pod_topology_labels: false,
             faults: Vec::new(),
+            new_nodes: Alteration::default(),
             cloud: CloudSettings::default(),
             tenon: None,
             services: Service::ALL.to_vec(),
@@ -67,6 +70,7 @@ impl SandboxSettings {
             delay("pod start delays", self.pod_start_delay),
             self.scheduler_qps.map(|qps| format!("kube-scheduler at {qps} QPS")),
             self.pod_topology_labels.then(|| "topology labels on pods".to_owned()),
+            (self.new_nodes != Alteration::default()).then(|| format!("new nodes with {}", self.new_nodes)),
         ];
         let faults = self.faults.iter().map(|fault| format!("admission that {fault}"));
         conditions.into_iter().flatten().chain(faults).collect::<Vec<_>>().join(", ")

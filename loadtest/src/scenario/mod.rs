@@ -23,7 +23,7 @@ use self::ordinary::Dealt;
 use self::source::Source;
 pub(crate) use self::step::{Condition, ForeignNode, Lead, Part, Patch, Scale, SoldOut, Step};
 use crate::cloud::Throttles;
-use crate::{AdmissionFault, DelayRange, Layout, SandboxSettings};
+use crate::{AdmissionFault, Alteration, DelayRange, Layout, SandboxSettings};
 
 /// On an object, the name by which steps apply and delete it.
 const GROUP_ANNOTATION: &str = "loadtest.tenon.sh/group";
@@ -61,6 +61,10 @@ pub(crate) struct Script {
     /// In force for the whole run.
     #[serde(default)]
     pub faults: Vec<AdmissionFault>,
+    /// How every new node differs from its type.
+    new_nodes: Option<Alteration>,
+    /// The share of the launched nodes that never ran a pod has to stay under this, whatever the cause.
+    pub unused_nodes_below: Option<f64>,
     /// How many times a new account's rate limits the cloud allows.
     #[serde(default = "one")]
     rate_limit_factor: u16,
@@ -114,6 +118,7 @@ impl Scenario {
             scheduler_qps: self.script.scheduler_qps,
             pod_topology_labels: self.script.pod_topology_labels,
             faults: self.script.faults.clone(),
+            new_nodes: self.script.new_nodes.clone().unwrap_or_default(),
             ..SandboxSettings::default()
         };
         settings.cloud.throttles = Throttles::default().times(self.script.rate_limit_factor);
@@ -125,6 +130,12 @@ impl Scenario {
         let script: Script = serde_path_to_error::deserialize::<Value, _>(document)?;
         ensure!((1..=MAX_STEPS).contains(&script.steps.len()), "expected 1 to {MAX_STEPS} steps");
         ensure!(script.rate_limit_factor > 0, "rateLimitFactor: expected at least 1");
+        script.new_nodes.iter().try_for_each(Alteration::validate).context("newNodes")?;
+        let is_share = |share: f64| 0.0 < share && share <= 1.0;
+        ensure!(
+            script.unused_nodes_below.is_none_or(is_share),
+            "unusedNodesBelow: expected a share above 0, up to 1"
+        );
         let objects = source.manifests(&script.manifests)?;
         for (index, step) in script.steps.iter().enumerate() {
             step.validate(&objects).with_context(|| format!("steps[{index}]"))?;

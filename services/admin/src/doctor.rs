@@ -28,7 +28,7 @@ fn finding(severity: Severity, subject: impl Into<String>, message: impl Into<St
     Finding { severity: severity.into(), subject: subject.into(), message: message.into() }
 }
 
-/// `objects` gives [`unused_objects`]. The gravest findings come first.
+/// `objects` gives [`unused_objects`] and [`real_nodes`]. The gravest findings come first.
 pub async fn examine(
     runtime: &Runtime,
     class_kinds: &[ApiResource],
@@ -223,6 +223,22 @@ pub fn unused_objects(index: &Index) -> Vec<Finding> {
         finding(Severity::Warning, format!("Node/{node}"), message)
     };
     index.set_aside().map(report).chain(strays.map(stray)).take(MAX_SET_ASIDE).collect()
+}
+
+/// How real nodes differ from what was planned with, and which pods keep missing theirs.
+pub fn real_nodes(index: &Index, now: Timestamp) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    for (pool, learnt) in index.corrected_pools() {
+        for difference in learnt.differences() {
+            let severity = if difference.is_harmless { Severity::Ok } else { Severity::Warning };
+            findings.push(finding(severity, format!("NodePool/{pool}"), difference.text));
+        }
+    }
+    for (pool, pods) in index.backed_off(now) {
+        let message = format!("{}. The next may be at {:.0}", pods.reason, pods.until);
+        findings.push(finding(Severity::Warning, format!("NodePool/{pool}"), message));
+    }
+    findings
 }
 
 #[cfg(test)]

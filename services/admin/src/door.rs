@@ -137,7 +137,10 @@ impl AdminService for Door {
     async fn diagnose(&self, _: Request<DiagnoseRequest>) -> Result<Response<DiagnoseResponse>> {
         // The turn also bounds how often the launcher is made to ask its cloud.
         let _turn = self.take_turn().await?;
-        let objects = async { Ok(doctor::unused_objects(&self.look().await?.index)) };
+        let objects = async {
+            let Sight { index, now, .. } = self.look().await?;
+            Ok([doctor::unused_objects(&index), doctor::real_nodes(&index, now)].concat())
+        };
         let findings = doctor::examine(&self.runtime, &self.class_kinds, objects).await;
         Ok(Response::new(DiagnoseResponse { findings }))
     }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
+use tenon_cluster::learnt::{BackedOff, Learnt};
 use tenon_cluster::moves::MoveRecord;
 use tenon_cluster::{Paused, describe_foreign, pods};
 use tenon_crds::{NodeClaim, NodePool, annotations};
@@ -44,8 +45,28 @@ pub fn unplanned_pod(pod: &Pod) -> Option<ExplainPodResponse> {
     Some(verdict(PodState::Ignored, format!("Tenon plans nothing for it: {why}.")))
 }
 
-/// Plans for all pending pods, since they compete for room and limits.
+/// What a plan gives the pod, with what real nodes have to add to that.
 pub fn pending_pod(mut sight: Sight, pod: Pod, all_pools: &[NodePool]) -> ExplainPodResponse {
+    let key = sight.index.volumes().pending_shape(&pod).ok().map(|shape| BackedOff::key_of(&shape));
+    let mut answer = planned_pod(&mut sight, pod, all_pools);
+    for obstacle in &mut answer.obstacles {
+        let differences = sight.index.learnt(&obstacle.pool).into_iter().flat_map(Learnt::differences);
+        for difference in differences.filter(|difference| !difference.is_harmless) {
+            obstacle.reason += &format!("; {}", difference.text);
+        }
+    }
+    let backed_off = sight.index.backed_off(sight.now).find(|(_, pods)| Some(&pods.key) == key.as_ref());
+    match backed_off.filter(|_| answer.state() != PodState::HasPlace) {
+        Some((_, BackedOff { reason, until, .. })) => ExplainPodResponse {
+            obstacles: answer.obstacles,
+            ..verdict(PodState::Unschedulable, format!("It gets no node before {until:.0}: {reason}."))
+        },
+        None => answer,
+    }
+}
+
+/// Plans for all pending pods, since they compete for room and limits.
+fn planned_pod(sight: &mut Sight, pod: Pod, all_pools: &[NodePool]) -> ExplainPodResponse {
     let name = full_name(&pod.metadata);
     // The watch may not have shown it yet.
     sight.unbound.retain(|other| other.metadata.uid != pod.metadata.uid);

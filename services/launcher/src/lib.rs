@@ -70,6 +70,10 @@ pub struct Settings {
     #[arg(long, env, default_value = "30m")]
     initialization_timeout: humantime::Duration,
 
+    /// How long a new Node is given to lose a taint that its NodePool does not declare, before it is initialised with it
+    #[arg(long, env, default_value = "2m")]
+    unexpected_taint_timeout: humantime::Duration,
+
     /// The longest that a new node is held for its seated pods, however steadily they are being bound
     #[arg(long, env, default_value = "10m")]
     seat_hold_limit: humantime::Duration,

@@ -26,13 +26,17 @@ struct Kind {
 /// A node class, as far as it can be read without knowing the cloud.
 struct Class {
     generation: Option<i64>,
+    /// Changes with its spec, and if it is made anew.
+    version: String,
     deleting: bool,
     conditions: Conditions,
 }
 
 impl Class {
     fn read(class: &DynamicObject) -> Self {
+        let uid = class.metadata.uid.as_deref().unwrap_or_default();
         Self {
+            version: format!("{uid}/{}", class.metadata.generation.unwrap_or_default()),
             generation: class.metadata.generation,
             deleting: class.metadata.deletion_timestamp.is_some(),
             conditions: serde_json::from_value(class.data["status"]["conditions"].clone())
@@ -106,6 +110,10 @@ impl Classes {
 
     pub fn generation(&self, class: &ClassName) -> Option<i64> {
         self.0.get(&class.provider)?.classes.entries().get(&class.name)?.generation
+    }
+
+    pub fn version(&self, class: &ClassName) -> Option<&str> {
+        Some(&self.0.get(&class.provider)?.classes.entries().get(&class.name)?.version)
     }
 
     /// Succeeds if the class is ready at its current generation.

@@ -22,6 +22,7 @@ use tenon_planner::MovedPods;
 use crate::Settings;
 use crate::classes::Classes;
 use crate::desk::{MovesView, Quota, SeatRules, Site, StandIns, View};
+use crate::learning::ChangedNodes;
 use crate::planned_pods::RecordedPlan;
 use crate::pools::{self, Pool};
 
@@ -37,6 +38,7 @@ pub struct Cluster {
     pub buffers: Vec<Buffer>,
     pub interruptions: Interruptions,
     pub classes: Classes,
+    pub changed_nodes: ChangedNodes,
     /// The generation of each class that its catalog in the index was resolved from.
     catalog_generations: BTreeMap<ClassName, i64>,
     claims_with_seats: Mirror<()>,
@@ -61,6 +63,7 @@ impl Cluster {
             buffers: Vec::new(),
             interruptions: Interruptions::default(),
             classes: Classes::new(class_kinds),
+            changed_nodes: ChangedNodes::default(),
             catalog_generations: BTreeMap::new(),
             claims_with_seats: Mirror::default(),
             claims_in_moves: Mirror::default(),
@@ -73,6 +76,7 @@ impl Cluster {
     }
 
     pub fn apply(&mut self, event: Event) -> Changed {
+        self.changed_nodes.observe(&event);
         match &event {
             Event::NodePool(event) => {
                 self.interruptions.observe(event, Timestamp::now());

@@ -13,6 +13,7 @@ mod cluster;
 mod desk;
 mod door;
 mod launchers;
+mod learning;
 mod metrics;
 mod move_door;
 mod planned_pods;

@@ -132,7 +132,11 @@ pub fn of_pool(
 
 /// `record` is what replicas that start later should know of the pool's interruptions.
 pub fn of_interruptions(pool: &Pool, record: Option<String>) -> Option<Write> {
-    let key = annotations::INTERRUPTED_OFFERINGS;
+    of_annotation(pool, annotations::INTERRUPTED_OFFERINGS, record)
+}
+
+/// `None` removes the annotation.
+pub fn of_annotation(pool: &Pool, key: &str, record: Option<String>) -> Option<Write> {
     (pool.object.annotations().get(key) != record.as_ref())
         .then(|| Write::new(&pool.object, json!({"metadata": {"annotations": {key: record}}})))
 }

@@ -28,6 +28,7 @@ mod operations;
 mod outdated;
 mod plugin;
 mod providers;
+mod real_nodes;
 mod scale_up;
 mod seats;
 mod several_providers;

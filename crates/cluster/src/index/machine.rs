@@ -3,6 +3,7 @@
 use tenon_model::{Catalog, InstanceType, Labels, Node, NodePhase, Offering, Resources, Taint, labels};
 
 use super::records::{ClaimRecord, NodeRecord};
+use crate::learnt::is_unexpected;
 use crate::translate::is_ephemeral;
 
 /// At least one of `node` and `claim` is there. `catalog` is that of the node's class.
@@ -44,7 +45,7 @@ fn anticipate(model: &mut Node, claim: &ClaimRecord) {
     model.phase = if claim.provider_id.is_some() { NodePhase::Starting } else { NodePhase::Launching };
     if !is_marked(model, labels::REGISTERED) {
         model.labels.extend(claim.labels.clone());
-        model.taints.clone_from(&claim.taints);
+        model.taints = [&claim.taints[..], &claim.expected_taints].concat();
     }
     for (key, requirement) in claim.requirements.iter() {
         if let Some(value) =
@@ -61,6 +62,8 @@ fn anticipate(model: &mut Node, claim: &ClaimRecord) {
         claim.startup_taints.iter().any(|startup| startup.key == taint.key && startup.effect == taint.effect)
     };
     model.taints.retain(|taint| !is_ephemeral(taint) && !is_startup(taint));
+    // It may be a start-up taint that nobody declared. The launcher gives it time to go before it initialises the node.
+    model.taints.retain(|taint| !is_unexpected(taint, claim.taints.iter().chain(&claim.expected_taints)));
 
     fill_zeros(&mut model.capacity, &claim.capacity);
     fill_zeros(&mut model.allocatable, &claim.allocatable);

@@ -1,6 +1,7 @@
 //! The state of a cluster, folded from watch events by a single owner.
 
 mod bound;
+mod corrections;
 mod daemons;
 mod departures;
 mod fleet;
@@ -35,6 +36,8 @@ use tenon_model::{
 };
 
 use self::bound::BoundPods;
+use self::corrections::Corrections;
+pub use self::corrections::RealNode;
 use self::departures::Departures;
 use self::foreign::Foreign;
 use self::nodes::MachineId;
@@ -99,6 +102,7 @@ pub struct Index {
     budgets: Store<BudgetRecord>,
     volumes: Volumes,
     catalogs: BTreeMap<ClassName, Arc<Catalog>>,
+    corrections: Corrections,
     static_capacity: bool,
     ownership: Ownership,
     /// What `claims` and `pools` leave out.
@@ -153,6 +157,7 @@ impl Index {
             }
             Event::NodePool(event) => {
                 let foreign = self.apply_foreign_pool(&event);
+                self.corrections.observe(&event);
                 let changes = self.pools.fold_by(*event, qualified_name, |pool| {
                     let pool = unguard(pool)?;
                     self.ownership.owns(pool).then(|| PoolRecord::read(pool)).transpose()
@@ -167,7 +172,7 @@ impl Index {
                 if has_changed {
                     self.mark_on_premises_stale();
                 }
-                Changed::Offer.when(has_changed).max(foreign)
+                Changed::Offer.when(has_changed).max(foreign).max(self.correct_catalogs())
             }
             Event::NodeOverlay(event) => {
                 let changes = self.overlays.fold(*event, |overlay| translate::overlay(unguard(overlay)?));
@@ -267,6 +272,7 @@ impl Index {
             Some(catalog) => self.catalogs.insert(class.clone(), catalog),
             None => self.catalogs.remove(class),
         };
+        self.correct_catalogs();
         self.mark_all_stale();
         self.revision += 1;
         Changed::Offer
@@ -295,7 +301,7 @@ impl Index {
         self.refresh(now);
         let launchable = |record: &PoolRecord| {
             let launches = record.launches && !self.is_on_premises(&record.pool.name);
-            let catalog = self.catalogs.get(&record.class).filter(|_| launches)?;
+            let catalog = self.catalog(&record.pool.name, &record.class).filter(|_| launches)?;
             Some(Pool { catalog: catalog.clone(), ..record.pool.clone() })
         };
         let as_static = |record: &PoolRecord| {

@@ -97,8 +97,13 @@ impl Index {
         let on_premises_pool =
             node.filter(|_| claim.is_none() && !is_foreign).and_then(|node| self.on_premises_pool(node));
         let class = claim.map(|claim| &claim.class).or_else(class_of_pool);
-        let catalog = class.filter(|_| on_premises_pool.is_none()).and_then(|class| self.catalogs.get(class));
+        let pool = claim.and_then(|claim| claim.labels.get(labels::NODE_POOL)).map_or("", String::as_str);
+        let catalog =
+            class.filter(|_| on_premises_pool.is_none()).and_then(|class| self.catalog(pool, class));
         let mut model = machine::describe(name, node, claim, catalog.map(Arc::as_ref));
+        if node.is_none() {
+            self.lower_to_learnt(&mut model);
+        }
         model.on_premises_pool = on_premises_pool.map(str::to_owned);
         model.is_foreign = is_foreign;
         model.volume_limits.extend(self.volume_limits.get(name).cloned().unwrap_or_default());

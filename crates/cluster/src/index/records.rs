@@ -139,6 +139,8 @@ pub(super) struct ClaimRecord {
     pub labels: Labels,
     pub taints: Vec<Taint>,
     pub startup_taints: Vec<Taint>,
+    /// See [`annotations::EXPECTED_TAINTS`].
+    pub expected_taints: Vec<Taint>,
     /// Empty once the claim is launched: they list many types, and its labels say more by then.
     pub requirements: Requirements,
     pub requests: Resources,
@@ -153,7 +155,9 @@ pub(super) struct ClaimStanding {
     /// It has drifted, or a user has asked for its replacement.
     pub outdated: Option<Outdated>,
     pub created_at: Option<Timestamp>,
+    pub initialised_at: Option<Timestamp>,
     pub expires_at: Option<Timestamp>,
+    pub class_version: Option<String>,
     pub has_grace_period: bool,
     /// The last pod event that its status records, or else when it was initialised.
     pub quiet_since: Option<Timestamp>,
@@ -181,6 +185,8 @@ impl ClaimStanding {
         Self {
             outdated: requested.or(drifted),
             created_at: created,
+            initialised_at: initialised,
+            class_version: claim.annotations().get(annotations::CLASS_VERSION).cloned(),
             expires_at: created.zip(lifetime).and_then(|(start, span)| start.checked_add(span).ok()),
             has_grace_period: claim.spec.termination_grace_period.is_some(),
             quiet_since: status
@@ -205,6 +211,7 @@ impl ClaimRecord {
             labels: claim.labels().clone(),
             taints: read_each("spec.taints", [&spec.taints], translate::taint)?,
             startup_taints: read_each("spec.startupTaints", [&spec.startup_taints], translate::taint)?,
+            expected_taints: crate::learnt::expected_taints(claim.annotations()),
             requirements: translate::requirements(open).map_err(|error| error.within("spec"))?,
             requests: translate::resources("spec.resources.requests", [&spec.resources.requests])?,
             capacity: translate::resources("status.capacity", status.map(|status| &status.capacity))?,
@@ -224,6 +231,7 @@ impl ClaimRecord {
             labels,
             taints,
             startup_taints,
+            expected_taints,
             requirements,
             requests,
             capacity,
@@ -235,6 +243,7 @@ impl ClaimRecord {
             == (&other.provider_id, &other.class, &other.labels, other.deleting)
             && (taints, startup_taints, requirements)
                 == (&other.taints, &other.startup_taints, &other.requirements)
+            && *expected_taints == other.expected_taints
             && (requests, capacity, allocatable) == (&other.requests, &other.capacity, &other.allocatable)
     }
 }

@@ -2,6 +2,7 @@
 
 mod classes;
 mod overlays;
+mod unexpected;
 mod variants;
 
 use std::cmp::Reverse;
@@ -16,6 +17,7 @@ use tenon_model::{
 
 pub use self::classes::{ClassId, Classes};
 pub use self::overlays::{Tariff, conflicting_overlays};
+pub use self::unexpected::UnexpectedOffers;
 use crate::amounts::{Amounts, Axes};
 use crate::rules::{Domain, Scope};
 
@@ -250,7 +252,12 @@ impl<'a> Builder<'a, '_> {
         for &(instance_type, offering) in allowed {
             let node = NewNode { variant_labels, instance_type, offering };
             let effect = overlays::effect(&self.overlays, node);
-            let selecting = tolerant.iter().filter(|(_, daemon)| daemon.selects_node(|key| node.label(key)));
+            let unexpected = pool.catalog.unexpected.get(&instance_type.name);
+            let learnt = |key: &str| node.label(key).or_else(|| Some(unexpected?.labels.get(key)?.as_str()));
+            let selecting = tolerant.iter().filter(|(_, daemon)| {
+                daemon.selects_node(|key| node.label(key))
+                    || unexpected.is_some() && daemon.selects_node(learnt)
+            });
             let daemons: Daemons = selecting.map(|&(index, _)| index).collect();
 
             let alike = offers.last().filter(|last| {

@@ -13,5 +13,6 @@ mod reasons;
 mod replicas;
 mod rules;
 mod safety;
+mod unexpected;
 mod waves;
 mod world;

@@ -1,9 +1,10 @@
 //! The scenario `ordinary`: a cluster with what real ones have, dealt from a seed.
 //!
 //! Dealing is pure, and its result is a scenario file with manifests, such as a user could write. To deal
-//! something new, write a function in `platform` or `workloads`, and add a row to [`FEATURES`].
+//! something new, write a function in `platform`, `faults` or `workloads`, and add a row to [`FEATURES`].
 
 mod app;
+mod faults;
 mod platform;
 mod steps;
 #[cfg(test)]
@@ -23,6 +24,7 @@ use self::steps::Stage;
 use super::GROUP_ANNOTATION;
 
 const MANIFESTS_FILE: &str = "manifests.yaml";
+const UNUSED_NODES_BELOW: f64 = 0.02;
 
 /// Something that a cluster may have.
 struct Feature {
@@ -46,6 +48,10 @@ const FEATURES: &[Feature] = &[
     feature("slow launches", 30, platform::slow_launches),
     feature("scheduler at 50 QPS", 50, platform::default_scheduler_qps),
     feature("topology labels on pods", 50, platform::pod_topology_labels),
+    feature("smaller nodes", 50, faults::smaller_nodes),
+    feature("an undeclared taint on new nodes", 50, faults::undeclared_taint),
+    feature("vCPU quota", 50, faults::quota),
+    feature("forbidden types", 50, faults::forbidden_types),
     feature("critical services", 100, workloads::critical_services),
     feature("a critical service that comes late", 40, workloads::late_critical_service),
     feature("protected pods", 60, workloads::protected_pods),
@@ -152,6 +158,7 @@ pub(super) fn deal(size: &'static Size, seed: u64) -> Dealt {
         has_priorities: false,
     };
     cluster.fields["env"] = json!({"MOVE_COOLDOWN": size.move_cooldown});
+    cluster.fields["unusedNodesBelow"] = UNUSED_NODES_BELOW.into();
     for feature in FEATURES {
         cluster.random = random_for(feature.name, seed);
         if cluster.chance(feature.percent) {

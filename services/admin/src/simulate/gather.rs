@@ -20,7 +20,7 @@ use tenon_runtime::Runtime;
 use tonic::{Code, Status};
 
 use super::Change;
-use super::classes::Class;
+use super::classes::{self, Class};
 use crate::door::Turn;
 use crate::{errors, pools, replicas};
 
@@ -37,9 +37,10 @@ pub async fn gather(
     let client = runtime.client();
     let mut notes = Notes::new();
     let mut documents = admission_objects(&client, &mut notes).await;
+    let served = class_kinds.clone();
     let read = turn.run(move || {
         documents.extend(input::parse_texts(files.into_iter().map(|file| (file.name, file.content)))?);
-        Change::read(documents, &class_kinds, notes)
+        Change::read(documents, &served, notes)
     });
     let (mut change, classes) = read.await?.map_err(errors::bad_input)?;
 
@@ -47,9 +48,32 @@ pub async fn gather(
     change.drop_what_has_no_effect(runtime);
     for class in &classes {
         change.add_preview(class, preview(runtime, class).await?)?;
+        if is_edited(&client, class, &class_kinds).await? {
+            change.edited_classes.push(class.name.clone());
+        }
     }
     change.compare_workloads(&client).await?;
     Ok(change)
+}
+
+/// Whether the class is new, or its manifest has another spec than the live one.
+async fn is_edited(client: &Client, class: &Class, served: &[ApiResource]) -> tonic::Result<bool> {
+    let provider = &class.name.provider;
+    let kind = served.iter().find(|kind| kind.group == provider.group && kind.kind == provider.kind);
+    let Some(kind) = kind else { return Ok(false) };
+    let named = ListParams::default().fields(&format!("metadata.name={}", class.name.name));
+    let listed = Api::<DynamicObject>::all_with(client.clone(), kind).list(&named).await;
+    let live = listed.map_err(errors::cannot(&format!("read {}", class.name)))?.items.pop();
+    // Read like a manifest, so that both have the same defaults and spellings.
+    let live = live.map(|live| as_document(&live, kind, 1));
+    let live = classes::extract(&mut Vec::from_iter(live), served, &mut Notes::new()).unwrap_or_default();
+    Ok(live.first().is_none_or(|live| live.manifest["spec"] != class.manifest["spec"]))
+}
+
+fn as_document(object: &DynamicObject, kind: &ApiResource, number: usize) -> Document {
+    let mut value = json!(object);
+    (value["apiVersion"], value["kind"]) = (json!(kind.api_version), json!(kind.kind));
+    Document { file: "the cluster".into(), number, value }
 }
 
 async fn preview(runtime: &Runtime, class: &Class) -> tonic::Result<PreviewResponse> {
@@ -73,11 +97,9 @@ async fn admission_objects(client: &Client, notes: &mut Notes) -> Vec<Document> 
         ApiResource::erase::<StorageClass>(&()),
     ] {
         match Api::<DynamicObject>::all_with(client.clone(), &kind).list(&ListParams::default()).await {
-            Ok(objects) => documents.extend(objects.into_iter().zip(1..).map(|(object, number)| {
-                let mut value = json!(object);
-                (value["apiVersion"], value["kind"]) = (json!(kind.api_version), json!(kind.kind));
-                Document { file: "the cluster".into(), number, value }
-            })),
+            Ok(objects) => {
+                documents.extend(objects.iter().zip(1..).map(|(it, number)| as_document(it, &kind, number)));
+            }
             Err(error) => {
                 notes.insert(format!(
                     "the cluster's {} are left out: {}",

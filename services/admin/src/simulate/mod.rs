@@ -16,6 +16,7 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 use kube::api::ApiResource;
 use kube::runtime::watcher::Event::Delete;
+use tenon_cluster::learnt::Learnt;
 use tenon_cluster::{Event, Index, translate};
 use tenon_crds::NodePool;
 use tenon_manifests::input::Document;
@@ -40,6 +41,8 @@ pub struct Change {
     live_pools: Vec<NodePool>,
     /// By class. `None` for one that would not be ready.
     catalogs: BTreeMap<ClassName, Option<Arc<Catalog>>>,
+    /// The classes whose spec would change, which ends what was learnt from their nodes.
+    edited_classes: Vec<ClassName>,
     /// The reason for each claim that its class would make drift.
     drifted_claims: BTreeMap<String, String>,
     /// The live pods of the workloads that would stay, and those that would be deleted.
@@ -148,6 +151,9 @@ impl Change {
         admit_pods(manifests, notes);
         if !manifests.buffers.is_empty() && !take(&mut sight.buffers).is_empty() {
             notes.insert("the manifests' CapacityBuffers stand in for all of the cluster's".into());
+        }
+        for class in &self.edited_classes {
+            index.set_learnt(class, &Learnt::default());
         }
         for (class, catalog) in take(&mut self.catalogs) {
             index.set_catalog(&class, catalog);

@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use tenon_cluster::translate;
+use tenon_cluster::{learnt, translate};
 use tenon_crds::conditions::{CONSISTENT_STATE_FOUND, Finding, INITIALIZED, REGISTERED};
-use tenon_model::format_quantity;
+use tenon_model::{Taint, format_quantity};
 
 use crate::records::{Claim, Node};
 use crate::time::left_of;
@@ -34,6 +34,22 @@ pub fn obstacle(claim: &Claim, node: &Node) -> Option<Finding> {
     waiting(RESOURCE_NOT_REGISTERED, format!("the Node does not offer {resource} yet"))
 }
 
+/// How much longer a Node without an obstacle is given to lose a taint that nothing declares.
+///
+/// Such a taint is often an agent's, which lifts it once it runs. Until the Node is initialised, its pods wait for it
+/// and it is not removed as empty.
+pub fn taint_time_left(claim: &Claim, node: &Node, timeout: Duration, now: Timestamp) -> Option<Duration> {
+    unexpected_taint(claim, node)?;
+    let registered = claim.since(REGISTERED).filter(|_| claim.conditions.is_true(REGISTERED));
+    left_of(timeout, registered.unwrap_or(now), now)
+}
+
+fn unexpected_taint(claim: &Claim, node: &Node) -> Option<Taint> {
+    let mut expected = learnt::expected_taints(&claim.annotations);
+    expected.extend(claim.taints.iter().filter_map(|taint| translate::taint(taint).ok()));
+    node.model_taints().into_iter().find(|taint| learnt::is_unexpected(taint, &expected))
+}
+
 /// How long the claim may go on naming an earlier obstacle. `None` if its status is to be kept exact.
 pub fn record_in(claim: &Claim, node: &Node, now: Timestamp) -> Option<Duration> {
     let is_recorded =
@@ -45,7 +61,12 @@ pub fn record_in(claim: &Claim, node: &Node, now: Timestamp) -> Option<Duration>
 /// Initialisation is for good: a node that turns unready later does not go back.
 pub fn findings(claim: &Claim, node: &Node) -> Vec<Finding> {
     if !node.is_initialised() {
-        return Vec::from_iter(obstacle(claim, node));
+        let tainted = || {
+            let taint = unexpected_taint(claim, node)?;
+            let message = format!("the Node has the taint {taint}, which its NodePool does not declare");
+            Some(Finding::unknown(INITIALIZED, "UnexpectedTaintsExist", message))
+        };
+        return Vec::from_iter(obstacle(claim, node).or_else(tainted));
     }
     let consistency = match shortfall(claim, node) {
         Some(shortfall) => Finding::no(CONSISTENT_STATE_FOUND, "ConsistencyCheckFailed", shortfall),
@@ -92,6 +113,23 @@ mod tests {
         assert_eq!(reason(&claim, &node), "ResourceNotRegistered");
         node.allocatable = gpu;
         assert_eq!(obstacle(&claim, &node), None);
+    }
+
+    #[test]
+    fn a_taint_that_nothing_declares_is_given_time_to_go_unless_earlier_nodes_kept_it() {
+        let conditions = claim().conditions_with([Finding::yes(REGISTERED)], at(10));
+        let mut claim = Claim { conditions, taints: vec![taint("team")], ..claim() };
+        let with = |keys: &[&str]| Node { taints: keys.iter().map(|key| taint(key)).collect(), ..node(&[]) };
+        let left = |claim: &Claim, node, now| taint_time_left(claim, node, Duration::from_secs(120), at(now));
+
+        let (usual, odd) = (with(&["team", "node.kubernetes.io/disk-pressure"]), with(&["team", "agent"]));
+        assert_eq!(left(&claim, &usual, 10), None);
+        assert_eq!([129, 130].map(|now| left(&claim, &odd, now)), [Some(Duration::from_secs(1)), None]);
+        assert_eq!(reason(&claim, &odd), "UnexpectedTaintsExist");
+
+        let expected = serde_json::json!(odd.model_taints()).to_string();
+        claim.annotations.insert(tenon_crds::annotations::EXPECTED_TAINTS.into(), expected);
+        assert_eq!(left(&claim, &odd, 10), None);
     }
 
     #[test]

@@ -133,7 +133,11 @@ async fn advance(
             }
             hold::lift(node)
         }
-        Next::Stay(_) if !node.is_initialised() && initialise::obstacle(claim, node).is_none() => {
+        Next::Stay(revisit) if !node.is_initialised() && initialise::obstacle(claim, node).is_none() => {
+            let timeout = world.settings.unexpected_taint_timeout.into();
+            if let Some(left) = initialise::taint_time_left(claim, node, timeout, now) {
+                return Ok((node.clone(), revisit.into_iter().chain([left]).min()));
+            }
             let span = claim.trace(tracing::info_span!("initialise", claim = claim.meta.name));
             let patch = json!({"metadata": {"labels": {labels::INITIALIZED: "true"}}});
             return Ok((world.patch_node(node, patch).instrument(span).await?, None));

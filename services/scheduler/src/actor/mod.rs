@@ -2,6 +2,7 @@
 
 mod commits;
 mod inbox;
+mod learning;
 mod planning;
 mod replicas;
 mod reporting;
@@ -26,6 +27,7 @@ use crate::cluster::Cluster;
 use crate::desk::{Desk, StreamId};
 use crate::door::{self, Outbox};
 use crate::launchers;
+use crate::learning::{Learner, Trials};
 use crate::metrics::Metrics;
 
 /// Deadlines are noticed, and statuses written, at this pace.
@@ -65,6 +67,8 @@ struct Reign {
     term: Term,
     stage: Stage,
     desk: Desk,
+    learner: Learner,
+    trials: Trials,
     streams: BTreeMap<StreamId, Stream>,
     is_planning: bool,
     is_scaling_down: bool,
@@ -156,9 +160,16 @@ impl Scheduler {
         let may_decide = |reign: &&mut Reign| Some(reign.term) == term && reign.stage != Stage::Listing;
         let Some(reign) = self.reign.as_mut().filter(may_decide) else { return false };
 
+        // A node can be held against its type only once the catalog has come.
+        if reign.stage == Stage::InCharge || !self.cluster.awaits_catalogs() {
+            reign.learner.learn(&mut self.cluster, &mut reign.desk, Timestamp::now());
+        }
         let unavailable = self.unavailable.scopes(reign.desk.refusal_spells(), now);
         let mut view = self.cluster.view(unavailable, Timestamp::now());
         self.breakers.restrict(&mut view, now);
+        if reign.stage == Stage::InCharge && !reign.is_planning {
+            reign.trials.begin(&mut view.snapshot, &self.cluster, &reign.desk, Timestamp::now());
+        }
         reign.desk.follow_moves(&view, now);
         reign.desk.follow_replicas(&view, now);
         reign.desk.set_stand_ins(self.cluster.stand_ins(), now);

@@ -67,6 +67,7 @@ impl Scheduler {
         self.breakers.thin(&mut decision.nodes, |node| &node.launch.pool, lot, Instant::now());
         let Some(reign) = self.reign_numbered(errand.reign) else { return };
         reign.is_planning = false;
+        reign.trials.finish(&mut decision.nodes, jiff::Timestamp::now());
         let (term, traceparent) = (reign.term, telemetry::traceparent(&errand.span));
         let orders = reign.desk.finish_pass(pass, decision, rand::random, Instant::now());
         let claims = orders.into_iter().map(|order| {
@@ -80,13 +81,18 @@ impl Scheduler {
 
     pub(super) fn create_claims(
         &self,
-        claims: Vec<(Order, NodeClaim)>,
+        mut claims: Vec<(Order, NodeClaim)>,
         term: Term,
         span: Span,
         context: &mut Context<Self>,
     ) {
         if claims.is_empty() {
             return;
+        }
+        if let Some(reign) = &self.reign {
+            for (Order { launch, .. }, claim) in &mut claims {
+                reign.learner.annotate(claim, &launch.pool, &launch.instance_type, &self.cluster.index);
+            }
         }
         let mut lapses = self.leadership.terms();
         lapses.mark_unchanged();

@@ -85,6 +85,7 @@ fn warn_of_unreadable_settings(cluster: &Cluster, events: &Events) {
 impl Scheduler {
     pub(super) fn report(&mut self, context: &mut Context<Self>) {
         let Some(reign) = self.reign.as_mut().filter(|reign| reign.stage == Stage::InCharge) else { return };
+        let learnt = reign.publish_learnt(&self.cluster, &self.runtime.events(), Timestamp::now());
         let (cluster, reports, now) = (&mut self.cluster, &mut reign.reports, Timestamp::now());
         reports.point_out_old_spellings(cluster, &self.runtime.events());
         warn_of_unreadable_settings(cluster, &self.runtime.events());
@@ -92,7 +93,7 @@ impl Scheduler {
         self.metrics.set_synced(Some(true));
         self.metrics.set_pod_counts(reign.desk.pod_counts());
 
-        let (mut writes, mut pools) = (Vec::new(), Vec::new());
+        let (mut writes, mut pools) = (learnt, Vec::new());
         let mut usages = cluster.index.pool_usage(now);
         for (name, pool) in cluster.pools.entries() {
             let usage: Usage = usages.remove(name).unwrap_or_default();

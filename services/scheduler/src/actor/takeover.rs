@@ -12,6 +12,7 @@ use super::{Reign, Reports, Scheduler};
 use crate::causes::Causes;
 use crate::cluster::Cluster;
 use crate::desk::{Desk, View};
+use crate::learning::{Learner, Trials};
 
 /// A dead batcher or launcher delays a new leader by this much, once.
 const MAX_GATHERING: Duration = Duration::from_secs(10);
@@ -48,6 +49,8 @@ impl Handler<Changed<Option<Term>>> for Scheduler {
             term,
             stage: Stage::Listing,
             desk: lapsed.map_or_else(|| Desk::new(now), |(_, desk)| desk),
+            learner: Learner::default(),
+            trials: Trials::default(),
             streams: BTreeMap::new(),
             is_planning: false,
             is_scaling_down: false,

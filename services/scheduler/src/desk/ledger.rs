@@ -138,6 +138,7 @@ impl Desk {
             self.parking.cluster_changed();
         }
 
+        self.misses.review(&sites, &self.queue, now);
         self.parking.observe(view, &self.queue);
         self.detours.tidy(&self.queue, now);
         self.queue.shapes.forget_unused();

@@ -10,6 +10,7 @@ mod commit;
 mod detours;
 mod hold_rules;
 mod ledger;
+mod misses;
 mod moves;
 mod occasion;
 mod orders;
@@ -36,8 +37,8 @@ pub use self::queue::{Arrival, StandIns, StreamId, Verdict};
 pub use self::replicas::ScaleUp;
 pub use self::view::{MovesView, Quota, Site, SiteId, View};
 use self::{
-    detours::Detours, ledger::Ledger, moves::Moves, parking::Parking, queue::Queue, replicas::StaticPools,
-    seats::Holds,
+    detours::Detours, ledger::Ledger, misses::Misses, moves::Moves, parking::Parking, queue::Queue,
+    replicas::StaticPools, seats::Holds,
 };
 
 pub struct Desk {
@@ -52,6 +53,7 @@ pub struct Desk {
     failed_orders: BTreeMap<SiteId, Arc<str>>,
     /// The buffers that the latest pass fitted wholly on running nodes, or did not.
     buffers_fit: BTreeMap<Arc<str>, bool>,
+    misses: Misses,
     moves: Moves,
     static_pools: StaticPools,
 }
@@ -67,6 +69,7 @@ impl Desk {
             unseen: BTreeMap::new(),
             failed_orders: BTreeMap::new(),
             buffers_fit: BTreeMap::new(),
+            misses: Misses::default(),
             moves: Moves::default(),
             static_pools: StaticPools::default(),
         }

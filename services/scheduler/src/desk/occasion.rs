@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 
 use itertools::Itertools;
+use tenon_model::Shape;
 
 use super::queue::{Class, WaiterId};
 
@@ -24,8 +25,11 @@ fn describe(id: &WaiterId, class: &Class) -> (&'static str, String) {
     if let Some(buffer) = &class.buffer {
         return ("unit", format!("of CapacityBuffer {buffer}"));
     }
-    let (namespace, labels) = (&class.shape.namespace, &class.shape.labels);
+    (if id.is_pod() { "pending pod" } else { "displaced pod" }, owner(&class.shape))
+}
+
+/// As in `of shop/web`, or `in shop`.
+pub(super) fn owner(Shape { namespace, labels, .. }: &Shape) -> String {
     let workload = WORKLOAD_LABELS.iter().find_map(|key| labels.get(*key));
-    let owner = workload.map_or_else(|| format!("in {namespace}"), |name| format!("of {namespace}/{name}"));
-    (if id.is_pod() { "pending pod" } else { "displaced pod" }, owner)
+    workload.map_or_else(|| format!("in {namespace}"), |name| format!("of {namespace}/{name}"))
 }

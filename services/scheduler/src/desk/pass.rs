@@ -118,6 +118,7 @@ impl Desk {
         for (id, waiter) in &self.queue.waiters {
             if waiter.booking.is_some()
                 || waiter.orphaned_at.is_some()
+                || self.misses.reason(&waiter.class).is_some()
                 || self.detours.is_regrouping(&waiter.class, now)
             {
                 continue;
@@ -132,6 +133,9 @@ impl Desk {
             return None;
         }
         lines.values_mut().for_each(|waiters| waiters.sort());
+        for (_, waiters) in lines.iter_mut().filter(|(class, _)| self.misses.is_probing(class)) {
+            waiters.truncate(1);
+        }
         let oldest_first = lines.into_iter().sorted_by_key(|(_, waiters)| waiters[0].0);
         let line = |(class, waiters): (&Class, Vec<(i64, &WaiterId)>)| Line {
             class: class.clone(),
@@ -208,6 +212,7 @@ impl Desk {
             let order = Order::new(orders::claim_name(&node.launch.pool, &mut random, is_taken), node, seats);
             let order = Order { occasion: super::occasion::of(&waiters), planned_pods, ..order };
             let site = order.site(pass.snapshot.pool(&order.launch.pool));
+            self.misses.ordered(&site.id, waiters.iter().map(|(_, class)| class), now);
             self.book(waiters, &site, &pass.seats, now);
             self.unseen.insert(site.id.clone(), site);
             orders.push(order);

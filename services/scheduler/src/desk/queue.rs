@@ -197,7 +197,11 @@ impl Desk {
             let (_, told) = waiter.listeners.iter_mut().find(|(listener, _)| *listener == stream)?;
             let verdict = match &waiter.booking {
                 Some(booking) => booking.verdict(),
-                None => Verdict::Unschedulable(self.parking.reason(&waiter.class)?.clone()),
+                None => {
+                    let reason =
+                        self.misses.reason(&waiter.class).or_else(|| self.parking.reason(&waiter.class));
+                    Verdict::Unschedulable(reason?.clone())
+                }
             };
             (told.replace(verdict.clone()).as_ref() != Some(&verdict)).then_some((verdict, uid))
         });
@@ -211,8 +215,8 @@ impl Desk {
     /// How many pods are pending, and how many of those no node can be had for.
     pub fn pod_counts(&self) -> (usize, usize) {
         let pods = || self.queue.waiters.iter().filter(|(id, _)| id.is_pod()).map(|(_, waiter)| waiter);
-        let is_refused =
-            |waiter: &&Waiter| waiter.booking.is_none() && self.parking.reason(&waiter.class).is_some();
+        let has_reason = |class: &Class| self.parking.reason(class).or(self.misses.reason(class)).is_some();
+        let is_refused = |waiter: &&Waiter| waiter.booking.is_none() && has_reason(&waiter.class);
         (pods().count(), pods().filter(is_refused).count())
     }
 

@@ -59,6 +59,10 @@ impl Shapes {
         self.known.entry(shape).or_insert_with_key(number).clone()
     }
 
+    pub fn all(&self) -> impl Iterator<Item = &Arc<Shape>> {
+        self.known.keys()
+    }
+
     pub fn forget_unused(&mut self) {
         self.known.retain(|_, interned| Arc::strong_count(&interned.0) > 1);
     }

@@ -4,6 +4,7 @@ mod binding_order;
 mod bookings;
 mod detours;
 mod hold_rules;
+mod misses;
 mod moves;
 mod parking;
 mod replicas;
