@@ -39,8 +39,10 @@ pub const TERM: &str = "tenon.sh/term";
 pub const SEATS: &str = "tenon.sh/seats";
 /// On a NodeClaim: the pods that were planned on it, as `digest=count` with commas. A new leader goes on from these.
 pub const PLANNED_PODS: &str = "tenon.sh/planned-pods";
-/// On a NodeClaim that is deleted for a fault that its pool's next claim may have too: the event's reason.
+/// On a NodeClaim that is deleted before it has become a working node: the cause, as one word.
 pub const FAILURE: &str = "tenon.sh/failure";
+/// Beside [`FAILURE`]: the same in a sentence.
+pub const FAILURE_MESSAGE: &str = "tenon.sh/failure-message";
 /// Set by users on a NodePool or a Namespace: `false` turns seats off for it.
 pub const USE_SEATS: &str = "tenon.sh/use-seats";
 /// On a Node: when its hold began, in RFC 3339.

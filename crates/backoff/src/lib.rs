@@ -36,6 +36,7 @@ pub struct Backoff<Key, Time = Instant> {
 #[derive(Clone, Copy, Debug)]
 struct Wait<Time> {
     failures: u32,
+    length: Duration,
     until: Time,
 }
 
@@ -53,12 +54,18 @@ impl<Key: Ord, Time: Copy + Ord + Add<Duration, Output = Time>> Backoff<Key, Tim
 
     /// Like [`Self::fail`], for an attempt that took a while. If it `began` before the last wait ended, it is no retry.
     pub fn fail_attempt(&mut self, key: Key, began: Time, now: Time) -> Option<Time> {
+        self.fail_with(self.delays, key, began, now)
+    }
+
+    /// Like [`Self::fail_attempt`], where the length of the wait depends on the failure.
+    pub fn fail_with(&mut self, delays: Delays, key: Key, began: Time, now: Time) -> Option<Time> {
         if self.is_waiting(&key, began) {
             return None;
         }
         let failures = self.failures(&key).saturating_add(1);
-        let until = now + self.delays.after(failures);
-        self.waits.insert(key, Wait { failures, until });
+        let length = delays.after(failures);
+        let until = now + length;
+        self.waits.insert(key, Wait { failures, length, until });
         Some(until)
     }
 
@@ -68,7 +75,7 @@ impl<Key: Ord, Time: Copy + Ord + Add<Duration, Output = Time>> Backoff<Key, Tim
         Key: Borrow<Q>,
     {
         if let Some(wait) = self.waits.get_mut(key) {
-            wait.until = now + self.delays.after(wait.failures);
+            wait.until = now + wait.length;
         }
     }
 
@@ -106,6 +113,11 @@ impl<Key: Ord, Time: Copy + Ord + Add<Duration, Output = Time>> Backoff<Key, Tim
     /// The keys that have to wait, each with the end of its wait.
     pub fn waiting(&self, now: Time) -> impl Iterator<Item = (&Key, Time)> {
         self.waits.iter().map(|(key, wait)| (key, wait.until)).filter(move |(_, until)| now < *until)
+    }
+
+    /// Every known key, whether its wait is over or not.
+    pub fn keys(&self) -> impl Iterator<Item = &Key> {
+        self.waits.keys()
     }
 
     /// Resets the keys that are not kept.

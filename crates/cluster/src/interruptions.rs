@@ -81,7 +81,7 @@ impl Interruptions {
         for (offering, notice) in &self.0 {
             let pool = notice.pool.as_ref().and_then(|name| snapshot.pool(name));
             let provider = pool.map(|pool| pool.provider.clone());
-            let scope = ProviderScope { provider, offerings: offering.clone() };
+            let scope = ProviderScope { provider, class: None, offerings: offering.clone() };
             let recovered = (now.duration_since(notice.at) - EXCLUSION).div_duration_f64(RECOVERY);
             if recovered < 0.0 {
                 snapshot.unavailable.push(scope);

@@ -64,7 +64,6 @@ pub fn choose(catalog: &Catalog) -> Result<(Offer<'_>, Offer<'_>)> {
     let is_usable = |Offer { instance_type, offering }: &Offer<'_>| {
         BASIC_RESOURCES.iter().all(|resource| instance_type.allocatable.get(resource) > 0)
             && offering.reservation.as_ref().is_none_or(|reservation| reservation.available > 0)
-            && !catalog.refused.iter().any(|scope| scope.covers(&instance_type.name, offering))
     };
     let mut usable: Vec<_> = offers(catalog).filter(is_usable).collect();
     // A reservation looks cheap because it is paid for, and someone is counting on it.

@@ -20,8 +20,6 @@ pub struct Catalog {
     /// The label keys that only the provider sets, also those that no type here has. A pool's requirement on
     /// any other key is the user's own, and becomes a label of the node.
     pub provider_labels: BTreeSet<String>,
-    /// What the cloud has lately refused to this class alone. It counts like a snapshot's `unavailable`.
-    pub refused: Vec<OfferingScope>,
 }
 
 impl Catalog {

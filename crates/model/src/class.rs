@@ -41,18 +41,24 @@ impl fmt::Display for ClassName {
 pub struct ProviderScope {
     /// `None` if it is not known, which matches every provider.
     pub provider: Option<GroupKind>,
+    /// Set if only the pools of the node class with this name are concerned.
+    pub class: Option<String>,
     pub offerings: OfferingScope,
 }
 
 impl ProviderScope {
     pub fn covers(&self, pool: &Pool, instance_type: &str, offering: &Offering) -> bool {
-        self.offerings.covers(instance_type, offering)
-            && self.provider.as_ref().is_none_or(|provider| *provider == pool.provider)
+        self.offerings.covers(instance_type, offering) && self.concerns(pool)
+    }
+
+    pub fn concerns(&self, pool: &Pool) -> bool {
+        self.provider.as_ref().is_none_or(|provider| *provider == pool.provider)
+            && self.class.as_ref().is_none_or(|class| *class == pool.class)
     }
 }
 
 impl From<OfferingScope> for ProviderScope {
     fn from(offerings: OfferingScope) -> Self {
-        Self { provider: None, offerings }
+        Self { provider: None, class: None, offerings }
     }
 }

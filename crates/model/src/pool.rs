@@ -32,6 +32,8 @@ pub struct Pool {
     pub limits: Limits,
     /// The kind of its node class.
     pub provider: GroupKind,
+    /// The name of its node class.
+    pub class: String,
     /// What the pool's node class can launch.
     pub catalog: Arc<Catalog>,
 }

@@ -1,75 +1,41 @@
 //! One stream of all launchers' updates.
 
 use std::collections::BTreeMap;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::Context;
 use tenon_model::{Catalog, ClassName, GroupKind, OfferingScope, ProviderScope};
 use tenon_proto::launcher::v1::launcher_service_client::LauncherServiceClient;
 use tenon_proto::launcher::v1::watch_offerings_response::Update;
-use tenon_proto::launcher::v1::{NodeClassRef, WatchOfferingsRequest};
+use tenon_proto::launcher::v1::{CapacityError, NodeClassRef, WatchOfferingsRequest};
 use tenon_runtime::{Member, Members, Runtime, Service, grpc};
 use tokio::sync::{mpsc, watch};
 use tokio::task::{AbortHandle, JoinSet};
 use tokio_stream::Stream;
 use tokio_stream::wrappers::ReceiverStream;
 
-use crate::classes::Classes;
+use crate::Refusal;
 
-/// How late the end of a refusal for one class is noticed.
-const TICK: Duration = Duration::from_secs(1);
 const RECONNECT_DELAY: Duration = Duration::from_millis(500);
 
 /// What a launcher has found out.
 #[derive(Debug)]
 pub enum Offered {
     /// With the generation of the class that it was resolved from, or `None` to withdraw it.
-    Catalog {
-        class: ClassName,
-        catalog: Option<(i64, Catalog)>,
-    },
-    Refused(ProviderScope),
-}
-
-enum Heard {
     Catalog { class: ClassName, catalog: Option<(i64, Catalog)> },
-    Refusal { class: Option<String>, scope: ProviderScope },
+    /// All that one launch was refused.
+    Refused(Vec<Refusal>),
 }
 
 /// The updates of every live launcher, until the replica stops. Each launcher starts with all its catalogs.
 pub fn follow(runtime: &Runtime) -> impl Stream<Item = Offered> + Send + use<> {
-    let (heard, unsorted) = mpsc::channel(1);
     let (updates, received) = mpsc::channel(1);
-    runtime.spawn("offerings", subscribe(runtime.members(), heard));
-    runtime.spawn("refusals of classes", pass_on(unsorted, updates));
+    runtime.spawn("offerings", subscribe(runtime.members(), updates));
     ReceiverStream::new(received)
 }
 
-async fn pass_on(mut heard: mpsc::Receiver<Heard>, updates: mpsc::Sender<Offered>) {
-    let mut classes = Classes::default();
-    loop {
-        let news = tokio::time::timeout(TICK, heard.recv()).await;
-        let now = Instant::now();
-        let direct = match news {
-            Ok(Some(Heard::Catalog { class, catalog })) => Some(classes.set_catalog(class, catalog, now)),
-            Ok(Some(Heard::Refusal { class: None, scope })) => Some(Offered::Refused(scope)),
-            Ok(Some(Heard::Refusal { class: Some(class), scope })) => {
-                classes.refuse(class, scope, now);
-                None
-            }
-            Ok(None) => return,
-            Err(_) => None,
-        };
-        for update in direct.into_iter().chain(classes.changed(now)) {
-            if updates.send(update).await.is_err() {
-                return;
-            }
-        }
-    }
-}
-
 /// Keeps a subscription to every live launcher.
-async fn subscribe(mut members: watch::Receiver<Members>, updates: mpsc::Sender<Heard>) {
+async fn subscribe(mut members: watch::Receiver<Members>, updates: mpsc::Sender<Offered>) {
     let mut tasks = JoinSet::new();
     let mut subscriptions = BTreeMap::<String, AbortHandle>::new();
     loop {
@@ -89,7 +55,7 @@ async fn subscribe(mut members: watch::Receiver<Members>, updates: mpsc::Sender<
     }
 }
 
-async fn keep_listening(launcher: Member, updates: mpsc::Sender<Heard>) {
+async fn keep_listening(launcher: Member, updates: mpsc::Sender<Offered>) {
     let mut last_failure = None;
     loop {
         let failure = listen(&launcher, &updates).await.err().map(|error| format!("{error:#}"));
@@ -101,7 +67,7 @@ async fn keep_listening(launcher: Member, updates: mpsc::Sender<Heard>) {
     }
 }
 
-async fn listen(launcher: &Member, updates: &mpsc::Sender<Heard>) -> anyhow::Result<()> {
+async fn listen(launcher: &Member, updates: &mpsc::Sender<Offered>) -> anyhow::Result<()> {
     let mut client =
         LauncherServiceClient::new(launcher.channel()).max_decoding_message_size(grpc::MAX_MESSAGE_BYTES);
     let mut responses = client.watch_offerings(WatchOfferingsRequest {}).await?.into_inner();
@@ -116,30 +82,36 @@ async fn listen(launcher: &Member, updates: &mpsc::Sender<Heard>) -> anyhow::Res
     Ok(())
 }
 
-fn read(update: Update) -> anyhow::Result<Heard> {
+fn read(update: Update) -> anyhow::Result<Offered> {
     Ok(match update {
         Update::Offerings(offerings) => {
             let class = class_name(offerings.node_class.context("the offerings name no class")?);
             let mut catalog: Catalog = serde_json::from_slice(&offerings.catalog)
                 .with_context(|| format!("cannot read the catalog of {class}"))?;
             catalog.complete_provider_labels();
-            Heard::Catalog { class, catalog: Some((offerings.generation, catalog)) }
+            Offered::Catalog { class, catalog: Some((offerings.generation, catalog)) }
         }
-        Update::Withdrawn(class) => Heard::Catalog { class: class_name(class), catalog: None },
-        Update::CapacityError(error) => {
-            let capacity_type = error.capacity_type.map(|name| name.parse()).transpose();
-            let offerings = OfferingScope {
-                instance_type: error.instance_type,
-                zone: error.zone,
-                capacity_type: capacity_type.map_err(anyhow::Error::msg)?,
-            };
-            // An older launcher has one provider, and does not name it.
-            let provider = Some(GroupKind::new(error.class_group, error.class_kind));
-            let scope = ProviderScope { provider: provider.filter(|it| !it.kind.is_empty()), offerings };
-            tracing::debug!(?scope, reason = error.reason, "the cloud refused an offering");
-            Heard::Refusal { class: error.node_class, scope }
+        Update::Withdrawn(class) => Offered::Catalog { class: class_name(class), catalog: None },
+        Update::CapacityError(error) => Offered::Refused(vec![refusal(error)?]),
+        Update::CapacityErrors(all) => {
+            Offered::Refused(all.errors.into_iter().map(refusal).collect::<anyhow::Result<_>>()?)
         }
     })
+}
+
+fn refusal(error: CapacityError) -> anyhow::Result<Refusal> {
+    let kind = error.kind();
+    let capacity_type = error.capacity_type.map(|name| name.parse()).transpose();
+    let offerings = OfferingScope {
+        instance_type: error.instance_type,
+        zone: error.zone,
+        capacity_type: capacity_type.map_err(anyhow::Error::msg)?,
+    };
+    // An older launcher has one provider, and does not name it.
+    let provider = Some(GroupKind::new(error.class_group, error.class_kind)).filter(|it| !it.kind.is_empty());
+    let scope = ProviderScope { provider, class: error.node_class, offerings };
+    tracing::debug!(?scope, reason = error.reason, "the cloud refused an offering");
+    Ok(Refusal { scope, kind, reason: error.reason })
 }
 
 fn class_name(NodeClassRef { group, kind, name }: NodeClassRef) -> ClassName {
@@ -148,8 +120,6 @@ fn class_name(NodeClassRef { group, kind, name }: NodeClassRef) -> ClassName {
 
 #[cfg(test)]
 mod tests {
-    use tenon_proto::launcher::v1::CapacityError;
-
     use super::*;
 
     #[test]
@@ -157,8 +127,7 @@ mod tests {
         let provider = |group: &str, kind: &str| {
             let error =
                 CapacityError { class_group: group.into(), class_kind: kind.into(), ..Default::default() };
-            let Ok(Heard::Refusal { scope, .. }) = read(Update::CapacityError(error)) else { panic!() };
-            scope.provider
+            refusal(error).unwrap().scope.provider
         };
         assert_eq!(provider("example.com", "Cloud"), Some(GroupKind::new("example.com", "Cloud")));
         assert_eq!(provider("", ""), None);

@@ -1,11 +1,11 @@
 //! Follows what the launchers can launch, and what the cloud has refused them.
 //!
-//! Whoever plans forwards [`follow`] to its actor, gives each catalog to its index, and keeps the refusals in an
-//! [`Unavailable`].
+//! Whoever plans forwards [`follow`] to its actor, gives each catalog to its index, and shows every update to an
+//! [`OfferingHealth`].
 
-mod classes;
 mod follow;
-mod unavailable;
+mod health;
 
 pub use follow::{Offered, follow};
-pub use unavailable::Unavailable;
+pub use health::{AccountLimit, OfferingHealth, Refusal};
+pub use tenon_proto::launcher::v1::CapacityErrorKind;

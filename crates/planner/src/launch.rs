@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
-use tenon_model::{Node, NodePhase, Requirement, Requirements, labels};
+use tenon_model::{Node, NodePhase, Pool, Requirement, Requirements, Snapshot, labels};
 
 use crate::ledger::{Charges, Ledger};
 use crate::offers::{OfferId, Offers};
@@ -15,6 +15,9 @@ use crate::{Launch, PlannedNode};
 
 /// Enough for the cloud to find spot capacity that lasts. More would only let it pick dearer types.
 const FALLBACKS: usize = 15;
+/// For a class that has been refused a whole claim's worth of types. The cloud passes over those that the account
+/// may not launch, so one long list finds an allowed type where many short ones would be refused in turn.
+const MOST_TYPES_IN_SEARCH: usize = 300;
 
 pub struct Settled {
     pub node: PlannedNode,
@@ -48,11 +51,14 @@ pub struct Settler<'a, 's> {
     /// How many times the price of the first choice a fallback may cost.
     pub markup: Option<f64>,
     launches: FxHashMap<Vec<OfferId>, Arc<Launch>>,
+    /// By pool: how many types a claim may list.
+    most_types: Vec<usize>,
 }
 
 impl<'a, 's> Settler<'a, 's> {
     pub fn new(problem: &'s Problem<'a>, ledger: Ledger<'a>, nodes_by_zone: NodesByZone<'a>) -> Self {
-        Self { problem, ledger, nodes_by_zone, markup: None, launches: FxHashMap::default() }
+        let most_types = problem.offers.pools.iter().map(|pool| most_types(problem.snapshot, pool)).collect();
+        Self { problem, ledger, nodes_by_zone, markup: None, launches: FxHashMap::default(), most_types }
     }
 
     pub fn settle(&mut self, draft: Draft) -> Settled {
@@ -102,7 +108,7 @@ impl<'a, 's> Settler<'a, 's> {
             for offer in
                 holding.filter(|&offer| site(offer) == site(first) && !undercuts(offer) && !is_spared(offer))
             {
-                if listed.len() > FALLBACKS {
+                if listed.len() >= self.most_types[all[first].pool] {
                     break;
                 }
                 let own = self.ledger.charges(&all[offer]);
@@ -127,6 +133,14 @@ impl<'a, 's> Settler<'a, 's> {
         let crowd = |&offer: &OfferId| self.nodes_by_zone.get(all[offer].offering.zone.as_str());
         affordable.take_while(|&offer| terms(offer) == best).min_by_key(crowd)
     }
+}
+
+fn most_types(snapshot: &Snapshot, pool: &Pool) -> usize {
+    let forbidden_types = snapshot
+        .unavailable
+        .iter()
+        .filter(|scope| scope.class.is_some() && scope.offerings.zone.is_none() && scope.concerns(pool));
+    if forbidden_types.count() > FALLBACKS { MOST_TYPES_IN_SEARCH } else { FALLBACKS + 1 }
 }
 
 fn launch(offers: &Offers, listed: &[OfferId]) -> Launch {

@@ -5,7 +5,9 @@ use std::sync::Arc;
 use kube::ResourceExt;
 use kube::api::DynamicObject;
 use tenon_model::Resources;
-use tenon_provider::{CapacityError, Error, LaunchOutcome, LaunchRequest, LaunchedInstance};
+use tenon_provider::{
+    CapacityError, CapacityErrorKind, Error, LaunchOutcome, LaunchRequest, LaunchedInstance,
+};
 
 use crate::class::{self, Selection};
 use crate::diagnose::describe;
@@ -103,6 +105,7 @@ fn unplanned_taint(deployment: &Deployment, shape: &Shape, request: &LaunchReque
     let taint = shape.taints.iter().find(|taint| !request.taints.contains(taint))?;
     Some(CapacityError {
         scope: shape.scope(),
+        kind: CapacityErrorKind::SoldOut,
         code: "TaintNotInNodePool".to_owned(),
         message: format!(
             "MachineDeployment {} has the taint {taint}:{:?}, which NodePool {} lacks",
@@ -177,7 +180,13 @@ fn report(outcome: &mut LaunchOutcome, deployment: &Deployment, shape: &Shape, s
         Shortfall::Failed(message) => ("MachineFailed", message.clone()),
         Shortfall::TimedOut(message) => ("ProvisioningTimedOut", message.clone()),
     };
-    outcome.capacity_errors.push(CapacityError { scope: shape.scope(), code: code.to_owned(), message });
+    let kind = CapacityErrorKind::SoldOut;
+    outcome.capacity_errors.push(CapacityError {
+        scope: shape.scope(),
+        kind,
+        code: code.to_owned(),
+        message,
+    });
 }
 
 fn unlaunchable(request: &LaunchRequest, problem: impl Into<String>) -> Error {

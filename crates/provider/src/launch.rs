@@ -54,13 +54,23 @@ pub struct LaunchedInstance {
     pub allocatable: Resources,
 }
 
-/// Offerings that cannot be had for now. A quota error covers all that the quota does, such as all spot.
+/// Offerings that cannot be had for now. A quota error covers those that do not fit in what is left of it.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct CapacityError {
     pub scope: OfferingScope,
+    pub kind: CapacityErrorKind,
     /// The cloud's own name for the error.
     pub code: String,
     pub message: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum CapacityErrorKind {
+    /// A smaller launch may still fit.
+    Quota,
+    SoldOut,
+    /// By a policy, or by the account's plan. Waiting does not help.
+    Forbidden,
 }
 
 /// The least that the launcher waits for a provider's machines, whatever its own timeouts are.

@@ -27,7 +27,9 @@ pub use error::{Cause, Error};
 pub use finding::{Finding, Severity};
 pub use image_lookup::ImageLookup;
 pub use instance::{Instance, InstanceState, LabelChanges, NodeIdentity, Termination};
-pub use launch::{CapacityError, LaunchOutcome, LaunchRequest, LaunchedInstance, Patience};
+pub use launch::{
+    CapacityError, CapacityErrorKind, LaunchOutcome, LaunchRequest, LaunchedInstance, Patience,
+};
 pub use notices::{Message, Notice, NoticeKind, Notices};
 
 /// A source of machines. Calls may run concurrently; the provider batches them where its cloud allows.

@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use futures::FutureExt;
 use prometheus_client::metrics::counter::Counter;
+use tenon_backoff::Delays;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 use tonic::service::{Routes, RoutesBuilder};
@@ -19,7 +20,7 @@ use crate::replica::Shared;
 use crate::{Runtime, Service};
 
 /// Doubles with each recent crash. A released Lease is free after a second, so a standby gets it first.
-const FIRST_PAUSE: Duration = Duration::from_secs(2);
+const PAUSES: Delays = Delays::from_secs(2, 16);
 /// This many crashes within [`CRASH_MEMORY`] end the process, which shows them as restarts of its pod.
 const MAX_CRASHES: usize = 5;
 const CRASH_MEMORY: Duration = Duration::from_secs(600);
@@ -89,9 +90,8 @@ impl Crashes {
     /// Returns the pause before the next start, or `None` to give up.
     fn record(&mut self, now: Instant) -> Option<Duration> {
         self.0.retain(|crash| now - *crash < CRASH_MEMORY);
-        let earlier = self.0.len();
         self.0.push_back(now);
-        (self.0.len() < MAX_CRASHES).then(|| FIRST_PAUSE * (1 << earlier))
+        (self.0.len() < MAX_CRASHES).then(|| PAUSES.after(self.0.len() as u32))
     }
 }
 
@@ -120,6 +120,6 @@ mod tests {
         let (mut crashes, start) = (Crashes::default(), Instant::now());
         let pauses = [(); MAX_CRASHES].map(|()| crashes.record(start).map(|pause| pause.as_secs()));
         assert_eq!(pauses, [Some(2), Some(4), Some(8), Some(16), None]);
-        assert_eq!(crashes.record(start + CRASH_MEMORY), Some(FIRST_PAUSE));
+        assert_eq!(crashes.record(start + CRASH_MEMORY), Some(PAUSES.first));
     }
 }

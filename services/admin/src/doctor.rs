@@ -7,9 +7,10 @@ use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::coordination::v1::Lease;
 use kube::api::{ApiResource, DynamicObject, ListParams};
 use kube::{Api, ResourceExt};
-use tenon_cluster::{Index, Ownership, Paused, describe_foreign, settings, translate};
+use tenon_cluster::{Index, Ownership, Paused, PoolHealth, describe_foreign, settings, translate};
 use tenon_crds::conditions::READY;
 use tenon_crds::{Conditions, NodePool};
+use tenon_offerings::AccountLimit;
 use tenon_proto::admin::v1::{Finding, Mode, Replica, Role, Severity};
 use tenon_proto::launcher::v1 as launcher;
 use tenon_runtime::{Runtime, Service};
@@ -28,7 +29,7 @@ fn finding(severity: Severity, subject: impl Into<String>, message: impl Into<St
     Finding { severity: severity.into(), subject: subject.into(), message: message.into() }
 }
 
-/// `objects` gives [`unused_objects`] and [`real_nodes`]. The gravest findings come first.
+/// `objects` gives [`unused_objects`], [`real_nodes`] and [`account_limits`]. The gravest findings come first.
 pub async fn examine(
     runtime: &Runtime,
     class_kinds: &[ApiResource],
@@ -141,10 +142,11 @@ fn node_pools(all: &[NodePool], ownership: &Ownership, static_capacity: bool) ->
         let fault = pools::fault(pool)
             .or_else(unreadable)
             .or_else(|| missing_gate(pool).filter(|_| !static_capacity));
-        let restraint = pools::restraint(pool).or_else(|| tight_limit(pool));
+        let restraint = pools::restraint(pool).or_else(|| tight_limit(pool)).map(str::to_owned);
+        let restraint = restraint.or_else(|| PoolHealth::of(pool).complaint());
         let (severity, message) = match (fault, restraint) {
             (Some(fault), _) => (Severity::Error, fault),
-            (None, Some(restraint)) => (Severity::Warning, restraint.to_owned()),
+            (None, Some(restraint)) => (Severity::Warning, restraint),
             _ if !pools::is_ready(pool) => (Severity::Warning, "has not been found ready yet".to_owned()),
             _ if Paused::of(pool).disruption => (Severity::Warning, "has its disruption paused".to_owned()),
             _ => (Severity::Ok, "is ready".to_owned()),
@@ -211,6 +213,18 @@ async fn cloud(runtime: &Runtime) -> Check {
     Ok(diagnosis.findings.into_iter().map(translate).collect())
 }
 
+/// The quotas and bans that launches have lately met.
+pub fn account_limits(limits: &[AccountLimit]) -> Vec<Finding> {
+    let report = |limit: &AccountLimit| {
+        let subject = match (&limit.scope.provider, &limit.scope.class) {
+            (Some(provider), Some(class)) => format!("{}/{class}", provider.kind),
+            _ => "cloud".to_owned(),
+        };
+        finding(Severity::Warning, subject, limit.to_string())
+    };
+    limits.iter().map(report).collect()
+}
+
 /// The objects that could not be read, and the on-premises nodes that belong to no pool.
 pub fn unused_objects(index: &Index) -> Vec<Finding> {
     let report = |object: &tenon_cluster::SetAside| {
@@ -268,6 +282,17 @@ mod tests {
         assert!(examined("1", true).starts_with("Warning: cannot reach its replicas"));
         assert!(examined("2", true).starts_with("Warning: cannot replace a drifted node"));
         assert_eq!(examined("3", true), "Warning: has not been found ready yet");
+    }
+
+    #[test]
+    fn a_pool_whose_nodes_keep_failing_is_named_with_the_cause() {
+        let class = serde_json::json!({"group": "example.com", "kind": "Class", "name": "default"});
+        let spec = serde_json::json!({"template": {"spec": {"nodeClassRef": class, "requirements": []}}});
+        let mut pool = NodePool::new("web", serde_json::from_value(spec).unwrap());
+        let health = PoolHealth::Paused("its nodes keep failing".into());
+        pool.status.get_or_insert_default().conditions.set(health.finding(), None, Timestamp::UNIX_EPOCH);
+        let found = node_pools(&[pool], &Ownership::Everything, false).remove(0);
+        assert_eq!(found.message, "is paused, as its nodes keep failing");
     }
 
     #[test]

@@ -138,8 +138,13 @@ impl AdminService for Door {
         // The turn also bounds how often the launcher is made to ask its cloud.
         let _turn = self.take_turn().await?;
         let objects = async {
-            let Sight { index, now, .. } = self.look().await?;
-            Ok([doctor::unused_objects(&index), doctor::real_nodes(&index, now)].concat())
+            let Sight { index, now, account_limits, .. } = self.look().await?;
+            Ok([
+                doctor::unused_objects(&index),
+                doctor::real_nodes(&index, now),
+                doctor::account_limits(&account_limits),
+            ]
+            .concat())
         };
         let findings = doctor::examine(&self.runtime, &self.class_kinds, objects).await;
         Ok(Response::new(DiagnoseResponse { findings }))

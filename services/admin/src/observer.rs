@@ -11,9 +11,9 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::Client;
 use kube::runtime::reflector::store::Writer;
 use kube::runtime::watcher;
-use tenon_cluster::{Event, Index, Interruptions, Ownership, PendingPods, WatchError};
+use tenon_cluster::{Event, Index, Interruptions, Mirror, Ownership, PendingPods, PoolHealth, WatchError};
 use tenon_model::{Catalog, ClassName, Policy};
-use tenon_offerings::{Offered, Unavailable};
+use tenon_offerings::{Offered, OfferingHealth};
 use tenon_runtime::{FeatureGates, Runtime};
 
 use crate::survey::Sight;
@@ -29,7 +29,7 @@ pub struct Observer {
     ownership: Ownership,
     /// These two are followed all the time: they are small, and a launcher does not repeat a refusal.
     catalogs: BTreeMap<ClassName, Arc<Catalog>>,
-    unavailable: Unavailable,
+    offering_health: OfferingHealth,
     watch: Option<Watch>,
 }
 
@@ -39,6 +39,8 @@ struct Watch {
     last_error: Option<String>,
     index: Index,
     interruptions: Interruptions,
+    /// Those that the scheduler has paused for failing nodes.
+    paused_pools: Mirror<String>,
     unbound: Writer<Pod>,
     has_listed_unbound: bool,
 }
@@ -56,7 +58,7 @@ impl Observer {
             policy,
             ownership,
             catalogs: BTreeMap::new(),
-            unavailable: Unavailable::default(),
+            offering_health: OfferingHealth::default(),
             watch: None,
         }
     }
@@ -75,6 +77,7 @@ impl Observer {
             last_error: None,
             index,
             interruptions: Interruptions::default(),
+            paused_pools: Mirror::default(),
             unbound: Writer::default(),
             has_listed_unbound: false,
         }
@@ -105,6 +108,9 @@ impl StreamHandler<Result<Seen, WatchError>> for Observer {
                     Event::NodeClaim(event) => watch.interruptions.observe(event, Timestamp::now()),
                     _ => {}
                 }
+                if let Event::NodePool(event) = &event {
+                    watch.paused_pools.fold(event, |pool| PoolHealth::of(pool.0.as_ref().ok()?).pause());
+                }
                 watch.index.apply(event);
             }
             Ok(Seen::Unbound(event)) => {
@@ -127,10 +133,8 @@ impl Handler<Heard> for Observer {
     type Result = ();
 
     fn handle(&mut self, Heard(offered): Heard, _: &mut Context<Self>) {
-        let (class, catalog) = match offered {
-            Offered::Refused(scope) => return self.unavailable.refuse(scope, Instant::now()),
-            Offered::Catalog { class, catalog } => (class, catalog),
-        };
+        self.offering_health.hear(&offered, Instant::now());
+        let Offered::Catalog { class, catalog } = offered else { return };
         match catalog {
             Some((_generation, catalog)) => self.catalogs.insert(class.clone(), Arc::new(catalog)),
             None => self.catalogs.remove(&class),
@@ -167,7 +171,9 @@ impl Handler<Look> for Observer {
             index: watch.index.clone(),
             unbound: watch.unbound.as_reader().state(),
             buffers: Vec::new(),
-            unavailable: self.unavailable.scopes(None, Instant::now()),
+            unavailable: self.offering_health.unavailable(&[], Instant::now()),
+            account_limits: self.offering_health.account_limits(),
+            paused_pools: watch.paused_pools.entries().keys().cloned().collect(),
             interruptions: watch.interruptions.clone(),
             policy: self.policy.clone(),
             spot_to_spot: self.gates.spot_to_spot_consolidation,

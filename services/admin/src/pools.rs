@@ -6,7 +6,7 @@ use std::sync::Arc;
 use kube::api::ListParams;
 use kube::core::DeserializeGuard;
 use kube::{Api, Client, ResourceExt};
-use tenon_cluster::{Ownership, Paused, describe_foreign, translate};
+use tenon_cluster::{Ownership, Paused, PoolHealth, describe_foreign, translate};
 use tenon_crds::NodePool;
 use tenon_crds::conditions::{NODE_CLASS_READY, READY};
 use tenon_model::Node;
@@ -75,13 +75,17 @@ pub fn idle(pools: &[NodePool], survey: &Survey) -> BTreeMap<String, String> {
             return "is for on-premises nodes, and launches none".to_owned();
         }
         let restraint = restraint(pool).or(pool.spec.replicas.map(|_| "is static, so pods do not grow it"));
-        restraint.map(str::to_owned).or_else(|| fault(pool)).unwrap_or_else(|| {
-            if pool.is_classless() {
-                return "names no node class".to_owned();
-            }
-            let class = translate::class_name(&pool.normalised().spec.template.spec.node_class_ref);
-            format!("no launcher offers anything for {class}")
-        })
+        restraint
+            .map(str::to_owned)
+            .or_else(|| fault(pool))
+            .or_else(|| PoolHealth::of(pool).pause())
+            .unwrap_or_else(|| {
+                if pool.is_classless() {
+                    return "names no node class".to_owned();
+                }
+                let class = translate::class_name(&pool.normalised().spec.template.spec.node_class_ref);
+                format!("no launcher offers anything for {class}")
+            })
     };
     pools.iter().filter(is_idle).map(|pool| (pool.name_any(), why(pool))).collect()
 }

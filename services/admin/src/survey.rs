@@ -11,6 +11,7 @@ use kube::ResourceExt;
 use tenon_cluster::{Index, Interruptions, Ownership, pods, seats};
 use tenon_manifests::{Demands, PodGroup, full_name};
 use tenon_model::{Demand, Fleet, Node, NodePhase, Policy, ProviderScope, Snapshot};
+use tenon_offerings::AccountLimit;
 use tenon_planner::{Plan, Proposal, Reason, Tariff};
 use tenon_proto::admin::v1 as api;
 
@@ -27,6 +28,9 @@ pub struct Sight {
     /// The spare room that CapacityBuffers ask for.
     pub buffers: Vec<Demand>,
     pub unavailable: Vec<ProviderScope>,
+    pub account_limits: Vec<AccountLimit>,
+    /// Those that the scheduler has paused for failing nodes.
+    pub paused_pools: Vec<String>,
     pub interruptions: Interruptions,
     pub policy: Policy,
     pub spot_to_spot: bool,
@@ -63,6 +67,7 @@ impl Sight {
         let snapshot = &mut fleet.snapshot;
         snapshot.unavailable.clone_from(&self.unavailable);
         self.interruptions.restrict(snapshot, self.now);
+        self.paused_pools.iter().for_each(|pool| snapshot.remove_pool(pool));
         snapshot.policy = self.policy.clone();
 
         let kept_nodes = self.nodes_kept_for_seats(snapshot);

@@ -11,7 +11,7 @@ use tenon_cluster::buffers::Buffer;
 use tenon_cluster::moves::MoveRecord;
 use tenon_cluster::{Event, Index, Interruptions, Ownership, PendingPods, demands};
 use tenon_model::{Demand, Fleet, NodePhase, Policy, Snapshot};
-use tenon_offerings::{Offered, Unavailable};
+use tenon_offerings::{Offered, OfferingHealth};
 use tenon_runtime::FeatureGates;
 
 use crate::moves::{PlannedRoom, Report};
@@ -29,7 +29,7 @@ pub struct Cluster {
     /// `None` until they are known. Without them, the nodes that they asked for would look useless.
     buffers: Option<Vec<Demand>>,
     interruptions: Interruptions,
-    unavailable: Unavailable,
+    offering_health: OfferingHealth,
     spot_to_spot: bool,
     /// Counts the changes that the index does not.
     changes: u64,
@@ -44,7 +44,7 @@ impl Cluster {
             pending: PendingPods::default(),
             buffers: (!gates.capacity_buffer).then(Vec::new),
             interruptions: Interruptions::default(),
-            unavailable: Unavailable::default(),
+            offering_health: OfferingHealth::default(),
             spot_to_spot: gates.spot_to_spot_consolidation,
             changes: 0,
         }
@@ -59,6 +59,8 @@ impl Cluster {
             _ => {}
         }
         let changed = self.objects.observe(&event, self.index.ownership());
+        // The index takes no notice of a pool's health.
+        self.changes += u64::from(changed && matches!(event, Event::NodePool(_)));
         self.index.apply(event);
         changed
     }
@@ -68,14 +70,12 @@ impl Cluster {
     }
 
     pub fn apply_offered(&mut self, offered: Offered) {
+        self.offering_health.hear(&offered, Instant::now());
         match offered {
             Offered::Catalog { class, catalog } => {
                 self.index.set_catalog(&class, catalog.map(|(_, catalog)| Arc::new(catalog)));
             }
-            Offered::Refused(scope) => {
-                self.unavailable.refuse(scope, Instant::now());
-                self.changes += 1;
-            }
+            Offered::Refused(_) => self.changes += 1,
         }
     }
 
@@ -132,7 +132,7 @@ impl Cluster {
         let snapshot = &mut fleet.snapshot;
         snapshot.demands.extend(self.pending.demands(self.index.volumes(), now));
         snapshot.demands.extend(self.buffers.iter().flatten().cloned());
-        snapshot.unavailable = self.unavailable.scopes(None, Instant::now());
+        snapshot.unavailable = self.offering_health.unavailable(&[], Instant::now());
         self.interruptions.restrict(snapshot, now);
         snapshot.policy = self.policy.clone();
 

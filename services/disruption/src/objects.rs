@@ -5,7 +5,7 @@ use k8s_openapi::api::core::v1::{self as core, ObjectReference};
 use kube::runtime::watcher;
 use kube::{Resource, ResourceExt};
 use tenon_cluster::moves::{MoveRecord, PoolState};
-use tenon_cluster::{Event, Mirror, Ownership, Paused};
+use tenon_cluster::{Event, Mirror, Ownership, Paused, PoolHealth};
 use tenon_crds::conditions::{CONSOLIDATABLE, DISRUPTION_REASON, INITIALIZED};
 use tenon_crds::{NodeClaim, NodePool, annotations, labels, taints};
 use tenon_model::Motive;
@@ -51,6 +51,7 @@ pub struct Pool {
     pub generation: i64,
     pub state: PoolState,
     pub is_paused: bool,
+    pub health: PoolHealth,
 }
 
 impl Objects {
@@ -149,6 +150,7 @@ impl Pool {
             generation: pool.metadata.generation.unwrap_or(0),
             state: PoolState::of(pool),
             is_paused: Paused::of(pool).disruption,
+            health: PoolHealth::of(pool),
         }
     }
 }

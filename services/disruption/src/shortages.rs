@@ -3,24 +3,32 @@
 //! A refusal excludes only the offerings that were asked for, and a pool may have thousands. Provisioning goes
 //! through them in seconds. Moves rest after each refusal, so they would never come to on-demand.
 
-use std::collections::BTreeMap;
+use std::time::Duration;
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
+use tenon_backoff::{Backoff, Delays};
 use tenon_cluster::translate;
 use tenon_crds::{NodeClaim, labels};
 use tenon_model::{CapacityType, Pool, Requirement};
 
 /// From the end of the back-off. Long enough for the next moves to start, after which spot is tried again.
-const LENGTH: SignedDuration = SignedDuration::from_mins(2);
+const LENGTH: Delays = Delays::from_secs(120, 120);
 
-/// When each pool's shortage ends. A new leader learns of one by its first refusal.
-#[derive(Default)]
-pub struct SpotShortages(BTreeMap<String, Timestamp>);
+/// By pool. A new leader learns of one by its first refusal.
+pub struct SpotShortages(Backoff<String, Timestamp>);
+
+impl Default for SpotShortages {
+    fn default() -> Self {
+        Self(Backoff::new(LENGTH))
+    }
+}
 
 impl SpotShortages {
     pub fn note(&mut self, pool: &str, next_attempt: Timestamp) {
-        let end = self.0.entry(pool.to_owned()).or_default();
-        *end = (*end).max(next_attempt + LENGTH);
+        if self.0.until(pool) < Some(next_attempt + LENGTH.first) {
+            self.0.reset(pool);
+            self.0.fail(pool.to_owned(), next_attempt);
+        }
     }
 
     /// Takes spot out of the pools that are short of it, and returns when the first gets it back.
@@ -29,22 +37,19 @@ impl SpotShortages {
         pools: impl IntoIterator<Item = &'a mut Pool>,
         now: Timestamp,
     ) -> Option<Timestamp> {
-        self.0.retain(|_, end| now < *end);
-        for pool in pools.into_iter().filter(|pool| self.0.contains_key(&pool.name)) {
+        self.0.forget_after(Duration::ZERO, now);
+        for pool in pools.into_iter().filter(|pool| self.0.is_waiting(&pool.name, now)) {
             let others = [CapacityType::OnDemand, CapacityType::Reserved].map(CapacityType::as_str);
             pool.requirements.add(labels::CAPACITY_TYPE, Requirement::one_of(others));
         }
-        self.0.values().min().copied()
+        self.0.waiting(now).map(|(_, end)| end).min()
     }
 }
 
-/// Whether this claim, which is being deleted, asked for spot and never got an instance.
-pub fn was_refused_spot(claim: &NodeClaim) -> bool {
-    let is_launched = claim.status.as_ref().is_some_and(|status| status.provider_id.is_some());
-    let allows_spot = translate::requirements(&claim.spec.requirements).is_ok_and(|all| {
+pub fn allows_spot(claim: &NodeClaim) -> bool {
+    translate::requirements(&claim.spec.requirements).is_ok_and(|all| {
         all.get(labels::CAPACITY_TYPE).is_some_and(|it| it.allows(Some(CapacityType::Spot.as_str())))
-    });
-    allows_spot && !is_launched
+    })
 }
 
 #[cfg(test)]

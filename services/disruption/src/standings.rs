@@ -4,15 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
 use jiff::{SignedDuration, Timestamp};
+use tenon_backoff::Delays;
 use tenon_cluster::moves::{BackOff, MAX_MOVED_WORKLOADS, MoveRecord, Moved, PoolState};
 use tenon_model::Motive;
 
 use crate::objects::Objects;
 
-const FIRST_BACK_OFF: SignedDuration = SignedDuration::from_secs(30);
-const MAX_CONSOLIDATION_BACK_OFF: SignedDuration = SignedDuration::from_hours(1);
+const CONSOLIDATION_BACK_OFFS: Delays = Delays::from_secs(30, 3600);
 /// Short, since somebody is probably mending the cause and waiting.
-const MAX_DRIFT_BACK_OFF: SignedDuration = SignedDuration::from_mins(10);
+const DRIFT_BACK_OFFS: Delays = Delays::from_secs(30, 600);
 /// A workload that takes longer to move no longer holds back all its other nodes.
 const MAX_SETTLING: SignedDuration = SignedDuration::from_mins(5);
 const MAX_CAUSE_BYTES: usize = 512;
@@ -148,27 +148,27 @@ impl Standings {
         if record.motive == Motive::Drifted {
             state.drift_proven_at = None;
         }
-        let (back_off, longest) = back_off_for(state, record)?;
-        let earlier = back_off.as_ref().map_or(0, |back_off| back_off.failures);
-        let until = now + FIRST_BACK_OFF.saturating_mul(2_i32.saturating_pow(earlier)).min(longest);
+        let (back_off, delays) = back_off_for(state, record)?;
+        let failures = back_off.as_ref().map_or(0, |back_off| back_off.failures).saturating_add(1);
+        let until = now + delays.after(failures);
         let cause = cause[..cause.floor_char_boundary(MAX_CAUSE_BYTES)].to_owned();
-        *back_off = Some(BackOff { failures: earlier.saturating_add(1), until, cause });
+        *back_off = Some(BackOff { failures, until, cause });
         Some(until)
     }
 }
 
-/// The back-off that a move's outcome bears on, and its cap. A wave counts once: a move that began before the
+/// The back-off that a move's outcome bears on, and its lengths. A wave counts once: a move that began before the
 /// last back-off ended is old news.
 fn back_off_for<'a>(
     state: &'a mut PoolState,
     record: &MoveRecord,
-) -> Option<(&'a mut Option<BackOff>, SignedDuration)> {
-    let (back_off, longest) = match record.motive {
+) -> Option<(&'a mut Option<BackOff>, Delays)> {
+    let (back_off, delays) = match record.motive {
         Motive::Empty => return None,
-        Motive::Drifted => (&mut state.drift_back_off, MAX_DRIFT_BACK_OFF),
-        Motive::Underutilized => (&mut state.consolidation_back_off, MAX_CONSOLIDATION_BACK_OFF),
+        Motive::Drifted => (&mut state.drift_back_off, DRIFT_BACK_OFFS),
+        Motive::Underutilized => (&mut state.consolidation_back_off, CONSOLIDATION_BACK_OFFS),
     };
-    back_off.as_ref().is_none_or(|known| record.started_at >= known.until).then_some((back_off, longest))
+    back_off.as_ref().is_none_or(|known| record.started_at >= known.until).then_some((back_off, delays))
 }
 
 #[cfg(test)]

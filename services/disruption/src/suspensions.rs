@@ -5,25 +5,26 @@
 
 use std::collections::BTreeMap;
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
+use tenon_backoff::{Backoff, Delays};
 use tenon_model::{Allowance, Fleet, Motive};
 
 use crate::objects::{Objects, Pool};
 
-const FIRST_LENGTH: SignedDuration = SignedDuration::from_mins(2);
-/// Well above a launch's time-out, for which each attempt holds a share of another pool's budget.
-const MAX_LENGTH: SignedDuration = SignedDuration::from_mins(30);
+/// The longest is well above a launch's time-out, for which each attempt holds a share of another pool's budget.
+const LENGTHS: Delays = Delays::from_secs(2 * 60, 30 * 60);
 
-/// By pool. A new leader learns of one by its first failure.
-#[derive(Default)]
-pub struct Suspensions(BTreeMap<String, Suspension>);
+/// A new leader learns of one by its first failure.
+pub struct Suspensions {
+    by_pool: Backoff<String, Timestamp>,
+    /// Each pool's UID and generation when it last failed.
+    editions: BTreeMap<String, (Option<String>, i64)>,
+}
 
-/// Kept past its end, so that the next is longer.
-struct Suspension {
-    /// The pool's UID and generation.
-    edition: (Option<String>, i64),
-    length: SignedDuration,
-    until: Timestamp,
+impl Default for Suspensions {
+    fn default() -> Self {
+        Self { by_pool: Backoff::new(LENGTHS), editions: BTreeMap::new() }
+    }
 }
 
 fn edition(pool: &Pool) -> (Option<String>, i64) {
@@ -34,45 +35,48 @@ impl Suspensions {
     /// Returns until when the pool is now suspended, if this failure did that. A wave counts once: a move that
     /// `began` before the last suspension ended is old news.
     pub fn failed(&mut self, name: &str, pool: &Pool, began: Timestamp, now: Timestamp) -> Option<Timestamp> {
-        let length = match self.0.get(name) {
-            Some(last) if began < last.until => return None,
-            Some(last) => MAX_LENGTH.min(last.length * 2),
-            None => FIRST_LENGTH,
-        };
-        let until = now + length;
-        self.0.insert(name.to_owned(), Suspension { edition: edition(pool), length, until });
+        let until = self.by_pool.fail_attempt(name.to_owned(), began, now)?;
+        self.editions.insert(name.to_owned(), edition(pool));
         Some(until)
     }
 
     /// A node of this pool has come up, for a move that `began` then.
     pub fn succeeded(&mut self, name: &str, began: Timestamp) {
-        if self.0.get(name).is_some_and(|last| began >= last.until) {
-            self.0.remove(name);
+        if !self.by_pool.is_waiting(name, began) {
+            self.by_pool.reset(name);
         }
     }
 
     /// An edit may have mended a pool.
     pub fn forget_edited(&mut self, objects: &Objects) {
-        self.0.retain(|name, it| objects.pool(name).is_some_and(|pool| edition(pool) == it.edition));
+        self.editions.retain(|name, known| objects.pool(name).is_some_and(|pool| edition(pool) == *known));
+        self.by_pool.retain(|name| self.editions.contains_key(name));
     }
 
-    /// Takes the suspended pools' offers out and halts their roll-outs. Returns when the first is back.
-    pub fn restrict(&self, fleet: &mut Fleet, now: Timestamp) -> Option<Timestamp> {
-        let current = || self.0.iter().filter(|(_, it)| now < it.until);
-        let first_back = current().map(|(_, it)| it.until).min()?;
+    /// Takes out the offers of the pools that are suspended, or that the scheduler has paused, and halts their
+    /// roll-outs. Returns when the first suspension ends.
+    pub fn restrict(&self, fleet: &mut Fleet, objects: &Objects, now: Timestamp) -> Option<Timestamp> {
+        let paused =
+            objects.pools.entries().iter().filter_map(|(name, pool)| Some((name, pool.health.pause()?)));
+        let suspended =
+            self.by_pool.waiting(now).map(|(name, until)| (name, format!("is suspended until {until:.0}")));
+        let closed: BTreeMap<&String, String> = suspended.chain(paused).collect();
+        if closed.is_empty() {
+            return None;
+        }
 
-        // An overlay that clashes only in a suspended pool is still void in the others.
+        // An overlay that clashes only in a closed pool is still void in the others.
         let void = tenon_planner::conflicting_overlays(&fleet.snapshot);
         fleet.snapshot.overlays.retain(|overlay| !void.contains(&overlay.name));
-        for (name, Suspension { until, .. }) in current() {
+        for (name, why) in closed {
             fleet.snapshot.remove_pool(name);
             // The cause may be a bad image, and another pool's nodes would pass the roll-out's trial in its stead.
             if let Some(terms) = fleet.pools.get_mut(name) {
-                let limited_by = format!("NodePool {name} is suspended until {until:.0}").into();
+                let limited_by = format!("NodePool {name} {why}").into();
                 terms.allowances.insert(Motive::Drifted, Allowance { nodes: 0, limited_by });
             }
         }
-        Some(first_back)
+        self.by_pool.waiting(now).map(|(_, until)| until).min()
     }
 }
 
@@ -80,7 +84,11 @@ impl Suspensions {
 mod tests {
     use std::sync::Arc;
 
+    use kube::core::DeserializeGuard;
+    use kube::runtime::watcher;
     use serde_json::json;
+    use tenon_cluster::{Event, Ownership, PoolHealth};
+    use tenon_crds::NodePool;
     use tenon_model::{CapacityType, Catalog, InstanceType, Labels, Offering, Outdated};
 
     use super::*;
@@ -121,7 +129,7 @@ mod tests {
         let (mut suspensions, mut world) = (Suspensions::default(), World::new());
         let mut fleet = fleet(&mut world);
         suspensions.failed(suspended, world.objects.pool("default").unwrap(), at(0), at(0));
-        let end = suspensions.restrict(&mut fleet, at(second));
+        let end = suspensions.restrict(&mut fleet, &world.objects, at(second));
         assert_eq!(end, (second < 120).then(|| at(120)));
         Some(tenon_planner::disrupt(&fleet).moves.first()?.replacements[0].launch.pool.clone())
     }
@@ -151,13 +159,30 @@ mod tests {
     }
 
     #[test]
+    fn a_pool_that_the_scheduler_has_paused_gets_no_new_nodes_until_it_may_be_probed() {
+        let cause = || "its nodes keep failing".to_owned();
+        for (health, is_offered) in
+            [(PoolHealth::Paused(cause()), false), (PoolHealth::Probing(cause()), true)]
+        {
+            let mut pool = NodePool::new("cheapest", Default::default());
+            pool.status.get_or_insert_default().conditions.set(health.finding(), None, at(0));
+            let mut world = World::new();
+            let mut fleet = fleet(&mut world);
+            let event = Event::NodePool(Box::new(watcher::Event::Apply(DeserializeGuard(Ok(pool)))));
+            world.objects.observe(&event, &Ownership::Everything);
+            Suspensions::default().restrict(&mut fleet, &world.objects, at(0));
+            assert_eq!(fleet.snapshot.pool("cheapest").is_some(), is_offered);
+        }
+    }
+
+    #[test]
     fn an_edit_ends_a_suspension() {
         let (mut suspensions, mut world) = (Suspensions::default(), World::new());
         let mut fleet = fleet(&mut world);
         fail(&mut suspensions, &world, 0, 0);
         world.pool(2, "");
         suspensions.forget_edited(&world.objects);
-        assert_eq!(suspensions.restrict(&mut fleet, at(1)), None);
+        assert_eq!(suspensions.restrict(&mut fleet, &world.objects, at(1)), None);
         assert!(fleet.snapshot.pool("default").is_some());
     }
 }

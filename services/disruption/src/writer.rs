@@ -13,8 +13,8 @@ use serde_json::{Value, json};
 use tenon_cluster::moves::{MoveRecord, POOL_STATE_ANNOTATION, PoolState};
 use tenon_crds::conditions::{CONSOLIDATABLE, DISRUPTION_REASON, Finding};
 use tenon_crds::{Conditions, NodeClaim, NodePool, annotations, taints};
-use tenon_proto::scheduler::v1::CommitMoveRequest;
 use tenon_proto::scheduler::v1::move_service_client::MoveServiceClient;
+use tenon_proto::scheduler::v1::{CommitMoveRequest, MoveRefusal};
 use tenon_runtime::{Leadership, Runtime, Term, grpc, telemetry};
 use tonic::Code;
 use tracing::Span;
@@ -106,11 +106,15 @@ impl Writer {
         let channel = leader.ok_or_else(|| Report::Failed("no scheduler leads".to_owned()))?;
         self.check_authority().map_err(report)?;
         let answer = MoveServiceClient::new(channel).commit_move(grpc::request(request)).await;
-        answer.map(drop).map_err(|status| match status.code() {
+        let answer = answer.map_err(|status| match status.code() {
             Code::Aborted => Report::Outdated(status.message().to_owned()),
-            Code::FailedPrecondition | Code::InvalidArgument => Report::Refused(status.message().to_owned()),
+            Code::FailedPrecondition | Code::InvalidArgument => Report::Refused(MoveRefusal {
+                message: status.message().to_owned(),
+                ..MoveRefusal::default()
+            }),
             _ => Report::Failed(format!("the scheduler did not commit it: {}", status.message())),
-        })
+        })?;
+        answer.into_inner().refusal.map_or(Ok(()), |refusal| Err(Report::Refused(refusal)))
     }
 
     /// The precondition fences a deposed leader: a new one rewrites or removes the record first.

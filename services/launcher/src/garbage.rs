@@ -127,7 +127,7 @@ async fn delete_if_lost(world: &World, claim: &Claim) -> Result<()> {
     let is_anothers =
         |instance: &Instance| world.provider.reuses_ids() && is_of_another_launch(instance, claim);
     if instance.is_none_or(|instance| !is_alive(&instance) || is_anothers(&instance)) {
-        world.delete_claim(claim, "its instance is gone").await?;
+        world.delete_lost_claim(claim, "its instance is gone").await?;
     }
     Ok(())
 }

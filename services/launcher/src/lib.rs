@@ -26,7 +26,6 @@ mod pod_events;
 mod providers;
 mod queue;
 mod records;
-mod refusal;
 mod table;
 mod tag;
 mod terminate;

@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::{Family, MetricConstructor};
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
+use tenon_cluster::FailureCause;
 use tenon_crds::labels::{CAPACITY_TYPE, NODE_POOL, ZONE};
 use tenon_provider::Error;
 use tenon_runtime::Runtime;
@@ -108,11 +109,14 @@ impl Metrics {
     }
 
     /// `reason` is that of the claim's event.
-    pub fn claim_refused(&self, claim: &Claim, reason: &'static str) {
-        let reason = match reason {
-            "InsufficientCapacityError" => "insufficient_capacity",
-            "NodeClassNotReady" => "nodeclass_not_ready",
-            "LaunchTimedOut" | "RegistrationTimedOut" | "InitializationTimedOut" => "liveness",
+    pub fn claim_refused(&self, claim: &Claim, cause: FailureCause) {
+        use FailureCause::*;
+        let reason = match cause {
+            InsufficientCapacity | QuotaExceeded | LaunchIncomplete => "insufficient_capacity",
+            NodeClassNotReady => "nodeclass_not_ready",
+            LaunchTimedOut | RegistrationTimedOut | InitializationTimedOut | ResourceNotRegistered => {
+                "liveness"
+            }
             _ => "launch_failed",
         };
         let dimensions = [("nodepool", NODE_POOL), ("capacity_type", CAPACITY_TYPE)];

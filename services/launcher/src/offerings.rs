@@ -11,7 +11,7 @@ use tenon_crds::NodeClassRef;
 use tenon_model::OfferingScope;
 use tenon_proto::launcher::v1 as wire;
 use tenon_proto::launcher::v1::watch_offerings_response::Update;
-use tenon_provider::CapacityError;
+use tenon_provider::{CapacityError, CapacityErrorKind};
 use tokio::sync::broadcast;
 use tokio_stream::wrappers::BroadcastStream;
 
@@ -54,7 +54,7 @@ struct Concerned {
 pub struct Offerings {
     /// Each class's offerings, or its withdrawal.
     classes: HashMap<NodeClassRef, Arc<Update>>,
-    errors: BTreeMap<(Concerned, OfferingScope), (Instant, Arc<Update>)>,
+    errors: BTreeMap<(Concerned, OfferingScope), (Instant, wire::CapacityError)>,
     /// Shared, because a catalog is megabytes.
     changes: broadcast::Sender<Arc<Update>>,
 }
@@ -87,9 +87,14 @@ impl Offerings {
     }
 
     fn add_errors(&mut self, concerned: &Concerned, errors: Vec<CapacityError>, now: Instant) {
+        let mut news = Vec::new();
         for error in errors {
-            let update = self.announce(Update::CapacityError(error_to_wire(&error, concerned.clone())));
-            self.errors.insert((concerned.clone(), error.scope), (now, update));
+            let sent = error_to_wire(&error, concerned.clone());
+            self.errors.insert((concerned.clone(), error.scope), (now, sent.clone()));
+            news.push(sent);
+        }
+        if let Some(update) = errors_to_wire(news) {
+            self.announce(update);
         }
     }
 
@@ -110,8 +115,8 @@ impl Offerings {
     fn subscribe(&mut self, now: Instant) -> BoxStream<'static, Update> {
         self.errors.retain(|_, (at, _)| now - *at < ERROR_MEMORY);
         // Errors go first, so that no plan is made without them.
-        let errors = self.errors.values().map(|(_, update)| update);
-        let state: Vec<_> = errors.chain(self.classes.values()).cloned().collect();
+        let errors = errors_to_wire(self.errors.values().map(|(_, error)| error.clone()).collect());
+        let state: Vec<_> = errors.map(Arc::new).into_iter().chain(self.classes.values().cloned()).collect();
         let changes =
             BroadcastStream::new(self.changes.subscribe()).scan((), |(), change| future::ready(change.ok()));
         stream::iter(state).chain(changes).map(Arc::unwrap_or_clone).boxed()
@@ -122,18 +127,28 @@ fn class_to_wire(NodeClassRef { group, kind, name, .. }: NodeClassRef) -> wire::
     wire::NodeClassRef { group, kind, name }
 }
 
+fn errors_to_wire(errors: Vec<wire::CapacityError>) -> Option<Update> {
+    (!errors.is_empty()).then_some(Update::CapacityErrors(wire::CapacityErrors { errors }))
+}
+
 fn error_to_wire(
-    CapacityError { scope, code, message }: &CapacityError,
-    Concerned { group, kind, name }: Concerned,
+    CapacityError { scope, kind, code, message }: &CapacityError,
+    concerned: Concerned,
 ) -> wire::CapacityError {
+    let kind = match kind {
+        CapacityErrorKind::SoldOut => wire::CapacityErrorKind::SoldOut,
+        CapacityErrorKind::Quota => wire::CapacityErrorKind::Quota,
+        CapacityErrorKind::Forbidden => wire::CapacityErrorKind::Forbidden,
+    };
     wire::CapacityError {
         instance_type: scope.instance_type.clone(),
         zone: scope.zone.clone(),
         capacity_type: scope.capacity_type.map(|kind| kind.to_string()),
         reason: format!("{code}: {message}"),
-        node_class: name,
-        class_group: group,
-        class_kind: kind,
+        node_class: concerned.name,
+        class_group: concerned.group,
+        class_kind: concerned.kind,
+        kind: kind.into(),
     }
 }
 
@@ -181,8 +196,12 @@ mod tests {
     }
 
     fn sold_out_at(kind: &str) -> Publish {
-        let error =
-            CapacityError { scope: OfferingScope::default(), code: "Full".into(), message: "no".into() };
+        let error = CapacityError {
+            scope: OfferingScope::default(),
+            kind: CapacityErrorKind::SoldOut,
+            code: "Full".into(),
+            message: "no".into(),
+        };
         Publish::CapacityErrors(default_of(kind), vec![error])
     }
 
@@ -190,7 +209,11 @@ mod tests {
         let describe = |update| match update {
             Update::Offerings(offerings) => format!("generation {}", offerings.generation),
             Update::Withdrawn(_) => "withdrawn".to_owned(),
-            Update::CapacityError(error) => format!("{} {}", error.class_kind, error.reason),
+            Update::CapacityError(_) => panic!("errors come in lists"),
+            Update::CapacityErrors(all) => {
+                Vec::from_iter(all.errors.iter().map(|it| format!("{} {}", it.class_kind, it.reason)))
+                    .join(", ")
+            }
         };
         std::iter::from_fn(|| stream.next().now_or_never().flatten()).map(describe).collect()
     }
@@ -213,7 +236,7 @@ mod tests {
         let (mut offerings, now) = (Offerings::new(), Instant::now());
         let news = [class(1), sold_out(), sold_out_at("Metal"), Publish::HandOver(default_of("Metal"))];
         news.into_iter().for_each(|news| offerings.publish(news, now));
-        assert_eq!(heard(&mut offerings.subscribe(now)), ["Metal Full: no", "Vm Full: no", "generation 1"]);
+        assert_eq!(heard(&mut offerings.subscribe(now)), ["Metal Full: no, Vm Full: no", "generation 1"]);
     }
 
     #[test]

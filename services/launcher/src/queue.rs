@@ -1,8 +1,9 @@
 //! A work queue: one run per key at a time, a bound on runs, and back-off for each key by itself.
 
 use std::collections::{BTreeSet, HashMap};
-use std::ops::RangeInclusive;
 use std::time::{Duration, Instant};
+
+use tenon_backoff::Delays;
 
 /// How often an actor looks for keys that have come due.
 pub const TICK: Duration = Duration::from_millis(100);
@@ -38,7 +39,7 @@ pub struct Queue {
     /// The keys that are due at some time and not running.
     waiting: BTreeSet<(Instant, String)>,
     free_runs: usize,
-    backoff: RangeInclusive<Duration>,
+    delays: Delays,
 }
 
 #[derive(Default)]
@@ -50,8 +51,8 @@ struct Slot {
 }
 
 impl Queue {
-    pub fn new(concurrency: usize, backoff: RangeInclusive<Duration>) -> Self {
-        Self { slots: HashMap::new(), waiting: BTreeSet::new(), free_runs: concurrency, backoff }
+    pub fn new(concurrency: usize, delays: Delays) -> Self {
+        Self { slots: HashMap::new(), waiting: BTreeSet::new(), free_runs: concurrency, delays }
     }
 
     /// Asks for a run at `at`. Of several wishes the earliest stands.
@@ -87,10 +88,10 @@ impl Queue {
         let revisit = match outcome {
             Outcome::Done(revisit) => revisit.and_then(|delay| now.checked_add(delay)),
             Outcome::Outdated | Outcome::Failed => {
-                let delay = self.backoff.start().saturating_mul(2u32.saturating_pow(ended.failures));
-                let retry = now + delay.min(*self.backoff.end());
+                let failures = ended.failures.saturating_add(1);
+                let retry = now + self.delays.after(failures);
                 let not_before = (outcome == Outcome::Failed).then_some(retry);
-                let slot = Slot { failures: ended.failures + 1, not_before, ..Slot::default() };
+                let slot = Slot { failures, not_before, ..Slot::default() };
                 self.slots.insert(key.to_owned(), slot);
                 Some(retry)
             }
@@ -112,7 +113,7 @@ mod tests {
     const SECOND: Duration = Duration::from_secs(1);
 
     fn queue(keys: &[&str]) -> (Queue, Instant) {
-        let (mut queue, now) = (Queue::new(2, SECOND..=SECOND * 3), Instant::now());
+        let (mut queue, now) = (Queue::new(2, Delays::from_secs(1, 3)), Instant::now());
         keys.iter().for_each(|key| queue.wake(key, now));
         (queue, now)
     }

@@ -14,7 +14,8 @@ use kube::{Api, Client, Resource, ResourceExt};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
-use tenon_crds::conditions::Finding;
+use tenon_cluster::{ClaimFailure, FailureCause};
+use tenon_crds::conditions::{Finding, INITIALIZED};
 use tenon_crds::{NodeClaim, NodeClassRef, annotations, finalizers};
 use tenon_provider::Provider;
 use tenon_runtime::{Events, MayAct, Members, NodePods};
@@ -26,7 +27,6 @@ use crate::garbage::Sweeps;
 use crate::metrics::Metrics;
 use crate::offerings::Publish;
 use crate::records::{Claim, Meta, Node};
-use crate::refusal::Refusal;
 
 const LIST_PAGE: u32 = 500;
 const CONCURRENT_WRITES: usize = 16;
@@ -82,6 +82,24 @@ pub fn only_uid(uid: &str) -> DeleteParams {
 pub async fn complete_all(writes: Vec<impl Future<Output = Result<()>>>) -> Result<()> {
     let results: Vec<_> = stream::iter(writes).buffer_unordered(CONCURRENT_WRITES).collect().await;
     results.into_iter().collect()
+}
+
+/// Alerts match on these reasons, so they are coarser than the causes.
+fn event_reason(cause: FailureCause) -> &'static str {
+    use FailureCause::*;
+    match cause {
+        InsufficientCapacity | QuotaExceeded | LaunchIncomplete => "InsufficientCapacityError",
+        LaunchForbidden | LaunchImpossible => "LaunchImpossible",
+        LaunchThrottled => "LaunchThrottled",
+        NodeClassNotReady => "NodeClassNotReady",
+        InvalidNodeClaim => "InvalidNodeClaim",
+        StaleTerm => "StaleTerm",
+        Drifted => "Drifted",
+        LaunchTimedOut => "LaunchTimedOut",
+        RegistrationTimedOut => "RegistrationTimedOut",
+        InitializationTimedOut | ResourceNotRegistered => "InitializationTimedOut",
+        NodeLost | Deleted => "NodeLost",
+    }
 }
 
 impl World {
@@ -165,7 +183,7 @@ impl World {
     }
 
     /// Fails if the claim has changed, since another replica may just have launched or registered it.
-    pub async fn delete_claim(&self, claim: &Claim, why: &str) -> Result<()> {
+    async fn delete_claim(&self, claim: &Claim, why: &str) -> Result<()> {
         let unchanged = DeleteParams::default().preconditions(claim.meta.preconditions());
         if let Some(lingering) = self.delete::<NodeClaim>(&claim.meta.name, &unchanged).await? {
             self.remember_claim(lingering).await?;
@@ -175,18 +193,26 @@ impl World {
     }
 
     /// Deletes a claim that cannot become a node, and says why.
-    pub async fn refuse(&self, claim: &Claim, refusal: &Refusal) -> Result<()> {
-        let Refusal { reason, message, blames_pool } = refusal;
-        if *blames_pool {
-            let mark = json!({"metadata": {"annotations": {annotations::FAILURE: reason}}});
-            let marked = self.patch(&self.api(), &claim.meta.name, claim.meta.if_unchanged(mark)).await?;
-            self.delete_claim(&*self.remember_claim(marked).await?, message).await?;
-        } else {
-            self.delete_claim(claim, message).await?;
-        }
-        self.events.warning(claim.reference(), reason, message);
-        self.metrics.claim_refused(claim, reason);
+    pub async fn refuse(&self, claim: &Claim, failure: &ClaimFailure) -> Result<()> {
+        self.delete_failed_claim(claim, failure).await?;
+        self.events.warning(claim.reference(), event_reason(failure.cause), &failure.message);
+        self.metrics.claim_refused(claim, failure.cause);
         Ok(())
+    }
+
+    /// Deletes a claim whose instance or Node has gone. That is a failure only if the node never worked.
+    pub async fn delete_lost_claim(&self, claim: &Claim, why: &str) -> Result<()> {
+        if claim.conditions.is_true(INITIALIZED) {
+            return self.delete_claim(claim, why).await;
+        }
+        self.delete_failed_claim(claim, &ClaimFailure::new(FailureCause::NodeLost, why)).await
+    }
+
+    /// The failure is written first, so that whoever sees the deletion sees its cause.
+    async fn delete_failed_claim(&self, claim: &Claim, failure: &ClaimFailure) -> Result<()> {
+        let mark = json!({"metadata": {"annotations": failure.annotations()}});
+        let marked = self.patch(&self.api(), &claim.meta.name, claim.meta.if_unchanged(mark)).await?;
+        self.delete_claim(&*self.remember_claim(marked).await?, &failure.message).await
     }
 
     /// Lets a deleted claim go.

@@ -1,25 +1,25 @@
 //! Pauses a pool whose nodes keep failing, and lets single probes through until one of them works.
 //!
-//! A launcher marks a claim before it deletes it for a time-out, so every replica learns of failures from its
-//! watch. The verdict is kept in the pool's `NodeRegistrationHealthy` condition, and so outlasts a restart.
+//! A claim records why it failed, so every replica learns of failures from its watch. The verdict is kept in the
+//! pool's status as a [`PoolHealth`], where it outlasts a restart and the other services read it.
 
 use std::collections::BTreeMap;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use kube::core::DeserializeGuard;
 use kube::runtime::watcher::Event;
 use kube::{Resource, ResourceExt};
-use tenon_cluster::Mirror;
-use tenon_crds::conditions::{Finding, INITIALIZED, NODE_REGISTRATION_HEALTHY};
-use tenon_crds::{NodeClaim, NodePool, annotations, labels};
+use tenon_backoff::{Backoff, Delays};
+use tenon_cluster::{ClaimFailure, Mirror, PoolHealth};
+use tenon_crds::conditions::INITIALIZED;
+use tenon_crds::{NodeClaim, NodePool, labels};
 
 use crate::desk::View;
 
 /// One failure may be one bad machine.
 const FAILURES_TO_TRIP: u32 = 2;
-const FIRST_PAUSE: Duration = Duration::from_secs(30);
-/// Below the default time-outs, so that other pods get their probe while a doomed one is still waited for.
-const MAX_PAUSE: Duration = Duration::from_secs(10 * 60);
+/// They stay below the default time-outs, so that other pods get their probe while a doomed one is still waited for.
+const PAUSES: Delays = Delays::from_secs(30, 10 * 60);
 
 #[derive(Default)]
 pub struct Breakers {
@@ -47,7 +47,7 @@ struct Edition {
 enum Health {
     Unknown,
     Working,
-    Tripped { message: String, pause: Duration, probe_at: Instant },
+    Tripped { message: String, pause: Backoff<()> },
 }
 
 impl Breakers {
@@ -60,7 +60,7 @@ impl Breakers {
                 Some(breaker) if breaker.edition == edition => breaker,
                 Some(_) => Breaker { edition, cleared_at: Some(now), failures: 0, health: Health::Unknown },
                 None => {
-                    let health = Health::recorded(pool, class_generation, now).unwrap_or(Health::Unknown);
+                    let health = Health::recorded(pool, class_generation);
                     Breaker { edition, cleared_at: None, failures: 0, health }
                 }
             };
@@ -92,18 +92,16 @@ impl Breakers {
             && !matches!(breaker.health, Health::Tripped { .. })
         {
             let message = format!("the API server refuses its claims ({reason})");
-            breaker.health = Health::Tripped { message, pause: FIRST_PAUSE, probe_at: now + FIRST_PAUSE };
+            breaker.health = Health::tripped(message, now);
         }
     }
 
     /// Leaves out the pools that are paused, so that their pods go elsewhere or are told why they wait.
     pub fn restrict(&self, view: &mut View, now: Instant) {
-        for (name, breaker) in &self.pools {
-            if let Health::Tripped { message, probe_at, .. } = &breaker.health
-                && now < *probe_at
-            {
+        for name in self.pools.keys() {
+            if let Some(pause) = self.health(name, now).pause() {
                 view.snapshot.remove_pool(name);
-                view.pools_left_out.entry(name.clone()).or_insert_with(|| format!("is paused, as {message}"));
+                view.pools_left_out.entry(name.clone()).or_insert(pause);
             }
         }
     }
@@ -113,26 +111,22 @@ impl Breakers {
     /// The probe is drawn by lot, or pods whose kind of node is broken could take every one.
     pub fn thin<N>(&mut self, nodes: &mut Vec<N>, pool_of: impl Fn(&N) -> &str, lot: usize, now: Instant) {
         for (name, breaker) in &mut self.pools {
-            let Health::Tripped { pause, probe_at, .. } = &mut breaker.health else { continue };
+            let Health::Tripped { pause, .. } = &mut breaker.health else { continue };
             let mut planned: Vec<N> = nodes.extract_if(.., |node| pool_of(node) == name).collect();
-            if now >= *probe_at && !planned.is_empty() {
+            if !planned.is_empty() && pause.fail((), now).is_some() {
                 nodes.push(planned.swap_remove(lot % planned.len()));
-                *pause = MAX_PAUSE.min(*pause * 2);
-                *probe_at = now + *pause;
             }
         }
     }
 
-    pub fn finding(&self, pool: &str) -> Finding {
+    pub fn health(&self, pool: &str, now: Instant) -> PoolHealth {
         match self.pools.get(pool).map(|breaker| &breaker.health) {
-            Some(Health::Working) => Finding::yes(NODE_REGISTRATION_HEALTHY),
-            Some(Health::Tripped { message, .. }) => {
-                Finding::no(NODE_REGISTRATION_HEALTHY, "RegistrationFailed", message)
+            Some(Health::Working) => PoolHealth::Working,
+            Some(Health::Tripped { message, pause }) if pause.is_waiting(&(), now) => {
+                PoolHealth::Paused(message.clone())
             }
-            Some(Health::Unknown) | None => {
-                let message = "no node has joined since the pool or its class changed";
-                Finding::unknown(NODE_REGISTRATION_HEALTHY, "AwaitingReconciliation", message)
-            }
+            Some(Health::Tripped { message, .. }) => PoolHealth::Probing(message.clone()),
+            Some(Health::Unknown) | None => PoolHealth::Unknown,
         }
     }
 }
@@ -144,32 +138,42 @@ impl Breaker {
             return;
         }
         let is_news = claim.meta().deletion_timestamp.is_some() && Some(first_seen) >= self.cleared_at;
-        let Some(cause) = claim.annotations().get(annotations::FAILURE).filter(|_| is_news) else { return };
+        let cause = ClaimFailure::of(claim).cause;
+        if !is_news || !cause.is_pools_fault() {
+            return;
+        }
         self.failures += 1;
-        let pause = match self.health {
-            Health::Tripped { pause, .. } => pause,
-            _ if self.failures >= FAILURES_TO_TRIP => FIRST_PAUSE,
-            _ => return,
-        };
-        // A failed probe pauses the pool anew, or its pods would be the next probe and never try another pool.
-        let message = format!("its nodes keep failing ({cause})");
-        self.health = Health::Tripped { message, pause, probe_at: now + pause };
+        let latest = format!("its nodes keep failing ({cause})");
+        match &mut self.health {
+            // A failed probe pauses the pool anew, or its pods would be the next probe and never try another pool.
+            Health::Tripped { message, pause } if pause.failures(&()) > 0 => {
+                *message = latest;
+                pause.restart(&(), now);
+            }
+            Health::Tripped { .. } => self.health = Health::tripped(latest, now),
+            _ if self.failures >= FAILURES_TO_TRIP => self.health = Health::tripped(latest, now),
+            _ => {}
+        }
     }
 }
 
 impl Health {
+    fn tripped(message: String, now: Instant) -> Self {
+        let mut pause = Backoff::new(PAUSES);
+        pause.fail((), now);
+        Self::Tripped { message, pause }
+    }
+
     /// What an earlier leader found out about this edition of the pool.
-    fn recorded(pool: &NodePool, class_generation: Option<i64>, now: Instant) -> Option<Self> {
-        let status = pool.status.as_ref()?;
-        let condition = status.conditions.get(NODE_REGISTRATION_HEALTHY)?;
-        let is_current = condition.observed_generation == pool.metadata.generation
-            && status.node_class_observed_generation == class_generation;
-        match condition.status.as_str() {
-            "True" if is_current => Some(Self::Working),
-            "False" if is_current => {
-                Some(Self::Tripped { message: condition.message.clone(), pause: FIRST_PAUSE, probe_at: now })
+    fn recorded(pool: &NodePool, class_generation: Option<i64>) -> Self {
+        let recorded_for = pool.status.as_ref().and_then(|status| status.node_class_observed_generation);
+        match PoolHealth::of(pool) {
+            _ if recorded_for != class_generation => Self::Unknown,
+            PoolHealth::Unknown => Self::Unknown,
+            PoolHealth::Working => Self::Working,
+            PoolHealth::Paused(message) | PoolHealth::Probing(message) => {
+                Self::Tripped { message, pause: Backoff::new(PAUSES) }
             }
-            _ => None,
         }
     }
 }

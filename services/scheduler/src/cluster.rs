@@ -182,7 +182,19 @@ impl Cluster {
                 .map(|(name, pool)| (name.clone(), pool.startup_taints()))
                 .collect(),
         };
-        View { snapshot, sites, pools_left_out, seats, moves: self.moves(), quotas: self.quotas() }
+        let generations = self.pools.entries().iter().map(|(name, pool)| {
+            (name.clone(), [pool.object.metadata.generation, self.classes.generation(&pool.class)])
+        });
+        View {
+            snapshot,
+            sites,
+            pools_left_out,
+            generations: generations.collect(),
+            account_limits: Vec::new(),
+            seats,
+            moves: self.moves(),
+            quotas: self.quotas(),
+        }
     }
 
     fn moves(&self) -> MovesView {

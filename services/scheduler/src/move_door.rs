@@ -32,12 +32,15 @@ impl MoveService for MoveDoor {
         match answered.await {
             Ok(Ok(names)) => Ok(Response::new(CommitMoveResponse {
                 replacements: names.iter().map(ToString::to_string).collect(),
+                refusal: None,
             })),
             Ok(Err(Declined::NotYet)) => {
                 Err(Status::unavailable("the scheduler has not seen the move's record"))
             }
             Ok(Err(Declined::Stale(why))) => Err(Status::aborted(why)),
-            Ok(Err(Declined::Refused(why))) => Err(Status::failed_precondition(why)),
+            Ok(Err(Declined::Refused(refusal))) => {
+                Ok(Response::new(CommitMoveResponse { replacements: Vec::new(), refusal: Some(refusal) }))
+            }
             Err(_) => Err(Status::unavailable("this scheduler does not lead")),
         }
     }

@@ -3,6 +3,7 @@
 
 #![expect(clippy::unwrap_used, reason = "a failed helper fails its test")]
 
+mod account_limits;
 mod admin;
 mod aws;
 mod azure;

@@ -48,6 +48,7 @@ pub fn pool(pool: &NodePool, catalog: Arc<Catalog>) -> Result<Pool, FieldError> 
         taints: read_each("spec.template.spec.taints", [&template.taints], taint)?,
         limits: Limits(limits.into_iter().map(|(name, amount)| (name.to_owned(), amount)).collect()),
         provider: class_name(&class).provider,
+        class: class.name,
         catalog,
     })
 }

@@ -10,6 +10,7 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use fixedbitset::FixedBitSet;
+use itertools::Itertools;
 use smallvec::SmallVec;
 use tenon_model::{
     CapacityType, InstanceType, Labels, Offering, Overlay, Pool, Requirement, Resources, Snapshot, labels,
@@ -136,10 +137,13 @@ impl<'a> Offers<'a> {
                 offers.variants.push(Variant { pool: index, labels, offers: start..offers.all.len() });
             }
         }
+        // A quota names hundreds of types, so each offer looks only at the scopes that could cover it.
+        let by_type =
+            snapshot.unavailable.iter().into_group_map_by(|it| it.offerings.instance_type.as_deref());
         offers.available = offers.select(|offer| {
-            let (pool, name) = (offers.pools[offer.pool], &offer.instance_type.name);
-            !snapshot.unavailable.iter().any(|scope| scope.covers(pool, name, offer.offering))
-                && !pool.catalog.refused.iter().any(|scope| scope.covers(name, offer.offering))
+            let (pool, name) = (offers.pools[offer.pool], offer.instance_type.name.as_str());
+            let mut scopes = by_type.get(&None).into_iter().chain(by_type.get(&Some(name))).flatten();
+            !scopes.any(|scope| scope.covers(pool, name, offer.offering))
         });
         offers
     }

@@ -20,7 +20,7 @@ fn cloud(name: &str, spot_price: f64) -> Pool {
 
 fn all_spot_of(kind: Option<&str>) -> ProviderScope {
     let offerings = OfferingScope { capacity_type: Some(Spot), ..OfferingScope::default() };
-    ProviderScope { provider: kind.map(provider), offerings }
+    ProviderScope { provider: kind.map(provider), class: None, offerings }
 }
 
 fn free(cpus: i64) -> InstanceType {

@@ -3,13 +3,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use tenon_crds::EC2NodeClassStatus;
-use tenon_model::{CapacityType, Catalog, InstanceType, Offering, Resources};
+use tenon_model::{CapacityType, Catalog, InstanceType, Offering, Requirement, Resources, labels};
 use tenon_provider::LaunchRequest;
 
 use crate::catalog::{EFA, ReservationKind, image_for, is_provider_label};
 
 /// More would only make the request larger, since EC2 rarely gets past the first few.
 const MAX_INSTANCE_TYPES: usize = 60;
+/// A claim names more types than that only in search of one that the account may launch. It gets this many pools.
+const MAX_NAMED_POOLS: usize = 300;
 const MAX_TEMPLATES: usize = 50;
 
 /// A fleet has one capacity type. If that is sold out, the claims are planned anew.
@@ -87,7 +89,10 @@ impl<'a> Choice<'a> {
         if kind == Some(ReservationKind::Block) {
             pools.truncate(1);
         }
-        keep_first(&mut pools, MAX_INSTANCE_TYPES, |pool| pool.instance_type);
+        let named = request.requirements.get(labels::INSTANCE_TYPE).and_then(Requirement::listed_values);
+        if named.is_none() || pools.len() > MAX_NAMED_POOLS {
+            keep_first(&mut pools, MAX_INSTANCE_TYPES, |pool| pool.instance_type);
+        }
         keep_first(&mut pools, MAX_TEMPLATES, |pool| pool.variant);
         Some(Self { capacity_type, pools })
     }

@@ -3,7 +3,7 @@
 use kube::ResourceExt;
 use tenon_crds::labels::{INSTANCE_TENANCY, PLACEMENT_GROUP_PARTITION};
 use tenon_model::{CapacityType, InstanceType, Labels, Offering};
-use tenon_provider::{CapacityError, LaunchedInstance};
+use tenon_provider::{CapacityError, CapacityErrorKind, LaunchedInstance};
 
 use super::Launch;
 use super::refusals::whole_zone;
@@ -43,6 +43,7 @@ impl Launch<'_> {
         let shifted = self.status.subnets.iter().filter(|subnet| self.model.is_shifted(subnet));
         let error = |zone: &String| CapacityError {
             scope: whole_zone(zone),
+            kind: CapacityErrorKind::SoldOut,
             code: "ZonalShiftActive".to_owned(),
             message: format!("the cluster is shifted away from {zone}"),
         };

@@ -1,12 +1,12 @@
 //! Which offerings a fleet's errors speak for.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use tenon_model::{CapacityType, OfferingScope};
-use tenon_provider::CapacityError;
+use tenon_provider::{CapacityError, CapacityErrorKind};
 
 use super::choice::{Choice, Pool};
-use crate::catalog::machine::TypeName;
+use crate::catalog::machine::{Machine, TypeName};
 use crate::error::AwsError;
 
 /// An error of a fleet, and as much as EC2 said about the pool that it came from.
@@ -20,13 +20,15 @@ pub struct Failure {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Reach {
     Pool,
-    /// The types that count against the same vCPU quota, in every zone.
+    /// The types that count against the same vCPU quota and are no smaller, in every zone.
     Quota,
     CapacityType,
     /// A pool, but only for what the class adds to it: a placement group, say.
     PoolOfClass,
     /// A placement group that is full in the zone or lives in another, or a volume type that the zone lacks.
     ZoneOfClass,
+    /// A type that the account may not launch, in every zone. The ban may be on what the class adds to it.
+    TypeOfClass,
     Subnet,
 }
 
@@ -68,7 +70,23 @@ fn reach_in_fleet(error: &AwsError, choice: &Choice<'_>, is_confined: bool) -> O
         None if choice.capacity_type == CapacityType::Reserved && !error.is_throttling() => {
             Some(Reach::PoolOfClass)
         }
+        // A denial names the resource that it is about.
+        None if is_forbidden(error) && error.message.contains(":subnet/") => Some(Reach::ZoneOfClass),
+        None if is_forbidden(error) => Some(Reach::TypeOfClass),
         other => other,
+    }
+}
+
+/// By an organisation's policy, or by the account's free plan.
+fn is_forbidden(error: &AwsError) -> bool {
+    matches!(error.code.as_str(), "UnauthorizedOperation" | "InvalidParameterCombination")
+}
+
+fn kind_of(error: &AwsError) -> CapacityErrorKind {
+    match reach(&error.code) {
+        Some(Reach::Quota) => CapacityErrorKind::Quota,
+        None if is_forbidden(error) => CapacityErrorKind::Forbidden,
+        _ => CapacityErrorKind::SoldOut,
     }
 }
 
@@ -98,11 +116,11 @@ pub struct Refusals {
     pub faults: Vec<AwsError>,
 }
 
-pub fn sort<'a>(
+pub fn sort(
     mut failures: Vec<Failure>,
     choice: &Choice<'_>,
     is_confined: bool,
-    all_types: impl Iterator<Item = &'a String> + Clone,
+    machines: &BTreeMap<String, Machine>,
 ) -> Refusals {
     let reach_of = |failure: &Failure| reach_in_fleet(&failure.error, choice, is_confined);
     let is_sold_out = |failure: &Failure| {
@@ -119,14 +137,9 @@ pub fn sort<'a>(
         capacity_type: Some(choice.capacity_type),
     };
     let of_pool = |pool: &Pool<'_>| scope(Some(pool.instance_type), Some(&pool.offering.zone));
-    let under_quota = |quota: Option<&str>| match quota {
-        None => vec![scope(None, None)],
-        Some(_) => {
-            let types = all_types.clone().filter(|name| special_quota(name) == quota);
-            types.map(|name| scope(Some(name), None)).collect()
-        }
-    };
 
+    // For each quota, the fewest vCPUs that did not fit in it.
+    let mut too_large = BTreeMap::<Option<&str>, (i64, AwsError)>::new();
     let mut sorted = Refusals::default();
     for failure in failures {
         let reach = reach_of(&failure);
@@ -138,13 +151,20 @@ pub fn sort<'a>(
         match reach {
             Some(Reach::Pool) => blame(&mut sorted.for_all, pools.map(of_pool), &error),
             Some(Reach::Quota) => {
-                let quotas: BTreeSet<_> = pools.map(|pool| special_quota(pool.instance_type)).collect();
-                blame(&mut sorted.for_all, quotas.into_iter().flat_map(under_quota), &error);
+                for pool in pools {
+                    let vcpus = machines.get(pool.instance_type).map_or(0, |machine| machine.vcpus);
+                    let quota = too_large.entry(special_quota(pool.instance_type));
+                    let (fewest, _) = quota.or_insert_with(|| (vcpus, error.clone()));
+                    *fewest = vcpus.min(*fewest);
+                }
             }
             Some(Reach::CapacityType) => blame(&mut sorted.for_all, [scope(None, None)], &error),
             Some(Reach::PoolOfClass) => blame(&mut sorted.for_class, pools.map(of_pool), &error),
             Some(Reach::ZoneOfClass) => {
                 blame(&mut sorted.for_class, pools.map(|pool| whole_zone(&pool.offering.zone)), &error);
+            }
+            Some(Reach::TypeOfClass) => {
+                blame(&mut sorted.for_class, pools.map(|pool| scope(Some(pool.instance_type), None)), &error);
             }
             Some(Reach::Subnet) => {
                 blame(&mut sorted.full_subnets, pools.map(|pool| pool.subnet_id.to_owned()), &error);
@@ -152,6 +172,11 @@ pub fn sort<'a>(
             None if error.is_throttling() => sorted.throttling = Some(error),
             None => sorted.faults.push(error),
         }
+    }
+    // EC2 does not say how much of a quota is left, only that it is less than this.
+    for (quota, (vcpus, error)) in too_large {
+        let types = machines.values().filter(|it| it.vcpus >= vcpus && special_quota(&it.name) == quota);
+        blame(&mut sorted.for_all, types.map(|it| scope(Some(&it.name), None)), &error);
     }
     sorted
 }
@@ -169,72 +194,14 @@ pub fn whole_zone(zone: &str) -> OfferingScope {
 pub fn capacity_errors(causes: BTreeMap<OfferingScope, AwsError>) -> Vec<CapacityError> {
     causes
         .into_iter()
-        .map(|(scope, AwsError { code, message })| CapacityError { scope, code, message })
+        .map(|(scope, error)| CapacityError {
+            scope,
+            kind: kind_of(&error),
+            code: error.code,
+            message: error.message,
+        })
         .collect()
 }
 
 #[cfg(test)]
-mod tests {
-    use tenon_model::labels::{CAPACITY_TYPE, INSTANCE_TYPE};
-
-    use super::*;
-    use crate::fixtures::{request, status};
-    use crate::offline_catalog;
-
-    /// The scopes of one error in a spot fleet of m5.large and g5.xlarge, as `type zone capacity-type`.
-    fn scopes(code: &str, pool: Option<(&str, &str)>) -> Vec<String> {
-        let (catalog, status) = (offline_catalog(None).unwrap(), status());
-        let request = request(&[(INSTANCE_TYPE, &["m5.large", "g5.xlarge"]), (CAPACITY_TYPE, &["spot"])]);
-        let failure = Failure {
-            error: AwsError { code: code.to_owned(), message: String::new() },
-            instance_type: pool.map(|(name, _)| name.to_owned()),
-            zone: pool.map(|(_, zone)| zone.to_owned()),
-        };
-        let all_types = ["g5.xlarge", "g6.xlarge", "m5.large", "p3dn.24xlarge"].map(str::to_owned);
-        let sorted =
-            sort(vec![failure], &Choice::new(&catalog, &status, &request).unwrap(), false, all_types.iter());
-        let errors = capacity_errors(sorted.for_all);
-        assert_eq!(errors.is_empty(), !sorted.faults.is_empty() || !sorted.full_subnets.is_empty());
-        let show = |CapacityError { scope, .. }| {
-            let parts = [scope.instance_type, scope.zone, scope.capacity_type.map(|kind| kind.to_string())];
-            parts.map(|part| part.unwrap_or("*".to_owned())).join(" ")
-        };
-        errors.into_iter().map(show).collect()
-    }
-
-    #[test]
-    fn each_error_covers_what_it_is_about() {
-        let pool = Some(("m5.large", "us-east-1b"));
-        assert_eq!(scopes("InsufficientInstanceCapacity", pool), ["m5.large us-east-1b spot"]);
-        assert_eq!(scopes("InsufficientFreeAddressesInSubnet", pool), [""; 0]);
-        assert_eq!(scopes("MaxSpotInstanceCountExceeded", pool), ["* * spot"]);
-        assert_eq!(scopes("InvalidParameterValue", pool), [""; 0]);
-        assert_eq!(reach("VolumeTypeNotAvailableInZone"), Some(Reach::ZoneOfClass));
-    }
-
-    #[test]
-    fn the_gpu_quota_does_not_stop_ordinary_types() {
-        let refused = scopes("MaxSpotInstanceCountExceeded", Some(("g5.xlarge", "us-east-1a")));
-        assert_eq!(refused, ["g5.xlarge * spot", "g6.xlarge * spot"]);
-    }
-
-    #[test]
-    fn unfulfillable_capacity_beside_a_fault_of_the_class_excludes_nothing() {
-        let (catalog, status) = (offline_catalog(None).unwrap(), status());
-        let request = request(&[(INSTANCE_TYPE, &["m5.large"])]);
-        let failures = ["InvalidParameterValue", UNFULFILLABLE].map(|code| Failure {
-            error: AwsError { code: code.to_owned(), message: String::new() },
-            instance_type: None,
-            zone: None,
-        });
-        let choice = Choice::new(&catalog, &status, &request).unwrap();
-        let sorted = sort(failures.into(), &choice, false, std::iter::empty());
-        assert!(sorted.for_all.is_empty() && sorted.for_class.is_empty());
-        assert_eq!(sorted.faults.len(), 1);
-    }
-
-    #[test]
-    fn an_error_without_a_pool_covers_only_the_fleets_own() {
-        assert_eq!(scopes("UnfulfillableCapacity", None).len(), 4);
-    }
-}
+mod tests;

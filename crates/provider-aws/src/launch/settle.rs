@@ -88,7 +88,7 @@ impl Launch<'_> {
             return Ok(earlier.into());
         }
         let mut refusals =
-            refusals::sort(failures, choice, self.siting.is_confined(), self.inventory.machines.keys());
+            refusals::sort(failures, choice, self.siting.is_confined(), &self.inventory.machines);
         self.avoid_full_subnets(&mut refusals);
         let Refusals { for_all, for_class, mut full_subnets, throttling, faults } = refusals;
         let throttled = throttling.is_some() && placed.len() < count;

@@ -55,7 +55,7 @@ pub fn best<'a>(ranked: &[Choice<'a>], so_far: &LaunchOutcome) -> Vec<Choice<'a>
 mod tests {
     use tenon_model::labels::{CAPACITY_TYPE, ZONE};
     use tenon_model::{OfferingScope, Requirement};
-    use tenon_provider::CapacityError;
+    use tenon_provider::{CapacityError, CapacityErrorKind};
 
     use super::*;
     use crate::catalog::{NodeModel, Shape};
@@ -71,6 +71,7 @@ mod tests {
         edit(&mut request);
         let error = |scope: &OfferingScope| CapacityError {
             scope: scope.clone(),
+            kind: CapacityErrorKind::SoldOut,
             code: "".into(),
             message: "".into(),
         };

@@ -1,7 +1,7 @@
 //! Which offerings an error of Azure's speaks for.
 
 use tenon_model::{CapacityType, OfferingScope};
-use tenon_provider::{CapacityError, LaunchOutcome};
+use tenon_provider::{CapacityError, CapacityErrorKind, LaunchOutcome};
 
 use crate::api::Fault;
 use crate::market::{Market, Sku};
@@ -59,7 +59,7 @@ impl Shortage {
             Self::Quota if if_spot.is_none() && mentions(fault, "family") => {
                 (and_larger(refused.size, market), None, same_type)
             }
-            Self::Quota => (vec![None], None, same_type),
+            Self::Quota => (no_smaller_than(refused.size, market, |_, _| true), None, same_type),
         };
         let scope = |instance_type| OfferingScope { instance_type, zone: zone.clone(), capacity_type };
         sizes.into_iter().map(scope).collect()
@@ -68,16 +68,23 @@ impl Shortage {
 
 /// Adds a refusal to the outcome. One that is not about capacity may lie with the class, so it counts only for that.
 pub fn record(outcome: &mut LaunchOutcome, fault: &Fault, refused: Refused<'_>, market: &Market) {
-    let (errors, code, scopes) = match Shortage::of(fault) {
+    let (errors, kind, code, scopes) = match Shortage::of(fault) {
         Some((shortage, code)) => {
-            (&mut outcome.capacity_errors, code, shortage.scopes(fault, refused, market))
+            let kind = if shortage == Shortage::Quota {
+                CapacityErrorKind::Quota
+            } else {
+                CapacityErrorKind::SoldOut
+            };
+            (&mut outcome.capacity_errors, kind, code, shortage.scopes(fault, refused, market))
         }
         None => {
             let is_subnet_full =
                 fault.codes().any(|code| matches!(code, "SubnetIsFull" | "InsufficientSubnetSize"));
             let instance_type = (!is_subnet_full).then(|| refused.size.to_owned());
+            let is_forbidden = fault.codes().any(|code| code == "RequestDisallowedByPolicy");
             (
                 &mut outcome.class_errors,
+                if is_forbidden { CapacityErrorKind::Forbidden } else { CapacityErrorKind::SoldOut },
                 fault.code(),
                 vec![OfferingScope { instance_type, ..Default::default() }],
             )
@@ -85,7 +92,7 @@ pub fn record(outcome: &mut LaunchOutcome, fault: &Fault, refused: Refused<'_>, 
     };
     for scope in scopes {
         if !errors.iter().any(|known| known.scope == scope) {
-            errors.push(CapacityError { scope, code: code.to_owned(), message: fault.message.clone() });
+            errors.push(CapacityError { scope, kind, code: code.to_owned(), message: fault.message.clone() });
         }
     }
 }
@@ -96,11 +103,13 @@ fn mentions(fault: &Fault, word: &str) -> bool {
 
 /// The size itself, and then those of its family that are no smaller.
 fn and_larger(size: &str, market: &Market) -> Vec<Option<String>> {
+    no_smaller_than(size, market, |sku, other| other.quota_family == sku.quota_family)
+}
+
+fn no_smaller_than(size: &str, market: &Market, is_related: fn(&Sku, &Sku) -> bool) -> Vec<Option<String>> {
     let is_no_smaller = |other: &&Sku| {
         market.skus.get(size).is_some_and(|sku| {
-            other.name != size
-                && other.quota_family == sku.quota_family
-                && other.charged_cpus >= sku.charged_cpus
+            other.name != size && is_related(sku, other) && other.charged_cpus >= sku.charged_cpus
         })
     };
     let larger = market.skus.values().filter(is_no_smaller).map(|sku| sku.name.as_str());
@@ -145,17 +154,25 @@ mod tests {
             ("OverconstrainedAllocationRequest", "", OnDemand, "D4s_v5/*/on-demand"),
             ("SkuNotAvailable", "", Spot, "D4s_v5/*/spot"),
             ("VMSizeNotSupported", "", Spot, "D4s_v5/*/*"),
-            ("OperationNotAllowed", "exceeding approved LowPriorityCores quota", Spot, "*/*/spot"),
             ("OperationNotAllowed", family, OnDemand, "D4s_v5/*/on-demand D8s_v5/*/on-demand"),
-            (
-                "OperationNotAllowed",
-                "exceeding approved Total Regional Cores quota",
-                OnDemand,
-                "*/*/on-demand",
-            ),
-            ("ErrCode_InsufficientVCPUQuota", "Insufficient regional vcpu quota", OnDemand, "*/*/on-demand"),
         ] {
             assert_eq!(scopes(code, message, capacity_type), [expected, ""], "{code} {message}");
+        }
+    }
+
+    #[test]
+    fn a_quota_of_all_families_leaves_the_smaller_sizes() {
+        let market = market();
+        for (code, message, capacity_type) in [
+            ("OperationNotAllowed", "exceeding approved LowPriorityCores quota", Spot),
+            ("OperationNotAllowed", "exceeding approved Total Regional Cores quota", OnDemand),
+            ("ErrCode_InsufficientVCPUQuota", "Insufficient regional vcpu quota", OnDemand),
+        ] {
+            let [refused, _] = scopes(code, message, capacity_type);
+            for sku in market.skus.values() {
+                let scope = format!("{}/*/{capacity_type}", sku.name.trim_start_matches("Standard_"));
+                assert_eq!(refused.split(' ').any(|it| it == scope), sku.charged_cpus >= 4, "{scope}");
+            }
         }
     }
 

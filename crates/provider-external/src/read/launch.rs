@@ -4,7 +4,7 @@ use anyhow::{Context, Result, bail, ensure};
 use tenon_model::{Labels, OfferingScope};
 use tenon_proto::provider::v1 as wire;
 use tenon_proto::provider::v1::create_instances_response::State;
-use tenon_provider::{CapacityError, LaunchOutcome, LaunchedInstance};
+use tenon_provider::{CapacityError, CapacityErrorKind, LaunchOutcome, LaunchedInstance};
 
 use super::machine::{self, MAX_ENTRIES};
 use super::{Capabilities, at_most, syntax};
@@ -77,6 +77,7 @@ fn capacity_error(error: wire::CapacityError) -> Result<CapacityError> {
     let capacity_type = error.capacity_type.map(machine::capacity_type).transpose()?;
     Ok(CapacityError {
         scope: OfferingScope { instance_type: error.instance_type, zone: error.zone, capacity_type },
+        kind: CapacityErrorKind::SoldOut,
         code: syntax::text(error.code),
         message: syntax::text(error.message),
     })

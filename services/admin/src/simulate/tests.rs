@@ -79,6 +79,8 @@ fn empty_cluster() -> Sight {
         unbound: Vec::new(),
         buffers: Vec::new(),
         unavailable: Vec::new(),
+        account_limits: Vec::new(),
+        paused_pools: Vec::new(),
         interruptions: Default::default(),
         policy: Default::default(),
         spot_to_spot: false,

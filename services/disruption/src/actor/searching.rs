@@ -6,7 +6,8 @@ use std::time::{Duration, Instant};
 
 use actix::{ActorContext, Context};
 use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
+use tenon_backoff::{Backoff, Delays};
 use tenon_model::{Fleet, Motive};
 use tenon_planner::Proposal;
 
@@ -24,8 +25,16 @@ const MAX_WAIT_FOR_LULL: Duration = Duration::from_secs(2);
 /// This is said of nearly every node, and so of thousands at once after a scale-up or a change of leader.
 const UNCONSOLIDATABLE_NOTICES: Quota =
     Quota::per_second(NonZeroU32::MIN).allow_burst(NonZeroU32::new(200).expect("not zero"));
-const FIRST_RESPITE: SignedDuration = SignedDuration::from_secs(5);
-const MAX_RESPITE: SignedDuration = SignedDuration::from_mins(5);
+const RESPITES: Delays = Delays::from_secs(5, 5 * 60);
+
+/// The claims whose last move was undone, and that are left alone for a while.
+struct Respites(Backoff<String, Timestamp>);
+
+impl Default for Respites {
+    fn default() -> Self {
+        Self(Backoff::new(RESPITES))
+    }
+}
 
 #[derive(Default)]
 pub(super) struct Searches {
@@ -39,8 +48,7 @@ pub(super) struct Searches {
     /// When a pass last found or saw a move, or else when the first one ended.
     last_move: Option<Instant>,
     turn: u64,
-    /// The claims whose last move was undone: how long they are left alone, and until when.
-    respites: BTreeMap<String, (SignedDuration, Timestamp)>,
+    respites: Respites,
     pub shortages: SpotShortages,
     pub suspensions: Suspensions,
     told: Told,
@@ -55,8 +63,7 @@ impl Searches {
 
     /// Whatever undid a move may not show in the fleet, and would then undo the same move again and again.
     pub fn spare(&mut self, claim: &str, now: Timestamp) {
-        let length = self.respites.get(claim).map_or(FIRST_RESPITE, |(last, _)| (*last * 2).min(MAX_RESPITE));
-        self.respites.insert(claim.to_owned(), (length, now + length));
+        self.respites.0.fail(claim.to_owned(), now);
     }
 
     fn rest(&mut self, length: Duration, found: Yield) {
@@ -167,23 +174,23 @@ impl Disruptor {
         }
 
         let searches = &mut reign.searches;
-        searches.respites.retain(|claim, _| objects.claim(claim).is_some());
+        searches.respites.0.retain(|claim| objects.claim(claim).is_some());
         fleet.candidates.retain_mut(|candidate| {
-            let Some((_, until)) = claim_of(candidate.node).and_then(|claim| searches.respites.get(claim))
+            let Some(until) = claim_of(candidate.node).and_then(|claim| searches.respites.0.until(claim))
             else {
                 return true;
             };
             // To the back of the line, or one node that cannot be replaced would be the first of every trial.
             candidate.outdated.iter_mut().for_each(|outdated| outdated.since = until.as_second());
-            *until <= now
+            until <= now
         });
 
-        let respites = searches.respites.values().map(|(_, until)| *until).filter(|until| now < *until);
+        let respites = searches.respites.0.waiting(now).map(|(_, until)| until);
         let back_offs = reign.standings.iter().filter_map(|(_, state)| state.next_change(now));
         let static_pools = fleet.snapshot.static_pools.iter_mut().map(|each| &mut each.pool);
         let shortage = searches.shortages.restrict(fleet.snapshot.pools.iter_mut().chain(static_pools), now);
         searches.suspensions.forget_edited(objects);
-        let suspension = searches.suspensions.restrict(&mut fleet, now);
+        let suspension = searches.suspensions.restrict(&mut fleet, objects, now);
         searches.expiry =
             [expiry, shortage, suspension].into_iter().flatten().chain(respites).chain(back_offs).min();
         Fleet { turn: searches.turn, ..fleet }

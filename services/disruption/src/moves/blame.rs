@@ -3,11 +3,13 @@
 use std::collections::BTreeSet;
 
 use kube::ResourceExt;
-use tenon_crds::{NodeClaim, annotations};
+use tenon_cluster::{ClaimFailure, FailureCause};
+use tenon_crds::NodeClaim;
+use tenon_proto::scheduler::v1::{MoveRefusal, MoveRefusalCause};
 
 use super::{Ending, Move, Scene, Stage};
 use crate::objects::Claim;
-use crate::shortages::was_refused_spot;
+use crate::shortages::allows_spot;
 
 impl Move {
     /// The pools, other than the move's own, whose replacements did not come up.
@@ -22,26 +24,31 @@ impl Move {
 
     /// A refused launch comes and goes between two looks, so the owner passes on what its watch shows.
     pub fn lose_replacement(&mut self, object: &NodeClaim) {
-        let (claim, is_short_of_spot) = (Claim::read(object), was_refused_spot(object));
+        let (claim, failure) = (Claim::read(object), ClaimFailure::of(object));
+        let is_short_of_spot = failure.cause.is_shortage() && allows_spot(object);
         if is_short_of_spot {
             self.short_of_spot = Some(claim.pool.clone());
         }
         if self.stage >= Stage::Deleting {
             return;
         }
-        let cause = format!("replacement {} was lost before it took over", object.name_any());
+        let cause = format!("replacement {} was lost before it took over ({failure})", object.name_any());
         self.ending.get_or_insert(Ending::Failed(cause));
-        // A pool that only lacks spot has on-demand left to try.
-        let has_timed_out = object.annotations().contains_key(annotations::FAILURE);
-        if !claim.is_initialised && (has_timed_out || !is_short_of_spot) {
+        let is_pool_at_fault = match failure.cause {
+            // A pool that only lacks spot has on-demand left to try.
+            cause if cause.is_shortage() => !is_short_of_spot,
+            FailureCause::NodeLost | FailureCause::ResourceNotRegistered => true,
+            cause => cause.is_refusal() || cause.is_pools_fault(),
+        };
+        if is_pool_at_fault {
             self.at_fault.insert(claim.pool);
         }
     }
 
-    /// The scheduler begins a refusal with `NodePool <name>:` if that pool launches nothing, as when it is paused.
-    pub(super) fn blame_refusal(&mut self, cause: &str) {
-        let named = cause.strip_prefix("NodePool ").and_then(|rest| rest.split_once(": "));
-        self.at_fault.extend(named.map(|(pool, _)| pool.to_owned()));
+    pub(super) fn blame_refusal(&mut self, refusal: &MoveRefusal) {
+        if refusal.cause() == MoveRefusalCause::PoolUnavailable {
+            self.at_fault.insert(refusal.pool.clone());
+        }
     }
 
     /// The time for launching is up.

@@ -22,7 +22,7 @@ use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 use tenon_cluster::moves::{Load, MoveRecord};
-use tenon_proto::scheduler::v1::CommitMoveRequest;
+use tenon_proto::scheduler::v1::{CommitMoveRequest, MoveRefusal};
 use tracing::Span;
 
 pub use self::admit::{Admission, admit};
@@ -116,7 +116,7 @@ pub enum Report {
     /// The move is no longer right, through nobody's fault.
     Outdated(String),
     /// Its replacements cannot be had.
-    Refused(String),
+    Refused(MoveRefusal),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -256,9 +256,9 @@ impl Move {
                 }
             }
             Report::Outdated(cause) => self.ending = Some(Ending::Dropped(cause)),
-            Report::Refused(cause) => {
-                self.blame_refusal(&cause);
-                self.ending = Some(Ending::Failed(cause));
+            Report::Refused(refusal) => {
+                self.blame_refusal(&refusal);
+                self.ending = Some(Ending::Failed(refusal.message));
             }
         }
     }

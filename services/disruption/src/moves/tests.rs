@@ -90,21 +90,24 @@ fn blame(it: &Move) -> (Vec<&str>, bool) {
 }
 
 #[test]
-fn a_lost_replacement_is_held_against_its_own_pool_unless_that_only_lacks_spot_or_it_had_come_up() {
-    let mut timed_out = unlaunched("down", "spot");
-    timed_out.annotations_mut().insert(annotations::FAILURE.into(), "not launched".into());
-    let interrupted = NodeClaim { status: claim("new", json!({}), true).status, ..unlaunched("up", "spot") };
-    for (lost, expected) in [
-        (unlaunched("down", "on-demand"), (vec!["down"], true)),
-        (timed_out, (vec!["down"], true)),
-        (unlaunched("default", "on-demand"), (vec![], false)),
-        (unlaunched("short", "spot"), (vec![], false)),
-        (interrupted, (vec![], false)),
+fn a_lost_replacement_is_held_against_its_pool_or_against_spot_only_if_it_records_such_a_cause() {
+    for (pool, capacity_type, cause, expected, is_short_of_spot) in [
+        ("down", "on-demand", "InsufficientCapacity", (vec!["down"], true), false),
+        ("down", "spot", "LaunchTimedOut", (vec!["down"], true), false),
+        ("down", "spot", "LaunchForbidden", (vec!["down"], true), false),
+        ("default", "on-demand", "InsufficientCapacity", (vec![], false), false),
+        ("short", "spot", "InsufficientCapacity", (vec![], false), true),
+        ("short", "spot", "QuotaExceeded", (vec![], false), true),
+        ("up", "spot", "LaunchThrottled", (vec![], false), false),
+        ("up", "spot", "NodeClassNotReady", (vec![], false), false),
+        ("up", "spot", "", (vec![], false), false),
     ] {
+        let mut lost = unlaunched(pool, capacity_type);
+        lost.annotations_mut().insert(annotations::FAILURE.into(), cause.into());
         let (world, mut it) = launching();
         it.lose_replacement(&lost);
         assert!(has_failed(it.advance(&world.scene(1))));
-        assert_eq!(blame(&it), expected);
+        assert_eq!((blame(&it), it.short_of_spot.is_some()), (expected, is_short_of_spot), "{cause}");
     }
 }
 
@@ -123,14 +126,16 @@ fn a_missing_or_late_replacement_is_held_against_its_own_pool() {
 
 #[test]
 fn a_refusal_is_held_against_the_pool_that_the_scheduler_names() {
-    for (cause, expected) in [
-        ("NodePool down: is paused, as its nodes keep failing", (vec!["down"], true)),
-        ("NodePool full would exceed its limit on cpu", (vec![], false)),
-        ("NodePool default: launches nothing", (vec![], false)),
-        ("the cluster would exceed its cap", (vec![], false)),
+    use tenon_proto::scheduler::v1::MoveRefusalCause::*;
+    for (cause, pool, expected) in [
+        (PoolUnavailable, "down", (vec!["down"], true)),
+        (PoolLimit, "full", (vec![], false)),
+        (PoolUnavailable, "default", (vec![], false)),
+        (ClusterCap, "", (vec![], false)),
     ] {
         let (_, mut it) = begun();
-        it.hear(Report::Refused(cause.into()), at(0));
+        let message = "NodePool other: text decides nothing".into();
+        it.hear(Report::Refused(MoveRefusal { cause: cause.into(), pool: pool.into(), message }), at(0));
         assert_eq!(blame(&it), expected);
     }
 }

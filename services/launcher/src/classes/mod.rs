@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 use actix::{Actor, Addr, AsyncContext, Context, Handler, Message};
 use kube::ResourceExt;
 use kube::api::DynamicObject;
+use tenon_backoff::Delays;
 use tenon_runtime::{Changed, Runtime, Shard, Watched};
 
 use crate::lifecycle::Lifecycle;
@@ -45,7 +46,10 @@ struct Finished(String, Outcome);
 
 impl Classes {
     pub fn new(runtime: Runtime, world: Arc<World>, lifecycle: Addr<Lifecycle>) -> Self {
-        let queue = Queue::new(CONCURRENCY, Duration::from_millis(500)..=Duration::from_secs(30));
+        let queue = Queue::new(
+            CONCURRENCY,
+            Delays { first: Duration::from_millis(500), max: Duration::from_secs(30) },
+        );
         Self { runtime, world, lifecycle, shard: Shard::default(), classes: Table::default(), queue }
     }
 

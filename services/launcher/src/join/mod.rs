@@ -11,6 +11,7 @@ use anyhow::Result;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1 as core;
 use serde_json::json;
+use tenon_cluster::{ClaimFailure, FailureCause};
 use tenon_crds::conditions::{Finding, LAUNCHED, REGISTERED};
 use tenon_crds::{labels, taints};
 use tracing::Instrument;
@@ -19,7 +20,6 @@ use self::hold::{End, Next, Surroundings};
 pub use self::register::BOOTED_WITH_TAINTS;
 use crate::queue::Revisit;
 use crate::records::{Claim, Node};
-use crate::refusal::Refusal;
 use crate::world::{World, complete_all, is_outdated};
 
 pub fn awaiting_node() -> Finding {
@@ -67,7 +67,7 @@ pub async fn run(
         (None, []) if claim.conditions.is_true(REGISTERED) => {
             // Its finalizer was taken off by force. A kubelet does not register twice, so the instance is lost.
             if world.read_node_of(claim, None).await?.is_none() {
-                world.delete_claim(claim, "its Node is gone").await?;
+                world.delete_lost_claim(claim, "its Node is gone").await?;
             }
             Ok(None)
         }
@@ -86,7 +86,7 @@ async fn wait_for_node(world: &World, claim: &Claim, finding: Finding) -> Result
         world.report(claim, vec![Finding::yes(LAUNCHED), finding]).await?;
     } else {
         let message = format!("no Node registered within {}", humantime::format_duration(timeout));
-        world.refuse(claim, &Refusal::blaming_pool("RegistrationTimedOut", message)).await?;
+        world.refuse(claim, &ClaimFailure::new(FailureCause::RegistrationTimedOut, message)).await?;
     }
     Ok(left)
 }

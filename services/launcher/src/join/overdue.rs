@@ -6,12 +6,12 @@ use anyhow::Result;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
+use tenon_cluster::{ClaimFailure, FailureCause};
 use tenon_crds::conditions::{INITIALIZED, REGISTERED};
 
 use super::initialise::{RESOURCE_NOT_REGISTERED, obstacle};
 use crate::queue::Revisit;
 use crate::records::{Claim, Node};
-use crate::refusal::Refusal;
 use crate::time::left_of;
 use crate::world::World;
 
@@ -40,7 +40,7 @@ fn time_left(claim: &Claim, timeout: Duration, now: Timestamp) -> Option<Duratio
 }
 
 /// No budget limits this deletion, so a node that is of use to someone is spared.
-fn refusal(claim: &Claim, node: &Node, pods: &[Pod], timeout: Duration) -> Option<Refusal> {
+fn refusal(claim: &Claim, node: &Node, pods: &[Pod], timeout: Duration) -> Option<ClaimFailure> {
     if node.is_initialised() || node.protected || pods.iter().any(is_running_workload) {
         return None;
     }
@@ -48,8 +48,11 @@ fn refusal(claim: &Claim, node: &Node, pods: &[Pod], timeout: Duration) -> Optio
     let cause = conditions.get(INITIALIZED)?;
     let message = format!("not initialised in {}: {}", humantime::format_duration(timeout), cause.message);
     // A missing device plugin fails only the pods that need it, and must not pause the pool for the others.
-    let blames_pool = cause.reason != RESOURCE_NOT_REGISTERED;
-    Some(Refusal { reason: "InitializationTimedOut", message, blames_pool })
+    let cause = match cause.reason.as_str() {
+        RESOURCE_NOT_REGISTERED => FailureCause::ResourceNotRegistered,
+        _ => FailureCause::InitializationTimedOut,
+    };
+    Some(ClaimFailure::new(cause, message))
 }
 
 fn is_running_workload(pod: &Pod) -> bool {
@@ -90,7 +93,10 @@ mod tests {
         let unready = Node { ready: false, ..node(&[]) };
         assert_eq!(
             verdict(&unready, &[pod("DaemonSet", "Running"), pod("Job", "Pending")]).unwrap(),
-            Refusal::blaming_pool("InitializationTimedOut", "not initialised in 1m: the Node is not Ready")
+            ClaimFailure::new(
+                FailureCause::InitializationTimedOut,
+                "not initialised in 1m: the Node is not Ready"
+            )
         );
         assert_eq!(verdict(&unready, &[pod("Job", "Running")]), None);
         assert_eq!(verdict(&Node { protected: true, ..unready }, &[]), None);
@@ -100,6 +106,6 @@ mod tests {
     #[test]
     fn a_missing_device_is_not_the_pools_fault() {
         let claim = Claim { requests: Resources::from_iter([("nvidia.com/gpu", 1)]), ..claim() };
-        assert!(!refusal(&claim, &node(&[]), &[], TIMEOUT).unwrap().blames_pool);
+        assert!(!refusal(&claim, &node(&[]), &[], TIMEOUT).unwrap().cause.is_pools_fault());
     }
 }

@@ -7,20 +7,20 @@ use std::time::Duration;
 use jiff::Timestamp;
 use kube::api::DynamicObject;
 use serde::Deserialize;
+use tenon_cluster::{ClaimFailure, FailureCause};
 use tenon_crds::Conditions;
 use tenon_crds::conditions::{Finding, LAUNCHED, READY};
-use tenon_provider::{Error, LaunchedInstance};
+use tenon_provider::{CapacityErrorKind, Error, LaunchOutcome, LaunchedInstance};
 use tenon_runtime::Term;
 
 use crate::records::Claim;
-use crate::refusal::Refusal;
 use crate::time::left_of;
 
 const LAUNCH_TIMEOUT: Duration = Duration::from_secs(5 * 60);
-/// The scheduler is not told what made a launch impossible, and plans it again as soon as its claims are gone.
-const SHORTEST_IMPOSSIBLE_LAUNCH: Duration = Duration::from_secs(5);
 /// The reason of `Launched` from the moment that the provider has said that the launch is under way.
 const PENDING: &str = "LaunchPending";
+/// The reason of `Launched` while the cloud throttles the launch.
+const THROTTLED: &str = "LaunchThrottled";
 
 pub fn is_pending(claim: &Claim) -> bool {
     claim.conditions.get(LAUNCHED).is_some_and(|launched| launched.reason == PENDING)
@@ -31,8 +31,13 @@ pub fn pending() -> Finding {
 }
 
 /// A launch that is under way stays so, and keeps its provider's patience, when asking about it fails.
-pub fn failure(claim: &Claim, message: String) -> Finding {
-    Finding::unknown(LAUNCHED, if is_pending(claim) { PENDING } else { "LaunchFailed" }, message)
+pub fn failure(claim: &Claim, error: &anyhow::Error) -> Finding {
+    let reason = match error.downcast_ref() {
+        _ if is_pending(claim) => PENDING,
+        Some(Error::Throttled { .. }) => THROTTLED,
+        _ => "LaunchFailed",
+    };
+    Finding::unknown(LAUNCHED, reason, format!("{error:#}"))
 }
 
 /// The pause before asking about a pending launch again. It stays short, since the Node may have joined already.
@@ -47,9 +52,9 @@ pub fn refusal(
     latest_term: Option<(Term, Timestamp)>,
     patience: Duration,
     now: Timestamp,
-) -> Option<Refusal> {
+) -> Option<ClaimFailure> {
     if let Some(defect) = &claim.defect {
-        return Some(Refusal::new("InvalidNodeClaim", defect));
+        return Some(ClaimFailure::new(FailureCause::InvalidNodeClaim, defect));
     }
     // A new leader lists the claims before it plans, so it has counted those that were there by then.
     if let (Some(made_in), Some((current, began))) = (claim.launch.term, latest_term)
@@ -57,25 +62,47 @@ pub fn refusal(
         && claim.meta.created > began
     {
         let message = format!("made by the leader of term {} after term {} began", made_in.0, current.0);
-        return Some(Refusal::new("StaleTerm", message));
+        return Some(ClaimFailure::new(FailureCause::StaleTerm, message));
     }
     let failing = claim.conditions.get(LAUNCHED)?;
     let timeout = if is_pending(claim) { LAUNCH_TIMEOUT.max(patience) } else { LAUNCH_TIMEOUT };
     left_of(timeout, failing.last_transition_time.0, now).is_none().then(|| {
         let timeout = humantime::format_duration(timeout);
-        Refusal::blaming_pool("LaunchTimedOut", format!("not launched in {timeout}: {}", failing.message))
+        // Throttling says nothing against the pool, whose pause would send its pods to a dearer one.
+        let is_throttled = failing.reason == THROTTLED;
+        let cause = if is_throttled { FailureCause::LaunchThrottled } else { FailureCause::LaunchTimedOut };
+        ClaimFailure::new(cause, format!("not launched in {timeout}: {}", failing.message))
     })
 }
 
 /// `None` if the launch gets another attempt.
-pub fn refusal_after(error: &Error, claim: &Claim, now: Timestamp) -> Option<Refusal> {
-    let reason = match error {
-        Error::ClassNotReady { .. } => "NodeClassNotReady",
-        Error::Unlaunchable { .. } => "LaunchImpossible",
+pub fn refusal_after(error: &Error) -> Option<ClaimFailure> {
+    let cause = match error {
+        Error::ClassNotReady { .. } => FailureCause::NodeClassNotReady,
+        Error::Unlaunchable { .. } => FailureCause::LaunchImpossible,
         _ => return None,
     };
-    let is_old_enough = left_of(SHORTEST_IMPOSSIBLE_LAUNCH, claim.meta.created, now).is_none();
-    is_old_enough.then(|| Refusal::new(reason, error.to_string()))
+    Some(ClaimFailure::new(cause, error.to_string()))
+}
+
+/// Why a claim of this launch got no instance, if one did not.
+pub fn shortfall(outcome: &LaunchOutcome) -> ClaimFailure {
+    if outcome.throttled {
+        let message = "the cloud's limit on the rate of launches cut the launch short";
+        return ClaimFailure::new(FailureCause::LaunchThrottled, message);
+    }
+    // A launch that met several kinds could have been filled but for the one that passes soonest.
+    let errors = outcome.capacity_errors.iter().chain(&outcome.class_errors);
+    let Some(error) = errors.min_by_key(|error| error.kind) else {
+        let message = outcome.setback.as_deref().unwrap_or("the launch has no instance for this claim");
+        return ClaimFailure::new(FailureCause::LaunchIncomplete, message);
+    };
+    let cause = match error.kind {
+        CapacityErrorKind::Quota => FailureCause::QuotaExceeded,
+        CapacityErrorKind::SoldOut => FailureCause::InsufficientCapacity,
+        CapacityErrorKind::Forbidden => FailureCause::LaunchForbidden,
+    };
+    ClaimFailure::new(cause, format!("{}: {}", error.code, error.message))
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -123,7 +150,9 @@ pub fn assign<'a>(group: &'a [Arc<Claim>], instances: &'a [LaunchedInstance]) ->
 
 #[cfg(test)]
 mod tests {
+    use anyhow::anyhow;
     use serde_json::json;
+    use tenon_provider::CapacityError;
 
     use super::*;
     use crate::fixtures::{at, claim};
@@ -171,9 +200,9 @@ mod tests {
         let reason = |term, created| {
             let mut claim = claim();
             (claim.launch.term, claim.meta.created) = (term, at(created));
-            refusal(&claim, Some((Term(5), at(100))), HOUR, at(110)).map(|refusal| refusal.reason)
+            refusal(&claim, Some((Term(5), at(100))), HOUR, at(110)).map(|refusal| refusal.cause)
         };
-        assert_eq!(reason(Some(Term(4)), 101), Some("StaleTerm"));
+        assert_eq!(reason(Some(Term(4)), 101), Some(FailureCause::StaleTerm));
         assert_eq!(reason(Some(Term(4)), 99), None);
         assert_eq!(reason(Some(Term(5)), 101), None);
         assert_eq!(reason(Some(Term(6)), 101), None, "the watch of the Lease may lag");
@@ -183,9 +212,9 @@ mod tests {
     #[test]
     fn a_launch_is_given_up_five_minutes_after_it_first_failed() {
         let mut claim = claim();
-        claim.conditions = claim.conditions_with([failure(&claim, "throttled".into())], at(10));
+        claim.conditions = claim.conditions_with([failure(&claim, &anyhow!("denied"))], at(10));
         assert_eq!(refusal(&claim, None, HOUR, at(309)), None);
-        assert_eq!(refusal(&claim, None, HOUR, at(310)).unwrap().message, "not launched in 5m: throttled");
+        assert_eq!(refusal(&claim, None, HOUR, at(310)).unwrap().message, "not launched in 5m: denied");
     }
 
     #[test]
@@ -195,18 +224,42 @@ mod tests {
         assert_eq!(refusal(&claim, None, Duration::ZERO, at(299)), None);
         assert!(refusal(&claim, None, Duration::ZERO, at(300)).is_some());
 
-        claim.conditions = claim.conditions_with([failure(&claim, "no answer".into())], at(1200));
+        claim.conditions = claim.conditions_with([failure(&claim, &anyhow!("no answer"))], at(1200));
         assert_eq!(refusal(&claim, None, HOUR, at(3599)), None);
         assert_eq!(refusal(&claim, None, HOUR, at(3600)).unwrap().message, "not launched in 1h: no answer");
         assert_eq!([0, 50, 3000].map(|now| poll_interval(&claim, at(now)).as_secs()), [1, 5, 10]);
     }
 
     #[test]
-    fn an_impossible_launch_is_not_planned_again_at_once() {
-        let reason = |error, now| refusal_after(error, &claim(), at(now)).map(|refusal| refusal.reason);
-        let impossible = Error::Unlaunchable { launch_id: "launch".into(), problem: "no".into() };
-        assert_eq!((reason(&impossible, 4), reason(&impossible, 5)), (None, Some("LaunchImpossible")));
-        assert_eq!(reason(&Error::LaunchUnsettled { launch_id: "launch".into() }, 5), None);
+    fn a_launch_that_is_throttled_until_its_time_out_is_not_the_pools_fault() {
+        let cause_after = |error: Error| {
+            let mut claim = claim();
+            claim.conditions = claim.conditions_with([failure(&claim, &error.into())], at(0));
+            refusal(&claim, None, HOUR, at(300)).unwrap().cause
+        };
+        let (operation, source) = ("Launch", Arc::new(std::fmt::Error));
+        assert!(!cause_after(Error::Throttled { operation, source: source.clone() }).is_pools_fault());
+        assert!(cause_after(Error::Unavailable { operation, source }).is_pools_fault());
+    }
+
+    #[test]
+    fn only_an_error_about_offerings_makes_an_unfilled_claim_a_shortage() {
+        use CapacityErrorKind::{Forbidden, Quota, SoldOut};
+        let cause = |kinds: &[CapacityErrorKind], throttled| {
+            let error = |&kind| CapacityError {
+                scope: Default::default(),
+                kind,
+                code: "".into(),
+                message: "".into(),
+            };
+            let capacity_errors = kinds.iter().map(error).collect();
+            shortfall(&LaunchOutcome { capacity_errors, throttled, ..LaunchOutcome::default() }).cause
+        };
+        assert_eq!(cause(&[], false), FailureCause::LaunchIncomplete);
+        assert_eq!(cause(&[SoldOut], true), FailureCause::LaunchThrottled);
+        assert_eq!(cause(&[Forbidden], false), FailureCause::LaunchForbidden);
+        assert_eq!(cause(&[Forbidden, SoldOut], false), FailureCause::InsufficientCapacity);
+        assert_eq!(cause(&[SoldOut, Quota], false), FailureCause::QuotaExceeded);
     }
 
     #[test]

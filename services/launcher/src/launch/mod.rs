@@ -7,7 +7,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use jiff::Timestamp;
 use serde_json::json;
-use tenon_cluster::{Interruptions, translate};
+use tenon_cluster::{ClaimFailure, FailureCause, Interruptions, translate};
 use tenon_crds::NodeClaimStatus;
 use tenon_crds::conditions::{Finding, LAUNCHED};
 use tenon_crds::finalizers::TERMINATION;
@@ -22,14 +22,13 @@ use crate::metrics::Call;
 use crate::offerings::Publish;
 use crate::queue::Revisit;
 use crate::records::Claim;
-use crate::refusal::Refusal;
 use crate::world::{World, complete_all, is_outdated};
 
 /// What came of asking for a launch, other than an error that is worth another attempt.
 enum Answer {
     Settled(LaunchOutcome),
     Pending,
-    Refused(Refusal),
+    Refused(ClaimFailure),
 }
 
 /// `group` is every known claim of the launch, also those that have their instance.
@@ -54,7 +53,7 @@ pub async fn run(
     launched.and_then(|revisit| dismissed.map(|()| revisit))
 }
 
-async fn dismiss(world: &World, claim: &Claim, refusal: Option<Refusal>) -> Result<()> {
+async fn dismiss(world: &World, claim: &Claim, refusal: Option<ClaimFailure>) -> Result<()> {
     match refusal {
         Some(refusal) if claim.meta.deleted.is_none() => world.refuse(claim, &refusal).await,
         _ => {
@@ -102,7 +101,7 @@ async fn launch(
 
 /// The condition starts the launch's time-out. If it cannot be written, there is another attempt anyway.
 async fn note_failure(world: &World, claim: &Claim, error: &anyhow::Error) -> Result<()> {
-    world.report(claim, vec![decide::failure(claim, format!("{error:#}"))]).await
+    world.report(claim, vec![decide::failure(claim, error)]).await
 }
 
 /// A write that fails for one claim, as on a busy API server, must not bring a write for each of the others.
@@ -121,8 +120,12 @@ async fn ask_provider(
     interruptions: &Interruptions,
 ) -> Result<Answer> {
     let name = &first.class.name;
-    let unusable =
-        |why| Ok(Answer::Refused(Refusal::new("NodeClassNotReady", format!("node class {name} {why}"))));
+    let unusable = |why| {
+        Ok(Answer::Refused(ClaimFailure::new(
+            FailureCause::NodeClassNotReady,
+            format!("node class {name} {why}"),
+        )))
+    };
     let class = world.classes().get_opt(name).await;
     let Some(class) = class.with_context(|| format!("cannot read node class {name}"))? else {
         return unusable("does not exist");
@@ -136,14 +139,19 @@ async fn ask_provider(
     }
     let mut request = match request(first, wanted) {
         Ok(request) => request,
-        Err(error) => return Ok(Answer::Refused(Refusal::new("InvalidNodeClaim", format!("{error:#}")))),
+        Err(error) => {
+            return Ok(Answer::Refused(ClaimFailure::new(
+                FailureCause::InvalidNodeClaim,
+                format!("{error:#}"),
+            )));
+        }
     };
     interruptions.narrow(&mut request.requirements, Timestamp::now());
     world.permit()?;
     match world.metrics.time(Call::Create, world.provider.launch(&class, &request)).await {
         Ok(outcome) => Ok(Answer::Settled(outcome)),
         Err(Error::LaunchUnsettled { .. }) => Ok(Answer::Pending),
-        Err(error) => match decide::refusal_after(&error, first, Timestamp::now()) {
+        Err(error) => match decide::refusal_after(&error) {
             Some(refusal) => Ok(Answer::Refused(refusal)),
             None => Err(error.into()),
         },
@@ -181,16 +189,9 @@ async fn share_out(
     wanted: &[Arc<Claim>],
     outcome: LaunchOutcome,
 ) -> Result<()> {
-    let LaunchOutcome { instances, capacity_errors, class_errors, setback, throttled } = outcome;
+    let unfilled = decide::shortfall(&outcome);
+    let LaunchOutcome { instances, capacity_errors, class_errors, .. } = outcome;
     tracing::info!(instances = instances.len(), capacity_errors = capacity_errors.len(), "launched");
-    let cause = capacity_errors.iter().chain(&class_errors).next();
-    let cause = cause.map(|error| format!("{}: {}", error.code, error.message)).or(setback);
-    let unfilled = cause.unwrap_or_else(|| "the launch has no instance for this claim".to_owned());
-    let unfilled = if throttled {
-        Refusal::new("LaunchThrottled", "the cloud's limit on the rate of launches cut the launch short")
-    } else {
-        Refusal::new("InsufficientCapacityError", unfilled)
-    };
     // Before any claim is deleted, or the scheduler would plan the same offering again.
     if let Some(claim) = wanted.first() {
         world.offerings.send(Publish::CapacityErrors(claim.class.clone(), capacity_errors)).await?;
@@ -215,7 +216,7 @@ async fn settle(
     world: &World,
     claim: &Claim,
     share: Option<&LaunchedInstance>,
-    unfilled: &Refusal,
+    unfilled: &ClaimFailure,
 ) -> Result<()> {
     let Some(instance) = share else { return world.refuse(claim, unfilled).await };
     let mut labels = instance.labels.clone();

@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use tenon_backoff::Delays;
+
 use crate::queue::Queue;
 use crate::world::World;
 
@@ -25,8 +27,8 @@ impl Lane {
         [Self::Launch, Self::Join, Self::Terminate, Self::Tag, Self::PodEvents, Self::Unclaimed];
 
     fn queue(self) -> Queue {
-        let brisk = Duration::from_millis(100)..=Duration::from_secs(10);
-        let patient = Duration::from_secs(1)..=Duration::from_secs(60);
+        let brisk = Delays { first: Duration::from_millis(100), max: Duration::from_secs(10) };
+        let patient = Delays::from_secs(1, 60);
         match self {
             Self::Launch => Queue::new(32, patient),
             Self::Join | Self::Terminate => Queue::new(64, brisk),

@@ -62,7 +62,7 @@ async fn take(
     volumes: &[String],
 ) -> Result<Revisit> {
     match step {
-        Step::DeleteClaim => world.delete_claim(claim, "its Node was deleted").await?,
+        Step::DeleteClaim => world.delete_lost_claim(claim, "its Node was deleted").await?,
         Step::SetDeadline(deadline) => {
             world
                 .mark_claim(claim, json!({"annotations": {annotations::TERMINATION_TIMESTAMP: deadline}}))

@@ -4,11 +4,13 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use actix::{Context, Handler, Message};
-use kube::ResourceExt;
 use kube::api::DynamicObject;
+use kube::core::DeserializeGuard;
 use kube::runtime::watcher;
+use kube::{Resource, ResourceExt};
 use tenon_cluster::buffers::Buffer;
-use tenon_cluster::{Changed, Event, WatchError};
+use tenon_cluster::{Changed, ClaimFailure, Event, WatchError};
+use tenon_crds::{NodeClaim, labels};
 use tenon_model::{GroupKind, Shape};
 use tenon_offerings::Offered;
 use tenon_runtime::Urgency;
@@ -18,12 +20,30 @@ use crate::classes::describe_failure;
 use crate::desk::{Arrival, StreamId};
 use crate::door::Outbox;
 
+fn deleted_claim(
+    event: &watcher::Event<DeserializeGuard<NodeClaim>>,
+) -> Option<&DeserializeGuard<NodeClaim>> {
+    match event {
+        watcher::Event::Delete(claim) => Some(claim),
+        watcher::Event::Apply(claim) | watcher::Event::InitApply(claim) => {
+            claim.meta().deletion_timestamp.is_some().then_some(claim)
+        }
+        watcher::Event::Init | watcher::Event::InitDone => None,
+    }
+}
+
 impl Scheduler {
     fn observe(&mut self, event: Event) -> Changed {
         if let (Some(reign), Event::NodeClaim(event)) = (&mut self.reign, &event)
             && let watcher::Event::Apply(claim) | watcher::Event::Delete(claim) = &**event
         {
             reign.desk.claim_seen(&claim.name_any());
+        }
+        if let (Some(reign), Event::NodeClaim(event)) = (&mut self.reign, &event)
+            && let Some(claim) = deleted_claim(event)
+        {
+            let pool = claim.labels().get(labels::NODE_POOL).map_or("", String::as_str);
+            reign.desk.claim_deleted(&claim.name_any(), pool, ClaimFailure::of(claim));
         }
         if let Event::NodeClaim(event) = &event {
             self.breakers.observe(event, Instant::now());
@@ -86,12 +106,10 @@ impl Handler<Heard> for Scheduler {
     type Result = ();
 
     fn handle(&mut self, Heard(offered): Heard, context: &mut Context<Self>) {
-        match offered {
-            Offered::Catalog { class, catalog } => {
-                let changed = self.cluster.set_catalog(&class, catalog);
-                self.note(changed, context);
-            }
-            Offered::Refused(scope) => self.unavailable.refuse(scope, Instant::now()),
+        self.offering_health.hear(&offered, Instant::now());
+        if let Offered::Catalog { class, catalog } = offered {
+            let changed = self.cluster.set_catalog(&class, catalog);
+            self.note(changed, context);
         }
     }
 }

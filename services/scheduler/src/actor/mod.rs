@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 
 use actix::{Actor, AsyncContext, Context, SpawnHandle};
 use jiff::Timestamp;
-use tenon_offerings::Unavailable;
+use tenon_offerings::OfferingHealth;
 use tenon_runtime::{Leadership, Pace, Readiness, Runtime, Term, Urgency, WatchProgress};
 use tokio_util::task::TaskTracker;
 
@@ -43,7 +43,7 @@ pub struct Scheduler {
     ready: Readiness,
     metrics: Metrics,
     cluster: Cluster,
-    unavailable: Unavailable,
+    offering_health: OfferingHealth,
     breakers: Breakers,
     reign: Option<Reign>,
     reigns: u64,
@@ -107,7 +107,7 @@ impl Scheduler {
             ready: runtime.readiness("cluster index"),
             metrics,
             cluster,
-            unavailable: Unavailable::default(),
+            offering_health: OfferingHealth::default(),
             breakers: Breakers::default(),
             reign: None,
             reigns: 0,
@@ -164,8 +164,9 @@ impl Scheduler {
         if reign.stage == Stage::InCharge || !self.cluster.awaits_catalogs() {
             reign.learner.learn(&mut self.cluster, &mut reign.desk, Timestamp::now());
         }
-        let unavailable = self.unavailable.scopes(reign.desk.refusal_spells(), now);
+        let unavailable = self.offering_health.unavailable(&reign.desk.refusal_spells(), now);
         let mut view = self.cluster.view(unavailable, Timestamp::now());
+        view.account_limits = self.offering_health.account_limits();
         self.breakers.restrict(&mut view, now);
         if reign.stage == Stage::InCharge && !reign.is_planning {
             reign.trials.begin(&mut view.snapshot, &self.cluster, &reign.desk, Timestamp::now());

@@ -98,7 +98,7 @@ impl Scheduler {
         for (name, pool) in cluster.pools.entries() {
             let usage: Usage = usages.remove(name).unwrap_or_default();
             let (class, generation) = (cluster.class_finding(pool), cluster.classes.generation(&pool.class));
-            let health = self.breakers.finding(name);
+            let health = self.breakers.health(name, Instant::now()).finding();
             let status = || status::of_pool(pool, class, generation, health, &usage, now);
             writes.extend(
                 status::of_interruptions(pool, cluster.interruptions.record_for(name, now)).or_else(status),

@@ -1,6 +1,9 @@
+use std::time::Duration;
+
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use tenon_crds::NodePoolSpec;
+use tenon_crds::conditions::{Finding, NODE_REGISTRATION_HEALTHY};
+use tenon_crds::{NodePoolSpec, annotations};
 
 use super::*;
 
@@ -45,8 +48,12 @@ impl Bench {
     }
 
     fn fail(&mut self, names: &[&str]) {
+        self.fail_for("RegistrationTimedOut", names);
+    }
+
+    fn fail_for(&mut self, cause: &str, names: &[&str]) {
         self.show(names, |claim| {
-            claim.annotations_mut().insert(annotations::FAILURE.into(), "RegistrationTimedOut".into());
+            claim.annotations_mut().insert(annotations::FAILURE.into(), cause.into());
             claim.metadata.deletion_timestamp = Some(Time(Timestamp::UNIX_EPOCH));
         });
     }
@@ -80,7 +87,11 @@ impl Bench {
     fn record(&mut self) -> String {
         let status = self.pool.status.get_or_insert_default();
         status.node_class_observed_generation = Some(1);
-        status.conditions.set(self.breakers.finding("default"), None, Timestamp::UNIX_EPOCH);
+        status.conditions.set(
+            self.breakers.health("default", self.now).finding(),
+            None,
+            Timestamp::UNIX_EPOCH,
+        );
         status.conditions.get(NODE_REGISTRATION_HEALTHY).unwrap().status.clone()
     }
 }
@@ -153,9 +164,30 @@ fn a_restart_goes_on_probing_unless_the_class_has_changed() {
 fn a_pool_whose_claim_is_refused_is_paused_and_then_probed() {
     let mut bench = Bench::new();
     bench.breakers.claim_refused("default", "denied by policy", bench.now);
-    for (later, allowed) in [(Duration::ZERO, 0), (FIRST_PAUSE, 1)] {
+    for (later, allowed) in [(Duration::ZERO, 0), (PAUSES.first, 1)] {
         let mut nodes = vec!["default"; 3];
         bench.breakers.thin(&mut nodes, |pool| pool, 0, bench.now + later);
         assert_eq!(nodes.len(), allowed);
     }
+}
+
+#[test]
+fn failures_that_are_not_the_pools_fault_pause_nothing() {
+    for cause in ["InsufficientCapacity", "LaunchThrottled", "LaunchForbidden", "NodeClassNotReady"] {
+        let mut bench = Bench::new();
+        bench.launch(&["a", "b"]);
+        bench.fail_for(cause, &["a", "b"]);
+        assert_eq!(bench.allowance(), 3, "{cause}");
+    }
+}
+
+#[test]
+fn the_status_tells_other_services_of_a_pause_and_of_its_end() {
+    let mut bench = Bench::tripped();
+    bench.record();
+    assert_eq!(PoolHealth::of(&bench.pool).pause(), bench.reason());
+    assert!(bench.reason().is_some());
+    bench.wait(PAUSES.first.as_secs());
+    bench.record();
+    assert!(matches!(PoolHealth::of(&bench.pool), PoolHealth::Probing(_)));
 }

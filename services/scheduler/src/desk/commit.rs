@@ -7,6 +7,7 @@ use std::time::Instant;
 use tenon_cluster::Usage;
 use tenon_model::{Limits, Node, NodePhase, Resources};
 use tenon_planner::{MovedPods, PlannedNode, Replacement, Tariff};
+use tenon_proto::scheduler::v1::{MoveRefusal, MoveRefusalCause};
 
 use super::hold_rules::HoldRisks;
 use super::moves::Commitment;
@@ -31,7 +32,7 @@ pub enum Declined {
     /// It was planned on a state that no longer holds.
     Stale(String),
     /// Its replacements cannot be had.
-    Refused(String),
+    Refused(MoveRefusal),
 }
 
 /// The moves that are committed together, under one view and with nothing else ordered in between.
@@ -170,13 +171,16 @@ impl Desk {
     }
 }
 
-/// A pool that launches nothing is refused as `NodePool <name>: …`, by which the caller knows which pool to avoid.
+fn refusal(cause: MoveRefusalCause, pool: &str, message: String) -> MoveRefusal {
+    MoveRefusal { cause: cause.into(), pool: pool.to_owned(), message }
+}
+
 fn check_ceilings(
     request: &MoveRequest,
     mut tally: Tally,
     view: &View,
     tariff: &Tariff,
-) -> Result<(), String> {
+) -> Result<(), MoveRefusal> {
     let mut before = tally.clone();
     for site in request.claims.iter().filter_map(|claim| view.sites.get(claim)) {
         before.add_node(&site.node, tariff);
@@ -192,7 +196,7 @@ fn check_ceilings(
     for name in launches().map(|launch| &launch.pool).collect::<BTreeSet<_>>() {
         let Some(pool) = view.snapshot.pool(name) else {
             let why = view.pools_left_out.get(name).map_or("launches nothing", String::as_str);
-            return Err(format!("NodePool {name}: {why}"));
+            return Err(refusal(MoveRefusalCause::PoolUnavailable, name, format!("NodePool {name}: {why}")));
         };
         // As in the planner, a node that adds nothing to a resource is not held to that limit.
         let is_drawn = |resource: &str| {
@@ -200,7 +204,8 @@ fn check_ceilings(
         };
         let mut limits = pool.limits.0.iter().filter(|(resource, _)| is_drawn(resource));
         if let Some((resource, _)) = limits.find(|(resource, limit)| exceeds(Some(name), resource, **limit)) {
-            return Err(format!("NodePool {name} would exceed its limit on {resource}"));
+            let message = format!("NodePool {name} would exceed its limit on {resource}");
+            return Err(refusal(MoveRefusalCause::PoolLimit, name, message));
         }
     }
 
@@ -208,7 +213,10 @@ fn check_ceilings(
     let is_over_cap = cap.nodes.is_some_and(|cap| exceeds(None, Limits::NODES, cap.into()))
         || cap.cpu.is_some_and(|cap| exceeds(None, Resources::CPU, cap))
         || cap.price.is_some_and(|cap| tally.price > cap && (cap == 0.0 || tally.price > before.price));
-    if is_over_cap { Err("the cluster would exceed its cap".to_owned()) } else { Ok(()) }
+    if is_over_cap {
+        return Err(refusal(MoveRefusalCause::ClusterCap, "", "the cluster would exceed its cap".to_owned()));
+    }
+    Ok(())
 }
 
 /// Only a move that its claims record, in the caller's term, is carried out. That shuts out a deposed leader.

@@ -32,7 +32,7 @@ pub(super) struct Booking {
     /// Since when nothing of Tenon's has kept the pod off the node.
     open_since: Option<Instant>,
     /// Until the claim has launched.
-    attempt: Option<Attempt>,
+    pub attempt: Option<Attempt>,
 }
 
 impl Booking {
@@ -118,14 +118,17 @@ impl Desk {
             if waiter.booking.take_if(|booking| self.static_pools.is_doubted(&booking.site, now)).is_some() {
                 (waiter.launches, cancelled) = (None, true);
             }
+            let was_launching = waiter.booking.as_ref().is_some_and(|booking| booking.attempt.is_some());
             let ended = review(waiter, &sites, &self.holds, &mut self.ledger, now);
-            cancelled |= ended.is_some();
-            if let Some(attempt) = ended.and_then(|booking| booking.attempt) {
-                self.detours.refused(&waiter.class, attempt, now);
-                waiter.launches =
-                    waiter.launches.map(|launches| Launches { last_refused_at: Some(now), ..launches });
+            if was_launching && waiter.launches.is_none() {
+                self.parking.launched(&waiter.class);
+            }
+            if let Some(booking) = ended {
+                cancelled = true;
+                self.failed_claims.plan_retry(waiter, booking, &mut self.detours, &mut self.parking, now);
             }
         }
+        self.failed_claims.forget_shown(view);
         for (id, waiters) in by_site(&mut self.queue) {
             cancelled |=
                 sites.get(&id).is_some_and(|site| cancel_misfits(site, waiters, &view.snapshot.namespaces));
@@ -139,7 +142,10 @@ impl Desk {
         }
 
         self.misses.review(&sites, &self.queue, now);
-        self.parking.observe(view, &self.queue);
+        if self.parking.notice_edits(view) {
+            self.detours.forget_refusals();
+        }
+        self.parking.observe(view, &self.queue, now);
         self.detours.tidy(&self.queue, now);
         self.queue.shapes.forget_unused();
     }

@@ -8,6 +8,7 @@
 mod binding_order;
 mod commit;
 mod detours;
+mod failures;
 mod hold_rules;
 mod ledger;
 mod misses;
@@ -30,6 +31,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 pub use self::commit::{Declined, MoveRequest, Wave};
+use self::failures::FailedClaims;
 pub use self::hold_rules::SeatRules;
 pub use self::orders::{Order, assign_batches};
 pub use self::pass::{Decision, Pass};
@@ -47,6 +49,7 @@ pub struct Desk {
     holds: Holds,
     parking: Parking,
     detours: Detours,
+    failed_claims: FailedClaims,
     /// The claims that this desk has ordered and that the watch has not shown yet.
     unseen: BTreeMap<SiteId, Site>,
     /// The claims that could not be created, and why, until their bookings are cancelled.
@@ -66,6 +69,7 @@ impl Desk {
             holds: Holds::default(),
             parking: Parking::default(),
             detours: Detours::default(),
+            failed_claims: FailedClaims::default(),
             unseen: BTreeMap::new(),
             failed_orders: BTreeMap::new(),
             buffers_fit: BTreeMap::new(),

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use tenon_backoff::{Backoff, Delays};
 use tenon_model::{Pool, Snapshot};
 
 use super::View;
@@ -11,8 +12,17 @@ use super::queue::{Class, Queue};
 
 /// A large cluster changes all the time, so a change sets off a pass for parked waiters only this often.
 pub(super) const RETRY_INTERVAL: Duration = Duration::from_secs(2);
-pub(super) const FIRST_CREATE_BACK_OFF: Duration = Duration::from_secs(1);
-const MAX_CREATE_BACK_OFF: Duration = Duration::from_secs(60);
+/// After a failure that may pass by itself.
+pub(super) const RETRIES: Delays = Delays::from_secs(1, 60);
+/// A class that has had no failure for this long after its wait starts from the first again.
+const RETRY_MEMORY: Duration = Duration::from_secs(60);
+/// How many refused launches in a row are followed quickly, by one that asks for other offerings.
+const QUICK_RETRIES: u32 = 2;
+const AFTER_FIRST_REFUSALS: Delays = Delays::from_secs(5, 10);
+/// Five minutes after the third refusal, and ten after each later one. That makes nine launches in an hour.
+const AFTER_LATER_REFUSALS: Delays = Delays::from_secs(75, 600);
+/// How long pods wait for a pool whose class has changed under their claim, before they may take another pool.
+pub(super) const POOL_WAIT: Duration = Duration::from_secs(30);
 
 /// Counts changes, so that one that comes in the middle of a pass is not lost.
 #[derive(Clone, Copy, Debug, Default)]
@@ -36,7 +46,8 @@ pub(super) enum Standing {
 enum Wake {
     OnNewStructure(Epoch),
     OnAnyChange { epoch: Epoch, not_before: Instant },
-    At(Instant),
+    AfterBackOff,
+    WhenPoolIsReady { pool: String, deadline: Instant },
 }
 
 struct Parked {
@@ -45,14 +56,29 @@ struct Parked {
     wake: Wake,
 }
 
-#[derive(Default)]
 pub(super) struct Parking {
     parked: BTreeMap<Class, Parked>,
-    /// The latest wait of each class whose claims cannot be created.
-    back_offs: BTreeMap<Class, Duration>,
+    retries: Backoff<Class>,
+    /// Of the classes whose launches the cloud has refused, with none granted since.
+    refusals: Backoff<Class>,
     epoch: Epoch,
     structure: Snapshot,
     pools_left_out: BTreeMap<String, String>,
+    generations: BTreeMap<String, [Option<i64>; 2]>,
+}
+
+impl Default for Parking {
+    fn default() -> Self {
+        Self {
+            parked: BTreeMap::new(),
+            retries: Backoff::new(RETRIES),
+            refusals: Backoff::new(AFTER_LATER_REFUSALS),
+            epoch: Epoch::default(),
+            structure: Snapshot::default(),
+            pools_left_out: BTreeMap::new(),
+            generations: BTreeMap::new(),
+        }
+    }
 }
 
 impl Parking {
@@ -64,8 +90,18 @@ impl Parking {
         self.epoch.cluster += 1;
     }
 
+    /// Returns whether a pool or a class has been edited. That may be the repair, so refusals are forgiven.
+    pub fn notice_edits(&mut self, view: &View) -> bool {
+        let is_edited = self.generations != view.generations;
+        if is_edited {
+            self.generations = view.generations.clone();
+            self.refusals.retain(|_| false);
+        }
+        is_edited
+    }
+
     /// Notices a new structure, and forgets the classes that nobody waits in.
-    pub fn observe(&mut self, view: &View, queue: &Queue) {
+    pub fn observe(&mut self, view: &View, queue: &Queue, now: Instant) {
         if !same_structure(&self.structure, &view.snapshot) || self.pools_left_out != view.pools_left_out {
             self.structure = view.snapshot.clone();
             self.pools_left_out = view.pools_left_out.clone();
@@ -74,7 +110,9 @@ impl Parking {
         }
         let waiting: BTreeSet<&Class> = queue.waiters.values().map(|waiter| &waiter.class).collect();
         self.parked.retain(|class, _| waiting.contains(class));
-        self.back_offs.retain(|class, _| waiting.contains(class));
+        self.retries.retain(|class| waiting.contains(class));
+        self.retries.forget_after(RETRY_MEMORY, now);
+        self.refusals.retain(|class| waiting.contains(class));
     }
 
     pub fn reason(&self, class: &Class) -> Option<&Arc<str>> {
@@ -82,9 +120,16 @@ impl Parking {
     }
 
     pub fn standing(&self, class: &Class, now: Instant) -> Standing {
+        if self.retries.is_waiting(class, now) || self.refusals.is_waiting(class, now) {
+            return Standing::Asleep;
+        }
         match self.parked.get(class).map(|parked| &parked.wake) {
             Some(Wake::OnNewStructure(epoch)) if epoch.structure == self.epoch.structure => Standing::Asleep,
-            Some(Wake::At(time)) if now < *time => Standing::Asleep,
+            Some(Wake::WhenPoolIsReady { pool, deadline })
+                if now < *deadline && self.pools_left_out.contains_key(pool) =>
+            {
+                Standing::Asleep
+            }
             Some(Wake::OnAnyChange { epoch, not_before })
                 if epoch.structure == self.epoch.structure
                     && (epoch.cluster == self.epoch.cluster || now < *not_before) =>
@@ -104,15 +149,43 @@ impl Parking {
         self.parked.insert(class, Parked { reason, wake });
     }
 
-    /// Parks a class whose claim could not be created. The failures of one pass count as one.
+    /// Parks a class whose claim has failed, or could not be created. The failures of one pass count as one.
     pub fn back_off(&mut self, class: &Class, reason: Arc<str>, now: Instant) {
-        if matches!(self.parked.get(class), Some(Parked { wake: Wake::At(time), .. }) if now < *time) {
-            return;
+        if self.retries.fail(class.clone(), now).is_some() {
+            self.parked.insert(class.clone(), Parked { reason: Some(reason), wake: Wake::AfterBackOff });
         }
-        let wait = self.back_offs.get(class).map_or(FIRST_CREATE_BACK_OFF, |last| *last * 2);
-        let wait = wait.min(MAX_CREATE_BACK_OFF);
-        self.back_offs.insert(class.clone(), wait);
-        self.parked.insert(class.clone(), Parked { reason: Some(reason), wake: Wake::At(now + wait) });
+    }
+
+    /// The same, and it also waits while the pool is left out.
+    pub fn until_pool_is_ready(&mut self, class: &Class, reason: Arc<str>, pool: &str, now: Instant) {
+        self.retries.fail(class.clone(), now);
+        let wake = Wake::WhenPoolIsReady { pool: pool.to_owned(), deadline: now + POOL_WAIT };
+        self.parked.insert(class.clone(), Parked { reason: Some(reason), wake });
+    }
+
+    /// Parks a class whose launch the cloud will not make, and returns how often in a row that has happened.
+    pub fn back_off_after_refusal(
+        &mut self,
+        class: &Class,
+        reason: Arc<str>,
+        began: Instant,
+        now: Instant,
+    ) -> u32 {
+        let is_early = self.refusals.failures(class) < QUICK_RETRIES;
+        let delays = if is_early { AFTER_FIRST_REFUSALS } else { AFTER_LATER_REFUSALS };
+        if self.refusals.fail_with(delays, class.clone(), began, now).is_some() {
+            self.parked.insert(class.clone(), Parked { reason: Some(reason), wake: Wake::AfterBackOff });
+        }
+        self.refusals.failures(class)
+    }
+
+    /// Whether only one of its pods is planned, because the smallest node leaves the cloud the most types.
+    pub fn is_probing(&self, class: &Class) -> bool {
+        self.refusals.failures(class) >= QUICK_RETRIES
+    }
+
+    pub fn launched(&mut self, class: &Class) {
+        self.refusals.reset(class);
     }
 
     pub fn unpark(&mut self, class: &Class) {
@@ -130,7 +203,7 @@ fn same_structure(a: &Snapshot, b: &Snapshot) -> bool {
 
 /// Catalogs are large and are replaced whole, so they are compared by address.
 fn same_pool(a: &Pool, b: &Pool) -> bool {
-    let Pool { name, weight, requirements, labels, taints, limits, provider: _, catalog } = a;
+    let Pool { name, weight, requirements, labels, taints, limits, provider: _, class: _, catalog } = a;
     Arc::ptr_eq(catalog, &b.catalog)
         && (name, weight, requirements) == (&b.name, &b.weight, &b.requirements)
         && (labels, taints, limits) == (&b.labels, &b.taints, &b.limits)

@@ -6,11 +6,12 @@ use std::time::Instant;
 
 use itertools::Itertools;
 use tenon_model::{Demand, Node, NodePhase, Resources, Snapshot};
-use tenon_planner::{Placement, Plan, PlannedNode, Pods};
+use tenon_offerings::AccountLimit;
+use tenon_planner::{Obstacle, Placement, Plan, PlannedNode, Pods, Reason};
 
 use super::orders::{self, Order};
 use super::parking::{Epoch, Standing};
-use super::queue::{Class, WaiterId};
+use super::queue::{Class, Waiter, WaiterId};
 use super::shapes::Interned;
 use super::{Desk, SeatRules, Site, SiteId, View, binding_order, detours};
 use crate::planned_pods::{PlannedPods, ShapeDigest};
@@ -27,6 +28,7 @@ pub struct Pass {
     epoch: Epoch,
     seats: SeatRules,
     pools_left_out: BTreeMap<String, String>,
+    account_limits: Vec<AccountLimit>,
 }
 
 /// The waiters of one demand that have no place yet, oldest first.
@@ -57,7 +59,7 @@ impl Decision {
         let needs_seats = !pass.seats.disabled && binding_order::matters(&pass.snapshot, &nodes);
         let refusals = unschedulable.into_iter().map(|refused| Refusal {
             pods: refused.pods,
-            reason: refused.reason.to_string(),
+            reason: pass.describe(&refused.reason),
             is_structural: refused.reason.is_structural(),
         });
         Self { nodes, placed, refusals: refusals.collect(), needs_seats }
@@ -68,6 +70,14 @@ impl Pass {
     fn take(&mut self, pods: Pods) -> Vec<(WaiterId, Class)> {
         let Line { class, waiters } = &mut self.lines[pods.demand];
         waiters.drain(..pods.count as usize).map(|id| (id, class.clone())).collect()
+    }
+
+    /// The planner knows only that offerings are unavailable. A quota or a ban is worth naming.
+    fn describe(&self, reason: &Reason) -> String {
+        let sold_out = reason.pools.iter().filter(|(_, it)| matches!(it, Obstacle::SoldOut { .. }));
+        let pools: Vec<_> = sold_out.filter_map(|(name, _)| self.snapshot.pool(name)).collect();
+        let limits = self.account_limits.iter().filter(|it| pools.iter().any(|pool| it.scope.concerns(pool)));
+        std::iter::once(reason.to_string()).chain(limits.map(ToString::to_string)).join("; ")
     }
 
     fn explain(&self, reason: &str) -> Arc<str> {
@@ -109,17 +119,20 @@ impl Desk {
             epoch: self.parking.epoch(),
             seats: view.seats.clone(),
             pools_left_out: view.pools_left_out.clone(),
+            account_limits: view.account_limits.clone(),
         })
     }
 
     fn lines(&self, now: Instant) -> Option<Vec<Line>> {
         let mut lines = BTreeMap::<&Class, Vec<(i64, &WaiterId)>>::new();
         let mut is_due = false;
+        let held_back = self.classes_awaiting_a_launch();
         for (id, waiter) in &self.queue.waiters {
             if waiter.booking.is_some()
                 || waiter.orphaned_at.is_some()
                 || self.misses.reason(&waiter.class).is_some()
                 || self.detours.is_regrouping(&waiter.class, now)
+                || held_back.contains(&waiter.class)
             {
                 continue;
             }
@@ -132,9 +145,11 @@ impl Desk {
         if !is_due {
             return None;
         }
-        lines.values_mut().for_each(|waiters| waiters.sort());
-        for (_, waiters) in lines.iter_mut().filter(|(class, _)| self.misses.is_probing(class)) {
-            waiters.truncate(1);
+        for (class, waiters) in &mut lines {
+            waiters.sort();
+            if self.parking.is_probing(class) || self.misses.is_probing(class) {
+                waiters.truncate(1);
+            }
         }
         let oldest_first = lines.into_iter().sorted_by_key(|(_, waiters)| waiters[0].0);
         let line = |(class, waiters): (&Class, Vec<(i64, &WaiterId)>)| Line {
@@ -142,6 +157,19 @@ impl Desk {
             waiters: waiters.into_iter().map(|(_, id)| id.clone()).collect(),
         };
         Some(oldest_first.map(line).collect())
+    }
+
+    /// The classes that launch one node at a time, and have one under way.
+    fn classes_awaiting_a_launch(&self) -> BTreeSet<&Class> {
+        let mut classes = BTreeSet::new();
+        for Waiter { class, booking, .. } in self.queue.waiters.values() {
+            if let Some(attempt) = booking.as_ref().and_then(|booking| booking.attempt.as_ref())
+                && (self.parking.is_probing(class) || self.detours.is_near_quota(class, &attempt.avenue))
+            {
+                classes.insert(class);
+            }
+        }
+        classes
     }
 
     fn with_bookings(&self, sites: &[Site], view: &View, now: Instant) -> Vec<Arc<Node>> {
@@ -175,11 +203,12 @@ impl Desk {
     pub fn finish_pass(
         &mut self,
         mut pass: Pass,
-        decision: Decision,
+        mut decision: Decision,
         mut random: impl FnMut() -> u64,
         now: Instant,
     ) -> Vec<Order> {
         self.park(&pass, &decision, now);
+        self.detours.thin(&mut decision.nodes, |pods| &pass.lines[pods.demand].class);
         let Snapshot { nodes, daemons, .. } = &pass.snapshot;
         let risks = decision.needs_seats.then(|| self.hold_risks(nodes.iter(), daemons, &pass.seats));
 
@@ -267,6 +296,11 @@ impl Desk {
                 self.parking.until_new_structure(class.clone(), reason, pass.epoch);
             } else {
                 self.parking.until_any_change(class.clone(), Some(reason), pass.epoch, now);
+            }
+            // The one pod that was planned stood for all of its class.
+            if self.parking.is_probing(class) {
+                let alike = self.queue.waiters.values_mut().filter(|waiter| waiter.class == *class);
+                alike.for_each(|waiter| waiter.launches = None);
             }
             // Places go to the front of the line, so the refused are at its end.
             for id in waiters.iter().rev().take(refusal.pods.count as usize) {

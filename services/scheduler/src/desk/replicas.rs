@@ -6,7 +6,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use tenon_cluster::{Entry, Roll};
+use tenon_backoff::{Backoff, Delays};
+use tenon_cluster::{Entry, FailureCause, Roll};
 use tenon_model::{Node, NodePhase, Pool, Snapshot};
 use tenon_planner::{PlannedNode, Replicas, expected_node, replicas};
 
@@ -15,8 +16,7 @@ use super::orders::{self, Order};
 use super::{Desk, Quota, Site, SiteId, View};
 
 /// Between two rounds for one pool. It doubles until the pool has all its nodes launched.
-pub(super) const FIRST_WAIT: Duration = Duration::from_secs(1);
-const MAX_WAIT: Duration = Duration::from_secs(30);
+pub(super) const WAITS: Delays = Delays::from_secs(1, 30);
 /// Pods wait while a round is planned.
 const MAX_PER_ROUND: u32 = 1_000;
 /// How long pods count on a pool that is losing its launches. That is five rounds, for other zones and on-demand.
@@ -25,21 +25,19 @@ pub(super) const BENEFIT_OF_DOUBT: Duration = Duration::from_secs(30);
 #[derive(Default)]
 pub(super) struct StaticPools(BTreeMap<String, Upkeep>);
 
-#[derive(Default)]
 struct Upkeep {
     /// An edit may be the repair, so it ends the wait.
     generation: Option<i64>,
     /// As of the last view.
     lacking: u32,
     surplus: u32,
-    /// The latest wait, and its end.
-    back_off: Option<(Duration, Instant)>,
+    rounds: Backoff<()>,
     /// This desk's claims that have not launched yet.
     launching: BTreeMap<SiteId, Expected>,
     /// When the first claim was ordered that has been lost since one last launched.
     failing_since: Option<Instant>,
-    /// Where a launch was lost, and when. An error excludes only a few types, and a pool may have hundreds.
-    avoided: BTreeMap<Avenue, Instant>,
+    /// Where the cloud refused a launch. An error excludes only a few types, and a pool may have hundreds.
+    avoided: Backoff<Avenue>,
     obstacle: Option<String>,
 }
 
@@ -50,19 +48,26 @@ struct Expected {
 }
 
 impl Upkeep {
+    fn new() -> Self {
+        Self {
+            generation: None,
+            lacking: 0,
+            surplus: 0,
+            rounds: Backoff::new(WAITS),
+            launching: BTreeMap::new(),
+            failing_since: None,
+            avoided: Backoff::new(Delays { first: MEMORY, max: MEMORY }),
+            obstacle: None,
+        }
+    }
+
     fn is_trusted(&self, now: Instant) -> bool {
         self.failing_since.is_none_or(|since| now < since + BENEFIT_OF_DOUBT)
     }
 
     /// Whether a round may start now. If so, the next has to wait.
     fn take_turn(&mut self, now: Instant) -> bool {
-        let wait = match self.back_off {
-            Some((_, until)) if now < until => return false,
-            Some((last, _)) => MAX_WAIT.min(last * 2),
-            None => FIRST_WAIT,
-        };
-        self.back_off = Some((wait, now + wait));
-        true
+        self.rounds.fail((), now).is_some()
     }
 }
 
@@ -135,14 +140,17 @@ impl Desk {
     pub fn follow_replicas(&mut self, view: &View, now: Instant) {
         let mut known = std::mem::take(&mut self.static_pools.0);
         for (name, quota) in &view.quotas {
-            let mut pool = known.remove(name).unwrap_or_default();
-            pool.avoided.retain(|_, since| now < *since + MEMORY);
+            let mut pool = known.remove(name).unwrap_or_else(Upkeep::new);
+            pool.avoided.forget_after(Duration::ZERO, now);
             pool.launching.retain(|id, expected| {
                 let phase = view.sites.get(id).or(self.unseen.get(id)).map(|site| site.node.phase);
                 match phase {
                     Some(NodePhase::Launching) => {}
                     None | Some(NodePhase::Leaving) => {
-                        pool.avoided.insert(Avenue::of(&expected.node), now);
+                        let cause = self.failed_claims.cause(id);
+                        if cause == FailureCause::InsufficientCapacity || cause.is_refusal() {
+                            pool.avoided.fail(Avenue::of(&expected.node), now);
+                        }
                         pool.failing_since.get_or_insert(expected.ordered_at);
                     }
                     Some(_) => pool.failing_since = None,
@@ -155,8 +163,8 @@ impl Desk {
             pool.surplus = if quota.may_shrink { size.saturating_sub(quota.replicas) } else { 0 };
             let is_whole = pool.lacking == 0 && pool.surplus == 0 && pool.launching.is_empty();
             if is_whole || pool.generation != quota.generation {
-                (pool.generation, pool.back_off, pool.obstacle) = (quota.generation, None, None);
-                pool.failing_since = None;
+                (pool.generation, pool.failing_since, pool.obstacle) = (quota.generation, None, None);
+                pool.rounds.reset(&());
             }
             self.static_pools.0.insert(name.clone(), pool);
         }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use tenon_cluster::moves::MoveRecord;
 use tenon_model::{Node, NodePhase, Shape, Snapshot};
+use tenon_offerings::AccountLimit;
 use tenon_planner::MovedPods;
 
 use super::hold_rules::{SeatRules, can_run_on};
@@ -21,6 +22,10 @@ pub struct View {
     pub sites: BTreeMap<SiteId, Site>,
     /// Why each pool that pods cannot grow was left out.
     pub pools_left_out: BTreeMap<String, String>,
+    /// The generation of each pool, and of its class.
+    pub generations: BTreeMap<String, [Option<i64>; 2]>,
+    /// Why some of the snapshot's offerings are unavailable although they are not sold out.
+    pub account_limits: Vec<AccountLimit>,
     pub seats: SeatRules,
     pub moves: MovesView,
     /// Of each valid static pool, whether it can launch or not.

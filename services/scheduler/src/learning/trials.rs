@@ -60,7 +60,7 @@ impl Trials {
             let seen: BTreeSet<&str> = learnt.differing_types().collect();
             snapshot.penalties.extend(seen.into_iter().map(|name| {
                 let offerings = OfferingScope { instance_type: Some(name.to_owned()), ..Default::default() };
-                let scope = ProviderScope { provider: Some(pool.provider.clone()), offerings };
+                let scope = ProviderScope { provider: Some(pool.provider.clone()), class: None, offerings };
                 Penalty { scope, share: SEEN_TYPE_PENALTY }
             }));
         }

@@ -102,9 +102,16 @@ async fn refused_capacity_comes_back_with_its_scope() {
     });
     let outcome =
         provider.launch(&class, &request("quota", 3, "spot", &["r5.large", "m5.large"])).await.unwrap();
-    let all_spot = OfferingScope { capacity_type: Some(CapacityType::Spot), ..OfferingScope::default() };
     assert_eq!(outcome.instances, []);
-    assert_eq!(outcome.capacity_errors.into_iter().map(|error| error.scope).collect::<Vec<_>>(), [all_spot]);
+    let refused = |name: &str| {
+        let instance_type = Some(name.to_owned());
+        let scope = OfferingScope { instance_type, zone: None, capacity_type: Some(CapacityType::Spot) };
+        outcome.capacity_errors.iter().any(|error| error.scope == scope)
+    };
+    assert_eq!(
+        ["c5.large", "c5.9xlarge", "m6g.medium", "g5.xlarge"].map(refused),
+        [true, true, false, false]
+    );
 }
 
 #[tokio::test]

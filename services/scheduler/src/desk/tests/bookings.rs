@@ -51,7 +51,7 @@ fn a_pod_is_planned_again_when_its_claim_leaves() {
     let first_launch = world.now;
     world.wait(MOMENT);
     assert_eq!(world.desk.refusal_spells(), [], "a launch that is only slow prolongs no exclusion");
-    world.show(&name, NodePhase::Leaving, true);
+    world.fail(&name, FailureCause::InsufficientCapacity);
     world.wait(REGROUPING);
     assert_eq!(world.demanded(), 1);
 

@@ -23,7 +23,7 @@ fn refused_in_zone_a(rounds: usize) -> World {
     for _ in 0..rounds {
         for order in world.order(vec![in_a.clone(), in_a.clone()]) {
             world.wait(MOMENT);
-            world.show(&order.name, NodePhase::Leaving, true);
+            world.fail(&order.name, FailureCause::InsufficientCapacity);
         }
         world.wait(REGROUPING);
     }

@@ -3,6 +3,7 @@
 mod binding_order;
 mod bookings;
 mod detours;
+mod failures;
 mod hold_rules;
 mod misses;
 mod moves;
@@ -14,6 +15,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use tenon_cluster::{ClaimFailure, FailureCause};
 use tenon_model::{
     CapacityType, Labels, Node, NodePhase, PodSelector, Requirements, Resources, Shape, Spread,
 };
@@ -98,6 +100,12 @@ impl World {
         let node = Arc::new(Node { name: name.into(), phase, allocatable: cpus(4), ..Node::default() });
         self.view.sites.insert(name.into(), Site { id: name.into(), node, has_claim: true, held });
         self.desk.claim_seen(name);
+    }
+
+    /// Has the watch show that a claim of `pool` came and went.
+    fn fail(&mut self, name: &str, cause: FailureCause) {
+        self.desk.claim_seen(name);
+        self.desk.claim_deleted(name, "pool", ClaimFailure::new(cause, "no"));
     }
 
     fn bind(&mut self, uid: &str, cpu: i64, site: &str) {

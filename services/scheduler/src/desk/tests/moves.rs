@@ -91,10 +91,9 @@ fn only_a_recorded_move_of_the_present_term_is_committed() {
 fn replacements_count_against_limits_as_their_largest_type() {
     let mut world = World::with_recorded_move();
     world.view.snapshot.pools[0].limits = Limits([("cpu".to_owned(), 7999)].into());
-    assert_eq!(
-        world.commit(request()).0,
-        Err(Declined::Refused("NodePool pool would exceed its limit on cpu".into()))
-    );
+    let Err(Declined::Refused(refusal)) = world.commit(request()).0 else { panic!("it is not refused") };
+    assert_eq!(refusal.cause(), tenon_proto::scheduler::v1::MoveRefusalCause::PoolLimit);
+    assert_eq!(refusal.message, "NodePool pool would exceed its limit on cpu");
     world.view.snapshot.pools[0].limits = Limits([("cpu".to_owned(), 8000)].into());
     assert!(world.commit(request()).0.is_ok());
 }

@@ -1,6 +1,6 @@
 use tenon_model::OfferingScope;
 
-use super::super::parking::{FIRST_CREATE_BACK_OFF, RETRY_INTERVAL};
+use super::super::parking::{RETRIES, RETRY_INTERVAL};
 use super::*;
 
 fn refused(is_structural: bool) -> World {
@@ -78,7 +78,7 @@ fn a_claim_that_cannot_be_created_is_forgotten_and_retried_ever_more_slowly() {
         }
         world.reconcile();
         assert_eq!(world.news()["a"], Verdict::Unschedulable("denied".into()));
-        world.wait(FIRST_CREATE_BACK_OFF * factor - MOMENT);
+        world.wait(RETRIES.first * factor - MOMENT);
         assert_eq!(world.demanded(), 0);
         world.wait(MOMENT);
         assert_eq!(world.pass().unwrap().snapshot.nodes, []);

@@ -1,6 +1,6 @@
 use tenon_model::{Catalog, InstanceType, Offering, Pool, StaticPool, labels};
 
-use super::super::replicas::{BENEFIT_OF_DOUBT, FIRST_WAIT};
+use super::super::replicas::{BENEFIT_OF_DOUBT, WAITS};
 use super::moves::request;
 use super::*;
 
@@ -86,12 +86,24 @@ fn lost_launches_try_the_next_avenue_and_then_thin_out() {
     for second in 0..100 {
         for order in world.scale_up() {
             attempts.push((second, order.launch.capacity_type));
-            world.desk.claim_seen(&order.name);
+            world.fail(&order.name, FailureCause::InsufficientCapacity);
         }
-        world.wait(FIRST_WAIT);
+        world.desk.follow_replicas(&world.view, world.now);
+        world.wait(WAITS.first);
     }
     assert_eq!(attempts[..2], [(0, CapacityType::Spot), (1, CapacityType::OnDemand)]);
     assert_eq!(Vec::from_iter(attempts.iter().map(|(second, _)| *second)), [0, 1, 3, 7, 15, 31, 61, 91]);
+}
+
+#[test]
+fn a_throttled_replica_stays_on_spot() {
+    let mut world = World::with_replicas(1);
+    for _ in 0..3 {
+        let order = world.scale_up().remove(0);
+        assert_eq!(order.launch.capacity_type, CapacityType::Spot);
+        world.fail(&order.name, FailureCause::LaunchThrottled);
+        world.now += WAITS.max;
+    }
 }
 
 #[test]
@@ -152,7 +164,7 @@ fn a_pod_goes_to_another_pool_once_the_replica_that_it_waited_for_has_timed_out(
 
     world.desk.claim_seen(&name);
     assert_eq!(world.scale_up().len(), 1);
-    world.wait(FIRST_WAIT);
+    world.wait(WAITS.first);
     assert_eq!(launches_elsewhere(&mut world), 1);
 }
 
@@ -175,7 +187,7 @@ fn a_pod_leaves_a_hanging_replica_of_a_pool_that_has_lost_one() {
     let mut world = beside_another_pool(1);
     let lost = world.scale_up().remove(0).name;
     world.desk.claim_seen(&lost);
-    world.wait(FIRST_WAIT);
+    world.wait(WAITS.first);
     let hanging = world.scale_up().remove(0).name;
     world.place(&hanging, 1);
     world.reconcile();
