@@ -175,7 +175,8 @@ impl Scheduler {
         reign.desk.follow_replicas(&view, now);
         reign.desk.set_stand_ins(self.cluster.stand_ins(), now);
         reign.desk.reconcile(&view, |uid| self.cluster.index.bound_to(uid).is_some(), now);
-        reign.finish_takeover(&self.runtime, &self.cluster, &view, now);
+        reign.desk.recover_plans(&view, self.cluster.recorded_plans.entries());
+        reign.finish_takeover(&self.runtime, &self.cluster, now);
         let has_more_to_do = reign.tell_batchers() || reign.desk.is_regrouping(now);
 
         if reign.stage == Stage::InCharge {

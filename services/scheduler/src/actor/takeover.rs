@@ -11,7 +11,7 @@ use tenon_runtime::{Changed, Runtime, Service, Term, Urgency};
 use super::{Reign, Reports, Scheduler};
 use crate::causes::Causes;
 use crate::cluster::Cluster;
-use crate::desk::{Desk, View};
+use crate::desk::Desk;
 use crate::learning::{Learner, Trials};
 
 /// A dead batcher or launcher delays a new leader by this much, once.
@@ -104,13 +104,7 @@ impl Scheduler {
 }
 
 impl Reign {
-    pub(super) fn finish_takeover(
-        &mut self,
-        runtime: &Runtime,
-        cluster: &Cluster,
-        view: &View,
-        now: Instant,
-    ) {
+    pub(super) fn finish_takeover(&mut self, runtime: &Runtime, cluster: &Cluster, now: Instant) {
         let Stage::Gathering { until } = self.stage else { return };
         let batchers = runtime.members().borrow().of(Service::Batcher).count();
         let has_all_pods = self.streams.values().filter(|stream| stream.has_reported).count() >= batchers;
@@ -124,7 +118,6 @@ impl Reign {
                 ?missing,
                 "in charge of capacity"
             );
-            self.desk.recover_plans(view, cluster.recorded_plans.entries());
             self.stage = Stage::InCharge;
         }
     }

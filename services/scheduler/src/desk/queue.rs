@@ -119,6 +119,8 @@ impl Waiter {
 pub(super) struct Queue {
     pub waiters: BTreeMap<WaiterId, Waiter>,
     pub shapes: Shapes,
+    /// The pods that have come since recorded plans were last looked at.
+    pub arrivals: BTreeSet<WaiterId>,
     stand_ins: BTreeMap<Class, u32>,
 }
 
@@ -132,7 +134,9 @@ impl Desk {
     pub fn add_pods(&mut self, stream: StreamId, shape: Arc<Shape>, pods: Vec<Arrival>) {
         let class = Class { buffer: None, shape: self.queue.shapes.intern(shape) };
         for Arrival { uid, seats, can_be_seated, created_at } in pods {
-            let entry = self.queue.waiters.entry(WaiterId::Pod(uid.into()));
+            let id = WaiterId::Pod(uid.into());
+            self.queue.arrivals.insert(id.clone());
+            let entry = self.queue.waiters.entry(id);
             let waiter = entry.or_insert_with(|| Waiter::new(class.clone(), created_at));
             if waiter.class != class {
                 waiter.class = class.clone();

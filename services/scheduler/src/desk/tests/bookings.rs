@@ -230,13 +230,15 @@ fn a_new_leader_books_pods_where_they_were_planned() {
     let mut world = World::new();
     world.show(&orders[0].name, NodePhase::Launching, true);
     world.show(&orders[1].name, NodePhase::Starting, true);
+    let plans = orders.iter().map(record).collect();
+    world.desk.recover_plans(&world.view, &plans);
     add_pods(&mut world);
     let seats = vec![orders[0].name.to_string()];
     let seated = Arrival { uid: "large-2".into(), seats, can_be_seated: true, created_at: 0 };
     let newer = Arrival { uid: "newer".into(), seats: Vec::new(), can_be_seated: true, created_at: 1 };
     world.desk.add_pods(STREAM, Arc::new(shape(3)), vec![seated, newer]);
     world.reconcile();
-    world.desk.recover_plans(&world.view, &orders.iter().map(record).collect());
+    world.desk.recover_plans(&world.view, &plans);
 
     let pass = world.pass().unwrap();
     assert_eq!(pass.snapshot.demands.iter().map(|demand| demand.count).sum::<u32>(), 1);
