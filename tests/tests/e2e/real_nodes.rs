@@ -62,10 +62,32 @@ async fn a_taint_on_every_new_node_stops_the_launches_and_is_named_until_the_cla
     wait_for_answer(&cluster, "doctor", cause).await;
     let pod = cluster.pods("inflate").await.remove(0).metadata.name.unwrap();
     wait_for_answer(&cluster, &format!("explain pod {pod}"), cause).await;
+
+    let (class, _) = DEFAULT_POOL.split_once("---\n").unwrap();
+    let edited = format!("{class}  tags: {{mended: 'yes'}}\n");
+    let manifest = tempfile::NamedTempFile::with_suffix(".yaml").unwrap();
+    for (class, outcome) in [(class, cause), (edited.as_str(), "1 new node")] {
+        std::fs::write(manifest.path(), class).unwrap();
+        wait_for_answer(&cluster, &format!("simulate -f {}", manifest.path().display()), outcome).await;
+    }
     assert_eq!(cluster.instances().len(), 2);
 
     cluster.machines().alter_new_nodes(Alteration::default());
-    cluster.kubectl(r#"patch ec2nodeclass default --type=merge -p {"spec":{"tags":{"mended":"yes"}}}"#).await;
+    cluster.apply(&edited).await;
     cluster.wait_until_running("inflate", 1).await;
+    assert_eq!(cluster.instances().len(), 3);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn launches_back_off_for_a_pod_that_keeps_missing_its_nodes_for_a_cause_that_is_not_learnt() {
+    // Kubernetes' own taints tell of one node's state.
+    let taint = Some("node.kubernetes.io/out-of-service:NoSchedule".to_owned());
+    let cluster = start(Alteration { taint, ..Alteration::default() }).await;
+    let cause = "the last one had the taint node.kubernetes.io/out-of-service, which they do not tolerate";
+    wait_for_event(&cluster, "LaunchesBackedOff", cause).await;
+    wait_for_event(&cluster, "FailedScheduling", cause).await;
+    wait_for_answer(&cluster, "doctor", cause).await;
+    let pod = cluster.pods("inflate").await.remove(0).metadata.name.unwrap();
+    wait_for_answer(&cluster, &format!("explain pod {pod}"), cause).await;
     assert_eq!(cluster.instances().len(), 3);
 }
