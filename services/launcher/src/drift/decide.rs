@@ -11,7 +11,7 @@ use tenon_provider::{Drift, Problem, StaticHash};
 use crate::records::Claim;
 
 const POOL_DRIFTED: &str = "NodePoolDrifted";
-const REQUIREMENTS_DRIFTED: &str = "RequirementsDrifted";
+pub const REQUIREMENTS_DRIFTED: &str = "RequirementsDrifted";
 
 /// What a pool's nodes should be.
 pub struct PoolStandard {

@@ -25,6 +25,7 @@ use tenon_provider::{Drift, ResolvedClass};
 use tenon_runtime::Shard;
 use tokio::sync::watch;
 
+pub use self::decide::REQUIREMENTS_DRIFTED;
 use self::decide::{Edit, PoolStandard};
 use crate::lifecycle::{Lifecycle, TakeCensus};
 use crate::metrics::Call;

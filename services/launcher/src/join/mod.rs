@@ -1,5 +1,6 @@
 //! Brings a launched claim's Node into service: registers it, initialises it and holds it for its seats.
 
+mod drifted;
 pub mod hold;
 mod initialise;
 mod overdue;
@@ -80,6 +81,9 @@ pub async fn run(
 }
 
 async fn wait_for_node(world: &World, claim: &Claim, finding: Finding) -> Result<Revisit> {
+    if let Some(failure) = drifted::failure(claim) {
+        return world.refuse(claim, &failure).await.map(|()| None);
+    }
     let timeout = world.provider.patience().registration.max(world.settings.registration_timeout.into());
     let left = register::time_left(claim, timeout, Timestamp::now());
     if left.is_some() {

@@ -9,6 +9,7 @@ use kube::ResourceExt;
 use tenon_cluster::{ClaimFailure, FailureCause};
 use tenon_crds::conditions::{INITIALIZED, REGISTERED};
 
+use super::drifted;
 use super::initialise::{RESOURCE_NOT_REGISTERED, obstacle};
 use crate::queue::Revisit;
 use crate::records::{Claim, Node};
@@ -22,13 +23,17 @@ pub async fn enforce(world: &World, claim: &Claim, node: &Node) -> Result<Revisi
     if node.is_initialised() {
         return Ok(None);
     }
-    let timeout = world.settings.initialization_timeout.into();
+    let drift = drifted::failure(claim);
+    let mut timeout: Duration = world.settings.initialization_timeout.into();
+    if drift.is_some() {
+        timeout = timeout.min(drifted::INITIALIZATION_TIMEOUT);
+    }
     if let Some(left) = time_left(claim, timeout, Timestamp::now()) {
         return Ok(Some(left));
     }
     let Some(node) = world.read_node_of(claim, Some(node)).await? else { return Ok(Some(RECHECK)) };
     match refusal(claim, &node, &world.read_pods_on(&node).await?, timeout) {
-        Some(refusal) => world.refuse(claim, &refusal).await.map(|()| None),
+        Some(refusal) => world.refuse(claim, &drift.unwrap_or(refusal)).await.map(|()| None),
         None => Ok(Some(RECHECK)),
     }
 }

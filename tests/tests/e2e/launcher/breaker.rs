@@ -60,6 +60,21 @@ async fn a_pool_whose_nodes_never_join_gets_single_probes_and_its_pods_go_elsewh
     wait_for_health(&cluster, "True").await;
 }
 
+#[tokio::test(flavor = "multi_thread")]
+async fn rolling_a_broken_pool_back_frees_its_pods_long_before_the_registration_time_out() {
+    let cluster = Cluster::start().await;
+    cluster.apply(DEFAULT_POOL.split_once("---\n").unwrap().0).await;
+    add_mute_class(&cluster).await;
+    cluster.apply(&preferred_pool("mute")).await;
+    cluster.apply(INFLATE).await;
+    cluster.scale("inflate", 1).await;
+    eventually("an instance is launched", async || cluster.instances().pop().context("none is")).await;
+
+    cluster.apply(&preferred_pool("default")).await;
+    cluster.wait_until_running("inflate", 1).await;
+    wait_for_event(&cluster, "Drifted").await;
+}
+
 /// Each of its nodes holds one pod of `inflate`.
 fn preferred_pool(class: &str) -> String {
     let spec = json!({
