@@ -122,8 +122,9 @@ impl<'a> Attempt<'a> {
     fn advance(&mut self, problem: &Problem<'a>, progress: &mut Progress<'a>, items: &mut Vec<Item>) -> bool {
         let before = self.request.count;
         let mut launches: IndexMap<ClassId, u32, FxBuildHasher> = IndexMap::default();
+        let may_launch = self.has_pods_to_follow(progress, items);
         while self.request.count > 0 {
-            let target = self.best_target(progress);
+            let target = self.best_target(progress).filter(|_| may_launch);
             if self.place_on_host(problem, progress, target) {
                 continue;
             }
@@ -139,6 +140,17 @@ impl<'a> Attempt<'a> {
 
         items.extend(launches.into_iter().map(|(class, count)| self.item(class, count)));
         self.request.count < before
+    }
+
+    /// Whether each of its host affinities selects the pod itself, or one that has a place or is to get one. Until
+    /// then it gets no domain, or two pods that each wait for the other would both seem to have company.
+    fn has_pods_to_follow(&self, progress: &Progress<'a>, items: &[Item]) -> bool {
+        self.roles.iter().filter(|role| role.on_host && role.follows()).all(|role| {
+            let is_selected = |part: &Role| part.rule == role.rule && part.member;
+            role.member
+                || progress.domains.has_any_member(role)
+                || items.iter().any(|item| item.roles.iter().any(is_selected))
+        })
     }
 
     /// How many pods may go to one place before the rules have to be asked again.

@@ -31,6 +31,11 @@ impl Shortfall {
     }
 }
 
+/// Whether so few of the pods are left out that a better packing might place them all.
+pub fn is_near_miss(left_out: u64, pods: u64) -> bool {
+    left_out <= pods.div_ceil(5)
+}
+
 /// By precedence, then the least free to choose, then the largest. A pod whose spread or affinity counts
 /// other pending pods comes after those, so that it still holds once all are bound.
 pub fn serving_order<'a>(problem: &mut Problem<'a>, requests: Vec<Request<'a>>) -> Vec<Request<'a>> {

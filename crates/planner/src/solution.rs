@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use crate::hosts::Hosts;
 use crate::launch::{Settled, settle};
 use crate::ledger::Ledger;
-use crate::order::serving_order;
+use crate::order::{is_near_miss, serving_order};
 use crate::preferences::without_expensive;
 use crate::problem::Problem;
 use crate::progress::{Progress, Request};
@@ -17,35 +17,53 @@ use crate::serve::serve_thoroughly;
 pub struct Solution<'a> {
     pub requests: Vec<Request<'a>>,
     pub progress: Progress<'a>,
-    /// One for each draft.
+    /// One for each draft. A draft's class may be that of another [`Problem`], so only these are to be read.
     pub settled: Vec<Settled>,
 }
 
 impl<'a> Solution<'a> {
     pub fn best(problem: &mut Problem<'a>, ledger: &Ledger<'a>) -> Self {
         let mut best = Self::weighing_preferences(problem, ledger);
-        for alternative in [Self::without_limits, Self::in_fewer_zones] {
-            if !ledger.has_limits() || !can_launch_for_any(problem, ledger, best.left_out()) {
+        if !ledger.has_limits() || !best.may_be_held_back(problem, ledger) {
+            return best;
+        }
+        // Limits change how nodes are packed. That must not leave pods out if a plan with fewer limits meets all.
+        let resources = ledger.limited_resources();
+        for resource in std::iter::once(None).chain(resources.iter().copied().map(Some)) {
+            if resource.is_some() && (resources.len() == 1 || !best.is_near_miss()) {
                 break;
             }
-            let Some(other) = alternative(&best, problem, ledger) else { continue };
-            if other.progress.shortfall(problem.snapshot) < best.progress.shortfall(problem.snapshot) {
-                best = other;
-            }
+            let laxer = ledger.with_limits_on(resource);
+            let problem = &mut problem.afresh(&laxer);
+            let other = Self::weighing_preferences(problem, &laxer).within(problem, ledger.clone());
+            best = best.or_better(problem, other);
         }
-        best
+        let other = best.in_fewer_zones(problem, ledger);
+        best.or_better(problem, other)
+    }
+
+    fn or_better(self, problem: &Problem, other: Option<Self>) -> Self {
+        let shortfall = |solution: &Self| solution.progress.shortfall(problem.snapshot);
+        other.filter(|other| shortfall(other) < shortfall(&self)).unwrap_or(self)
+    }
+
+    /// Whether other nodes might make a place for a pod that is left out: its own, or those that its rules wait for.
+    fn may_be_held_back(&self, problem: &mut Problem<'a>, ledger: &Ledger<'a>) -> bool {
+        if self.left_out().any(|request| !request.stance.roles.is_empty()) {
+            can_launch_for_any(problem, ledger, self.requests.iter())
+        } else {
+            can_launch_for_any(problem, ledger, self.left_out())
+        }
+    }
+
+    fn is_near_miss(&self) -> bool {
+        let left_out = self.progress.unserved.values().map(|&count| u64::from(count)).sum();
+        left_out > 0
+            && is_near_miss(left_out, self.requests.iter().map(|request| u64::from(request.count)).sum())
     }
 
     fn left_out(&self) -> impl Iterator<Item = &Request<'a>> {
         self.requests.iter().filter(|request| self.progress.unserved.contains_key(&request.demand))
-    }
-
-    /// The plan that there would be without limits, if it is within them. A limit changes how nodes are packed, and
-    /// that must not be what leaves pods out.
-    fn without_limits(&self, problem: &mut Problem<'a>, ledger: &Ledger<'a>) -> Option<Self> {
-        let unlimited = ledger.without_limits();
-        let problem = &mut problem.afresh(&unlimited);
-        Self::weighing_preferences(problem, &unlimited).within(problem, ledger.clone())
     }
 
     /// A plan in only the zones of this one's nodes, if the limits leave no node for another zone. kube-scheduler

@@ -1,8 +1,9 @@
 //! What planning needs to know when limits are tight, or already exceeded.
 
+use std::collections::BTreeSet;
 use std::rc::Rc;
 
-use super::{Accounts, Charges, Ledger, opening_balance};
+use super::{Charges, Ledger, opening_balance};
 use crate::Ceiling;
 
 /// A price for each unit that a node draws from an account. It makes packing sparing with a limit.
@@ -15,9 +16,7 @@ impl Surcharges {
     }
 
     pub fn on(&self, charges: &Charges) -> f64 {
-        let priced =
-            charges.0.iter().filter_map(|&(account, amount)| Some(self.0.get(account)? * amount as f64));
-        priced.fold(0.0, |total, price| total + price)
+        charges.0.iter().filter_map(|&(account, amount)| Some(self.0.get(account)? * amount as f64)).sum()
     }
 }
 
@@ -27,11 +26,19 @@ impl Ledger<'_> {
         self.accounts.of_pool.iter().any(|accounts| !accounts.is_empty())
     }
 
-    /// The same ledger, in which new nodes count against no pool's limit and no cap.
-    pub fn without_limits(&self) -> Self {
-        let of_pool = vec![Vec::new(); self.accounts.of_pool.len()];
-        let accounts = Rc::new(Accounts { of_pool, ..(*self.accounts).clone() });
-        Self { accounts, ..self.clone() }
+    /// The resources that pools have limits on.
+    pub fn limited_resources(&self) -> BTreeSet<&str> {
+        self.accounts.ceilings.iter().filter_map(limited_resource).collect()
+    }
+
+    /// The same ledger, in which new nodes count against no cap, and only against the pools' limits on this resource.
+    pub fn with_limits_on(&self, resource: Option<&str>) -> Self {
+        let mut accounts = (*self.accounts).clone();
+        let is_kept = |&account: &usize| {
+            resource.is_some() && limited_resource(&self.accounts.ceilings[account]) == resource
+        };
+        accounts.of_pool.iter_mut().for_each(|of_pool| of_pool.retain(is_kept));
+        Self { accounts: Rc::new(accounts), ..self.clone() }
     }
 
     /// How far usage is above each limit and cap. One of 0 is left out: it means that nothing is to be launched.
@@ -58,6 +65,13 @@ impl Ledger<'_> {
         let sum = weights.iter().sum::<f64>().max(f64::MIN_POSITIVE);
         let unit_price = |(weight, &balance): (&f64, &i64)| total * (weight / sum) / balance.max(1) as f64;
         Surcharges(weights.iter().zip(&self.balances).map(unit_price).collect())
+    }
+}
+
+fn limited_resource(ceiling: &Ceiling) -> Option<&str> {
+    match ceiling {
+        Ceiling::Pool { resource, .. } => Some(resource),
+        _ => None,
     }
 }
 

@@ -7,13 +7,16 @@ use super::groups::Sizing;
 use super::packing::Packing;
 use crate::amounts::Amounts;
 use crate::ledger::Surcharges;
-use crate::order::precedence;
+use crate::order::{is_near_miss, precedence};
 use crate::problem::Problem;
 use crate::rules::Domains;
 
-/// What the rest of the limits is taken to cost in each further attempt, in multiples of the first attempt's price.
-/// In the last, the price only breaks ties.
-const SURCHARGE_LEVELS: [f64; 3] = [0.5, 4.0, 1000.0];
+/// What the rest of the limits is taken to cost, in multiples of the price of the first attempt. Here the price only
+/// breaks ties.
+const HIGHEST_LEVEL: f64 = 1000.0;
+
+/// For when all pods fit, or nearly. These give cheaper nodes, and weigh several limits by what the attempts before used.
+const LOWER_LEVELS: [f64; 2] = [0.5, 4.0];
 
 pub(super) fn best<'a>(problem: &mut Problem, domains: &Domains, start: &Packing<'a>) -> Packing<'a> {
     let by_price = &Surcharges::default();
@@ -38,21 +41,20 @@ pub(super) fn best<'a>(problem: &mut Problem, domains: &Domains, start: &Packing
     if !is_worth_repacking {
         return best;
     }
-    let mut surcharges = Surcharges::default();
-    for level in SURCHARGE_LEVELS {
-        surcharges = start.ledger.surcharges(&outcomes, price * level);
+    let highest = start.ledger.surcharges(&outcomes, price * HIGHEST_LEVEL);
+    for level in [HIGHEST_LEVEL].into_iter().chain(LOWER_LEVELS) {
+        let surcharges = start.ledger.surcharges(&outcomes, price * level);
         let other = start.clone().run(problem, domains, Sizing::Even, &surcharges);
-        if other.is_complete() {
-            best.keep_better(problem, other);
-            return best;
-        }
         outcomes.push(other.ledger.clone());
         let other = other.upsize(problem);
         best.keep_better(problem, other);
+        if !is_near_miss(best.unpacked_pods(), start.unpacked_pods()) {
+            break;
+        }
     }
     if !best.is_complete() && !start.unpacked().map(|item| &problem.sizes[item.pods.demand]).all_equal() {
         let room = free_room(problem, start, &best);
-        let other = smallest_first(problem, domains, start, room, &surcharges);
+        let other = smallest_first(problem, domains, start, room, &highest);
         best.keep_better(problem, other);
     }
     best

@@ -161,6 +161,7 @@ impl<'a> Search<'a, '_> {
         }
         for (draft, choice) in progress.drafts.iter_mut().zip(choices.into_iter().rev()) {
             progress.ledger.charge(&choice.charges);
+            draft.class = self.problem.classes.sparing_specialised(draft.class, &draft.load);
             draft.choice = choice;
         }
         // Prices that are equal on paper may differ in their last bits.
@@ -225,6 +226,7 @@ impl<'a> Search<'a, '_> {
         let Problem { menus, classes, .. } = &mut *self.problem;
         let types = self.types.entry((class, load.clone())).or_insert_with(|| {
             let mut types: Vec<Rc<Choice>> = Vec::new();
+            let class = classes.sparing_specialised(class, load);
             let menu = menus.holding(classes, class, load);
             for choice in menu.iter().flat_map(|(_, menu)| &menu.choices) {
                 if load.fits_in(&choice.room)

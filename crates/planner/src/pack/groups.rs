@@ -51,7 +51,8 @@ struct Partial {
     size: Amounts,
     class: ClassId,
     tally: Tally,
-    choice: Option<Rc<Choice>>,
+    /// With the part of the class that it was drawn from.
+    node: Option<(ClassId, Rc<Choice>)>,
 }
 
 impl Partial {
@@ -96,7 +97,8 @@ pub(super) fn form(
         }
     }
 
-    let joined = grouper.finished.into_iter().map(|Partial { members, size, class, .. }| {
+    let joined = grouper.finished.into_iter().map(|Partial { members, size, class, node, .. }| {
+        let class = node.map_or(class, |(class, _)| class);
         let roles = joint_roles(items, &members);
         Group { members, count: 1, size, class, roles }
     });
@@ -160,7 +162,7 @@ impl Grouper<'_, '_> {
         }
         let size = self.problem.axes.zero();
         let empty =
-            Partial { members: Members::new(), size, class: tier, tally: Tally::default(), choice: None };
+            Partial { members: Members::new(), size, class: tier, tally: Tally::default(), node: None };
         let mut group = self.with_leaders(&empty, first, MAX_CHAIN)?;
 
         // Each item gives its own share first, since its pods may have to be on different hosts.
@@ -169,8 +171,8 @@ impl Grouper<'_, '_> {
             f64::from(larger.pods_of(item)) <= f64::from(grouper.left[item]) * share
         });
         self.add_followers(&mut group, followers, Self::is_within_share);
-        match (sizing, group.choice.clone()) {
-            (Sizing::FullNodes, Some(choice)) => {
+        match (sizing, group.node.clone()) {
+            (Sizing::FullNodes, Some((_, choice))) => {
                 self.add_followers(&mut group, followers, |_, larger, _| larger.size.fits_in(&choice.room));
             }
             (Sizing::Largest, _) => self.add_followers(&mut group, followers, |_, _, _| true),
@@ -270,9 +272,14 @@ impl Grouper<'_, '_> {
             None => group.members.push((item, 1)),
         }
 
-        let (_, menu) = menus.holding(classes, group.class, &group.size)?;
-        let mut holding = menu.choices.iter().filter(|choice| group.size.fits_in(&choice.room));
-        group.choice = Some(holding.find(|choice| self.packing.ledger.affords(&choice.charges))?.clone());
+        // Its pods accept metal and accelerated types in case one of them needs those.
+        let ordinary = classes.sparing_specialised(group.class, &group.size);
+        let cheapest = [ordinary, group.class].into_iter().dedup().find_map(|class| {
+            let (_, menu) = menus.holding(classes, class, &group.size)?;
+            let mut holding = menu.choices.iter().filter(|choice| group.size.fits_in(&choice.room));
+            Some((class, holding.find(|choice| self.packing.ledger.affords(&choice.charges))?.clone()))
+        });
+        group.node = Some(cheapest?);
         Some(group)
     }
 }

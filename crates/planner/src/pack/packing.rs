@@ -30,6 +30,10 @@ impl Packing<'_> {
         self.items.iter().filter(|item| item.pods.count > 0)
     }
 
+    pub fn unpacked_pods(&self) -> u64 {
+        self.items.iter().map(|item| u64::from(item.pods.count)).sum()
+    }
+
     pub fn is_complete(&self) -> bool {
         self.unpacked().next().is_none()
     }
@@ -115,6 +119,7 @@ impl Packing<'_> {
             for Lot { kind, mut count } in bin.lots {
                 while let Some(group) = waiting[kind].front_mut().filter(|_| count > 0) {
                     let taken = count.min(group.count);
+                    draft.class = problem.classes.both(draft.class, group.class);
                     for &(item, pods) in &group.members {
                         draft.take(problem, &mut self.items[item], pods * taken);
                     }

@@ -120,6 +120,10 @@ impl<'a> Domains<'a> {
         role.member && self.rules[role.rule].members == 0
     }
 
+    pub fn has_any_member(&self, role: &Role) -> bool {
+        self.rules[role.rule].members > 0
+    }
+
     pub fn has_member(&self, role: &Role, domain: Domain) -> bool {
         let occupancy = domain.and_then(|domain| self.rules[role.rule].domains.get(domain));
         occupancy.is_some_and(|occupancy| occupancy.counts.members > 0)

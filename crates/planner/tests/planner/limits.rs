@@ -1,7 +1,7 @@
 //! Under a limit, placing pods comes before the price.
 
 use tenon_model::labels::{HOSTNAME, ZONE};
-use tenon_model::{AffinityTerm, InstanceType, Limits, Pool, Shape};
+use tenon_model::{AffinityTerm, InstanceType, Limits, Pool, Shape, Spread};
 use tenon_planner::{Plan, disrupt, plan};
 
 use crate::build::*;
@@ -31,6 +31,16 @@ fn spread_pods_get_one_large_node_in_each_zone() {
     let plan = plan(&snapshot(limited(node_limit(2), types), [(60, web)]));
     assert_eq!(launches(&plan), ["general on-demand c32"; 2]);
     assert_eq!(left_out(&plan), []);
+}
+
+#[test]
+fn a_zone_that_the_limit_leaves_no_node_for_holds_no_spread_back() {
+    let spread_over = |min_domains| {
+        let web = Shape { spread: vec![Spread { min_domains, ..spread(ZONE, "web") }], ..pod("web", 1) };
+        plan(&snapshot(limited(node_limit(1), [machine(4), machine(32)]), [(30, web)]))
+    };
+    assert_eq!(left_out(&spread_over(1)), []);
+    assert_eq!(left_out(&spread_over(2)), [(0, 29)]);
 }
 
 #[test]

@@ -33,6 +33,18 @@ fn followers_are_shared_out_between_the_hosts_of_their_leaders() {
 }
 
 #[test]
+fn a_group_gets_no_accelerated_type_that_none_of_its_pods_needs() {
+    let mut bargain = gpu_machine(12);
+    bargain.offerings.iter_mut().for_each(|offering| offering.price = 13.0);
+    let web = Shape { affinity: vec![term(HOSTNAME, "cache")], ..pod("web", 3) };
+    let pools = [pool("general", [machine(16), bargain])];
+    assert_eq!(
+        launches(&plan(&snapshot(pools, [(1, pod("cache", 3)), (3, web)]))),
+        ["general on-demand c16"]
+    );
+}
+
+#[test]
 fn groups_of_pods_that_need_each_other_share_nodes() {
     let pair = |index: u32| {
         let db = format!("db-{index}");

@@ -111,3 +111,10 @@ fn pods_leave_a_zone_to_a_later_pod_that_shuns_them() {
     let plan = plan(&snapshot([pool("general", [machine(2)])], [(2, urgent), (1, shy)]));
     assert_eq!(zones(&plan), ["a", "a", "b"]);
 }
+
+#[test]
+fn no_node_is_bought_for_two_pods_that_each_wait_for_the_other() {
+    let web = Shape { affinity: vec![term(HOSTNAME, "db")], ..pod("web", 1) };
+    let db = Shape { affinity: vec![term(ZONE, "web")], ..pod("db", 1) };
+    assert_eq!(plan(&snapshot([pool("general", [machine(2)])], [(1, web), (1, db)])).nodes, []);
+}

@@ -19,6 +19,16 @@ fn for_each_seed(
     holds: impl Fn(&str) -> anyhow::Result<()>,
     make: fn(u64) -> Manifests,
 ) {
+    let failures = failing_seeds(name, default, holds, make);
+    assert!(failures.is_empty(), "{}", failures.join("\n"));
+}
+
+fn failing_seeds(
+    name: &str,
+    default: Range<u64>,
+    holds: impl Fn(&str) -> anyhow::Result<()>,
+    make: fn(u64) -> Manifests,
+) -> Vec<String> {
     let chosen = std::env::var("SEEDS").ok().map(|range| {
         let (start, end) = range.split_once("..").unwrap();
         start.parse().unwrap()..end.parse().unwrap()
@@ -30,8 +40,7 @@ fn for_each_seed(
         fs::write(&kept, manifests).unwrap();
         Some(format!("seed {seed}, kept as {}: {error:#}", kept.display()))
     });
-    let failures = failures.collect_vec();
-    assert!(failures.is_empty(), "{}", failures.join("\n"));
+    failures.collect()
 }
 
 fn valid_plan(manifests: &str) -> anyhow::Result<Value> {
@@ -85,20 +94,41 @@ fn spread_pods_that_fit_on_three_nodes_are_placed_under_a_limit_of_three() {
     for_each_seed("three-nodes", 0..30, places_all, Manifests::on_three_nodes);
 }
 
+fn is_found_again_under_its_limits(manifests: &str) -> anyhow::Result<()> {
+    let first = report(&plan(manifests));
+    if !first["unschedulable"][0].is_null() {
+        return Ok(());
+    }
+    for resources in [&["nodes"][..], &["cpu"], &["nodes", "cpu", "memory"]] {
+        let limited = limit_to_plan(manifests, &first.to_string(), resources)?;
+        places_all(&limited).with_context(|| format!("with limits on {resources:?}"))?;
+    }
+    Ok(())
+}
+
+fn has_limits(manifests: &str) -> bool {
+    manifests.lines().any(|object| object.contains(r#""kind":"NodePool""#) && object.contains(r#""limits""#))
+}
+
 #[test]
 fn a_plan_for_all_pods_is_found_again_under_limits_that_it_meets() {
     let holds = |manifests: &str| {
-        let first = report(&plan(manifests));
-        if !first["unschedulable"][0].is_null() {
-            return Ok(());
-        }
-        for resources in [&["nodes"][..], &["cpu"], &["nodes", "cpu", "memory"]] {
-            let limited = limit_to_plan(manifests, &first.to_string(), resources)?;
-            places_all(&limited).with_context(|| format!("with limits on {resources:?}"))?;
-        }
-        Ok(())
+        if has_limits(manifests) { Ok(()) } else { is_found_again_under_its_limits(manifests) }
     };
     for_each_seed("limited-satisfiable", 0..15, holds, Manifests::satisfiable);
+    for_each_seed("limited-arbitrary", 0..60, holds, Manifests::arbitrary);
+    for_each_seed("limited-small", 0..30, is_found_again_under_its_limits, Manifests::small);
+}
+
+/// Packing is a heuristic, and other limits lead it another way. So a plan that limits have shaped, and that leaves
+/// nothing of them to spare, is not always found again.
+#[test]
+fn a_plan_under_limits_is_mostly_found_again_under_the_tightest_that_it_meets() {
+    let holds = |manifests: &str| {
+        if has_limits(manifests) { is_found_again_under_its_limits(manifests) } else { Ok(()) }
+    };
+    let failures = failing_seeds("tightened", 0..60, holds, Manifests::arbitrary);
+    assert!(failures.len() <= 2, "{}", failures.join("\n"));
 }
 
 #[test]

@@ -1,5 +1,5 @@
 use tenon_cluster::moves::{Load, MoveRecord};
-use tenon_model::{Limits, Motive, Pool};
+use tenon_model::{Limits, Motive, Pool, labels};
 use tenon_planner::{MovedPods, Replacement};
 
 use super::super::moves::SUCCESSOR_GRACE;
@@ -96,6 +96,18 @@ fn replacements_count_against_limits_as_their_largest_type() {
     assert_eq!(refusal.message, "NodePool pool would exceed its limit on cpu");
     world.view.snapshot.pools[0].limits = Limits([("cpu".to_owned(), 8000)].into());
     assert!(world.commit(request()).0.is_ok());
+}
+
+#[test]
+fn a_limit_below_usage_refuses_only_a_move_that_raises_usage() {
+    for (old_cpu, limit, is_committed) in [(16_000, 4000, true), (6000, 4000, false), (16_000, 0, false)] {
+        let mut world = World::with_recorded_move();
+        let old = Arc::make_mut(&mut world.view.sites.get_mut("old").unwrap().node);
+        old.labels.insert(labels::NODE_POOL.into(), "pool".into());
+        old.capacity.cpu = old_cpu;
+        world.view.snapshot.pools[0].limits = Limits([("cpu".to_owned(), limit)].into());
+        assert_eq!(world.commit(request()).0.is_ok(), is_committed, "{old_cpu} under {limit}");
+    }
 }
 
 #[test]
