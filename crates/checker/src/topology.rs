@@ -134,9 +134,28 @@ impl<'a> Cluster<'a> {
         host.label(&spread.topology_key).filter(|_| counted)
     }
 
+    /// A pod on an existing node may be bound before any new node joins, when the spread has fewer domains.
+    fn broken_spread(&self, id: PodId, spread: &TopologySpreadConstraint) -> Option<Fault> {
+        let is_existing = |host: &Host| host.machine.is_none();
+        let with_all = self.skews(id, spread, |_| true);
+        let too_early = self.skews(id, spread, is_existing);
+        let is_unavoidable = |(host, _): &&(&Host, String)| {
+            !is_existing(host) || too_early.iter().any(|(other, _)| other.name == host.name)
+        };
+        let (_, problem) = with_all.iter().find(is_unavoidable)?;
+        Some(Rule::Spread.broken(format!("{}: {problem}", self.input.pods[id].name)))
+    }
+
+    /// The hosts on which the pod breaks its spread, in a cluster of only the hosts that have joined.
+    ///
     /// When the last pod under this constraint is bound in a domain, the others under it are there, and no
     /// domain has more than it has in the end.
-    fn broken_spread(&self, id: PodId, spread: &TopologySpreadConstraint) -> Option<Fault> {
+    fn skews(
+        &self,
+        id: PodId,
+        spread: &TopologySpreadConstraint,
+        has_joined: impl Fn(&Host) -> bool,
+    ) -> Vec<(&'a Host<'a>, String)> {
         let owner = &self.input.pods[id];
         let is_member = |other: &Pod| {
             selects(spread.label_selector.as_ref(), &other.labels)
@@ -150,7 +169,8 @@ impl<'a> Cluster<'a> {
                 && other.spec.tolerations == owner.spec.tolerations
                 && is_member(owner)
         };
-        let domain_of = |host| Self::spread_domain(owner, spread, host);
+        let domain_of =
+            |host: &'a Host<'a>| Self::spread_domain(owner, spread, host).filter(|_| has_joined(host));
         let mut in_the_end: BTreeMap<_, u32> =
             self.hosts.iter().filter_map(domain_of).map(|d| (d, 0)).collect();
         let mut unavoidable: BTreeMap<_, u32> = BTreeMap::new();
@@ -164,15 +184,15 @@ impl<'a> Cluster<'a> {
         let has_enough_domains = in_the_end.len() as i64 >= spread.min_domains.unwrap_or(1).into();
         let least = in_the_end.into_values().min().filter(|_| has_enough_domains).unwrap_or(0);
 
-        let problem = self.new_stays(id).find_map(|stay| {
+        let problem = |stay: Stay<'a>| {
             let Some(domain) = domain_of(stay.host) else {
                 return Some(format!("{} is in no domain of {}", stay.host.name, spread.topology_key));
             };
             let count = unavoidable.get(domain).copied().unwrap_or(0);
             let is_skewed = i64::from(count) - i64::from(least) > spread.max_skew.into();
             is_skewed.then(|| format!("{domain} has {count}, and the least is {least}"))
-        })?;
-        Some(Rule::Spread.broken(format!("{}: {problem}", owner.name)))
+        };
+        self.new_stays(id).filter_map(|stay| Some((stay.host, problem(stay)?))).collect()
     }
 }
 
