@@ -15,8 +15,8 @@ const INSTANCE_PREFIX: &str = "karpenter.k8s.aws/instance-";
 
 pub struct Machine {
     pub name: String,
-    /// The table has no spot prices, so this stands for both.
-    pub price: f64,
+    /// The table has no spot prices, so this stands for both. `None` if it lists none, and a plan has to estimate it.
+    pub price: Option<f64>,
     pub capacity_types: &'static [&'static str],
     pub labels: Labels,
     pub capacity: Amounts,
@@ -45,7 +45,7 @@ struct Row {
     arch: String,
     vcpus: i64,
     memory_mib: i64,
-    usd_per_hour: f64,
+    usd_per_hour: Option<f64>,
     spot: u8,
     hypervisor: String,
     cpu_manufacturer: Option<String>,
@@ -78,7 +78,8 @@ impl Row {
         let gpu = match self.gpu_manufacturer.as_deref() {
             Some("AMD") => "amd.com/gpu",
             Some("Habana") => "habana.ai/gaudi",
-            _ => "nvidia.com/gpu",
+            Some("NVIDIA") | None => "nvidia.com/gpu",
+            Some(_) => "",
         };
         let reserved_cpu = match self.vcpus {
             1 => 60,
@@ -90,18 +91,19 @@ impl Row {
         let resources = [
             ("cpu", self.vcpus * ONE, reserved_cpu),
             ("memory", memory_mib * MEBI, (255 + 11 * pods + 100) * MEBI),
-            ("ephemeral-storage", 20 * 1024 * MEBI, 3 * 1024 * MEBI),
+            ("ephemeral-storage", 20_249 * MEBI, (2025 + 1024) * MEBI),
             ("pods", pods * ONE, 0),
             (gpu, self.gpus * ONE, 0),
             ("aws.amazon.com/neuron", self.neuron_devices * ONE, 0),
         ];
+        let resources = resources.iter().filter(|(name, ..)| !name.is_empty());
         Machine {
             name: self.name.clone(),
             price: self.usd_per_hour,
             capacity_types: if self.spot == 1 { &["on-demand", "spot"] } else { &["on-demand"] },
             labels: self.labels(),
-            capacity: resources.iter().map(|&(name, all, _)| (name.to_owned(), all)).collect(),
-            allocatable: resources.iter().map(|&(name, all, kept)| (name.to_owned(), all - kept)).collect(),
+            capacity: resources.clone().map(|&(name, all, _)| (name.to_owned(), all)).collect(),
+            allocatable: resources.map(|&(name, all, kept)| (name.to_owned(), all - kept)).collect(),
         }
     }
 
@@ -131,10 +133,10 @@ impl Row {
             ("local-nvme", number(self.local_disk_gb).filter(|_| self.local_disk_nvme == 1)),
             ("ebs-bandwidth", self.ebs_mbps.and_then(number).filter(|_| self.ebs_optimized == "default")),
             ("network-bandwidth", self.network_mbps.and_then(number)),
-            ("gpu-count", number(self.gpus)),
-            ("gpu-name", number(self.gpus).and(slug(&self.gpu_name))),
-            ("gpu-manufacturer", number(self.gpus).and(slug(&self.gpu_manufacturer))),
-            ("gpu-memory", number(self.gpus).and(self.gpu_memory_mib.and_then(number))),
+            ("gpu-count", self.gpu_name.as_ref().map(|_| self.gpus.to_string())),
+            ("gpu-name", slug(&self.gpu_name)),
+            ("gpu-manufacturer", slug(&self.gpu_manufacturer)),
+            ("gpu-memory", self.gpu_memory_mib.and_then(number)),
             ("accelerator-count", number(self.neuron_devices)),
             ("accelerator-name", number(self.neuron_devices).and(slug(&self.neuron_name))),
             ("accelerator-manufacturer", number(self.neuron_devices).and(text("aws"))),

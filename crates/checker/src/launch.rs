@@ -73,8 +73,12 @@ pub fn check<'a>(
     if node.pods.is_empty() {
         report(Rule::EmptyNode, "it has no pods".to_owned());
     }
-    if (node.price_per_hour - machines[0].price).abs() > PRICE_TOLERANCE {
-        report(Rule::Price, format!("it costs {}, not {}", machines[0].price, node.price_per_hour));
+    let price = machines[0].price.unwrap_or(node.price_per_hour);
+    if (node.price_per_hour - price).abs() > PRICE_TOLERANCE {
+        report(Rule::Price, format!("it costs {price}, not {}", node.price_per_hour));
+    }
+    if node.price_estimated != machines[0].price.is_none() {
+        report(Rule::Price, "its price is an estimate or is marked as one, but not both".to_owned());
     }
     if let Some(what) = misdescription(node, &first, machines[0]) {
         report(Rule::Offering, format!("its {what} is not that of a {}", node.instance_type));
@@ -94,7 +98,7 @@ pub fn check<'a>(
         if let Some(requirement) = unmet_requirement(pool, &host) {
             report(Rule::PoolRequirements, format!("{} on {}", requirement.key, machine.name));
         }
-        if machine.price < machines[0].price - PRICE_TOLERANCE {
+        if machine.price.is_some_and(|listed| listed < price - PRICE_TOLERANCE) {
             report(Rule::CheapestFirst, format!("{} is cheaper than {}", machine.name, node.instance_type));
         }
         if let Some(key) = keys.iter().find(|key| host.label(key) != first.label(key)) {

@@ -47,8 +47,13 @@ pub fn optimum(manifests: &str) -> anyhow::Result<Optimum> {
 
     let is_allowed =
         |machine: &&Machine| launch::unmet_requirement(pool, &search.host(0, 0, machine, &[])).is_none();
-    let machines =
-        catalog.0.values().filter(is_allowed).sorted_by(|a, b| a.price.total_cmp(&b.price)).collect_vec();
+    let machines = catalog
+        .0
+        .values()
+        .filter(is_allowed)
+        .filter(|machine| machine.price.is_some())
+        .sorted_by(|a, b| a.price.unwrap_or_default().total_cmp(&b.price.unwrap_or_default()))
+        .collect_vec();
     let pods = input.pending.values().copied().sorted().collect_vec();
     let subsets = pods.iter().copied().powerset().skip(1).unique();
     let loads = subsets.filter_map(|pods| search.load(pods, &machines)).collect_vec();
@@ -121,7 +126,7 @@ impl<'a> Search<'a> {
         let price_with = |machine: &&Machine| {
             let mut used = used.clone();
             launch::charge(&mut used, &machine.capacity);
-            Some(machine.price + self.least_price(others, &used)?)
+            Some(machine.price? + self.least_price(others, &used)?)
         };
         first.types.iter().filter_map(price_with).min_by(f64::total_cmp)
     }

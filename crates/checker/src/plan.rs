@@ -23,6 +23,8 @@ pub struct NewNode {
     pub zone: String,
     pub capacity_type: String,
     pub price_per_hour: f64,
+    #[serde(default)]
+    pub price_estimated: bool,
     pub alternatives: Vec<String>,
     pub labels: Labels,
     pub allocatable: Quantities,

@@ -64,7 +64,7 @@ fn node(zone: char, pods: &[&str]) -> Value {
         "name": format!("{zone}-{}", pods.join("-")), "nodePool": "pool", "instanceType": "c5.large",
         "zone": format!("us-east-1{zone}"), "capacityType": "on-demand", "pricePerHour": 0.085,
         "alternatives": [], "labels": {},
-        "allocatable": {"cpu": "1930m", "memory": "3114Mi", "pods": "29", "ephemeral-storage": "17Gi"},
+        "allocatable": {"cpu": "1930m", "memory": "3114Mi", "pods": "29", "ephemeral-storage": "17200Mi"},
         "pods": pods.iter().map(|pod| format!("default/{pod}")).collect::<Vec<_>>(),
     })
 }

@@ -100,13 +100,13 @@ impl Interruptions {
 
     /// Takes the excluded types out of a claim that was planned just before their notices came.
     ///
-    /// Requirements cannot rule out a type in only one of several zones, so such a claim stays as it is.
+    /// Requirements cannot rule out a type in only one of several zones, so it goes in all of them.
     pub fn narrow(&self, requirements: &mut Requirements, now: Timestamp) {
         let listed = |key| requirements.get(key).and_then(Requirement::listed_values);
         let only = |key| listed(key).filter(|values| values.len() == 1)?.first().map(String::as_str);
         let Some(mut types) = listed(labels::INSTANCE_TYPE).cloned() else { return };
         for scope in self.excluded(now) {
-            if scope.zone.as_deref() == only(labels::ZONE)
+            if listed(labels::ZONE).zip(scope.zone.as_ref()).is_some_and(|(zones, zone)| zones.contains(zone))
                 && scope.capacity_type.map(|kind| kind.as_str()) == only(labels::CAPACITY_TYPE)
             {
                 types.retain(|name| Some(name) != scope.instance_type.as_ref());
@@ -203,14 +203,14 @@ mod tests {
         let allows = |zone, capacity_type, now| {
             let mut requirements = Requirements::default();
             requirements.add(labels::INSTANCE_TYPE, Requirement::one_of(["m5.large", "m6i.large"]));
-            requirements.add(labels::ZONE, Requirement::one_of([zone]));
+            requirements.add(labels::ZONE, Requirement::one_of(str::split(zone, ',')));
             requirements.add(labels::CAPACITY_TYPE, Requirement::one_of([capacity_type]));
             interrupted(minute(0), minute(0)).narrow(&mut requirements, minute(now));
             let types = requirements.get(labels::INSTANCE_TYPE).unwrap();
             assert!(types.allows(Some("m6i.large")));
             types.allows(Some("m5.large"))
         };
-        assert!(!allows("a", "spot", 2));
+        assert!(!allows("a", "spot", 2) && !allows("a,b", "spot", 2));
         assert!(allows("a", "spot", 3) && allows("b", "spot", 2) && allows("a", "on-demand", 2));
     }
 }

@@ -20,6 +20,9 @@ pub struct Catalog {
     /// The label keys that only the provider sets, also those that no type here has. A pool's requirement on
     /// any other key is the user's own, and becomes a label of the node.
     pub provider_labels: BTreeSet<String>,
+    /// Whether the cloud picks among a claim's spot offerings by their spare capacity as well as by price.
+    /// More types and zones then give nodes that last longer.
+    pub picks_spot_by_capacity: bool,
 }
 
 impl Catalog {
@@ -75,13 +78,16 @@ impl InstanceType {
     }
 }
 
-/// One way to buy an instance type. What has no known price, or lies in a zone without a subnet, is not one.
+/// One way to buy an instance type. What has no price, not even an estimate, or lies in a zone without a subnet, is not one.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Offering {
     pub zone: String,
     pub capacity_type: CapacityType,
     /// Per hour.
     pub price: f64,
+    /// The cloud has not listed the price, and the provider has worked it out from others.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub price_estimated: bool,
     /// Labels that depend on the offering, beyond zone and capacity type: the zone's id, say. Shared, since
     /// thousands of offerings have the same.
     #[serde(default)]

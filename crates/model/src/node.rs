@@ -17,6 +17,8 @@ pub struct Node {
     pub capacity: Resources,
     /// Per hour, and 0 where unknown. For a claim that is not launched yet, that of its dearest type.
     pub price: f64,
+    /// As on [`Offering`](crate::Offering).
+    pub price_estimated: bool,
     pub allocatable: Resources,
     /// The requests of all its pods, DaemonSet pods and terminating pods included.
     pub requested: Resources,

@@ -1,6 +1,9 @@
-//! Turns drafts into what the cloud is asked for: a zone, a first choice of type, and fallbacks.
+//! Turns drafts into what the cloud is asked for: a first choice of type and zone, and fallbacks.
+
+mod spot;
 
 use std::collections::BTreeSet;
+use std::rc::Rc;
 use std::sync::Arc;
 
 use itertools::Itertools;
@@ -13,7 +16,7 @@ use crate::pack::Draft;
 use crate::problem::Problem;
 use crate::{Launch, PlannedNode};
 
-/// Enough for the cloud to find spot capacity that lasts. More would only let it pick dearer types.
+/// For a cloud that takes the cheapest type that it has. It rarely gets past the first few.
 const FALLBACKS: usize = 15;
 /// For a class that has been refused a whole claim's worth of types. The cloud passes over those that the account
 /// may not launch, so one long list finds an allowed type where many short ones would be refused in turn.
@@ -50,6 +53,12 @@ pub struct Settler<'a, 's> {
     pub nodes_by_zone: NodesByZone<'a>,
     /// How many times the price of the first choice a fallback may cost.
     pub markup: Option<f64>,
+    /// Whether the nodes have to stay in the zones that they are dealt to.
+    pub fixes_zones: bool,
+    /// Whether some pending pod has a required spread or affinity over more than a host.
+    has_wide_rules: bool,
+    /// By variant.
+    spot_offers: FxHashMap<usize, Rc<spot::SpotOffers<'a>>>,
     launches: FxHashMap<Vec<OfferId>, Arc<Launch>>,
     /// By pool: how many types a claim may list.
     most_types: Vec<usize>,
@@ -58,7 +67,19 @@ pub struct Settler<'a, 's> {
 impl<'a, 's> Settler<'a, 's> {
     pub fn new(problem: &'s Problem<'a>, ledger: Ledger<'a>, nodes_by_zone: NodesByZone<'a>) -> Self {
         let most_types = problem.offers.pools.iter().map(|pool| most_types(problem.snapshot, pool)).collect();
-        Self { problem, ledger, nodes_by_zone, markup: None, launches: FxHashMap::default(), most_types }
+        let has_wide_rules =
+            problem.rules.pending.iter().flatten().any(|role| role.required && !role.on_host);
+        Self {
+            problem,
+            ledger,
+            nodes_by_zone,
+            markup: None,
+            fixes_zones: false,
+            has_wide_rules,
+            spot_offers: FxHashMap::default(),
+            most_types,
+            launches: FxHashMap::default(),
+        }
     }
 
     pub fn settle(&mut self, draft: Draft) -> Settled {
@@ -80,7 +101,7 @@ impl<'a, 's> Settler<'a, 's> {
     }
 
     /// The offers that the claim lists, cheapest first, and what it draws until one of them is launched.
-    fn list(&self, draft: &Draft) -> (Vec<OfferId>, Charges) {
+    fn list(&mut self, draft: &Draft) -> (Vec<OfferId>, Charges) {
         let Problem { offers, classes, .. } = self.problem;
         let (all, choice, class) = (&offers.all, &draft.choice, &classes[draft.class]);
         let variant = offers.variants[all[choice.offer].variant].offers.clone();
@@ -94,33 +115,44 @@ impl<'a, 's> Settler<'a, 's> {
                 ([&[choice.offer], &choice.companions[..]].concat(), choice.charges.clone())
             };
 
-        // A claim's requirements are a product, so further types are added only where it has one site.
+        // A claim's requirements are a product, so nothing is added to one that `minValues` has spread out.
         let site = |offer: OfferId| (&all[offer].offering.zone, all[offer].offering.capacity_type);
         let first = listed[0];
         if all[first].offering.reservation.is_none() && listed.iter().all(|&offer| site(offer) == site(first))
         {
-            // The cloud goes by real prices, and would pick a fallback that lost only through its penalty.
-            let undercuts =
-                |offer: OfferId| all[offer].price <= all[first].price && all[offer].rank > all[first].rank;
-            let is_spared = |offer: OfferId| {
-                all[offer].instance_type.specialised && !all[first].instance_type.specialised
-            };
-            for offer in
-                holding.filter(|&offer| site(offer) == site(first) && !undercuts(offer) && !is_spared(offer))
-            {
-                if listed.len() >= self.most_types[all[first].pool] {
-                    break;
-                }
-                let own = self.ledger.charges(&all[offer]);
-                let too_dear = self.markup.is_some_and(|markup| all[offer].price > all[first].price * markup);
-                if self.ledger.affords(&own) && !too_dear && !listed.contains(&offer) {
-                    charges.raise_to(&own);
-                    listed.push(offer);
+            if self.is_picked_by_capacity(first) {
+                self.add_spot_pools(draft, &mut listed, &mut charges);
+            } else {
+                for offer in holding.filter(|&offer| site(offer) == site(first)) {
+                    if listed.len() >= self.most_types[all[first].pool] {
+                        break;
+                    }
+                    if !listed.contains(&offer) && self.is_fallback(draft, first, offer) {
+                        charges.raise_to(&self.ledger.charges(&all[offer]));
+                        listed.push(offer);
+                    }
                 }
             }
         }
         listed.sort_by(|&a, &b| all[a].rank.total_cmp(&all[b].rank));
         (listed, charges)
+    }
+
+    /// Whether the cloud may launch `offer` for the draft in place of `first`.
+    fn is_fallback(&self, draft: &Draft, first: OfferId, offer: OfferId) -> bool {
+        let Problem { offers, classes, .. } = self.problem;
+        let is_accepted = classes[draft.class][offer];
+        let (first, offer) = (&offers.all[first], &offers.all[offer]);
+        // The cloud goes by real prices, and would pick a fallback that lost only through its penalty.
+        let undercuts = offer.price <= first.price && offer.rank > first.rank;
+        let is_spared = offer.instance_type.specialised && !first.instance_type.specialised;
+        // A plan that has a listed price must not turn into a node that has none.
+        let is_less_certain = offer.price_estimated && !first.price_estimated;
+        let too_dear = self.markup.is_some_and(|markup| offer.price > first.price * markup);
+        is_accepted
+            && !(undercuts || is_spared || is_less_certain || too_dear)
+            && draft.load.fits_in(&offer.machine.room)
+            && self.ledger.affords(&self.ledger.charges(offer))
     }
 
     /// The cheapest of `holding`, which come cheapest first, in the emptiest zone that has that price.
@@ -163,6 +195,7 @@ fn launch(offers: &Offers, listed: &[OfferId]) -> Launch {
         capacity_type: first.offering.capacity_type,
         reservation: first.offering.reservation.as_ref().map(|reservation| reservation.id.clone()),
         price: first.price,
+        price_estimated: first.price_estimated,
         alternatives: all().map(|offer| &offer.instance_type.name).unique().skip(1).cloned().collect(),
         requirements,
         claim_labels,

@@ -64,6 +64,8 @@ pub struct Launch {
     pub reservation: Option<String>,
     /// Per hour, after overlays and with the per-node price.
     pub price: f64,
+    #[serde(default)]
+    pub price_estimated: bool,
     /// Dearer types that also hold the pods, cheapest first.
     pub alternatives: Vec<String>,
     /// The claim's requirements: the pool's, narrowed to the first choice and its alternatives.

@@ -113,5 +113,6 @@ fn launch(snapshot: &Snapshot, count: u32) -> Replicas {
 
     let is_own = |node: &&Arc<Node>| node.launching_pool().is_some_and(|pool| snapshot.pool(pool).is_some());
     let mut settler = Settler::new(problem, ledger, nodes_by_zone(snapshot.nodes.iter().filter(is_own)));
+    settler.fixes_zones = true;
     Replicas { nodes: drafts.into_iter().map(|draft| settler.settle(draft).node).collect(), obstacle }
 }

@@ -19,7 +19,7 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// Rides out a few seconds of throttling, so that one throttled page does not waste a whole listing.
 const MAX_ATTEMPTS: u32 = 5;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum ConnectError {
     #[error("no cluster name: set --cluster-name")]
     NoClusterName,
@@ -27,6 +27,8 @@ pub enum ConnectError {
     NoRegion,
     #[error("HTTPS_PROXY is not an http or https URL")]
     BadProxy,
+    #[error("cannot use AWS_CA_BUNDLE {path}: {cause}")]
+    BadCaBundle { path: String, cause: String },
 }
 
 #[derive(Debug, Clone)]
@@ -113,4 +115,15 @@ pub fn tag_filters(tags: &BTreeMap<String, String>) -> Vec<Filter> {
 
 pub fn ec2_tags(tags: &BTreeMap<String, String>) -> Vec<Tag> {
     tags.iter().map(|(key, value)| Tag::builder().key(key).value(value).build()).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_documented_policy_can_be_filled_in_for_any_partition() {
+        let policy = include_str!("../../../docs/iam-policy.json");
+        assert_eq!(policy.matches("\"arn:").count(), policy.matches("\"arn:${PARTITION}:").count());
+        assert!(policy.contains("\"ec2.amazonaws.com.cn\""), "China's EC2 has a name of its own");
+        serde_json::from_str::<serde_json::Value>(policy).unwrap();
+    }
 }

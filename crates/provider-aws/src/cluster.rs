@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use k8s_openapi::api::core::v1::Service;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use k8s_openapi::api::core::v1::{ConfigMap, Service};
 use tenon_provider::Error;
 
 use crate::Settings;
@@ -14,11 +15,13 @@ const DESCRIBE: &str = "DescribeCluster";
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Cluster {
     pub name: String,
-    pub arn: String,
+    /// `None` if EKS has not described the cluster.
+    pub arn: Option<String>,
     pub endpoint: String,
     /// In base64.
     pub ca_bundle: String,
-    pub service_cidr: String,
+    /// Only EKS tells it.
+    pub service_cidr: Option<String>,
     /// Kubernetes `major.minor`.
     pub version: String,
     /// Without it, a node takes the tenth address of `service_cidr`.
@@ -26,14 +29,43 @@ pub struct Cluster {
 }
 
 impl Cluster {
+    /// A cluster whose endpoint is given need not be one of EKS. If `last` was, a refusal is an error all the same.
     pub async fn discover(
         account: &Account,
         settings: &Settings,
         kube: &kube::Client,
+        last: Option<Arc<Self>>,
     ) -> Result<Self, Error> {
-        let reply =
-            account.eks.describe_cluster().name(&account.cluster_name).send().await.during(DESCRIBE)?;
-        let cluster = reply.cluster().ok_or_else(|| unavailable(DESCRIBE, "the answer has no cluster"))?;
+        let reply = account.eks.describe_cluster().name(&account.cluster_name).send().await.during(DESCRIBE);
+        let endpoint =
+            given(&settings.cluster_endpoint).filter(|_| last.is_none_or(|last| last.arn.is_none()));
+        match (reply, endpoint) {
+            (Err(Error::Refused { .. }), Some(endpoint)) => Ok(Self {
+                name: account.cluster_name.clone(),
+                arn: None,
+                endpoint: endpoint.to_owned(),
+                ca_bundle: match given(&settings.cluster_ca_bundle) {
+                    Some(bundle) => bundle.to_owned(),
+                    None => root_certificates(kube).await?,
+                },
+                service_cidr: None,
+                version: api_server_version(kube).await?,
+                dns_ip: dns_ip(kube).await?,
+            }),
+            (reply, _) => {
+                let cluster =
+                    reply?.cluster.ok_or_else(|| unavailable(DESCRIBE, "the answer has no cluster"))?;
+                Self::of_eks(&cluster, account, settings, kube).await
+            }
+        }
+    }
+
+    async fn of_eks(
+        cluster: &aws_sdk_eks::types::Cluster,
+        account: &Account,
+        settings: &Settings,
+        kube: &kube::Client,
+    ) -> Result<Self, Error> {
         let network = cluster.kubernetes_network_config();
         let cidr = network.and_then(|network| network.service_ipv6_cidr().or(network.service_ipv4_cidr()));
         let ca_bundle = cluster.certificate_authority().and_then(|authority| authority.data());
@@ -50,18 +82,18 @@ impl Cluster {
             api_server_version(kube).await?
         };
         Ok(Self {
-            arn: required(cluster.arn(), "ARN")?,
+            arn: Some(required(cluster.arn(), "ARN")?),
             name: account.cluster_name.clone(),
             endpoint: required(given(&settings.cluster_endpoint).or(cluster.endpoint()), "endpoint")?,
             ca_bundle: required(given(&settings.cluster_ca_bundle).or(ca_bundle), "certificate authority")?,
-            service_cidr: required(cidr, "service CIDR")?,
+            service_cidr: Some(required(cidr, "service CIDR")?),
             version,
             dns_ip: dns_ip(kube).await?,
         })
     }
 
     pub fn is_ipv6(&self) -> bool {
-        self.service_cidr.contains(':')
+        self.service_cidr.as_ref().or(self.dns_ip.as_ref()).is_some_and(|address| address.contains(':'))
     }
 }
 
@@ -77,6 +109,18 @@ async fn api_server_version(kube: &kube::Client) -> Result<String, Error> {
     })?;
     // EKS reports its minor version as `34+`.
     Ok(format!("{}.{}", version.major, version.minor.trim_end_matches('+')))
+}
+
+/// In base64. Kubernetes publishes them in every namespace.
+async fn root_certificates(kube: &kube::Client) -> Result<String, Error> {
+    let operation = "reading the ConfigMap kube-system/kube-root-ca.crt";
+    let maps = kube::Api::<ConfigMap>::namespaced(kube.clone(), "kube-system");
+    let map = maps
+        .get("kube-root-ca.crt")
+        .await
+        .map_err(|error| Error::Unavailable { operation, source: Arc::new(error) })?;
+    let pem = map.data.and_then(|mut data| data.remove("ca.crt"));
+    Ok(BASE64_STANDARD.encode(pem.ok_or_else(|| unavailable(operation, "it has no ca.crt"))?))
 }
 
 async fn dns_ip(kube: &kube::Client) -> Result<Option<String>, Error> {

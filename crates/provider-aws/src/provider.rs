@@ -9,7 +9,7 @@ use aws_config::ConfigLoader;
 use kube::ResourceExt;
 use kube::api::{ApiResource, DynamicObject};
 use tenon_crds::{CapacityReservation, EC2NodeClass, annotations, finalizers, labels};
-use tenon_model::{Labels, Resources};
+use tenon_model::{Labels, Requirements, Resources};
 use tenon_provider::{
     Cached, ClassKind, Drift, Error, Finding, Instance, LabelChanges, LaunchOutcome, LaunchRequest,
     LaunchedClaim, NodeIdentity, Provider, ResolvedClass, StaticHash, Termination,
@@ -40,7 +40,7 @@ const LAUNCH_MEMORY: Duration = Duration::from_secs(600);
 const POOL_MEMORY: Duration = Duration::from_secs(600);
 const DRY_RUN_LIFETIME: Duration = Duration::from_secs(1800);
 
-/// Launches the nodes of one EKS cluster.
+/// Launches the nodes of one cluster.
 pub struct AwsProvider {
     pub(crate) account: Account,
     pub(crate) market: Market,
@@ -57,8 +57,8 @@ pub struct AwsProvider {
     pub(crate) unused_profiles: Memo<()>,
     /// By id.
     interrupted_reservations: Memo<()>,
-    /// The classes with a pool that mentions tenancy, by name.
-    pub(crate) tenancy_classes: Memo<()>,
+    /// The requirements of each class's pools, by its name.
+    pools: Memo<Vec<Requirements>>,
     pub(crate) settings: Settings,
     /// Only for diagnoses.
     pub(crate) queue: Option<Queue>,
@@ -96,7 +96,7 @@ impl AwsProvider {
             zonal_shifts: settings.enable_zonal_shift.then(|| ZonalShifts::new(account.clone())),
             unused_profiles: Memo::new(leftovers::SUSPICION_LIFETIME),
             interrupted_reservations: Memo::new(reserved::INTERRUPTION_MEMORY),
-            tenancy_classes: Memo::new(POOL_MEMORY),
+            pools: Memo::new(POOL_MEMORY),
             queue: None,
             seen_memory: watch::Sender::default(),
             account,
@@ -117,7 +117,12 @@ impl AwsProvider {
     }
 
     pub(crate) async fn cluster(&self) -> Result<Arc<Cluster>, Error> {
-        self.cluster.get(Box::pin(Cluster::discover(&self.account, &self.settings, &self.kube))).await
+        let last = self.cluster.last_value();
+        self.cluster.get(Box::pin(Cluster::discover(&self.account, &self.settings, &self.kube, last))).await
+    }
+
+    pub(crate) fn pools_of(&self, class: &str) -> Vec<Requirements> {
+        self.pools.get(class).unwrap_or_default()
     }
 
     /// Those that hold for every class.
@@ -129,7 +134,12 @@ impl AwsProvider {
 
     async fn shifted_zones(&self) -> BTreeSet<String> {
         let Some(shifts) = &self.zonal_shifts else { return BTreeSet::new() };
-        let zones = async { shifts.away_from(&self.cluster().await?.arn).await };
+        let zones = async {
+            match &self.cluster().await?.arn {
+                Some(arn) => shifts.away_from(arn).await,
+                None => Err(unavailable("GetManagedResource", "EKS has not told the cluster's ARN")),
+            }
+        };
         zones.await.unwrap_or_else(|error| {
             tracing::warn!(error = chain(&error), "going on as if no zone were shifted");
             BTreeSet::new()
@@ -247,10 +257,8 @@ impl Provider for AwsProvider {
         reserved::relabel(&self.instances, claim).await
     }
 
-    fn observe_pools(&self, class: &str, label_keys: &BTreeSet<String>) {
-        if label_keys.contains(labels::INSTANCE_TENANCY) {
-            self.tenancy_classes.put(class, ());
-        }
+    fn observe_pools(&self, class: &str, pools: &[Requirements]) {
+        self.pools.put(class, pools.to_vec());
     }
 
     fn observe_interruption(&self, labels: &Labels) {

@@ -9,15 +9,15 @@ const SHORTEST_INTERVAL: Duration = Duration::from_secs(60);
 #[command(next_help_heading = "AWS")]
 #[group(id = "aws")]
 pub struct Settings {
-    /// The EKS cluster that nodes join. Needed to launch nodes.
+    /// The cluster that nodes join. Needed to launch nodes.
     #[arg(long, env)]
     pub cluster_name: Option<String>,
 
-    /// The API server's URL for nodes. By default, the one that EKS reports.
+    /// The API server's URL for nodes. By default, the one that EKS reports. With it, the cluster need not be EKS.
     #[arg(long, env)]
     pub cluster_endpoint: Option<String>,
 
-    /// The API server's CA for nodes, in base64. By default, the one that EKS reports.
+    /// The API server's CA for nodes, in base64. By default, the one that EKS or else the cluster reports.
     #[arg(long, env)]
     pub cluster_ca_bundle: Option<String>,
 

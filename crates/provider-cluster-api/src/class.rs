@@ -226,6 +226,16 @@ mod tests {
     }
 
     #[test]
+    fn a_deployment_with_a_paused_spec_is_set_aside() {
+        let object = serde_json::json!({"metadata": {"name": "a"}, "spec": {"paused": true}});
+        let read = Deployment::from(serde_json::from_value::<kube::api::DynamicObject>(object).unwrap());
+        assert!(read.is_paused());
+        let paused = Deployment { is_spec_paused: read.is_spec_paused, ..deployment("a", &[]) };
+        let resolved = resolve(&class(Value::Null), "ns", &[paused]);
+        assert_eq!(resolved.warnings[0].message, "MachineDeployment a: it has spec.paused");
+    }
+
+    #[test]
     fn a_paused_cluster_sets_its_deployments_aside() {
         let paused = Deployment { cluster: "prod".into(), is_cluster_paused: true, ..deployment("a", &[]) };
         let resolved = resolve(&class(Value::Null), "ns", &[paused]);

@@ -23,6 +23,8 @@ pub struct Deployment {
     /// Whether its controller has acted on the present spec.
     pub is_observed: bool,
     pub is_deleting: bool,
+    /// Whether it has `spec.paused` itself.
+    pub is_spec_paused: bool,
     /// Whether its Cluster has `spec.paused`.
     pub is_cluster_paused: bool,
     /// `None` until Tenon first scales it, or if the annotation is unreadable.
@@ -83,7 +85,7 @@ impl Deployment {
 
     /// Whether Cluster API's controllers leave it alone, as during a move to another management cluster.
     pub fn is_paused(&self) -> bool {
-        self.is_cluster_paused || self.annotations.contains_key(keys::PAUSED)
+        self.is_spec_paused || self.is_cluster_paused || self.annotations.contains_key(keys::PAUSED)
     }
 
     /// One of the annotations that bound the replicas.
@@ -137,6 +139,7 @@ impl From<DynamicObject> for Deployment {
             rolls_on_delete: strategy.as_deref() == Some("OnDelete"),
             is_observed: is_observed(&object),
             is_deleting: object.metadata.deletion_timestamp.is_some(),
+            is_spec_paused: spec["paused"] == true,
             is_cluster_paused: false,
             ledger: object.annotations().get(keys::LEDGER).and_then(|text| serde_json::from_str(text).ok()),
         }

@@ -55,6 +55,7 @@ impl Shape {
                 capacity_type: capacity_type.unwrap_or(CapacityType::OnDemand),
                 price: price.unwrap_or_else(|| estimate_price(&capacity, gpus)),
                 labels: Default::default(),
+                price_estimated: false,
                 reservation: None,
             },
             instance_type: InstanceType {
@@ -90,6 +91,8 @@ fn check_scalable(deployment: &Deployment) -> Result<(), String> {
         Err("it is being deleted".to_owned())
     } else if deployment.is_cluster_paused {
         Err(format!("its Cluster {} is paused", deployment.cluster))
+    } else if deployment.is_spec_paused {
+        Err("it has spec.paused".to_owned())
     } else if has(keys::PAUSED) {
         Err(format!("it has the annotation {}", keys::PAUSED))
     } else if has(keys::LEDGER) && deployment.ledger.is_none() {

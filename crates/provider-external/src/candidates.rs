@@ -58,6 +58,7 @@ mod tests {
             capacity_type,
             price,
             labels: Default::default(),
+            price_estimated: false,
             reservation: None,
         };
         InstanceType {

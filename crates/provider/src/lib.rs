@@ -14,7 +14,6 @@ mod instance;
 mod launch;
 mod notices;
 
-use std::collections::BTreeSet;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -134,9 +133,10 @@ pub trait Provider: Send + Sync {
         Ok(LabelChanges::new())
     }
 
-    /// Tells which labels a class's pools require or set, before the class is resolved. Its catalog need not
-    /// tell offerings apart by a label that no pool has a use for.
-    fn observe_pools(&self, _class: &str, _label_keys: &BTreeSet<String>) {}
+    /// Tells what each of a class's pools requires, its labels included, before the class is resolved or diagnosed.
+    /// Checks should use types that a pool allows, and the catalog need not tell offerings apart by a label that
+    /// no pool has a use for.
+    fn observe_pools(&self, _class: &str, _pools: &[tenon_model::Requirements]) {}
 
     /// Tells the labels of a node that the cloud is about to take back, for later catalogs. It must not block.
     fn observe_interruption(&self, _labels: &tenon_model::Labels) {}

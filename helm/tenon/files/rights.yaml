@@ -30,10 +30,11 @@ buffers:
     - {apiGroups: [""], resources: [podtemplates], verbs: [get]}
     - {apiGroups: [apps], resources: [deployments, replicasets, statefulsets], verbs: [get]}
 
-# The AWS provider reads the cluster's IP family from the DNS Service.
+# The AWS provider reads the cluster's IP family from the DNS Service, and its CA where EKS does not tell it.
 clusterDns:
   reads:
     - {apiGroups: [""], resources: [services], resourceNames: [kube-dns], verbs: [get]}
+    - {apiGroups: [""], resources: [configmaps], resourceNames: [kube-root-ca.crt], verbs: [get]}
 
 # Azure announces an eviction with a condition on the Node.
 nodeConditions:

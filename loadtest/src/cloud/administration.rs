@@ -90,6 +90,11 @@ impl Cloud {
         self.server.with_account(|account, _| account.permissions.denied.insert(action.to_owned()));
     }
 
+    /// Denies `ssm:GetParameter` for the parameters whose name has `part` in it.
+    pub fn deny_parameters(&self, part: &str) {
+        self.server.with_account(|account, _| account.permissions.denied_parameters.push(part.to_owned()));
+    }
+
     /// Undoes [`Cloud::deny_action`].
     pub fn allow_action(&self, action: &str) {
         self.server.with_account(|account, _| account.permissions.denied.remove(action));

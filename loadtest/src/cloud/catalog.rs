@@ -108,6 +108,11 @@ impl InstanceType {
         self.name.split_once('.').is_some_and(|(family, _)| families.contains(&family))
     }
 
+    /// Whether the spot pool has little spare capacity. That is simulated: a fixed third of all pools do.
+    pub(super) fn has_little_spot_in(&self, zone: Zone) -> bool {
+        Sha256::digest(format!("spare/{}/{}", self.name, zone.name))[0] < u8::MAX / 3
+    }
+
     /// US dollars per hour. Spot prices are simulated: a fixed 30 to 60% of on-demand for each type and zone.
     pub(super) fn price(&self, capacity_type: CapacityType, zone: Zone) -> f64 {
         match capacity_type {

@@ -62,6 +62,8 @@ const ACTIONS: &[&str] = &[
 #[derive(Default)]
 pub(super) struct Permissions {
     pub denied: HashSet<String>,
+    /// Parts of names.
+    pub denied_parameters: Vec<String>,
 }
 
 impl Permissions {

@@ -145,7 +145,8 @@ impl Account {
     /// The part of [`Self::check_type`] that a dry run meets too.
     pub fn check_type_policy(&self, name: &str) -> ApiResult<()> {
         if self.forbids(ForbiddenBy::Policy, name) {
-            let deed = "perform: ec2:RunInstances with an explicit deny in a service control policy";
+            let deed = "perform: ec2:RunInstances on resource: arn:aws:ec2:*:*:instance/* \
+                        with an explicit deny in a service control policy";
             return Err(policy::denied("UnauthorizedOperation", deed));
         }
         Ok(())

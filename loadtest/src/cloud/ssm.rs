@@ -9,7 +9,8 @@ use super::{REGION, policy};
 
 pub(super) fn get_parameter(account: &Account, input: &Params) -> ApiResult<Value> {
     let name = input.required("Name")?;
-    if !name.starts_with("/aws/service/") {
+    let is_denied = account.permissions.denied_parameters.iter().any(|part| name.contains(part));
+    if is_denied || !name.starts_with("/aws/service/") {
         return Err(policy::denied("AccessDeniedException", &format!("perform: ssm:GetParameter on {name}")));
     }
     let image_id =

@@ -15,6 +15,9 @@ const HYPERVISOR_MEMORY_SHARE: f64 = 0.075;
 /// Graviton machines set this aside for contiguous allocations.
 const ARM_RESERVED_MIB: u64 = 64;
 
+/// A made-up size for the array's superblocks and its file system's log.
+const RAID_LOSS: u64 = 200 * MIB;
+
 pub(super) type Resources = BTreeMap<String, Quantity>;
 
 pub(super) struct Capacity {
@@ -26,8 +29,8 @@ pub(super) fn measure(kind: &InstanceType, disk_gib: u64, setup: &KubeletSetup) 
     let millicores = u64::from(kind.vcpus) * 1000;
     let memory = memory_bytes(kind);
     let storage = match kind.local_disk_gb {
-        gigabytes if setup.raid_local_disks && gigabytes > 0 => gigabytes * 1_000_000_000,
-        _ => disk_gib * GIB,
+        gigabytes if setup.raid_local_disks && gigabytes > 0 => gigabytes * 1_000_000_000 - RAID_LOSS,
+        _ => file_system_bytes(setup.image, disk_gib),
     };
     let pods = max_pods(kind, setup);
 
@@ -58,6 +61,19 @@ pub(super) fn measure(kind: &InstanceType, disk_gib: u64, setup: &KubeletSetup) 
             pods,
         ),
     })
+}
+
+/// Goes by the capacities in KiB that real nodes report for a disk of 20 GiB.
+fn file_system_bytes(image: Image, disk_gib: u64) -> u64 {
+    let lost_of_twenty = |reported_kib: u64| 20 * GIB - reported_kib * 1024;
+    let lost = match image {
+        // XFS loses the same on any disk: the boot partitions and its log. The rest are taken to be like AL2023.
+        Image::Al2 => lost_of_twenty(20_959_212),
+        Image::Al2023 | Image::Ubuntu | Image::Windows { .. } => lost_of_twenty(20_893_676),
+        // The inode tables of ext4 grow with the disk.
+        Image::Bottlerocket => lost_of_twenty(20_624_592) / 20 * disk_gib,
+    };
+    (disk_gib * GIB).saturating_sub(lost)
 }
 
 /// What device plugins advertise once the node runs.
@@ -178,7 +194,7 @@ mod tests {
         assert_eq!(amount(&capacity.allocatable, "pods"), 58);
         assert_eq!(amount(&capacity.allocatable, "cpu"), 7910);
         assert_eq!(amount(&capacity.allocatable, "memory"), 14162 * MIB);
-        assert_eq!(amount(&capacity.allocatable, "ephemeral-storage"), 17 * GIB);
+        assert_eq!(amount(&capacity.allocatable, "ephemeral-storage") / MIB, 17_339);
     }
 
     #[test]
@@ -195,7 +211,7 @@ mod tests {
         assert_eq!(amount(&allocatable, "pods"), 80);
         assert_eq!(amount(&allocatable, "cpu"), 7400);
         assert_eq!(amount(&allocatable, "memory"), (14162 - 1024) * MIB);
-        assert_eq!(amount(&allocatable, "ephemeral-storage"), 19 * GIB);
+        assert_eq!(amount(&allocatable, "ephemeral-storage") / MIB, 19_379);
     }
 
     #[test]
@@ -204,8 +220,8 @@ mod tests {
         let storage = |name, setup| {
             amount(&measure(&instance_type(name), 20, setup).unwrap().total, "ephemeral-storage")
         };
-        assert_eq!(storage("m5d.large", &striped), 75_000_000_000);
-        assert_eq!(storage("m5.large", &striped), 20 * GIB);
+        assert_eq!(storage("m5d.large", &striped), 75_000_000_000 - RAID_LOSS);
+        assert_eq!(storage("m5.large", &striped), 20_893_676 * 1024);
     }
 
     #[test]

@@ -1,11 +1,29 @@
 //! Who the bill is for.
 
 use std::collections::BTreeMap;
+use std::iter::Sum;
 
 use tenon_model::{Node, Resources};
 use tenon_proto::admin::v1::{GetCostResponse, NamespaceCost, PoolCost};
 
 use crate::wire;
+
+/// Of one node or of several.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Price {
+    pub per_hour: f64,
+    /// Whether any part of it is one.
+    pub is_estimate: bool,
+}
+
+impl Sum for Price {
+    fn sum<I: Iterator<Item = Self>>(prices: I) -> Self {
+        prices.fold(Self::default(), |sum, price| Self {
+            per_hour: sum.per_hour + price.per_hour,
+            is_estimate: sum.is_estimate || price.is_estimate,
+        })
+    }
+}
 
 #[derive(Default)]
 pub struct Bill {
@@ -18,6 +36,7 @@ pub struct Bill {
 struct Account {
     nodes: u32,
     price: f64,
+    is_estimate: bool,
     idle: f64,
     allocatable: Resources,
     requested: Resources,
@@ -25,18 +44,26 @@ struct Account {
 
 impl Bill {
     /// Adds a node, given the namespace and the requests of each of its pods.
-    pub fn add<'a>(&mut self, node: &Node, price: f64, pods: impl Iterator<Item = (&'a str, &'a Resources)>) {
+    pub fn add<'a>(
+        &mut self,
+        node: &Node,
+        price: Price,
+        pods: impl Iterator<Item = (&'a str, &'a Resources)>,
+    ) {
+        let Price { per_hour: price, is_estimate } = price;
         let mut idle = price;
         for (namespace, requests) in pods {
             let used = price * share(node, requests);
             idle -= used;
             let account = self.namespaces.entry(namespace.to_owned()).or_default();
             account.price += used;
+            account.is_estimate |= is_estimate;
             account.requested += requests;
         }
         let pool = self.pools.entry(node.pool().unwrap_or_default().to_owned()).or_default();
         pool.nodes += 1;
         pool.price += price;
+        pool.is_estimate |= is_estimate;
         pool.idle += idle.max(0.0);
         pool.allocatable += &node.allocatable;
         pool.requested += &node.requested;
@@ -48,12 +75,14 @@ impl Bill {
             pool,
             nodes: account.nodes,
             price_per_hour: account.price,
+            price_estimated: account.is_estimate,
             idle_per_hour: account.idle,
             allocatable: Some(wire::resources(&account.allocatable)),
             requested: Some(wire::resources(&account.requested)),
         });
         let namespaces = dearest_first(self.namespaces).map(|(namespace, account)| NamespaceCost {
             namespace,
+            price_estimated: account.is_estimate,
             price_per_hour: account.price,
             requested: Some(wire::resources(&account.requested)),
         });
@@ -61,6 +90,7 @@ impl Bill {
         GetCostResponse {
             price_per_hour: total(pools.iter().map(|pool| pool.price_per_hour)),
             idle_per_hour: total(pools.iter().map(|pool| pool.idle_per_hour)),
+            price_estimated: pools.iter().any(|pool| pool.price_estimated),
             pools,
             namespaces: namespaces.collect(),
             unpriced_nodes: self.unpriced_nodes,
@@ -102,7 +132,11 @@ mod tests {
         let mut node = Node { allocatable: allocatable.iter().copied().collect(), ..Node::default() };
         pods.iter().for_each(|(_, requests)| node.requested += requests);
         let mut bill = Bill::default();
-        bill.add(&node, 12.0, pods.iter().map(|(namespace, requests)| (*namespace, requests)));
+        bill.add(
+            &node,
+            Price { per_hour: 12.0, is_estimate: false },
+            pods.iter().map(|(namespace, requests)| (*namespace, requests)),
+        );
         let cost = bill.finish();
         (cost.namespaces.iter().map(|namespace| namespace.price_per_hour).collect(), cost.idle_per_hour)
     }
@@ -120,5 +154,19 @@ mod tests {
     fn an_overfull_node_and_one_of_unknown_size_cost_only_their_price() {
         assert_eq!(bill(&[("cpu", 1000)], &[("a", &[("cpu", 3000)])]), (vec![12.0], 0.0));
         assert_eq!(bill(&[], &[("a", &[("cpu", 3000)])]), (vec![0.0], 12.0));
+    }
+
+    #[test]
+    fn every_sum_with_an_estimate_in_it_is_marked() {
+        let (mut bill, requests) = (Bill::default(), Resources::default());
+        for (name, per_hour, is_estimate) in [("new", 2.0, true), ("old", 1.0, false)] {
+            let labels = [(tenon_model::labels::NODE_POOL.to_owned(), name.to_owned())].into();
+            let node = Node { labels, ..Node::default() };
+            bill.add(&node, Price { per_hour, is_estimate }, [(name, &requests)].into_iter());
+        }
+        let cost = bill.finish();
+        assert!(cost.price_estimated);
+        assert_eq!(Vec::from_iter(cost.pools.iter().map(|pool| pool.price_estimated)), [true, false]);
+        assert_eq!(Vec::from_iter(cost.namespaces.iter().map(|each| each.price_estimated)), [true, false]);
     }
 }

@@ -126,7 +126,8 @@ impl AdminService for Door {
                     .map(|pool| pools::summary(pool, &survey))
                     .collect(),
                 nodes: survey.pool_nodes().count() as u32,
-                price_per_hour: survey.bill(),
+                price_per_hour: survey.bill().per_hour,
+                price_estimated: survey.bill().is_estimate,
                 pending_pods: sight.pending_pods().count() as u32,
                 outlook: Some(survey.outlook(&plan, &proposal, &pools::idle(&all_pools, &survey))),
             }

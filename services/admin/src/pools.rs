@@ -12,7 +12,7 @@ use tenon_crds::conditions::{NODE_CLASS_READY, READY};
 use tenon_model::Node;
 use tenon_proto::admin::v1 as api;
 
-use crate::cost::total;
+use crate::cost::Price;
 use crate::survey::Survey;
 use crate::{errors, wire};
 
@@ -29,12 +29,14 @@ pub fn own<'a>(pools: &'a [NodePool], ownership: &'a Ownership) -> impl Iterator
 pub fn summary(pool: &NodePool, survey: &Survey) -> api::Pool {
     let name = pool.name_any();
     let own = survey.pool_nodes().filter(|(node, _)| node.pool() == Some(&name));
-    let prices: Vec<f64> = own.map(|(_, price)| price).collect();
+    let prices: Vec<Price> = own.map(|(_, price)| price).collect();
+    let price: Price = prices.iter().copied().sum();
     api::Pool {
         ready: is_ready(pool),
         paused: wire::activities(Paused::of(pool)),
         nodes: prices.len() as u32,
-        price_per_hour: total(prices),
+        price_per_hour: price.per_hour,
+        price_estimated: price.is_estimate,
         name,
     }
 }

@@ -15,7 +15,7 @@ use tenon_offerings::AccountLimit;
 use tenon_planner::{Plan, Proposal, Reason, Tariff};
 use tenon_proto::admin::v1 as api;
 
-use crate::cost::{Bill, total};
+use crate::cost::{Bill, Price};
 use crate::wire;
 
 const MAX_EXAMPLES: usize = 10;
@@ -46,7 +46,7 @@ pub struct Survey {
     /// Pending pods that are in no demand, because a new node is kept for them. Each has its node.
     pub seated: HashMap<String, String>,
     /// Of each of the snapshot's nodes.
-    pub prices: Vec<f64>,
+    pub prices: Vec<Price>,
     pub ownership: Ownership,
 }
 
@@ -90,7 +90,11 @@ impl Sight {
         waiting.extend(named);
         snapshot.demands.extend(wanted);
         let tariff = Tariff::new(snapshot);
-        let prices = snapshot.nodes.iter().map(|node| tariff.appraise(node).0).collect();
+        let price = |node: &Arc<Node>| Price {
+            per_hour: tariff.appraise(node).0,
+            is_estimate: tariff.is_estimated(node),
+        };
+        let prices = snapshot.nodes.iter().map(price).collect();
         Survey {
             fleet,
             waiting,
@@ -134,13 +138,13 @@ impl Sight {
 
 impl Survey {
     /// The nodes that belong to a pool, each with its price.
-    pub fn pool_nodes(&self) -> impl Iterator<Item = (&Node, f64)> {
+    pub fn pool_nodes(&self) -> impl Iterator<Item = (&Node, Price)> {
         let nodes = self.fleet.snapshot.nodes.iter().map(Arc::as_ref);
         nodes.zip(self.prices.iter().copied()).filter(|(node, _)| node.pool().is_some())
     }
 
-    pub fn bill(&self) -> f64 {
-        total(self.pool_nodes().map(|(_, price)| price))
+    pub fn bill(&self) -> Price {
+        self.pool_nodes().map(|(_, price)| price).sum()
     }
 
     /// `idle_pools` says why each pool that is not in the snapshot launches nothing.

@@ -5,8 +5,10 @@ use std::collections::BTreeMap;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use tenon_cluster::Paused;
 use tenon_model::{Node, NodePhase, Resources, Snapshot, labels};
-use tenon_planner::{Launch, Move};
+use tenon_planner::{Launch, Move, Tariff};
 use tenon_proto::admin::v1 as api;
+
+use crate::cost::Price;
 
 pub fn time(Time(time): Time) -> api::Timestamp {
     api::Timestamp { seconds: time.as_second(), nanos: time.subsec_nanosecond() }
@@ -26,7 +28,7 @@ pub fn activities(paused: Paused) -> Vec<i32> {
     all.into_iter().filter_map(|(is_paused, activity)| is_paused.then_some(activity.into())).collect()
 }
 
-pub fn node(node: &Node, claim: Option<&str>, price_per_hour: f64) -> api::Node {
+pub fn node(node: &Node, claim: Option<&str>, price: Price) -> api::Node {
     let label = |key| node.label(key).unwrap_or_default().to_owned();
     let phase = match node.phase {
         NodePhase::Launching => api::NodePhase::Launching,
@@ -46,7 +48,8 @@ pub fn node(node: &Node, claim: Option<&str>, price_per_hour: f64) -> api::Node 
         } else {
             label(labels::CAPACITY_TYPE)
         },
-        price_per_hour,
+        price_per_hour: price.per_hour,
+        price_estimated: price.is_estimate,
         allocatable: Some(resources(&node.allocatable)),
         requested: Some(resources(&node.requested)),
     }
@@ -67,13 +70,17 @@ pub fn launches<'a>(nodes: impl IntoIterator<Item = (&'a Launch, u32)>) -> Vec<a
         entry.nodes += 1;
         entry.pods += pods;
         entry.price_per_hour += launch.price;
+        entry.price_estimated |= launch.price_estimated;
     }
     alike.into_values().collect()
 }
 
 pub fn planned_move(planned: &Move, snapshot: &Snapshot) -> api::Move {
     let replacements = planned.replacements.iter();
+    let tariff = Tariff::new(snapshot);
     api::Move {
+        price_estimated: replacements.clone().any(|node| node.launch.price_estimated)
+            || planned.nodes.iter().any(|&node| tariff.is_estimated(&snapshot.nodes[node])),
         motive: planned.motive.to_string(),
         pool: planned.pool.clone(),
         nodes: planned.nodes.iter().map(|&node| snapshot.nodes[node].name.clone()).collect(),

@@ -105,6 +105,7 @@ mod tests {
             capacity_type: CapacityType::OnDemand,
             price,
             labels: Labels::new().into(),
+            price_estimated: false,
             reservation: None,
         }];
         let allocatable = [("cpu", 4000), ("pods", 10)].into_iter().collect();

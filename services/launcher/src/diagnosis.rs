@@ -7,11 +7,13 @@ use std::time::Duration;
 use actix::Addr;
 use anyhow::Result;
 use futures::future::join_all;
+use kube::ResourceExt;
 use kube::api::ListParams;
 use tenon_cluster::{describe_foreign, translate};
 use tenon_proto::launcher::v1 as wire;
 use tenon_provider::{Finding, Severity};
 
+use crate::classes::pools;
 use crate::lifecycle::{Lifecycle, TakeCensus};
 use crate::world::World;
 
@@ -38,7 +40,12 @@ async fn of_provider(world: &World) -> Vec<Finding> {
         |reason, message: String| vec![Finding::new(Severity::Blocker, &resource.kind, reason, message)];
     let diagnosis = async {
         match world.classes().list(&ListParams::default()).await {
-            Ok(classes) => world.provider.diagnose(&classes.items).await,
+            Ok(classes) => {
+                // Other replicas resolve some of the classes.
+                let names: Vec<_> = classes.items.iter().map(ResourceExt::name_any).collect();
+                pools::tell_provider(world, &names).await;
+                world.provider.diagnose(&classes.items).await
+            }
             Err(kube::Error::Api(status)) if status.code == 404 => {
                 let (plural, group, version) = (&resource.plural, &resource.group, &resource.version);
                 blocker(

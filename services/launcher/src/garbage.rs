@@ -123,7 +123,11 @@ async fn sweep(world: &World, lifecycle: &Addr<Lifecycle>, listed: &mut usize) -
 
 async fn delete_if_lost(world: &World, claim: &Claim) -> Result<()> {
     let Some(provider_id) = &claim.provider_id else { return Ok(()) };
-    let instance = world.metrics.time(Call::Get, world.provider.instance(provider_id)).await?;
+    let instance = match world.metrics.time(Call::Get, world.provider.instance(provider_id)).await {
+        // That proves nothing about the node, so the claim stays until someone deletes it.
+        Err(tenon_provider::Error::ForeignProviderId { .. }) => return Ok(()),
+        answer => answer?,
+    };
     let is_anothers =
         |instance: &Instance| world.provider.reuses_ids() && is_of_another_launch(instance, claim);
     if instance.is_none_or(|instance| !is_alive(&instance) || is_anothers(&instance)) {

@@ -73,11 +73,12 @@ pub fn node_claim(order: &Order, pool: &Pool, term: Term, traceparent: Option<St
 fn launched_for(Order { launch, replaces, occasion, .. }: &Order) -> String {
     let purpose = replaces.as_ref().map(|purpose| format!("for move {} ({})", purpose.id, purpose.motive));
     format!(
-        "{}; first choice {} ({}) in {}, at {:.4} per hour",
+        "{}; first choice {} ({}) in {}, at {}{:.4} per hour",
         purpose.as_ref().unwrap_or(occasion),
         launch.instance_type,
         launch.capacity_type,
         launch.zone,
+        if launch.price_estimated { "an estimated " } else { "" },
         launch.price
     )
 }

@@ -6,7 +6,7 @@ use clap::ValueEnum;
 use comfy_table::{CellAlignment, Table, presets};
 
 /// As AWS counts a month.
-pub const HOURS_PER_MONTH: f64 = 730.0;
+const HOURS_PER_MONTH: f64 = 730.0;
 const BAR_WIDTH: usize = 10;
 
 #[derive(Debug, Clone, Copy, Default, ValueEnum)]
@@ -62,4 +62,27 @@ pub fn bar(requested: f64, allocatable: f64) -> String {
 
 pub fn counted(count: u32, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// Follows any output that has a [`mark`].
+const ESTIMATE_LEGEND: &str = "~ marks an estimate: no price is listed for an instance type.";
+
+/// What stands before a price, or a sum of prices.
+pub fn mark(is_estimate: bool) -> &'static str {
+    if is_estimate { "~" } else { "" }
+}
+
+/// For a table's cell.
+pub fn price(per_hour: f64, is_estimate: bool) -> String {
+    format!("{}{per_hour:.4}", mark(is_estimate))
+}
+
+/// For a sentence.
+pub fn bill(per_hour: f64, is_estimate: bool) -> String {
+    let mark = mark(is_estimate);
+    format!("{mark}${per_hour:.4} per hour, {mark}${:.2} per month", per_hour * HOURS_PER_MONTH)
+}
+
+pub fn write_legend(has_estimates: bool, out: &mut impl Write) -> io::Result<()> {
+    if has_estimates { writeln!(out, "{ESTIMATE_LEGEND}") } else { Ok(()) }
 }

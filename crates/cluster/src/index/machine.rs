@@ -103,7 +103,9 @@ fn assume_worst_type(model: &mut Node, claim: &ClaimRecord, catalog: &Catalog) {
             }
 
             model.capacity.raise_to(&kind.capacity);
-            model.price = model.price.max(offering.price);
+            if offering.price > model.price {
+                (model.price, model.price_estimated) = (offering.price, offering.price_estimated);
+            }
             if let Some(reservation) = offering.reservation.as_ref().filter(|_| is_reserved(model)) {
                 model.pending_reservation.get_or_insert_with(|| reservation.id.clone());
             }
@@ -126,7 +128,9 @@ fn look_up_type(model: &mut Node, catalog: &Catalog) {
     let Some(kind) = catalog.instance_types.iter().find(|kind| Some(kind.name.as_str()) == name) else {
         return;
     };
-    model.price = offering_of(model, kind).map_or(0.0, |offering| offering.price);
+    let offering = offering_of(model, kind);
+    model.price = offering.map_or(0.0, |offering| offering.price);
+    model.price_estimated = offering.is_some_and(|offering| offering.price_estimated);
     // These hold until the node's CSINode lists the driver.
     model.volume_limits.clone_from(&kind.volume_limits);
 }

@@ -88,6 +88,7 @@ impl Cloud {
                 capacity_type: CapacityType::OnDemand,
                 price: if self.has(PriceIsNotANumber) { f64::NAN } else { price },
                 labels: Default::default(),
+                price_estimated: false,
                 reservation: None,
             };
             let (capacity, allocatable) = (resources.clone(), resources);

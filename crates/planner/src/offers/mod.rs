@@ -55,6 +55,7 @@ pub struct Offer<'a> {
     /// The price with any penalty. Choices go by this, so "cheapest" means the lowest rank.
     pub rank: f64,
     pub price_overlaid: bool,
+    pub price_estimated: bool,
     pub machine: Rc<Machine>,
 }
 
@@ -256,6 +257,7 @@ impl<'a> Builder<'a, '_> {
         for &(instance_type, offering) in allowed {
             let node = NewNode { variant_labels, instance_type, offering };
             let effect = overlays::effect(&self.overlays, node);
+            let price_estimated = offering.price_estimated && !effect.sets_price();
             let unexpected = pool.catalog.unexpected.get(&instance_type.name);
             let learnt = |key: &str| node.label(key).or_else(|| Some(unexpected?.labels.get(key)?.as_str()));
             let selecting = tolerant.iter().filter(|(_, daemon)| {
@@ -286,6 +288,7 @@ impl<'a> Builder<'a, '_> {
                 price,
                 rank: price * (1.0 + penalties.map(|penalty| penalty.share).fold(0.0, f64::max)),
                 price_overlaid: effect.price.is_some(),
+                price_estimated,
                 machine,
             });
         }

@@ -12,6 +12,12 @@ pub struct Effect {
     pub capacity: Resources,
 }
 
+impl Effect {
+    pub fn sets_price(&self) -> bool {
+        matches!(self.price, Some(PriceChange::Set(_)))
+    }
+}
+
 pub(super) fn effect(overlays: &[&Overlay], node: NewNode) -> Effect {
     effect_on(overlays, |key| node.label(key))
 }
@@ -49,6 +55,11 @@ impl<'a> Tariff<'a> {
         // The price of a claim that was just planned has its overlay in it already.
         let price = if node.phase == NodePhase::Launching { overlaid.max(node.price) } else { overlaid };
         (price + self.node_price, effect.capacity)
+    }
+
+    /// Whether that price rests on an estimate.
+    pub fn is_estimated(&self, node: &Node) -> bool {
+        node.price_estimated && !effect_on(&self.overlays, |key| node.label(key)).sets_price()
     }
 }
 

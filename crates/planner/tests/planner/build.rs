@@ -20,7 +20,14 @@ fn resources(cpus: i64, pods: i64) -> Resources {
 }
 
 pub fn offering(zone: &str, capacity_type: CapacityType, price: f64) -> Offering {
-    Offering { zone: zone.to_owned(), capacity_type, price, labels: Labels::new().into(), reservation: None }
+    Offering {
+        zone: zone.to_owned(),
+        capacity_type,
+        price,
+        labels: Labels::new().into(),
+        price_estimated: false,
+        reservation: None,
+    }
 }
 
 /// The type `c<cpus>`, on demand in zones a and b at 1 for each CPU.

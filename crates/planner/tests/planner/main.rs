@@ -13,6 +13,7 @@ mod reasons;
 mod replicas;
 mod rules;
 mod safety;
+mod spot;
 mod unexpected;
 mod waves;
 mod world;

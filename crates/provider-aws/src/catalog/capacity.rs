@@ -8,6 +8,7 @@ use tenon_model::{Resources, parse_quantity};
 use super::machine::{self, Machine};
 use super::{CatalogError, EFA_ONLY, Overheads, interfaces};
 use crate::family;
+use crate::launch::user_data::kubelet_in_effect;
 
 pub const EFA: &str = "vpc.amazonaws.com/efa";
 
@@ -40,7 +41,7 @@ pub struct Sizing {
 impl Sizing {
     pub fn new(spec: &EC2NodeClassSpec, overheads: Overheads) -> Result<Self, CatalogError> {
         let family = spec.effective_ami_family();
-        let kubelet = spec.kubelet.clone().unwrap_or_default();
+        let kubelet = kubelet_in_effect(spec);
         let eviction = |signal, default| {
             kubelet.eviction_hard.get(signal).map_or(Ok(default), |text| Threshold::parse(signal, text))
         };
@@ -113,6 +114,7 @@ impl Sizing {
             let withheld = kube.saturating_add(system).saturating_add(eviction);
             allocatable.set(name, capacity.get(name).saturating_sub(withheld).max(0));
         }
+        allocatable.ephemeral_storage -= allocatable.ephemeral_storage % MIB;
         allocatable
     }
 
@@ -139,12 +141,19 @@ impl Sizing {
         }
     }
 
+    /// The kubelet reports the size of the file system, which is less than that of the disk.
     fn storage(&self, machine: &Machine) -> i64 {
-        if self.uses_instance_store && machine.local_disk_gb > 0 {
-            machine.local_disk_gb * 1_000_000_000
-        } else {
-            self.disk_size
-        }
+        // In MiB and in thousandths.
+        let (partitions, file_system) = match self.family {
+            // Canonical's images have a boot partition of 1 GiB, and ext4.
+            AmiFamily::Ubuntu => (1280, 40),
+            // These may have ext4.
+            AmiFamily::Bottlerocket | AmiFamily::Custom => (128, 20),
+            _ => (128, 5),
+        };
+        let is_local = self.uses_instance_store && machine.local_disk_gb > 0;
+        let mib = if is_local { machine.local_disk_gb * 1_000_000_000 } else { self.disk_size } / MIB;
+        (mib * (1000 - file_system) / 1000 - partitions).max(0) * MIB
     }
 }
 

@@ -88,6 +88,7 @@ impl Circumstances {
             capacity_type: CapacityType::Reserved,
             // Some types are sold only as blocks, and have no other price.
             price: on_demand_price.unwrap_or(1.0) * RESERVED_PRICE_SHARE,
+            price_estimated: false,
             labels: Arc::new(
                 zone_labels.clone().into_iter().chain(reservation_labels(reservation)).collect(),
             ),

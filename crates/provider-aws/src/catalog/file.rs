@@ -123,25 +123,29 @@ impl CatalogFile {
 
     /// For people: how much of what, and where.
     pub fn summary(&self) -> String {
-        format!(
-            "{} instance types in {} zones of {}",
-            self.instance_types.len(),
-            self.zones.len(),
-            self.region
-        )
+        let (types, zones) = (self.instance_types.len(), self.zones.len());
+        let summary = format!("{types} instance types in {zones} zones of {}", self.region);
+        let is_unlisted = |entry: &&Entry| entry.machine.sold_on_demand && entry.on_demand_price.is_none();
+        match self.instance_types.iter().filter(is_unlisted).count() {
+            0 => summary,
+            unlisted => format!(
+                "{summary}; plans will estimate the on-demand price of {unlisted}, which AWS does not list"
+            ),
+        }
     }
 
     pub(super) fn into_market(self) -> (Inventory, Prices) {
-        let (mut inventory, mut prices, mut spot) =
-            (Inventory::default(), Prices::default(), BTreeMap::new());
+        let (mut inventory, mut on_demand, mut spot) =
+            (Inventory::default(), BTreeMap::new(), BTreeMap::new());
         for Entry { machine, zones, on_demand_price, spot_prices } in self.instance_types {
             let name = machine.name.clone();
-            prices.on_demand.extend(on_demand_price.map(|price| (name.clone(), price)));
+            on_demand.extend(on_demand_price.map(|price| (name.clone(), price)));
             spot.insert(name.clone(), spot_prices);
             inventory.zones.insert(name.clone(), zones);
             inventory.machines.insert(name, machine);
         }
-        (inventory, Prices { spot: Some(spot), ..prices })
+        let prices = Prices::new(on_demand, Some(spot), inventory.machines.values());
+        (inventory, prices)
     }
 
     fn check(&self) -> Result<(), String> {
@@ -178,10 +182,12 @@ impl Entry {
             ("addressesPerInterface", machine.addresses_per_interface, 1..=MAX_COUNT),
             ("efaInterfaces", machine.efa_interfaces, 0..=MAX_COUNT),
             ("dedicatedEbsAttachments", machine.dedicated_ebs_attachments.unwrap_or(0), 0..=MAX_COUNT),
+            ("sharedEbsAttachments", machine.shared_ebs_attachments.unwrap_or(0), 0..=MAX_COUNT),
             ("localDisks", machine.local_disks, 0..=MAX_COUNT),
             ("localDiskGb", machine.local_disk_gb, 0..=MAX_SIZE),
             ("neuronCoresPerDevice", machine.neuron_cores_per_device, 0..=MAX_COUNT),
         ];
+        numbers.extend(machine.cards.iter().map(|&slots| ("a card's interfaces", slots, 0..=MAX_COUNT)));
         numbers.extend(devices.map(|device| ("a device's count", device.count, 0..=MAX_COUNT)));
         if let Some((field, value, range)) = numbers.iter().find(|(_, value, range)| !range.contains(value)) {
             return Err(format!("{field} is {value}, and must be from {} to {}", range.start(), range.end()));
@@ -221,6 +227,26 @@ mod tests {
             CatalogFile::read(text.as_bytes()).unwrap().summary(),
             "1 instance types in 1 zones of eu-west-1"
         );
+    }
+
+    #[test]
+    fn a_type_that_a_file_has_no_price_for_is_offered_at_an_estimate() {
+        let mut file = file();
+        file["instanceTypes"][0]["machine"]["soldOnDemand"] = json!(true);
+        let mut larger = file["instanceTypes"][0].clone();
+        larger["onDemandPrice"] = Value::Null;
+        for (field, value) in [("name", json!("m5.xlarge")), ("vcpus", json!(4)), ("memoryMib", json!(16384))]
+        {
+            larger["machine"][field] = value;
+        }
+        file["instanceTypes"].as_array_mut().unwrap().push(larger);
+        let file = CatalogFile::read(file.to_string().as_bytes()).unwrap();
+        assert!(file.summary().contains("will estimate the on-demand price of 1,"), "{}", file.summary());
+
+        let types = crate::OfflineTable::from(file).catalog(None).unwrap().instance_types;
+        let [listed, estimated] = [0, 1].map(|index| &types[index].offerings[0]);
+        assert_eq!((listed.price, listed.price_estimated, estimated.price_estimated), (0.107, false, true));
+        assert!((0.214..0.23).contains(&estimated.price));
     }
 
     #[test]

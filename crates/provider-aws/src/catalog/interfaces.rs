@@ -23,14 +23,24 @@ pub fn branches(machine: &Machine) -> i64 {
     if machine.is_xen() || matches!(name.category, "t" | "hpc" | "u") || is_small_storage_type {
         return 0;
     }
-    let is_mainstream = matches!(name.category, "c" | "m" | "r") && !name.family.contains("-flex");
-    let (mainstream, other) = match (machine.interfaces, machine.vcpus) {
-        (..=2, _) => (4, 3),
-        (3, _) => (9, 3),
-        (4..=7, ..=4) => (18, 4),
-        (4..=7, _) => (38, 17),
-        (8..=14, _) => (54, 34),
-        _ => (107, 105),
+    // A type has a number of slots by its size, and its ordinary interfaces take some. Flex types have half a size.
+    let slots = match if name.family.contains("-flex") { machine.vcpus / 2 } else { machine.vcpus } {
+        ..=1 => 6,
+        2..=3 => 12,
+        4..=7 => 22,
+        8..=15 => 42,
+        16..=63 => 62,
+        _ => 122,
     };
-    if is_mainstream { mainstream } else { other }
+    let left = slots - machine.cards.iter().sum::<i64>().max(machine.interfaces);
+    // Other categories follow no rule. These are the least that any of their types has.
+    let most = match machine.vcpus {
+        _ if matches!(name.category, "c" | "m" | "r") => left,
+        ..=2 => 3,
+        3..=4 => 4,
+        5..=15 => 17,
+        16..=63 => 34,
+        _ => 105,
+    };
+    left.min(most).max(0)
 }

@@ -36,6 +36,8 @@ pub struct Machine {
     pub ebs_mbps: Option<i64>,
     /// Only if EC2 itself says that the limit is a dedicated one.
     pub dedicated_ebs_attachments: Option<i64>,
+    /// Only if it says that the limit is a shared one. Devices and the primary interface are taken off already.
+    pub shared_ebs_attachments: Option<i64>,
     pub local_disks: i64,
     pub local_disk_gb: i64,
     pub local_disk_nvme: bool,

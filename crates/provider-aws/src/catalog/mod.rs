@@ -2,11 +2,13 @@
 
 mod capacity;
 mod circumstances;
+mod estimate;
 mod file;
 mod interfaces;
 mod labels;
 pub mod machine;
 mod offline;
+mod prices;
 pub mod table;
 mod tenancy;
 #[cfg(test)]
@@ -29,6 +31,8 @@ pub use interfaces::EFA_ONLY;
 pub use labels::is_provider_label;
 use machine::Machine;
 pub use offline::{OfflineTable, offline_catalog};
+use prices::Price;
+pub use prices::Prices;
 pub use tenancy::Dedicated;
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -76,25 +80,6 @@ impl Inventory {
     }
 }
 
-/// Per hour.
-#[derive(Debug, Default)]
-pub struct Prices {
-    /// By type.
-    pub on_demand: BTreeMap<String, f64>,
-    /// By type and zone. While they are not known, spot counts as costing what on-demand does.
-    pub spot: Option<BTreeMap<String, BTreeMap<String, f64>>>,
-}
-
-impl Prices {
-    fn of(&self, name: &str, zone: &str, capacity_type: CapacityType) -> Option<f64> {
-        let price = match (capacity_type, &self.spot) {
-            (CapacityType::Spot, Some(spot)) => spot.get(name)?.get(zone),
-            _ => self.on_demand.get(name),
-        };
-        price.copied().filter(|price| price.is_finite() && *price > 0.0)
-    }
-}
-
 /// Turns machines into the nodes that one class makes of them.
 #[derive(Debug)]
 pub struct NodeModel<'a> {
@@ -125,8 +110,7 @@ impl<'a> NodeModel<'a> {
         Self { circumstances, ..self }
     }
 
-    /// The types that suit the class, run one of its images, and are sold at a known price in a zone where
-    /// it has a subnet.
+    /// The types that suit the class, run one of its images, and are sold in a zone where it has a subnet.
     pub fn catalog(
         &self,
         inventory: &Inventory,
@@ -140,8 +124,10 @@ impl<'a> NodeModel<'a> {
         let with_offerings = |machine: &Machine| {
             let sold_in = inventory.zones.get(&machine.name)?;
             let selling = zones.iter().filter(|(zone, _)| sold_in.contains(**zone));
-            let offerings =
-                selling.flat_map(|(zone, labels)| self.offerings(machine, zone, labels, prices)).collect();
+            let on_demand = prices.on_demand_of(machine);
+            let offerings = selling
+                .flat_map(|(zone, labels)| self.offerings(machine, zone, labels, prices, on_demand))
+                .collect();
             let mut node = InstanceType { offerings, ..self.instance_type(machine) };
             let image = image_for(&node, images)?;
             self.apply_seen_memory(&mut node, machine, &image.id);
@@ -153,7 +139,12 @@ impl<'a> NodeModel<'a> {
         let tenancy = self.circumstances.dedicated.as_ref().map(|_| &INSTANCE_TENANCY);
         let provider_labels =
             WELL_KNOWN.iter().filter(|key| is_provider_label(key)).chain(tenancy).map(|&key| key.to_owned());
-        Catalog { instance_types, provider_labels: provider_labels.collect(), ..Catalog::default() }
+        Catalog {
+            instance_types,
+            provider_labels: provider_labels.collect(),
+            picks_spot_by_capacity: true,
+            ..Catalog::default()
+        }
     }
 
     /// Without offerings.
@@ -194,27 +185,28 @@ impl<'a> NodeModel<'a> {
         zone: &str,
         labels: &Arc<Labels>,
         prices: &Prices,
+        on_demand: Option<Price>,
     ) -> Vec<Offering> {
-        let price = |capacity_type| prices.of(&machine.name, zone, capacity_type);
-        let priced = |(capacity_type, _)| {
-            let price = price(capacity_type)?;
+        let priced = |(capacity_type, price): (_, Option<Price>)| {
             Some(Offering {
                 zone: zone.to_owned(),
                 capacity_type,
-                price,
+                price: price?.per_hour,
+                price_estimated: price?.is_estimate,
                 labels: labels.clone(),
                 reservation: None,
             })
         };
-        let sold =
-            [(CapacityType::OnDemand, machine.sold_on_demand), (CapacityType::Spot, machine.sold_as_spot)];
-        let reserved =
-            self.circumstances.reserved(&machine.name, zone, labels, price(CapacityType::OnDemand));
-        let all = sold.into_iter().filter(|&(_, is_sold)| is_sold).filter_map(priced).chain(reserved);
+        let spot = prices.spot_of(&machine.name, zone, on_demand);
+        let sold = [
+            (CapacityType::OnDemand, on_demand.filter(|_| machine.sold_on_demand)),
+            (CapacityType::Spot, spot.filter(|_| machine.sold_as_spot)),
+        ];
+        let on_demand = on_demand.map(|price| price.per_hour);
+        let reserved = self.circumstances.reserved(&machine.name, zone, labels, on_demand);
+        let all = sold.into_iter().filter_map(priced).chain(reserved);
         let all: Vec<_> = match &self.circumstances.dedicated {
-            Some(dedicated) => {
-                all.flat_map(|one| dedicated.split(one, machine, price(CapacityType::OnDemand))).collect()
-            }
+            Some(dedicated) => all.flat_map(|one| dedicated.split(one, machine, on_demand)).collect(),
             None => all.collect(),
         };
         all.into_iter().flat_map(|offering| self.circumstances.in_each_partition(offering)).collect()

@@ -28,6 +28,7 @@ impl OfflineTable {
     /// The built-in table, with the zones us-east-1a, b and c.
     pub fn load() -> Result<Self, CatalogError> {
         let Table { machines, prices } = Table::load()?;
+        let prices = Prices::new(prices, None, &machines);
         let everywhere = || ZONES.iter().map(|&(zone, _)| zone.to_owned()).collect();
         let inventory = Inventory {
             zones: machines.iter().map(|machine| (machine.name.clone(), everywhere())).collect(),
@@ -37,7 +38,7 @@ impl OfflineTable {
             region: table::REGION.to_owned(),
             subnets: ZONES.map(|(zone, id)| subnet_in(zone.to_owned(), Some(id.to_owned()))).into(),
             inventory,
-            prices: Prices { on_demand: prices, spot: None },
+            prices,
         })
     }
 

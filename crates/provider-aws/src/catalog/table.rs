@@ -14,7 +14,7 @@ pub const REGION: &str = "us-east-1";
 #[derive(Debug)]
 pub struct Table {
     pub machines: Vec<Machine>,
-    /// On-demand US dollars per hour, by type.
+    /// On-demand US dollars per hour, by type. Many newer types have none.
     pub prices: BTreeMap<String, f64>,
 }
 
@@ -24,7 +24,7 @@ impl Table {
             .deserialize()
             .collect::<Result<_, _>>()
             .map_err(|error| CatalogError::Table(error.to_string()))?;
-        let prices = rows.iter().map(|row| (row.name.clone(), row.usd_per_hour)).collect();
+        let prices = rows.iter().filter_map(|row| Some((row.name.clone(), row.usd_per_hour?))).collect();
         Ok(Self { machines: rows.into_iter().filter_map(Row::into_machine).collect(), prices })
     }
 }
@@ -42,7 +42,7 @@ struct Row {
     arch: String,
     vcpus: i64,
     memory_mib: i64,
-    usd_per_hour: f64,
+    usd_per_hour: Option<f64>,
     spot: u8,
     hypervisor: String,
     bare_metal: u8,
@@ -64,9 +64,13 @@ struct Row {
     neuron_devices: i64,
     neuron_name: String,
     neuron_cores_per_device: Option<i64>,
+    network_cards: usize,
+    ebs_limit_type: String,
+    ebs_attachments: i64,
 }
 
 impl Row {
+    /// `None` for a Mac, which cannot be a node.
     fn into_machine(self) -> Option<Machine> {
         let local_disks = self.most_local_disks();
         let gpu = Device {
@@ -81,11 +85,13 @@ impl Row {
             count: self.neuron_devices,
             memory_mib: None,
         };
-        let if_any = |device: Device| if device.count > 0 { vec![device] } else { Vec::new() };
+        // A type with a part of a GPU has a name for it, and a count of 0.
+        let if_any = |device: Device| if device.name.is_empty() { Vec::new() } else { vec![device] };
+        let ebs_limit = |kind: &str| (self.ebs_limit_type == kind).then_some(self.ebs_attachments);
         let is_nesting_family = ["c8i", "m8i", "r8i"].iter().any(|family| self.name.starts_with(family));
         Some(Machine {
-            // The table lacks these. Types with several fabric adapters have a card for each.
-            cards: vec![self.enis; self.efa_interfaces.max(1) as usize],
+            // The table describes only the default card, and lacks the three facts after this.
+            cards: vec![self.enis; self.network_cards],
             ipv6: true,
             nested_virtualisation: is_nesting_family && self.bare_metal == 0,
             placement_strategies: Vec::new(),
@@ -105,7 +111,8 @@ impl Row {
             encryption_in_transit: self.encryption_in_transit == 1,
             efa_interfaces: self.efa_interfaces,
             ebs_mbps: self.ebs_mbps.filter(|_| self.ebs_optimized == "default"),
-            dedicated_ebs_attachments: None,
+            dedicated_ebs_attachments: ebs_limit("dedicated"),
+            shared_ebs_attachments: ebs_limit("shared"),
             local_disks,
             local_disk_gb: self.local_disk_gb,
             local_disk_nvme: self.local_disk_nvme == 1,

@@ -32,6 +32,7 @@ impl Dedicated {
     ) -> Vec<Offering> {
         let with = |tenancy: &str, markup: f64| {
             let mut offering = Offering { price: offering.price * markup, ..offering.clone() };
+            offering.price_estimated |= markup > LEAST_MARKUP && self.prices.is_none();
             Arc::make_mut(&mut offering.labels).insert(INSTANCE_TENANCY.to_owned(), tenancy.to_owned());
             offering
         };

@@ -18,7 +18,9 @@ const INTERFACES_AT_START: i64 = 2;
 
 /// `own_volumes` are those that the instance boots with.
 pub fn attachable(machine: &Machine, own_volumes: usize) -> u32 {
-    let slots = dedicated_slots(machine).unwrap_or_else(|| shared_slots(machine));
+    // EC2's own figure knows of devices that nothing else here does, such as VT1's, but not of the spare interface.
+    let stated = machine.shared_ebs_attachments.map_or(i64::MAX, |slots| slots - (INTERFACES_AT_START - 1));
+    let slots = dedicated_slots(machine).unwrap_or_else(|| shared_slots(machine).min(stated));
     // Even the types with the most devices take one volume.
     u32::try_from(slots - own_volumes.max(1) as i64).unwrap_or(0).max(1)
 }

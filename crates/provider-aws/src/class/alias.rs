@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use aws_sdk_ec2::types::Image;
-use futures::future::try_join_all;
+use futures::future::join_all;
 use jiff::Timestamp;
 use kube::ResourceExt;
 use tenon_crds::conditions::AMIS_READY;
@@ -12,6 +12,7 @@ use tenon_provider::{Error, ImageLookup};
 
 use super::images::{Candidate, by_ids, is_deprecated, parameter};
 use crate::account::Account;
+use crate::error::is_denial;
 use crate::family::Variant;
 
 /// The id of each image, by its SSM parameter. That names the family, the release and the Kubernetes version, so an edit
@@ -55,28 +56,38 @@ fn parameters(alias: Alias<'_>, kubernetes: &str) -> BTreeSet<String> {
     Variant::of(alias.family).iter().map(|variant| variant.parameter(alias, kubernetes)).collect()
 }
 
-/// Asks SSM only for what `kept` lacks, or has an image for that is deprecated or gone.
+/// Asks SSM only for what `kept` lacks, or has an image for that is deprecated or gone. A policy may deny the variants
+/// that a cluster has no use for, so a denial is an error only if no image is left. The others are returned last.
 pub async fn find(
     account: &Account,
     alias: Alias<'_>,
     kubernetes: &str,
     mut kept: ImageIds,
-) -> Result<(Vec<Candidate>, ImageIds), Error> {
+) -> Result<(Vec<Candidate>, ImageIds, Vec<Error>), Error> {
     let mut images = by_ids(account, kept.values().cloned().collect()).await?;
     images.retain(|image| !is_deprecated(image, Timestamp::now()));
     kept.retain(|_, id| with_id(&images, id).is_some());
 
     let missing = parameters(alias, kubernetes).into_iter().filter(|name| !kept.contains_key(name));
     let lookups: Vec<_> = missing.map(|name| named_parameter(account, name)).collect();
-    let found: ImageIds = try_join_all(lookups).await?.into_iter().flatten().collect();
+    let (mut found, mut denials) = (ImageIds::new(), Vec::new());
+    for outcome in join_all(lookups).await {
+        match outcome {
+            Err(error) if is_denial(&error) => denials.push(error),
+            outcome => found.extend(outcome?),
+        }
+    }
     images.extend(by_ids(account, found.values().cloned().collect()).await?);
     kept.extend(found);
+    if let Some(denial) = denials.first().filter(|_| kept.is_empty()) {
+        return Err(denial.clone());
+    }
 
     let candidate = |variant: &Variant| {
         let image = with_id(&images, kept.get(&variant.parameter(alias, kubernetes))?)?;
         Some((image.clone(), variant.requirements(alias.family)))
     };
-    Ok((Variant::of(alias.family).iter().filter_map(candidate).collect(), kept))
+    Ok((Variant::of(alias.family).iter().filter_map(candidate).collect(), kept, denials))
 }
 
 async fn named_parameter(account: &Account, name: String) -> Result<Option<(String, String)>, Error> {

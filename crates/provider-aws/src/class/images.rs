@@ -12,7 +12,7 @@ use tenon_provider::{Error, Problem};
 use super::alias::{self, ImageIds};
 use super::{Lookup, at_least_one};
 use crate::account::{Account, filter, tag_filters};
-use crate::error::SdkResult;
+use crate::error::{SdkResult, chain};
 use crate::family::{kubernetes_arch, unpublished};
 
 /// An image, and the instance types that it is for.
@@ -24,6 +24,8 @@ pub struct Found {
     pub images: Vec<Ami>,
     /// Empty unless the class has an alias.
     pub ids: ImageIds,
+    /// Why some of the alias's variants have no image.
+    pub denials: Vec<String>,
 }
 
 /// `kept` is what an alias stood for at a lookup that still stands.
@@ -36,19 +38,26 @@ pub async fn find(
     if let Some(message) = spec.alias().and_then(|alias| unpublished(alias.family, kubernetes)) {
         return Ok(Err(Problem::new("UnsupportedAlias", message)));
     }
-    let (candidates, ids) = match spec.alias() {
+    let (candidates, ids, denials) = match spec.alias() {
         Some(alias) => alias::find(account, alias, kubernetes, kept).await?,
         None => {
             let found =
                 try_join_all(spec.ami_selector_terms.iter().map(|term| by_term(account, term))).await?;
-            (found.concat(), ImageIds::new())
+            (found.concat(), ImageIds::new(), Vec::new())
         }
     };
     let terms = json!(spec.ami_selector_terms);
     let message =
         format!("spec.amiSelectorTerms {terms} matches no available image for Kubernetes {kubernetes}");
-    Ok(at_least_one(best_of(candidates, Timestamp::now()), "AMINotFound", &message)
-        .map(|images| Found { images, ids }))
+    let denials = denials
+        .iter()
+        .map(|error| format!("types that need this image are not launched: {}", chain(error)))
+        .collect();
+    Ok(at_least_one(best_of(candidates, Timestamp::now()), "AMINotFound", &message).map(|images| Found {
+        images,
+        ids,
+        denials,
+    }))
 }
 
 async fn by_term(account: &Account, term: &AmiSelectorTerm) -> Result<Vec<Candidate>, Error> {

@@ -15,13 +15,14 @@ use kube::ResourceExt;
 use kube::api::DynamicObject;
 use serde_json::json;
 use tenon_crds::conditions::*;
-use tenon_crds::{EC2NodeClass, HASH_VERSION, annotations};
+use tenon_crds::{EC2NodeClass, HASH_VERSION, annotations, labels};
 use tenon_model::{Catalog, Labels};
 use tenon_provider::{ClassCondition, Error, ImageLookup, Problem, ResolvedClass, Warning};
 
 use crate::catalog::{Circumstances, Dedicated};
 use crate::cluster::Cluster;
 use crate::error::chain;
+use crate::launch::sample::Sample;
 use crate::{AwsProvider, launch};
 pub use lookups::Lookups;
 pub use support::check;
@@ -113,7 +114,11 @@ pub async fn resolve(
         annotations: hash_annotations(&class, &cluster),
         ..ResolvedClass::default()
     };
+    resolved.warnings.extend(launch::user_data::warning(spec));
     if let Ok(found) = images {
+        resolved
+            .warnings
+            .extend(found.denials.into_iter().map(|message| Warning { reason: "AMIVariantDenied", message }));
         resolved.annotations.extend(lookup_annotation(&class, looked_up_at, found.ids));
     }
     let mut validation = check(spec, &cluster);
@@ -157,7 +162,9 @@ async fn dedicated(
 ) -> Option<Dedicated> {
     let ids: Vec<_> =
         reserved.iter().filter(|found| found.is_dedicated).map(|found| found.entry.id.clone()).collect();
-    if ids.is_empty() && provider.tenancy_classes.get(class).is_none() {
+    let mentions_tenancy =
+        provider.pools_of(class).iter().any(|pool| pool.get(labels::INSTANCE_TENANCY).is_some());
+    if ids.is_empty() && !mentions_tenancy {
         return None;
     }
     Some(Dedicated {
@@ -185,8 +192,9 @@ async fn catalog(
     if provider.settings.disable_dry_run || intent == Intent::Preview {
         return Ok(Ok(catalog));
     }
-    let question = json!([class.name_any(), class.spec, status.instance_profile, status.amis]);
-    let verdict = provider.dry_runs.look_up(question, launch::dry_run::check(provider, class)).await;
+    let sample = Sample::new(&catalog.instance_types, &provider.pools_of(&class.name_any()));
+    let question = json!([class.name_any(), class.spec, status.instance_profile, status.amis, sample.types]);
+    let verdict = provider.dry_runs.look_up(question, launch::dry_run::check(provider, class, &sample)).await;
     // A dry run that gets no answer must not hold up real launches. The next resolution tries again.
     let verdict = verdict.unwrap_or_else(|error| {
         tracing::warn!(class = class.name_any(), error = chain(&error), "a dry run got no answer");

@@ -3,21 +3,23 @@
 use aws_sdk_ec2::types::{
     BlockDeviceMapping, DefaultTargetCapacityType, EbsBlockDevice, FleetLaunchTemplateConfigRequest,
     FleetLaunchTemplateOverridesRequest, FleetLaunchTemplateSpecificationRequest, FleetType,
-    IamInstanceProfileSpecification, InstanceMetadataOptionsRequest, InstanceType, RequestLaunchTemplateData,
-    ResourceType, TagSpecification, TargetCapacitySpecificationRequest,
+    IamInstanceProfileSpecification, InstanceMetadataOptionsRequest, RequestLaunchTemplateData, ResourceType,
+    TagSpecification, TargetCapacitySpecificationRequest,
 };
 use kube::ResourceExt;
 use kube::api::DynamicObject;
 use tenon_crds::conditions::INSTANCE_PROFILE_READY;
-use tenon_crds::{EC2NodeClass, EC2NodeClassSpec, EC2NodeClassStatus, Subnet, labels};
+use tenon_crds::{EC2NodeClass, EC2NodeClassSpec, EC2NodeClassStatus, Subnet};
 use tenon_provider::Severity::{Blocker, Warning};
 use tenon_provider::{Error, Finding, Problem};
 
 use super::{Check, check, failed};
 use crate::account::ec2_tags;
+use crate::catalog::{image_for, offline_catalog};
 use crate::class::{self, Class, Intent, network};
 use crate::error::{SdkResult, chain, is_denial};
 use crate::launch::dry_run::{POOL, is_unknown_profile};
+use crate::launch::sample::Sample;
 use crate::{AwsProvider, family, tags};
 
 /// The name of no template. EC2 checks the caller's permission before it looks for one.
@@ -76,16 +78,23 @@ async fn networking(provider: &AwsProvider, spec: EC2NodeClassSpec, subject: Str
 /// Any refusal but a denial may come from what these requests leave out.
 async fn launching(provider: &AwsProvider, class: EC2NodeClass, subject: String) -> Vec<Finding> {
     let rehearsal = Rehearsal::new(provider, &class);
+    let sample = Sample::new(&rehearsal.types, &provider.pools_of(&class.name_any()));
     let (template, fleet, instance) = tokio::join!(
-        Box::pin(rehearsal.create_template()),
-        Box::pin(rehearsal.create_fleet()),
-        Box::pin(rehearsal.run_instance()),
+        sample.try_each(|name| Box::pin(rehearsal.create_template(name))),
+        sample.try_each(|name| Box::pin(rehearsal.create_fleet(name))),
+        sample.try_each(|name| Box::pin(rehearsal.run_instance(name))),
     );
     let mut findings = Vec::new();
     for (action, outcome) in
         [("ec2:CreateLaunchTemplate", template), ("ec2:CreateFleet", fleet), ("ec2:RunInstances", instance)]
     {
         match outcome {
+            Err(error) if sample.leaves_doubt(&error) => {
+                let tried = sample.types.join(", ");
+                let message =
+                    format!("a policy forbids {tried}, and may forbid all that the class's pools allow");
+                findings.push(Finding::new(Warning, &subject, "InstanceTypesDenied", message));
+            }
             Err(error) if is_denial(&error) => findings.push(failed(Blocker, action, &error)),
             Err(error) if is_unknown_profile(&error) => {
                 findings.push(Finding::new(Blocker, &subject, "InstanceProfileNotFound", chain(&error)));
@@ -107,29 +116,37 @@ struct Rehearsal<'a> {
     spec: &'a EC2NodeClassSpec,
     status: EC2NodeClassStatus,
     tags: tags::Tags,
+    /// From the built-in table, so that these checks depend on no other call.
+    types: Vec<tenon_model::InstanceType>,
 }
 
 impl<'a> Rehearsal<'a> {
     fn new(provider: &'a AwsProvider, class: &'a EC2NodeClass) -> Self {
         let (cluster, pool) = (&provider.account.cluster_name, (tags::NODE_POOL, POOL));
         let tags = tags::for_resource(&class.spec.tags, cluster, &class.name_any(), pool);
-        Self { provider, spec: &class.spec, status: class.status.clone().unwrap_or_default(), tags }
+        let status = class.status.clone().unwrap_or_default();
+        // A class whose sizes cannot be read has a finding of its own.
+        let catalog = offline_catalog(Some(class)).or_else(|_| offline_catalog(None));
+        let mut types = catalog.unwrap_or_default().instance_types;
+        types.retain(|node| status.amis.is_empty() || image_for(node, &status.amis).is_some());
+        Self { provider, spec: &class.spec, status, tags, types }
     }
 
-    async fn create_template(&self) -> Result<(), Error> {
+    async fn create_template(&self, instance_type: String) -> Result<(), Error> {
         let request = self.provider.account.ec2.create_launch_template().dry_run(true);
         let request = request
             .launch_template_name(TEMPLATE)
             .launch_template_data(
-                RequestLaunchTemplateData::builder().instance_type(self.instance_type()).build(),
+                RequestLaunchTemplateData::builder().instance_type(instance_type.as_str().into()).build(),
             )
             .set_tag_specifications(self.tagged([ResourceType::LaunchTemplate]));
         request.send().await.during("CreateLaunchTemplate").map(drop)
     }
 
-    async fn create_fleet(&self) -> Result<(), Error> {
+    async fn create_fleet(&self, instance_type: String) -> Result<(), Error> {
         let template = FleetLaunchTemplateSpecificationRequest::builder().launch_template_name(TEMPLATE);
-        let pool = FleetLaunchTemplateOverridesRequest::builder().instance_type(self.instance_type());
+        let pool =
+            FleetLaunchTemplateOverridesRequest::builder().instance_type(instance_type.as_str().into());
         let config = FleetLaunchTemplateConfigRequest::builder()
             .launch_template_specification(template.version("$Latest").build())
             .overrides(pool.set_subnet_id(self.subnet_id()).build());
@@ -149,7 +166,7 @@ impl<'a> Rehearsal<'a> {
         request.send().await.during("CreateFleet").map(drop)
     }
 
-    async fn run_instance(&self) -> Result<(), Error> {
+    async fn run_instance(&self, instance_type: String) -> Result<(), Error> {
         let metadata = InstanceMetadataOptionsRequest::builder()
             .http_tokens(self.spec.metadata_options.http_tokens.as_str().into())
             .http_put_response_hop_limit(self.spec.metadata_options.http_put_response_hop_limit);
@@ -164,8 +181,8 @@ impl<'a> Rehearsal<'a> {
         let created = [ResourceType::Instance, ResourceType::Volume, ResourceType::NetworkInterface];
         let request = self.provider.account.ec2.run_instances().dry_run(true).min_count(1).max_count(1);
         let request = request
-            .instance_type(self.instance_type())
-            .set_image_id(self.status.amis.first().map(|image| image.id.clone()))
+            .instance_type(instance_type.as_str().into())
+            .set_image_id(self.image_id(&instance_type))
             .set_subnet_id(self.subnet_id())
             .set_security_group_ids(Some(groups.collect()))
             .set_iam_instance_profile(
@@ -179,12 +196,9 @@ impl<'a> Rehearsal<'a> {
         request.send().await.during("RunInstances").map(drop)
     }
 
-    /// One that runs the first image.
-    fn instance_type(&self) -> InstanceType {
-        let mut requirements = self.status.amis.first().into_iter().flat_map(|image| &image.requirements);
-        let is_arm =
-            requirements.any(|one| one.key == labels::ARCH && one.values.iter().any(|arch| arch == "arm64"));
-        InstanceType::from(if is_arm { "m6g.large" } else { "m5.large" })
+    fn image_id(&self, instance_type: &str) -> Option<String> {
+        let node = self.types.iter().find(|node| node.name == instance_type)?;
+        image_for(node, &self.status.amis).map(|image| image.id.clone())
     }
 
     fn subnet_id(&self) -> Option<String> {

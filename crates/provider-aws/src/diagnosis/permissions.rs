@@ -7,6 +7,7 @@ use tenon_provider::{Error, Finding};
 use super::{Check, check, failed, probe};
 use crate::AwsProvider;
 use crate::account::{ec2_tags, filter, tag_filters};
+use crate::cluster::given;
 use crate::error::{SdkResult, WOULD_SUCCEED, chain, is_denial};
 use crate::notices::Queue;
 use crate::tags::{self, Tags};
@@ -65,16 +66,17 @@ fn ec2_reads(provider: &AwsProvider) -> Vec<Check<'_>> {
 
 fn other_reads(provider: &AwsProvider) -> Vec<Check<'_>> {
     let account = &provider.account;
-    let mut checks = vec![
-        probe(Blocker, "eks:DescribeCluster", async {
+    // A class that needs a parameter which it is denied has a blocker of its own.
+    let mut checks = vec![probe(Warning, "ssm:GetParameter", async {
+        let request = account.ssm.get_parameter().name(format!("/aws/service/eks/optimized-ami/{NOTHING}"));
+        request.send().await.tolerating("GetParameter", &["ParameterNotFound"])
+    })];
+    // With an endpoint, only some classes need EKS, and those say so.
+    if given(&provider.settings.cluster_endpoint).is_none() {
+        checks.push(probe(Blocker, "eks:DescribeCluster", async {
             account.eks.describe_cluster().name(&account.cluster_name).send().await.during("DescribeCluster")
-        }),
-        probe(Blocker, "ssm:GetParameter", async {
-            let request =
-                account.ssm.get_parameter().name(format!("/aws/service/eks/optimized-ami/{NOTHING}"));
-            request.send().await.tolerating("GetParameter", &["ParameterNotFound"])
-        }),
-    ];
+        }));
+    }
     if provider.market.has_price_list() {
         checks.push(probe(Warning, "pricing:GetProducts", async {
             let request = account.pricing.get_products().service_code("AmazonEC2").max_results(1);
@@ -93,8 +95,10 @@ fn other_reads(provider: &AwsProvider) -> Vec<Check<'_>> {
     if provider.settings.enable_zonal_shift {
         checks.push(probe(Warning, "arc-zonal-shift:GetManagedResource", async {
             // Without the cluster's ARN there is nothing to ask about, and another check says why.
-            let Ok(cluster) = provider.cluster().await else { return Ok(()) };
-            let request = account.zonal_shift.get_managed_resource().resource_identifier(&cluster.arn);
+            let Some(arn) = provider.cluster().await.ok().and_then(|cluster| cluster.arn.clone()) else {
+                return Ok(());
+            };
+            let request = account.zonal_shift.get_managed_resource().resource_identifier(arn);
             request.send().await.during("GetManagedResource").map(drop)
         }));
     }

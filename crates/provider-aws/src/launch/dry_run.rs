@@ -11,6 +11,7 @@ use tenon_model::{Requirement, labels};
 use tenon_provider::{Error, LaunchRequest, Problem};
 
 use super::fleet::{Fleet, is_missing_template};
+use super::sample::Sample;
 use super::template::Template;
 use super::{Launch, MISSING_TEMPLATE_RETRIES};
 use crate::AwsProvider;
@@ -21,15 +22,21 @@ use crate::error::{SdkResult, WOULD_SUCCEED, answer_of, chain, is_denial};
 /// Stands in for a NodePool in the tags that the IAM policy asks for. No pool can have this name.
 pub const POOL: &str = "tenon_dry_run";
 
-/// Only a denial or an unknown instance profile is a problem. Any other refusal may be about the one instance type that is tried here.
-pub async fn check(provider: &AwsProvider, class: &EC2NodeClass) -> Result<Lookup<()>, Error> {
-    let launch_id = format!("dry-run-{}", jiff::Timestamp::now().as_nanosecond());
-    let mut request =
-        LaunchRequest { launch_id, count: 1, node_pool: POOL.to_owned(), ..LaunchRequest::default() };
-    request.requirements.add(labels::CAPACITY_TYPE, Requirement::one_of(["on-demand"]));
-    match Box::pin(rehearse(provider, class, &request)).await {
-        Err(error @ Error::Refused { operation, .. }) if is_denial(&error) => {
-            let message = format!("ec2:{operation} is denied: {}", chain(&error));
+/// Only a denial or an unknown instance profile is a problem. Any other refusal may be about the type that is tried.
+pub async fn check(
+    provider: &AwsProvider,
+    class: &EC2NodeClass,
+    sample: &Sample,
+) -> Result<Lookup<()>, Error> {
+    match sample.try_each(|instance_type| Box::pin(rehearse(provider, class, instance_type))).await {
+        Err(error @ Error::Refused { operation, .. })
+            if is_denial(&error) && !sample.leaves_doubt(&error) =>
+        {
+            let message = format!(
+                "ec2:{operation} is denied, tried with {}: {}",
+                sample.types.join(", "),
+                chain(&error)
+            );
             Ok(Err(Problem::new(format!("{operation}AuthCheckFailed"), message)))
         }
         Err(error) if is_unknown_profile(&error) => {
@@ -53,13 +60,14 @@ pub fn is_unknown_profile(error: &Error) -> bool {
     })
 }
 
-async fn rehearse(
-    provider: &AwsProvider,
-    class: &EC2NodeClass,
-    request: &LaunchRequest,
-) -> Result<(), Error> {
+async fn rehearse(provider: &AwsProvider, class: &EC2NodeClass, instance_type: String) -> Result<(), Error> {
+    let launch_id = format!("dry-run-{}", jiff::Timestamp::now().as_nanosecond());
+    let mut request =
+        LaunchRequest { launch_id, count: 1, node_pool: POOL.to_owned(), ..LaunchRequest::default() };
+    request.requirements.add(labels::CAPACITY_TYPE, Requirement::one_of(["on-demand"]));
+    request.requirements.add(labels::INSTANCE_TYPE, Requirement::one_of([instance_type]));
     let (cluster, inventory) = tokio::try_join!(provider.cluster(), provider.market.inventory())?;
-    let launch = Launch::new(provider, class, &cluster, &inventory, request).await?;
+    let launch = Launch::new(provider, class, &cluster, &inventory, &request).await?;
     let prices = provider.market.prices().await?;
     let catalog = launch.catalog(&prices);
     let mut choice = launch.choose(&catalog, &launch.status)?;

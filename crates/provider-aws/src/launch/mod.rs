@@ -9,6 +9,7 @@ mod fleet;
 mod mime;
 mod outcome;
 mod refusals;
+pub mod sample;
 mod settle;
 mod siting;
 mod template;

@@ -62,6 +62,7 @@ impl Launch<'_> {
             capacity_type: reservation.map_or(placed.capacity_type, |_| CapacityType::Reserved),
             price: 0.0,
             labels: labels.into(),
+            price_estimated: false,
             reservation: None,
         }
     }

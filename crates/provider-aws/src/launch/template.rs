@@ -176,7 +176,8 @@ fn metadata_options(
     Shared { spec, region, .. }: &Shared<'_>,
 ) -> LaunchTemplateInstanceMetadataOptionsRequest {
     let options = &spec.metadata_options;
-    let knows_ipv6 = !region.starts_with("us-iso");
+    // As in us-iso-east-1, us-isob-east-1 and eu-isoe-west-1.
+    let knows_ipv6 = !region.contains("-iso");
     LaunchTemplateInstanceMetadataOptionsRequest::builder()
         .http_endpoint(options.http_endpoint.as_str().into())
         .set_http_protocol_ipv6(knows_ipv6.then(|| options.http_protocol_ipv6.as_str().into()))
@@ -211,11 +212,15 @@ mod tests {
         Variant { image_id: "ami-1", max_pods: 29, efa_interfaces: 0, reservation: None };
 
     fn template(fields: Value, service_cidr: &str, variant: Variant<'_>) -> Template {
+        template_in("us-east-1", fields, service_cidr, variant)
+    }
+
+    fn template_in(region: &str, fields: Value, service_cidr: &str, variant: Variant<'_>) -> Template {
         let shared = Shared {
             spec: &class(fields).spec,
             status: &status(),
-            cluster: &Cluster { service_cidr: service_cidr.to_owned(), ..Cluster::default() },
-            region: "us-east-1",
+            cluster: &Cluster { service_cidr: Some(service_cidr.to_owned()), ..Cluster::default() },
+            region,
             request: &request(&[]),
             capacity_type: CapacityType::OnDemand,
             tags: &Tags::new(),
@@ -235,6 +240,14 @@ mod tests {
             ("required", Some(1))
         );
         assert_eq!(data.network_interfaces()[0].groups(), ["sg-1"]);
+    }
+
+    #[test]
+    fn isolated_regions_are_told_nothing_of_metadata_over_ipv6() {
+        for (region, is_told) in [("eu-west-1", true), ("us-isob-east-1", false), ("eu-isoe-west-1", false)] {
+            let data = template_in(region, json!({}), "10.100.0.0/16", VARIANT).data;
+            assert_eq!(data.metadata_options().unwrap().http_protocol_ipv6.is_some(), is_told, "{region}");
+        }
     }
 
     #[test]

@@ -2,16 +2,19 @@
 
 mod bootstrap_script;
 mod bottlerocket;
+mod in_effect;
 mod kubelet;
 mod node_config;
+mod node_config_fields;
 mod own_parts;
 mod windows;
 
 use tenon_crds::{AmiFamily, EC2NodeClassSpec, labels, taints};
 use tenon_model::{CapacityType, Labels, Taint, TaintEffect};
-use tenon_provider::{LaunchRequest, Problem};
+use tenon_provider::{LaunchRequest, Problem, Warning};
 
 use crate::cluster::Cluster;
+pub use in_effect::kubelet_in_effect;
 use kubelet::KubeletSetup;
 
 /// EC2's limit, before base64.
@@ -102,7 +105,21 @@ pub fn render(
     };
     let setup = KubeletSetup::new(spec, cluster, node);
     setup.check()?;
-    within_limit(merge(&own.trim_start_matches('\u{feff}').replace("\r\n", "\n"), &setup)?)
+    within_limit(merge(&tidy(&own), &setup)?)
+}
+
+/// Names what [`render`] leaves out of the class's own user data.
+pub fn warning(spec: &EC2NodeClassSpec) -> Option<Warning> {
+    let own = spec.user_data.as_deref().filter(|_| spec.effective_ami_family() == AmiFamily::Bottlerocket)?;
+    let unknown = bottlerocket::unknown_settings(&tidy(own)).join(", ");
+    let message =
+        format!("spec.userData: these keys of settings.kubernetes are unknown, and left out: {unknown:.500}");
+    (!unknown.is_empty()).then_some(Warning { reason: "UnknownUserDataSetting", message })
+}
+
+/// Undoes what an editor on Windows adds.
+fn tidy(text: &str) -> String {
+    text.trim_start_matches('\u{feff}').replace("\r\n", "\n")
 }
 
 fn within_limit(text: String) -> Result<String, UserDataError> {

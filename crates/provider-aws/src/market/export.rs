@@ -62,7 +62,7 @@ impl CatalogFile {
             Box::pin(prices::on_demand(&account)),
             Box::pin(prices::spot(&account.ec2)),
         )?;
-        let prices = Prices { on_demand, spot: Some(spot) };
+        let prices = Prices { on_demand, spot: Some(spot), ..Prices::default() };
         Ok(Self::new(&account.region, zones, inventory, &prices, Timestamp::now()))
     }
 }

@@ -20,10 +20,14 @@ pub async fn fetch(ec2: &Client, table: &Table) -> Result<Inventory, Error> {
     let (described, zones) = tokio::try_join!(describe_types(ec2), zones_by_type(ec2))?;
     let mut machines: BTreeMap<_, _> =
         described.iter().filter_map(machine).map(|machine| (machine.name.clone(), machine)).collect();
-    // Manifests select on the documented bandwidth, which differs from EC2's sum over network cards.
     for known in &table.machines {
         if let Some(machine) = machines.get_mut(&known.name) {
+            // Manifests select on the documented bandwidth, which differs from EC2's sum over network cards.
             machine.network_mbps = known.network_mbps.or(machine.network_mbps);
+            if machine.dedicated_ebs_attachments.or(machine.shared_ebs_attachments).is_none() {
+                machine.dedicated_ebs_attachments = known.dedicated_ebs_attachments;
+                machine.shared_ebs_attachments = known.shared_ebs_attachments;
+            }
         }
     }
     Ok(Inventory { machines, zones })
@@ -61,7 +65,10 @@ fn machine(info: &InstanceTypeInfo) -> Option<Machine> {
     let gbps: f64 = network.network_cards().iter().filter_map(|card| card.baseline_bandwidth_in_gbps()).sum();
     let ebs = info.ebs_info();
     let optimised = ebs.filter(|ebs| ebs.ebs_optimized_support() == Some(&EbsOptimizedSupport::Default));
-    let dedicated = ebs.filter(|ebs| ebs.attachment_limit_type() == Some(&AttachmentLimitType::Dedicated));
+    let attachments = |kind: AttachmentLimitType| {
+        let of_kind = ebs.filter(|ebs| ebs.attachment_limit_type() == Some(&kind))?;
+        of_kind.maximum_ebs_attachments().map(i64::from)
+    };
     let store = info.instance_storage_info();
     let neuron = info.neuron_info().and_then(|neuron| neuron.neuron_devices().first());
     let mut cards: Vec<_> = network.network_cards().iter().collect();
@@ -92,7 +99,8 @@ fn machine(info: &InstanceTypeInfo) -> Option<Machine> {
         ebs_mbps: optimised
             .and_then(|ebs| ebs.ebs_optimized_info()?.maximum_bandwidth_in_mbps())
             .map(i64::from),
-        dedicated_ebs_attachments: dedicated.and_then(|ebs| ebs.maximum_ebs_attachments()).map(i64::from),
+        dedicated_ebs_attachments: attachments(AttachmentLimitType::Dedicated),
+        shared_ebs_attachments: attachments(AttachmentLimitType::Shared),
         local_disks: store.iter().flat_map(|store| store.disks()).map(|disk| number(disk.count())).sum(),
         local_disk_gb: store.and_then(|store| store.total_size_in_gb()).unwrap_or(0),
         local_disk_nvme: store

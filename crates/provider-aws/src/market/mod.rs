@@ -10,7 +10,7 @@ use std::time::Duration;
 use tenon_provider::{Cached, Error};
 
 use crate::account::Account;
-use crate::catalog::table::{Table, price_factor};
+use crate::catalog::table::{REGION, Table, price_factor};
 use crate::catalog::{Inventory, Prices};
 use crate::error::{chain, unavailable};
 pub use export::{ExportError, ExportSettings};
@@ -96,14 +96,14 @@ impl PriceLists {
             or_warn(self.on_demand.get(prices::on_demand(&self.account)).await)
         };
         let (listed, spot) = tokio::join!(listed, self.spot());
-        Ok(merge(&self.account.region, table()?.prices, listed.map(Arc::unwrap_or_clone), spot))
+        Ok(merge(&self.account.region, table()?, listed.map(Arc::unwrap_or_clone), spot))
     }
 
     /// Waits for EC2's spot prices, and not for the Price List API.
     async fn at_hand(&self) -> Result<Prices, Error> {
         let spot = self.spot().await;
         let listed = self.on_demand.last_value().map(Arc::unwrap_or_clone);
-        Ok(merge(&self.account.region, table()?.prices, listed, spot))
+        Ok(merge(&self.account.region, table()?, listed, spot))
     }
 
     async fn spot(&self) -> Option<SpotPrices> {
@@ -111,24 +111,20 @@ impl PriceLists {
     }
 }
 
-/// `built_in` are the prices of us-east-1.
-fn merge(
-    region: &str,
-    mut built_in: OnDemandPrices,
-    listed: Option<OnDemandPrices>,
-    spot: Option<SpotPrices>,
-) -> Prices {
+fn merge(region: &str, table: Table, listed: Option<OnDemandPrices>, spot: Option<SpotPrices>) -> Prices {
+    let Table { machines, prices: mut built_in } = table;
     // Next to prices in yuan, those in dollars would look like bargains, so the two are never mixed.
-    if region.starts_with("cn-") {
-        return match listed {
-            Some(on_demand) => Prices { on_demand, spot },
-            None => Prices { on_demand: built_in, spot: None },
-        };
+    let is_in_yuan = region.starts_with("cn-");
+    let spot = spot.filter(|_| !is_in_yuan || listed.is_some());
+    if is_in_yuan && listed.is_some() {
+        built_in.clear();
     }
-    let factor = price_factor(region);
+    let (factor, listed) = (price_factor(region), listed.unwrap_or_default());
     built_in.values_mut().for_each(|price| *price *= factor);
-    built_in.extend(listed.into_iter().flatten());
-    Prices { on_demand: built_in, spot }
+    let is_converted = |name: &&String| region != REGION && !listed.contains_key(*name);
+    let converted = built_in.keys().filter(is_converted).cloned().collect();
+    built_in.extend(listed);
+    Prices { converted, ..Prices::new(built_in, spot, &machines) }
 }
 
 fn table() -> Result<Table, Error> {
@@ -171,10 +167,20 @@ mod tests {
 
     /// The on-demand prices of two types, of which AWS may have listed the first, and whether spot has its own.
     fn merged(region: &str, listed: Option<f64>) -> (Vec<f64>, bool) {
-        let built_in = [("a".to_owned(), 1.0), ("b".to_owned(), 2.0)].into();
-        let listed = listed.map(|price| [("a".to_owned(), price)].into());
-        let prices = merge(region, built_in, listed, Some(SpotPrices::new()));
+        let prices = two_types(region, listed);
         (prices.on_demand.into_values().collect(), prices.spot.is_some())
+    }
+
+    fn two_types(region: &str, listed: Option<f64>) -> Prices {
+        let prices = [("a".to_owned(), 1.0), ("b".to_owned(), 2.0)].into();
+        let listed = listed.map(|price| [("a".to_owned(), price)].into());
+        merge(region, Table { machines: Vec::new(), prices }, listed, Some(SpotPrices::new()))
+    }
+
+    #[test]
+    fn a_price_from_another_region_counts_as_an_estimate() {
+        assert!(two_types("us-east-1", None).converted.is_empty());
+        assert_eq!(Vec::from_iter(two_types("sa-east-1", Some(1.5)).converted), ["b"]);
     }
 
     #[test]

@@ -114,13 +114,13 @@ pub fn of_aks_machine(shape: &Shape, site: &Site) -> Labels {
 }
 
 pub fn of_offering(zone: &str, capacity_type: CapacityType) -> Labels {
-    let (is_zonal, is_spot) = (zone != NO_ZONE, capacity_type == CapacityType::Spot);
+    let is_zonal = zone != NO_ZONE;
+    let priority = if capacity_type == CapacityType::Spot { "spot" } else { "regular" };
     present([
         (PLACEMENT_SCOPE, some(if is_zonal { "zonal" } else { "regional" })),
         (DISK_ZONE, some(if is_zonal { zone } else { "" })),
-        (AKS_PRIORITY, some(if is_spot { "spot" } else { "regular" })),
-        // Workloads keep off spot by requiring that this does not exist.
-        (AKS_SCALE_SET_PRIORITY, some("spot").filter(|_| is_spot)),
+        (AKS_PRIORITY, some(priority)),
+        (AKS_SCALE_SET_PRIORITY, some(priority)),
     ])
 }
 

@@ -74,7 +74,14 @@ impl NodeModel<'_> {
 
 pub fn offering(zone: &str, capacity_type: CapacityType, price: f64) -> Offering {
     let labels = Arc::new(labels::of_offering(zone, capacity_type));
-    Offering { zone: zone.to_owned(), capacity_type, price, labels, reservation: None }
+    Offering {
+        zone: zone.to_owned(),
+        capacity_type,
+        price,
+        labels,
+        price_estimated: false,
+        reservation: None,
+    }
 }
 
 #[cfg(test)]
@@ -113,6 +120,14 @@ mod tests {
         }
         assert!(labels.keys().all(|key| catalog.provider_labels.contains(key)));
         assert_eq!((node.allocatable.get("nvidia.com/gpu"), node.specialised), (1, true));
+    }
+
+    #[test]
+    fn an_on_demand_node_has_the_priority_regular_under_both_keys() {
+        let labels = offering("0", CapacityType::OnDemand, 0.1).labels;
+        for key in ["kubernetes.azure.com/priority", "kubernetes.azure.com/scalesetpriority"] {
+            assert_eq!(labels[key], "regular", "{key}");
+        }
     }
 
     #[test]

@@ -125,6 +125,7 @@ fn offering(given: &wire::Offering, of: &wire::InstanceType) -> Result<Offering>
         capacity_type,
         price,
         labels: Arc::new(machine::labels(&given.labels)?),
+        price_estimated: false,
         reservation: reservation.transpose()?,
     })
 }

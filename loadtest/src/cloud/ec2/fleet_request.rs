@@ -71,7 +71,10 @@ impl FleetRequest {
             }
         }
         let rank = allocation_strategy(input, capacity_type)?;
-        pools.sort_by(|left, right| rank(left).total_cmp(&rank(right)));
+        pools.sort_by(|left, right| {
+            let ((left_tier, left), (right_tier, right)) = (rank(left), rank(right));
+            left_tier.cmp(&right_tier).then(left.total_cmp(&right))
+        });
         Ok(Self { count, capacity_type, market, pools })
     }
 }
@@ -82,16 +85,23 @@ fn reserved_market(input: &Params) -> ApiResult<&'static str> {
     input.one_of(parameter, &["interruptible-capacity-reservation"])?.ok_or_else(|| missing(parameter))
 }
 
-/// Returns a pool's rank, lowest first. Pools have no depth here, so all that have capacity have equally much.
-fn allocation_strategy(input: &Params, capacity_type: CapacityType) -> ApiResult<fn(&Pool) -> f64> {
+/// Whether a pool is passed over while there are others, and its place among its like, lowest first.
+type Rank = fn(&Pool) -> (bool, f64);
+
+fn allocation_strategy(input: &Params, capacity_type: CapacityType) -> ApiResult<Rank> {
     use CapacityType::{OnDemand, Spot};
     let parameter = match capacity_type {
         OnDemand => "OnDemandOptions.AllocationStrategy",
         Spot => "SpotOptions.AllocationStrategy",
     };
     match (capacity_type, input.text(parameter).unwrap_or("lowest-price")) {
-        (_, "lowest-price") | (Spot, "price-capacity-optimized") => Ok(|pool| pool.price),
-        (OnDemand, "prioritized") | (Spot, "capacity-optimized-prioritized") => Ok(|pool| pool.priority),
+        (_, "lowest-price") => Ok(|pool| (false, pool.price)),
+        (Spot, "price-capacity-optimized") => {
+            Ok(|pool| (pool.instance_type.has_little_spot_in(pool.zone), pool.price))
+        }
+        (OnDemand, "prioritized") | (Spot, "capacity-optimized-prioritized") => {
+            Ok(|pool| (false, pool.priority))
+        }
         (_, other) => Err(ApiError::invalid_value(parameter, other)),
     }
 }

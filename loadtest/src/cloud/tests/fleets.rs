@@ -33,12 +33,31 @@ fn a_spot_instance_costs_the_lowest_quoted_price() {
 
     let mut input =
         fleet(1, "spot", &["us-east-1a", "us-east-1b", "us-east-1c"].map(|zone| ("m5.large", zone)));
-    input["SpotOptions"] = json!({ "AllocationStrategy": "price-capacity-optimized" });
+    input["SpotOptions"] = json!({ "AllocationStrategy": "lowest-price" });
     let ids = bench.launch(input).launched;
 
     let instance = bench.instance(&ids[0]);
     assert_eq!(instance.price_per_hour, lowest);
     assert!((0.3..=0.6).contains(&(lowest / instance.instance_type.usd_per_hour)));
+}
+
+#[test]
+fn a_fleet_that_also_goes_by_capacity_often_passes_over_the_cheapest_pool() {
+    let mut bench = Bench::new();
+    let mut price = |name: &str, strategy: &str| {
+        let mut input =
+            fleet(1, "spot", &["us-east-1a", "us-east-1b", "us-east-1c"].map(|zone| (name, zone)));
+        input["SpotOptions"] = json!({ "AllocationStrategy": strategy });
+        let ids = bench.launch(input).launched;
+        bench.instance(&ids[0]).price_per_hour
+    };
+    let families = [
+        "c5", "c5a", "c6a", "c6i", "c7i", "m5", "m5a", "m6a", "m6i", "m7i", "r5", "r5a", "r6a", "r6i", "r7i",
+    ];
+    let names = families.map(|family| format!("{family}.large"));
+    let dearer =
+        names.iter().filter(|name| price(name, "price-capacity-optimized") > price(name, "lowest-price"));
+    assert!((2..=8).contains(&dearer.count()));
 }
 
 #[test]

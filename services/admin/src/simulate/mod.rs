@@ -103,16 +103,21 @@ impl Change {
         }
 
         let staying = before.pool_nodes().filter(|(node, _)| !is_drifted.contains(node.name.as_str()));
-        let staying = staying.filter(|(node, _)| node.phase != NodePhase::Leaving).map(|(_, price)| price);
+        let staying =
+            staying.filter(|(node, _)| node.phase != NodePhase::Leaving).map(|(_, price)| price.per_hour);
         let placed = plan.placed.iter().map(|placement| placement.pods);
         let savings = total(proposal.moves.iter().map(|planned| planned.saving));
+        let outlook = after.outlook(&plan, &proposal, &idle_pools);
         Ok(SimulateResponse {
-            outlook: Some(after.outlook(&plan, &proposal, &idle_pools)),
+            price_estimated: before.bill().is_estimate
+                || outlook.launches.iter().any(|launch| launch.price_estimated)
+                || outlook.moves.iter().any(|planned| planned.price_estimated),
+            outlook: Some(outlook),
             placed_pods: placed
                 .filter(|pods| !snapshot.demands[pods.demand].is_buffer)
                 .map(|pods| pods.count)
                 .sum(),
-            current_price_per_hour: before.bill(),
+            current_price_per_hour: before.bill().per_hour,
             projected_price_per_hour: (total(staying) + plan.price() - savings).max(0.0),
             drifted,
             notes: self.notes.into_iter().collect(),

@@ -64,6 +64,7 @@ fn offering(types: &[(&str, &str, f64)]) -> PreviewResponse {
             capacity_type: CapacityType::OnDemand,
             price,
             labels: Arc::default(),
+            price_estimated: false,
             reservation: None,
         }],
         ..InstanceType::default()

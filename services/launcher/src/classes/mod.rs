@@ -1,6 +1,6 @@
 //! The actor that keeps this replica's share of one provider's node classes resolved.
 
-mod pools;
+pub mod pools;
 mod reconcile;
 mod status;
 

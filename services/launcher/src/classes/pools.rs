@@ -9,28 +9,37 @@ use kube::api::ListParams;
 use kube::core::DeserializeGuard;
 use tenon_cluster::translate;
 use tenon_crds::NodePool;
+use tenon_model::{Pool, Requirement};
 
 use crate::world::World;
 
-async fn of_class(world: &World, class: &str) -> Result<Vec<NodePool>> {
+async fn list(world: &World) -> Result<Vec<NodePool>> {
     let pools = world.api::<DeserializeGuard<NodePool>>().list(&ListParams::default()).await;
-    let pools = pools.context("cannot list NodePools")?.into_iter().filter_map(|pool| pool.0.ok());
-    let class = world.class_ref(class);
-    Ok(pools.filter(|pool| pool.normalised().spec.template.spec.node_class_ref == class).collect())
+    Ok(pools.context("cannot list NodePools")?.into_iter().filter_map(|pool| pool.0.ok()).collect())
 }
 
-/// The class resolves without this too, so a failure holds nothing up.
-pub async fn tell_provider(world: &World, class: &str) {
-    let pools = of_class(world, class).await.unwrap_or_else(|error| {
-        tracing::warn!(class, error = format!("{error:#}"), "resolving a class without its pools");
-        Vec::new()
-    });
-    let mut keys = BTreeSet::new();
-    for pool in pools.iter().filter_map(|pool| translate::pool(pool, Arc::default()).ok()) {
-        keys.extend(pool.requirements.iter().map(|(key, _)| key.to_owned()));
-        keys.extend(pool.labels.into_keys());
+fn of_class<'a>(world: &World, pools: &'a [NodePool], class: &str) -> Vec<&'a NodePool> {
+    let class = world.class_ref(class);
+    pools.iter().filter(|pool| pool.normalised().spec.template.spec.node_class_ref == class).collect()
+}
+
+/// A class resolves without this too, so a failure holds nothing up.
+pub async fn tell_provider(world: &World, classes: &[String]) {
+    let pools = match list(world).await {
+        Ok(pools) => pools,
+        Err(error) => {
+            return tracing::warn!(error = format!("{error:#}"), "going on without a class's pools");
+        }
+    };
+    let requirements = |pool: &NodePool| {
+        let Pool { mut requirements, labels, .. } = translate::pool(pool, Arc::default()).ok()?;
+        labels.iter().for_each(|(key, value)| requirements.add(key, Requirement::one_of([value])));
+        Some(requirements)
+    };
+    for class in classes {
+        let required: Vec<_> = of_class(world, &pools, class).into_iter().filter_map(requirements).collect();
+        world.provider.observe_pools(class, &required);
     }
-    world.provider.observe_pools(class, &keys);
 }
 
 /// Tells when the cluster is shifted away from a zone, and when that ends.
@@ -43,7 +52,7 @@ pub async fn announce_shifts(
     if before == now {
         return Ok(());
     }
-    for pool in of_class(world, class).await? {
+    for pool in of_class(world, &list(world).await?, class) {
         for zone in now.difference(before) {
             let message =
                 format!("the cluster is shifted away from {zone}: no node is launched or terminated there");

@@ -30,7 +30,7 @@ pub async fn run(world: &World, lifecycle: &Addr<Lifecycle>, name: &str) -> Resu
         world.classes().get_opt(name).await.with_context(|| format!("cannot read node class {name}"))?;
     match class {
         Some(class) if class.metadata.deletion_timestamp.is_none() => {
-            pools::tell_provider(world, name).await;
+            pools::tell_provider(world, &[name.to_owned()]).await;
             let (class, resolved) = if world.is_shadow {
                 let resolved = world.provider.preview_class(&class).await?;
                 (class, resolved)

@@ -126,7 +126,10 @@ pub async fn remove_last_pods(world: &World, node: &Node) -> Result<()> {
 async fn is_dead(world: &World, node: &Node) -> Result<bool> {
     let is_new = left_of(world.provider.visibility_delay(), node.meta.created, Timestamp::now()).is_some();
     let Some(provider_id) = node.provider_id.as_ref().filter(|_| !node.ready) else { return Ok(false) };
-    let instance = world.metrics.time(Call::Get, world.provider.instance(provider_id)).await?;
+    let instance = match world.metrics.time(Call::Get, world.provider.instance(provider_id)).await {
+        Err(tenon_provider::Error::ForeignProviderId { .. }) => return Ok(false),
+        answer => answer?,
+    };
     Ok(instance.map_or(!is_new, |instance| instance.state == InstanceState::Terminating))
 }
 

@@ -13,7 +13,7 @@ use jiff::Timestamp;
 use serde_json::json;
 use tenon_crds::conditions::{DRAINED, Finding, INSTANCE_TERMINATING, LAUNCHED, REGISTERED};
 use tenon_crds::{annotations, finalizers, taints};
-use tenon_provider::Termination;
+use tenon_provider::{Error, Termination};
 use tracing::{Instrument, Span, info_span};
 
 use self::decide::Step;
@@ -117,17 +117,36 @@ async fn is_superseded(world: &World, claim: &Claim) -> Result<bool> {
     let Some(provider_id) = claim.provider_id.as_ref().filter(|_| world.provider.reuses_ids()) else {
         return Ok(false);
     };
-    let instance = world.metrics.time(Call::Get, world.provider.instance(provider_id)).await?;
+    let instance = match world.metrics.time(Call::Get, world.provider.instance(provider_id)).await {
+        Err(Error::ForeignProviderId { .. }) => None,
+        answer => answer?,
+    };
     Ok(instance.and_then(|instance| instance.launch_id).is_some_and(|id| id != claim.launch.id))
+}
+
+/// An id that the provider cannot read names none of its instances. If the claim had one all the same, garbage
+/// collection finds it.
+async fn terminate(world: &World, claim: &Claim, provider_id: &str) -> Result<Termination> {
+    world.permit()?;
+    match world.metrics.time(Call::Delete, world.provider.terminate(provider_id)).await {
+        Err(error @ Error::ForeignProviderId { .. }) => {
+            world.events.warning(
+                claim.reference(),
+                "UnknownProviderID",
+                format!("nothing is terminated: {error}"),
+            );
+            world.sweeps.request();
+            Ok(Termination::Gone)
+        }
+        outcome => Ok(outcome?),
+    }
 }
 
 async fn end_instance(world: &World, claim: &Claim, nodes: &[Arc<Node>]) -> Result<Revisit> {
     let is_superseded = is_superseded(world, claim).await?;
     let mut is_ending = false;
     if let Some(provider_id) = claim.provider_id.as_ref().filter(|_| !is_superseded) {
-        world.permit()?;
-        let termination = world.metrics.time(Call::Delete, world.provider.terminate(provider_id)).await?;
-        is_ending = termination == Termination::InProgress;
+        is_ending = terminate(world, claim, provider_id).await? == Termination::InProgress;
     }
     // No taint keeps every pod away, and kube-scheduler favours an empty node. So a Node that was in service does
     // not wait for its instance to end.

@@ -26,10 +26,11 @@ pub fn node(node: &ExplainNodeResponse, out: &mut Out) -> io::Result<()> {
         let replacements = Some(launches_in_brief(&step.replacements)).filter(|brief| !brief.is_empty());
         writeln!(
             out,
-            "Move:        removes {} and launches {}, with {}, to save ${:.4} per hour",
+            "Move:        removes {} and launches {}, with {}, to save {}${:.4} per hour",
             printable(&some_of(&step.nodes)),
             printable(replacements.as_deref().unwrap_or("nothing")),
             counted(step.evictions, "eviction"),
+            crate::output::mark(step.price_estimated),
             step.saving_per_hour,
         )?;
     }

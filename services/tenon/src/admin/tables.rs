@@ -9,7 +9,7 @@ use tenon_proto::admin::v1::{
 };
 
 use super::Out;
-use crate::output::{HOURS_PER_MONTH, bar, counted, printable, write_table};
+use crate::output::{bar, bill, counted, price, printable, write_legend, write_table};
 
 const GIBIBYTE: f64 = (1 << 30) as f64;
 const MAX_NAMES_PER_LIST: usize = 3;
@@ -25,12 +25,24 @@ pub fn status(status: &GetStatusResponse, out: &mut Out) -> io::Result<()> {
     write_table(["SERVICE", "REPLICA", "ROLE"], replicas, out)?;
     let pools = status.pools.iter().map(|pool| {
         let ready = yes_or_no(pool.ready);
-        [pool.name.clone(), ready, paused(pool.paused()), pool.nodes.to_string(), price(pool.price_per_hour)]
+        [
+            pool.name.clone(),
+            ready,
+            paused(pool.paused()),
+            pool.nodes.to_string(),
+            price(pool.price_per_hour, pool.price_estimated),
+        ]
     });
     write_rows(["POOL", "READY", "PAUSED", "NODES", "$/HOUR"], pools, out)?;
     status.outlook.iter().try_for_each(|next| outlook(next, out))?;
     let (nodes, pending) = (counted(status.nodes, "node"), counted(status.pending_pods, "pending pod"));
-    writeln!(out, "{nodes}: {}. {pending}.", bill(status.price_per_hour))
+    writeln!(out, "{nodes}: {}. {pending}.", bill(status.price_per_hour, status.price_estimated))?;
+    write_legend(status.price_estimated || status.outlook.iter().any(has_estimates), out)
+}
+
+fn has_estimates(outlook: &Outlook) -> bool {
+    outlook.launches.iter().any(|launch| launch.price_estimated)
+        || outlook.moves.iter().any(|step| step.price_estimated)
 }
 
 fn role(replica: &Replica) -> String {
@@ -42,8 +54,9 @@ fn role(replica: &Replica) -> String {
 
 fn outlook(outlook: &Outlook, out: &mut Out) -> io::Result<()> {
     let launches = outlook.launches.iter().map(|launch| {
-        let Launch { pool, instance_type, zone, capacity_type, nodes, pods, price_per_hour } = launch.clone();
-        [instance_type, pool, zone, capacity_type, nodes.to_string(), pods.to_string(), price(price_per_hour)]
+        let Launch { pool, instance_type, zone, capacity_type, nodes, pods, .. } = launch.clone();
+        let price = price(launch.price_per_hour, launch.price_estimated);
+        [instance_type, pool, zone, capacity_type, nodes.to_string(), pods.to_string(), price]
     });
     write_rows(["WOULD LAUNCH", "POOL", "ZONE", "CAPACITY", "NODES", "PODS", "$/HOUR"], launches, out)?;
     let moves = outlook.moves.iter().map(|step| {
@@ -53,7 +66,7 @@ fn outlook(outlook: &Outlook, out: &mut Out) -> io::Result<()> {
             step.motive.clone(),
             or_dash(launches_in_brief(&step.replacements)),
             step.evictions.to_string(),
-            price(step.saving_per_hour),
+            price(step.saving_per_hour, step.price_estimated),
         ]
     });
     write_rows(["WOULD REMOVE", "POOL", "MOTIVE", "REPLACEMENTS", "EVICTIONS", "SAVES $/HOUR"], moves, out)?;
@@ -82,7 +95,9 @@ pub fn findings(diagnosis: &DiagnoseResponse, out: &mut Out) -> io::Result<()> {
 pub fn nodes(listed: &ListNodesResponse, out: &mut Out) -> io::Result<()> {
     node_rows(&listed.nodes, out)?;
     let total = listed.nodes.iter().fold(0.0, |total, node| total + node.price_per_hour);
-    writeln!(out, "{}: {}.", counted(listed.nodes.len() as u32, "node"), bill(total))
+    let is_estimate = listed.nodes.iter().any(|node| node.price_estimated);
+    writeln!(out, "{}: {}.", counted(listed.nodes.len() as u32, "node"), bill(total, is_estimate))?;
+    write_legend(is_estimate, out)
 }
 
 pub fn node_rows<'a>(nodes: impl IntoIterator<Item = &'a Node>, out: &mut Out) -> io::Result<()> {
@@ -98,7 +113,7 @@ pub fn node_rows<'a>(nodes: impl IntoIterator<Item = &'a Node>, out: &mut Out) -
             cpu,
             memory,
             node.requested.unwrap_or_default().pods.to_string(),
-            price(node.price_per_hour),
+            price(node.price_per_hour, node.price_estimated),
         ]
     });
     write_rows(
@@ -111,7 +126,8 @@ pub fn node_rows<'a>(nodes: impl IntoIterator<Item = &'a Node>, out: &mut Out) -
 pub fn cost(cost: &GetCostResponse, out: &mut Out) -> io::Result<()> {
     let pools = cost.pools.iter().map(|each| {
         let [cpu, memory] = bars(each.requested, each.allocatable);
-        let (spend, idle) = (price(each.price_per_hour), price(each.idle_per_hour));
+        let [spend, idle] =
+            [each.price_per_hour, each.idle_per_hour].map(|sum| price(sum, each.price_estimated));
         [each.pool.clone(), each.nodes.to_string(), cpu, memory, spend, idle]
     });
     write_rows(["POOL", "NODES", "CPU", "MEMORY", "$/HOUR", "IDLE $/HOUR"], pools, out)?;
@@ -123,15 +139,16 @@ pub fn cost(cost: &GetCostResponse, out: &mut Out) -> io::Result<()> {
             format!("{cpus:.2}"),
             format!("{:.2}Gi", memory_bytes / GIBIBYTE),
             bar(each.price_per_hour, cost.price_per_hour),
-            price(each.price_per_hour),
+            price(each.price_per_hour, each.price_estimated),
         ]
     });
     write_rows(["NAMESPACE", "PODS", "CPU", "MEMORY", "SHARE OF BILL", "$/HOUR"], namespaces, out)?;
-    writeln!(out, "Spend: {}.\nIdle:  {}.", bill(cost.price_per_hour), bill(cost.idle_per_hour))?;
+    let [spend, idle] = [cost.price_per_hour, cost.idle_per_hour].map(|sum| bill(sum, cost.price_estimated));
+    writeln!(out, "Spend: {spend}.\nIdle:  {idle}.")?;
     if cost.unpriced_nodes > 0 {
         writeln!(out, "No price is known for {}.", counted(cost.unpriced_nodes, "node"))?;
     }
-    Ok(())
+    write_legend(cost.price_estimated, out)
 }
 
 pub fn simulation(simulation: &SimulateResponse, out: &mut Out) -> io::Result<()> {
@@ -148,7 +165,9 @@ pub fn simulation(simulation: &SimulateResponse, out: &mut Out) -> io::Result<()
         counted(simulation.placed_pods, "pod"),
     )?;
     let (now, then) = (simulation.current_price_per_hour, simulation.projected_price_per_hour);
-    writeln!(out, "Now:   {}.\nAfter: {} ({:+.4} per hour).", bill(now), bill(then), then - now)
+    let [before, after] = [now, then].map(|sum| bill(sum, simulation.price_estimated));
+    writeln!(out, "Now:   {before}.\nAfter: {after} ({:+.4} per hour).", then - now)?;
+    write_legend(simulation.price_estimated, out)
 }
 
 pub fn pauses(pools: &[PoolPause], out: &mut Out) -> io::Result<()> {
@@ -200,12 +219,4 @@ pub fn or_dash(text: String) -> String {
 
 fn yes_or_no(is_so: bool) -> String {
     if is_so { "yes" } else { "no" }.into()
-}
-
-fn price(per_hour: f64) -> String {
-    format!("{per_hour:.4}")
-}
-
-fn bill(per_hour: f64) -> String {
-    format!("${per_hour:.4} per hour, ${:.2} per month", per_hour * HOURS_PER_MONTH)
 }

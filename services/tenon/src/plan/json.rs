@@ -17,6 +17,7 @@ struct Report<'a> {
     placed: Vec<Placed<'a>>,
     unschedulable: Vec<Unschedulable<'a>>,
     price_per_hour: f64,
+    price_estimated: bool,
     solve_seconds: f64,
     warnings: &'a [Warning],
 }
@@ -30,6 +31,7 @@ struct Node<'a> {
     zone: &'a str,
     capacity_type: CapacityType,
     price_per_hour: f64,
+    price_estimated: bool,
     alternatives: &'a [String],
     labels: &'a Labels,
     allocatable: BTreeMap<String, String>,
@@ -61,6 +63,7 @@ pub fn write(outcome: &Outcome, warnings: &[Warning], out: &mut impl Write) -> i
         placed: placed.collect(),
         unschedulable: unschedulable.collect(),
         price_per_hour: tidy(outcome.price_per_hour),
+        price_estimated: outcome.has_estimates(),
         solve_seconds: outcome.solve_time.as_secs_f64(),
         warnings,
     };
@@ -77,6 +80,7 @@ fn node(node: &NewNode) -> Node<'_> {
         zone: &launch.zone,
         capacity_type: launch.capacity_type,
         price_per_hour: tidy(launch.price),
+        price_estimated: launch.price_estimated,
         alternatives: &launch.alternatives,
         labels: &launch.labels,
         allocatable: launch.allocatable.to_quantities(),

@@ -29,6 +29,10 @@ pub struct NewNode {
 }
 
 impl Outcome {
+    pub fn has_estimates(&self) -> bool {
+        self.nodes.iter().any(|node| node.launch.price_estimated)
+    }
+
     pub fn new(problem: Problem, plan: Plan, solve_time: Duration) -> Self {
         let price_per_hour = plan.price();
         let mut unnamed = Unnamed(problem.pods.into_iter().map(VecDeque::from).collect());

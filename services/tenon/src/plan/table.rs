@@ -7,7 +7,7 @@ use itertools::Itertools;
 use tenon_manifests::PodGroup;
 
 use super::outcome::{NewNode, Outcome};
-use crate::output::{HOURS_PER_MONTH, bar, counted, printable, write_table};
+use crate::output::{bar, bill, counted, price, printable, write_legend, write_table};
 
 const MAX_NAMES_PER_LIST: usize = 3;
 
@@ -29,7 +29,8 @@ pub fn write(outcome: &Outcome, out: &mut impl Write) -> io::Result<()> {
     for (reason, pods) in by_reason {
         writeln!(out, "Unschedulable: {}\n  {}\n", printable(&list(pods)), printable(reason))?;
     }
-    writeln!(out, "{}", summary(outcome))
+    writeln!(out, "{}", summary(outcome))?;
+    write_legend(outcome.has_estimates(), out)
 }
 
 fn new_node_row(node: &NewNode) -> [String; 9] {
@@ -41,7 +42,7 @@ fn new_node_row(node: &NewNode) -> [String; 9] {
         launch.capacity_type.to_string(),
         bar(node.requests.cpu as f64, launch.allocatable.cpu as f64),
         bar(node.requests.memory as f64, launch.allocatable.memory as f64),
-        format!("{:.4}", launch.price),
+        price(launch.price, launch.price_estimated),
         total(&node.pods).to_string(),
         list(&node.pods),
     ]
@@ -70,11 +71,10 @@ fn summary(outcome: &Outcome) -> String {
     let mut sentences = vec![match outcome.nodes.len() {
         0 => "No new nodes.".to_owned(),
         nodes => format!(
-            "{} for {}: ${:.4} per hour, ${:.2} per month.",
+            "{} for {}: {}.",
             counted(nodes as u32, "new node"),
             counted(total(outcome.nodes.iter().flat_map(|node| &node.pods)), "pod"),
-            outcome.price_per_hour,
-            outcome.price_per_hour * HOURS_PER_MONTH,
+            bill(outcome.price_per_hour, outcome.has_estimates()),
         ),
     }];
     let placed = total(outcome.placed.values().flatten());

@@ -79,11 +79,11 @@ fn the_json_report_has_the_moves_at_the_users_own_prices() {
             "reason": "Underutilized", "nodePool": "general", "evictions": 1, "savingPerHour": 0.2,
             "nodes": [{
                 "name": "one", "instanceType": "m5.xlarge", "zone": "eu-west-1a", "capacityType": "on-demand",
-                "pricePerHour": 0.4, "pods": ["default/web"],
+                "pricePerHour": 0.4, "priceEstimated": false, "pods": ["default/web"],
             }],
             "replacements": [{
                 "nodePool": "general", "instanceType": "m5.large", "zone": "eu-west-1a", "capacityType": "on-demand",
-                "pricePerHour": 0.2, "alternatives": [], "podCount": 1,
+                "pricePerHour": 0.2, "priceEstimated": false, "alternatives": [], "podCount": 1,
             }],
         }],
         "pacing": [{
@@ -92,6 +92,7 @@ fn the_json_report_has_the_moves_at_the_users_own_prices() {
             "oversizedMoves": 0, "savingPerHour": 0.2,
         }],
         "stays": [], "firstWave": ["one"], "unpriced": [], "pricePerHour": 0.4, "savingPerHour": 0.2,
+        "priceEstimated": false,
     });
     assert_eq!(report, expected);
 }

@@ -31,11 +31,11 @@ fn the_json_report_describes_each_new_node() {
     let expected = json!({
         "nodes": [{
             "name": "general-1", "nodePool": "general", "instanceType": "c5.xlarge", "zone": "us-east-1a",
-            "capacityType": "on-demand", "pricePerHour": 0.17, "alternatives": [],
+            "capacityType": "on-demand", "pricePerHour": 0.17, "priceEstimated": false, "alternatives": [],
             "requests": {"cpu": "3", "pods": "3"},
             "pods": ["default/web-0", "default/web-1", "default/web-2"],
         }],
-        "placed": [], "unschedulable": [], "pricePerHour": 0.17,
+        "placed": [], "unschedulable": [], "pricePerHour": 0.17, "priceEstimated": false,
         "warnings": [{
             "code": "NoPodDisruptionBudget", "workloads": ["Deployment default/web"],
             "message": "no PodDisruptionBudget, so all their pods may be evicted at once",

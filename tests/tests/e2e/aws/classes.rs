@@ -12,7 +12,9 @@ use super::{class, ready_class, replica, start};
 async fn the_live_catalog_is_the_offline_one_with_spot_prices() {
     let (cloud, provider) = start().await;
     let live = provider.resolve_class(&class(json!({}))).await.unwrap().catalog;
-    let offline = offline_catalog(None).unwrap();
+    let mut offline = offline_catalog(None).unwrap();
+    // The simulated cloud sells the types that have a listed price.
+    offline.instance_types.retain(|node| !node.offerings[0].price_estimated);
     assert!(cloud.calls("GetProducts").total > 2, "the price list has several pages");
     assert_eq!(live.instance_types.len(), offline.instance_types.len());
 

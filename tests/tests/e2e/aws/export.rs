@@ -1,6 +1,7 @@
 //! `tenon catalog export`, which also shows how the binary reaches AWS.
 
 use std::net::Ipv4Addr;
+use std::sync::Arc;
 
 use serde_json::json;
 use tenon_e2e::within_deadline;
@@ -9,6 +10,9 @@ use tenon_provider_aws::OfflineTable;
 use tokio::io::AsyncReadExt;
 use tokio::net::TcpListener;
 use tokio::process::Command;
+use tokio_rustls::TlsAcceptor;
+use tokio_rustls::rustls::ServerConfig;
+use tokio_rustls::rustls::crypto::ring;
 
 use super::{class, start};
 
@@ -69,4 +73,32 @@ async fn https_goes_through_the_proxy_unless_its_host_is_exempt() {
             assert_eq!(String::from_utf8(request).unwrap(), expected);
         }
     }
+}
+
+#[tokio::test]
+async fn https_trusts_the_certificates_in_aws_ca_bundle() {
+    let own = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
+    #[allow(deprecated, reason = "ring has no post-quantum key exchange, but is the only backend linked")]
+    let config = ServerConfig::builder_with_provider(Arc::new(ring::default_provider()));
+    let config = config.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
+    let key = own.signing_key.serialize_der().try_into().unwrap();
+    let tls =
+        TlsAcceptor::from(Arc::new(config.with_single_cert(vec![own.cert.der().clone()], key).unwrap()));
+    let folder = tempfile::tempdir().unwrap();
+    let bundle = folder.path().join("ca.pem");
+    std::fs::write(&bundle, own.cert.pem()).unwrap();
+
+    for is_trusted in [true, false] {
+        let aws = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.unwrap();
+        let mut command = export(&format!("https://{}", aws.local_addr().unwrap()));
+        command.env("NO_PROXY", "127.0.0.1").env_remove("AWS_CA_BUNDLE");
+        let _running = command.envs(is_trusted.then_some(("AWS_CA_BUNDLE", &bundle))).spawn().unwrap();
+        let (connection, _) = within_deadline("tenon connects", aws.accept()).await.unwrap();
+        assert_eq!(tls.accept(connection).await.is_ok(), is_trusted);
+    }
+
+    std::fs::write(&bundle, "-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n").unwrap();
+    let output = export("https://127.0.0.1:9").env("AWS_CA_BUNDLE", &bundle).output().await.unwrap();
+    let said = String::from_utf8(output.stderr).unwrap();
+    assert!(said.starts_with("error: cannot use AWS_CA_BUNDLE "), "{said}");
 }

@@ -30,7 +30,7 @@ async fn a_launch_buys_the_cheapest_type_and_configures_it() {
         assert_eq!(launched.image_id, instance.image_id);
         assert_eq!(launched.labels[INSTANCE_TYPE], "m7a.medium");
         assert_eq!(launched.labels["topology.k8s.aws/zone-id"], instance.zone.id);
-        assert_eq!((launched.capacity.pods, launched.capacity.ephemeral_storage), (8, 50 << 30));
+        assert_eq!((launched.capacity.pods, launched.capacity.ephemeral_storage), (8, 50_816 << 20));
         assert_eq!(instance.root_volume_gib, 50);
         assert_eq!((&*instance.tags["env"], &*instance.tags["tenon.sh/launch-id"]), ("a b", "one"));
         for expected in ["\"maxPods\": 8,", "team=search", DNS_IP] {

@@ -11,6 +11,7 @@ mod manners;
 mod moto;
 mod profiles;
 mod repeats;
+mod restricted;
 mod siting;
 mod spans;
 
@@ -49,10 +50,14 @@ async fn connect(endpoint: String, settings: Settings) -> AwsProvider {
         .region(REGION)
         .endpoint_url(endpoint)
         .credentials_provider(Credentials::new("dummy", "dummy", None, None, "test"));
-    // The kube-dns Service is all that the provider reads from Kubernetes.
-    let api_server = tower::service_fn(|_| async {
-        let service = json!({"metadata": {"name": "kube-dns"}, "spec": {"clusterIP": DNS_IP}});
-        Ok::<_, Infallible>(http::Response::new(kube::client::Body::from(service.to_string().into_bytes())))
+    // This is all that the provider reads from Kubernetes.
+    let api_server = tower::service_fn(|request: http::Request<kube::client::Body>| async move {
+        let object = match request.uri().path().rsplit('/').next() {
+            Some("version") => json!({"major": "1", "minor": "34"}),
+            Some("kube-root-ca.crt") => json!({"metadata": {}, "data": {"ca.crt": "CA"}}),
+            _ => json!({"metadata": {"name": "kube-dns"}, "spec": {"clusterIP": DNS_IP}}),
+        };
+        Ok::<_, Infallible>(http::Response::new(kube::client::Body::from(object.to_string().into_bytes())))
     });
     AwsProvider::connect_with(loader, settings, kube::Client::new(api_server, "default"))
         .await

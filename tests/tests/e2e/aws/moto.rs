@@ -7,7 +7,7 @@ use std::process::Stdio;
 use serde_json::{Value, json};
 use tenon_e2e::within_deadline;
 use tenon_model::labels::ZONE;
-use tenon_model::{Requirement, Requirements};
+use tenon_model::{CapacityType, Requirement, Requirements};
 use tenon_provider::{NodeIdentity, Notices, Provider, Termination};
 use tenon_provider_aws::Settings;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines};
@@ -69,10 +69,16 @@ async fn a_node_lives_its_whole_life_in_an_independent_implementation() {
     assert_eq!(status["subnets"].as_array().unwrap().len(), 3);
     assert_eq!(status["securityGroups"][0]["name"], "nodes");
 
+    // moto describes types that the built-in table has no price for.
+    let catalog = provider.resolve_class(&class).await.unwrap().catalog;
+    let unlisted = catalog.instance_types.iter().find(|node| node.name == "m8i.large").unwrap();
+    let on_demand = unlisted.offerings.iter().find(|one| one.capacity_type == CapacityType::OnDemand);
+    assert!(on_demand.unwrap().price_estimated);
+
     // The first launch's pods will fill one of the zone's two subnets, so the second takes the other.
     let mut launched = Vec::new();
-    for id in ["first", "second"] {
-        let mut request = request(id, 2, "on-demand", &["m5.large"]);
+    for (id, instance_type) in [("first", "m5.large"), ("second", "m8i.large")] {
+        let mut request = request(id, 2, "on-demand", &[instance_type]);
         let others = request.requirements.iter().filter(|(key, _)| *key != ZONE);
         request.requirements =
             others.map(|(key, requirement)| (key, requirement.clone())).collect::<Requirements>();

@@ -150,7 +150,13 @@ async fn dedicated_offerings_have_their_own_prices_once_a_pool_mentions_tenancy(
             }))
         };
     assert_eq!(prices("m5.large").await, ["any 0.09600"]);
-    provider.observe_pools("default", &[INSTANCE_TENANCY.to_owned()].into());
+    provider.observe_pools(
+        "default",
+        &[tenon_model::Requirements::from_iter([(
+            INSTANCE_TENANCY,
+            tenon_model::Requirement::one_of(["default", "dedicated"]),
+        )])],
+    );
     assert_eq!(prices("m5.large").await, ["default 0.09600", "dedicated 0.10176"]);
     assert_eq!(prices("t2.large").await, ["default 0.09280"]);
 }

@@ -80,6 +80,24 @@ async fn a_deleted_class_outlasts_a_claim_whose_grace_period_ends_a_protected_po
     assert_eq!(cluster.cloud().instance_profiles().len(), 1);
 }
 
+#[tokio::test(flavor = "multi_thread")]
+async fn a_claim_with_an_unreadable_provider_id_can_be_deleted_and_then_its_class() {
+    let cluster = start().await;
+    cluster.apply(&claim("garbled", json!({})).to_string()).await;
+    cluster.kubectl("wait nodeclaim/garbled --for=condition=Ready --timeout=300s").await;
+    let patch = json!({"status": {"providerID": "garbled"}});
+    cluster.kubectl(&format!("patch nodeclaim garbled --subresource=status --type=merge -p {patch}")).await;
+
+    cluster.kubectl("delete nodeclaim/garbled ec2nodeclass/default --wait=false").await;
+    eventually("the claim and the class are gone", async || {
+        let left = cluster.kubectl("get nodeclaims,ec2nodeclasses -o name").await;
+        ensure!(left.trim().is_empty(), "{left} remain");
+        Ok(())
+    })
+    .await;
+    wait_for_event(&cluster, "UnknownProviderID").await;
+}
+
 async fn start() -> Cluster {
     start_with(quick_settings()).await
 }

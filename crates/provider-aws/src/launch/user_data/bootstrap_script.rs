@@ -25,7 +25,8 @@ fn script(setup: &KubeletSetup<'_>) -> String {
     ];
     options.extend(kubelet.cluster_dns.first().map(|address| ("--dns-cluster-ip", address.as_str())));
     if cluster.is_ipv6() {
-        options.extend([("--ip-family", "ipv6"), ("--service-ipv6-cidr", &cluster.service_cidr)]);
+        options.push(("--ip-family", "ipv6"));
+        options.extend(cluster.service_cidr.as_deref().map(|cidr| ("--service-ipv6-cidr", cidr)));
     }
     if spec.instance_store_policy.is_some() {
         options.push(("--local-disks", "raid0"));

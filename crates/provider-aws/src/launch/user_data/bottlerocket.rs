@@ -15,7 +15,10 @@ const BINDS_BY_DEFAULT: (u32, u32) = (1, 46);
 
 pub fn merge(own: &str, setup: &KubeletSetup<'_>) -> Result<String, UserDataError> {
     let mut document = parse(own)?;
-    table_at(&mut document, "settings.kubernetes")?.extend(kubernetes_settings(setup));
+    let kubernetes = table_at(&mut document, "settings.kubernetes")?;
+    // Bottlerocket refuses all of its user data over one key that it does not know.
+    kubernetes.retain(|key, _| is_known(key));
+    kubernetes.extend(kubernetes_settings(setup));
     let labels = setup.node.labels.iter().map(|(key, value)| (key.clone(), value.as_str().into()));
     table_at(&mut document, "settings.kubernetes.node-labels")?.extend(labels);
     if setup.spec.instance_store_policy.is_some() {
@@ -23,6 +26,17 @@ pub fn merge(own: &str, setup: &KubeletSetup<'_>) -> Result<String, UserDataErro
         commands.insert(MOUNT_COMMAND.to_owned(), mount_command(setup.spec).into());
     }
     toml::to_string(&document).map_err(|error| UserDataError::malformed("TOML", error))
+}
+
+/// The keys of `settings.kubernetes` that [`merge`] leaves out.
+pub fn unknown_settings(own: &str) -> Vec<String> {
+    let mut document = parse(own).unwrap_or_default();
+    let kubernetes = table_at(&mut document, "settings.kubernetes");
+    kubernetes.iter().flat_map(|table| table.keys()).filter(|key| !is_known(key)).cloned().collect()
+}
+
+fn is_known(key: &str) -> bool {
+    include_str!("../../../data/bottlerocket-kubernetes.txt").lines().any(|known| known == key)
 }
 
 /// The error names the line but does not show it, because user data may hold secrets.

@@ -3,7 +3,7 @@
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
-use super::UserDataError;
+use super::{UserDataError, node_config_fields};
 use crate::launch::mime::{self, Part};
 
 pub const NODE_CONFIG: &str = "application/node.eks.aws";
@@ -20,7 +20,7 @@ pub fn read(text: &str) -> Result<Vec<Part>, UserDataError> {
     for part in &parts {
         let (content_type, body) = part.content().map_err(|cause| UserDataError::malformed("MIME", cause))?;
         match content_type.as_str() {
-            NODE_CONFIG => check_node_config(&body)?,
+            NODE_CONFIG => drop(parse_node_config(&body)?),
             CLOUD_CONFIG => check_cloud_config(&body)?,
             _ => {}
         }
@@ -59,18 +59,23 @@ fn has_node_config_fields(text: &str) -> bool {
     })
 }
 
-fn check_node_config(text: &str) -> Result<(), UserDataError> {
-    let documents = serde_saphyr::from_multiple::<Value>(text)
+/// The NodeConfigs in the text, in order. [`read`] says what is wrong with those that are left out.
+pub fn node_configs(text: &str) -> Vec<Value> {
+    let parts = split(text).unwrap_or_default();
+    let contents = parts.iter().filter_map(|part| part.content().ok());
+    let bodies = contents.filter(|(content_type, _)| content_type == NODE_CONFIG);
+    bodies.flat_map(|(_, body)| parse_node_config(&body).unwrap_or_default()).collect()
+}
+
+fn parse_node_config(text: &str) -> Result<Vec<Value>, UserDataError> {
+    let mut documents = serde_saphyr::from_multiple::<Value>(text)
         .map_err(|error| UserDataError::malformed("YAML", error.without_snippet()))?;
-    let is_node_config = |document: &Value| {
-        document["kind"] == "NodeConfig"
-            && document["apiVersion"].as_str().is_some_and(|version| version.starts_with(NODE_CONFIG_GROUP))
-    };
-    if documents.iter().all(|document| document.is_null() || is_node_config(document)) {
-        return Ok(());
+    documents.retain(|document| !document.is_null());
+    for document in &documents {
+        node_config_fields::check(document)
+            .map_err(|cause| UserDataError::malformed("as a NodeConfig", cause))?;
     }
-    let cause = "it needs apiVersion: node.eks.aws/v1alpha1 and kind: NodeConfig";
-    Err(UserDataError::malformed("as a NodeConfig", cause))
+    Ok(documents)
 }
 
 fn check_cloud_config(text: &str) -> Result<(), UserDataError> {

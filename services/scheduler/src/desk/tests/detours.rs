@@ -10,6 +10,7 @@ fn refused_in_zone_a(rounds: usize) -> World {
         capacity_type: CapacityType::Spot,
         price: 1.0,
         labels: Labels::new().into(),
+        price_estimated: false,
         reservation: None,
     };
     let kind = InstanceType { offerings: vec![offering("a"), offering("b")], ..InstanceType::default() };

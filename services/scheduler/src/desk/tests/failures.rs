@@ -48,6 +48,7 @@ fn pool(families: u32, capacity_types: &[CapacityType]) -> Pool {
                 * (1.0 + f64::from(family) / 100.0)
                 * if capacity_type == CapacityType::Spot { 0.4 } else { 1.0 },
             labels: Labels::new().into(),
+            price_estimated: false,
             reservation: None,
         };
         let resources: Resources = [("cpu", size * 1000), ("pods", 100)].into_iter().collect();

@@ -64,6 +64,7 @@ fn new_node(pool: &str, count: u32) -> PlannedNode {
         allocatable: cpus(4),
         largest_capacity: cpus(8),
         highest_price: 2.0,
+        price_estimated: false,
         min_values_relaxed: false,
         price_overlaid: false,
         capacity_overlaid: false,

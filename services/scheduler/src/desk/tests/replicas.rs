@@ -12,6 +12,7 @@ impl World {
             capacity_type,
             price,
             labels: Labels::new().into(),
+            price_estimated: false,
             reservation: None,
         };
         let offerings = vec![offering(CapacityType::Spot, 1.0), offering(CapacityType::OnDemand, 2.0)];

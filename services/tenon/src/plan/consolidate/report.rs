@@ -24,6 +24,8 @@ pub struct Report {
     /// Of the pools' nodes that have a price and are not leaving yet.
     pub(super) price_per_hour: f64,
     pub(super) saving_per_hour: f64,
+    /// Whether a price in the report is an estimate.
+    pub(super) price_estimated: bool,
     solve_seconds: f64,
 }
 
@@ -46,6 +48,7 @@ pub(super) struct Machine {
     pub zone: Option<String>,
     pub capacity_type: Option<String>,
     pub price_per_hour: Option<f64>,
+    pub price_estimated: bool,
 }
 
 #[derive(Serialize)]
@@ -112,7 +115,13 @@ impl Report {
         moves.sort_by_key(|each| (&each.pool, each.motive));
         let pacing = moves.chunk_by(|a, b| (&a.pool, a.motive) == (&b.pool, b.motive));
         let name = |&node: &usize| fleet.snapshot.nodes[node].name.clone();
+        let mut replacements = moves.iter().flat_map(|each| &each.replacements);
         Self {
+            price_estimated: replacements.any(|new| new.launch.price_estimated)
+                || fleet
+                    .candidates
+                    .iter()
+                    .any(|each| names.tariff.is_estimated(&fleet.snapshot.nodes[each.node])),
             pacing: pacing.map(|alike| names.pace(&alike[0].pool, alike[0].motive, alike)).collect(),
             moves: moves.iter().map(|each| names.of_move(each)).collect(),
             stays: names.stays(all),
@@ -192,6 +201,8 @@ impl<'a> Names<'a> {
             zone: label(labels::ZONE),
             capacity_type: label(labels::CAPACITY_TYPE),
             price_per_hour,
+            price_estimated: price_per_hour.is_some()
+                && self.tariff.is_estimated(&self.fleet.snapshot.nodes[node]),
         }
     }
 
@@ -265,6 +276,7 @@ fn replacement(planned: &tenon_planner::Replacement) -> Replacement {
             zone: Some(launch.zone.clone()),
             capacity_type: Some(launch.capacity_type.to_string()),
             price_per_hour: Some(tidy(launch.price)),
+            price_estimated: launch.price_estimated,
         },
         alternatives: launch.alternatives.clone(),
         pod_count: planned.pods.iter().map(|pods| pods.count).sum(),

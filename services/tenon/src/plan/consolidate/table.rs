@@ -6,7 +6,7 @@ use itertools::Itertools;
 use tenon_manifests::PodGroup;
 
 use super::report::{Machine, Move, Pace, Report, Stay};
-use crate::output::{HOURS_PER_MONTH, counted, printable, write_table};
+use crate::output::{self, bill, counted, mark, printable, write_legend, write_table};
 use crate::plan::table::list;
 
 const MAX_NODES_NAMED: usize = 10;
@@ -28,13 +28,17 @@ impl Report {
         if !self.pacing.is_empty() {
             write_table(["POOL", "REASON", "NODES", "WAVES", "PACE"], self.pacing.iter().map(pace_row), out)?;
         }
-        self.summary().iter().try_for_each(|line| writeln!(out, "{}", printable(line)))
+        self.summary().iter().try_for_each(|line| writeln!(out, "{}", printable(line)))?;
+        write_legend(self.price_estimated, out)
     }
 
     fn summary(&self) -> Vec<String> {
         let mut lines = Vec::new();
         if self.moves.is_empty() {
-            lines.push(format!("No moves. The pools' nodes cost {}.", money(self.price_per_hour)));
+            lines.push(format!(
+                "No moves. The pools' nodes cost {}.",
+                bill(self.price_per_hour, self.price_estimated)
+            ));
         } else {
             lines.extend([self.extent(), self.saving()]);
             lines.push(match self.first_wave.len() {
@@ -68,12 +72,12 @@ impl Report {
         let (price, saving) = (self.price_per_hour, self.saving_per_hour);
         let word = if saving < 0.0 { "Extra cost" } else { "Saving" };
         let share = if price > 0.0 { saving.abs() / price * 100.0 } else { 0.0 };
-        let mut line =
-            format!("{word}: {}, which is {share:.0}% of ${price:.4} per hour.", money(saving.abs()));
+        let (amount, mark) = (bill(saving.abs(), self.price_estimated), mark(self.price_estimated));
+        let mut line = format!("{word}: {amount}, which is {share:.0}% of {mark}${price:.4} per hour.");
         let held: f64 =
             self.pacing.iter().filter(|pace| pace.waves.is_none()).map(|pace| pace.saving_per_hour).sum();
         if held > 0.0 {
-            line += &format!(" Budgets hold back ${held:.4} per hour for now.");
+            line += &format!(" Budgets hold back {mark}${held:.4} per hour for now.");
         }
         line
     }
@@ -83,7 +87,7 @@ fn move_rows(number: usize, each: &Move) -> Vec<[String; 9]> {
     let row = |node: String, machine: &Machine, pods: usize, workloads: String| {
         let [kind, zone, capacity] =
             [&machine.instance_type, &machine.zone, &machine.capacity_type].map(or_dash);
-        let cost = price(machine.price_per_hour);
+        let cost = price(machine.price_per_hour, machine.price_estimated);
         [String::new(), String::new(), node, kind, zone, capacity, cost, pods.to_string(), workloads]
     };
     let leaving = each.nodes.iter().map(|node| {
@@ -95,13 +99,20 @@ fn move_rows(number: usize, each: &Move) -> Vec<[String; 9]> {
     });
     let mut rows: Vec<_> = leaving.chain(new).collect();
     if let Some([title, saving, ..]) = rows.first_mut() {
-        (*title, *saving) = (format!("{number} {}", each.reason), price(each.saving_per_hour));
+        let is_estimate = each.nodes.iter().any(|node| node.machine.price_estimated)
+            || each.replacements.iter().any(|node| node.machine.price_estimated);
+        (*title, *saving) = (format!("{number} {}", each.reason), price(each.saving_per_hour, is_estimate));
     }
     rows
 }
 
 fn stay_row(Stay { node, machine, reason, .. }: &Stay) -> [String; 4] {
-    [node.clone(), or_dash(&machine.instance_type), price(machine.price_per_hour), reason.clone()]
+    [
+        node.clone(),
+        or_dash(&machine.instance_type),
+        price(machine.price_per_hour, machine.price_estimated),
+        reason.clone(),
+    ]
 }
 
 fn pace_row(pace: &Pace) -> [String; 5] {
@@ -118,12 +129,8 @@ fn or_dash(text: &Option<String>) -> String {
     text.as_deref().unwrap_or("-").to_owned()
 }
 
-fn price(per_hour: Option<f64>) -> String {
-    or_dash(&per_hour.map(|price| format!("{price:.4}")))
-}
-
-fn money(per_hour: f64) -> String {
-    format!("${per_hour:.4} per hour, ${:.2} per month", per_hour * HOURS_PER_MONTH)
+fn price(per_hour: Option<f64>, is_estimate: bool) -> String {
+    or_dash(&per_hour.map(|price| output::price(price, is_estimate)))
 }
 
 fn some_of<'a>(names: impl ExactSizeIterator<Item = &'a String>) -> String {

@@ -85,3 +85,18 @@ fn a_cloud_config_may_use_what_cloud_init_allows() {
     let text = "#cloud-config\nruncmd: [a]\nruncmd: [b]\nwrite_files:\n- content: !!binary /w==\n";
     assert_eq!(own_parts_of(text), [part("text/cloud-config", text)]);
 }
+
+#[test]
+fn a_node_config_that_nodeadm_cannot_decode_is_refused_without_its_values() {
+    for (right, wrong, cause) in [
+        ("[--v=4]", "--token=secret", "spec.kubelet.flags must be a list of strings"),
+        ("[--v=4]", "[{secret: 1}]", "spec.kubelet.flags must be a list of strings"),
+        ("flags: [--v=4]", "config: secret", "spec.kubelet.config must be a map"),
+        ("kubelet:\n    flags", "containerd:\n    config", "spec.containerd.config must be a string"),
+        ("v1alpha1", "v1", "it needs apiVersion: node.eks.aws/v1alpha1"),
+    ] {
+        let message = with_own(&OWN_CONFIG.replace(right, wrong)).unwrap_err().to_string();
+        assert!(message.contains(cause) && !message.contains("secret"), "{message}");
+    }
+    assert!(with_own(&format!("{OWN_CONFIG}    config:\n  ofALaterRelease: 1\n")).is_ok());
+}

@@ -42,8 +42,11 @@ fn the_script_gets_the_cluster_the_claim_and_every_kubelet_setting() {
 
 #[test]
 fn an_ipv6_cluster_says_so() {
-    let cluster =
-        Cluster { service_cidr: "fd00::/108".to_owned(), dns_ip: Some("fd00::a".to_owned()), ..cluster() };
+    let cluster = Cluster {
+        service_cidr: Some("fd00::/108".to_owned()),
+        dns_ip: Some("fd00::a".to_owned()),
+        ..cluster()
+    };
     let user_data = render(&class(json!({"amiFamily": "AL2"})).spec, &cluster, &NodeSettings::default());
     let arguments = arguments("sh", &user_data.unwrap());
     assert_eq!(option(&arguments, "--ip-family"), Some("ipv6"));

@@ -29,11 +29,11 @@ fn the_settings_have_the_cluster_the_claim_and_the_kubelets() {
 }
 
 #[test]
-fn unknown_settings_and_own_labels_survive_and_forged_ones_do_not() {
+fn own_settings_and_labels_survive_and_forged_ones_do_not() {
     let own = r#"
         settings.motd = "hello"
         [settings.kubernetes]
-        from-the-future = { depth = [1, 2] }
+        allowed-unsafe-sysctls = ["net.core.somaxconn"]
         max-pods = 500
         kube-reserved.cpu = "1"
         node-labels = { team = "ml", "karpenter.sh/capacity-type" = "reserved" }
@@ -41,12 +41,22 @@ fn unknown_settings_and_own_labels_survive_and_forged_ones_do_not() {
     let settings = settings(&of_family("Bottlerocket", own).unwrap());
     let kubernetes = &settings["kubernetes"];
     assert_eq!(settings["motd"], "hello");
-    assert_eq!(kubernetes["from-the-future"], json!({"depth": [1, 2]}));
+    assert_eq!(kubernetes["allowed-unsafe-sysctls"], json!(["net.core.somaxconn"]));
     assert_eq!(kubernetes["kube-reserved"], json!({"cpu": "1"}));
     assert_eq!(kubernetes["node-labels"]["team"], "ml");
     assert_eq!(kubernetes["node-labels"]["karpenter.sh/capacity-type"], "spot");
     assert_eq!(kubernetes["max-pods"], 29);
     assert_eq!(kubernetes["cluster-dns-ip"], "10.100.0.10");
+}
+
+#[test]
+fn a_mistyped_setting_is_named_and_reaches_no_node() {
+    let own = "[settings.kubernetes]\nregistry-pqs = 5\nregistry-burst = 9\n";
+    let kubernetes = &settings(&of_family("Bottlerocket", own).unwrap())["kubernetes"];
+    assert_eq!((&kubernetes["registry-pqs"], &kubernetes["registry-burst"]), (&Value::Null, &json!(9)));
+    let warning = |own: &str| warning(&class(json!({"amiFamily": "Bottlerocket", "userData": own})).spec);
+    assert!(warning(own).unwrap().message.ends_with("left out: registry-pqs"));
+    assert_eq!(warning(&own.replace("pqs", "qps")), None);
 }
 
 #[test]

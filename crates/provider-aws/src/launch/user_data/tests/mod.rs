@@ -45,7 +45,7 @@ fn cluster() -> Cluster {
         name: "prod".to_owned(),
         endpoint: "https://prod.example".to_owned(),
         ca_bundle: "Q0E=".to_owned(),
-        service_cidr: "10.100.0.0/16".to_owned(),
+        service_cidr: Some("10.100.0.0/16".to_owned()),
         dns_ip: Some("10.100.0.10".to_owned()),
         ..Cluster::default()
     }

@@ -1,0 +1,51 @@
+# A real node has 43.98Gi for pods on a disk of 50Gi. Right: no node for a pod of 44Gi.
+apiVersion: karpenter.k8s.aws/v1
+kind: EC2NodeClass
+metadata: {name: default}
+spec:
+  role: KarpenterNodeRole-sandbox
+  amiSelectorTerms:
+  - {alias: al2023@latest}
+  subnetSelectorTerms:
+  - tags: {karpenter.sh/discovery: sandbox}
+  securityGroupSelectorTerms:
+  - tags: {karpenter.sh/discovery: sandbox}
+  blockDeviceMappings:
+  - deviceName: /dev/xvda
+    ebs: {volumeSize: 50Gi}
+---
+apiVersion: karpenter.sh/v1
+kind: NodePool
+metadata: {name: general}
+spec:
+  template:
+    spec:
+      nodeClassRef: {group: karpenter.k8s.aws, kind: EC2NodeClass, name: default}
+      requirements:
+      - key: karpenter.sh/capacity-type
+        operator: In
+        values: [on-demand]
+      - key: node.kubernetes.io/instance-type
+        operator: In
+        values: [c5.large, c5.xlarge, c5.2xlarge]
+  disruption:
+    consolidateAfter: 0s
+    budgets:
+    - {nodes: 100%}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: build}
+spec:
+  selector:
+    matchLabels: {app: build}
+  template:
+    metadata:
+      labels: {app: build}
+    spec:
+      containers:
+      - name: app
+        image: registry.k8s.io/pause:3.10
+        resources:
+          requests: {cpu: '1', ephemeral-storage: 44Gi}
+  replicas: 1
