@@ -11,7 +11,7 @@ use tenon_cluster::{ClaimFailure, FailureCause, Interruptions, translate};
 use tenon_crds::NodeClaimStatus;
 use tenon_crds::conditions::{Finding, LAUNCHED};
 use tenon_crds::finalizers::TERMINATION;
-use tenon_model::Resources;
+use tenon_model::{Requirement, Resources, labels};
 use tenon_provider::{Error, LaunchOutcome, LaunchRequest, LaunchedInstance};
 use tenon_runtime::Term;
 use tracing::Instrument;
@@ -146,7 +146,13 @@ async fn ask_provider(
             )));
         }
     };
-    interruptions.narrow(&mut request.requirements, Timestamp::now());
+    // The notices may be another provider's, which the scheduler ignores. It would then plan the same claim again.
+    let mut narrowed = request.requirements.clone();
+    interruptions.narrow(&mut narrowed, Timestamp::now());
+    let types = narrowed.get(labels::INSTANCE_TYPE).and_then(Requirement::listed_values);
+    if types.is_some_and(|types| !types.is_empty()) {
+        request.requirements = narrowed;
+    }
     world.permit()?;
     match world.metrics.time(Call::Create, world.provider.launch(&class, &request)).await {
         Ok(outcome) => Ok(Answer::Settled(outcome)),

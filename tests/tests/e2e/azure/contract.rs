@@ -11,7 +11,9 @@ use tenon_e2e::{Cluster, eventually};
 use tenon_loadtest::azure::{self, LOCATION, Size};
 use tenon_loadtest::cloud::CLUSTER_NAME;
 use tenon_model::{CapacityType, OfferingScope};
-use tenon_provider::{Drift, LaunchOutcome, LaunchRequest, LaunchedClaim, Provider};
+use tenon_provider::{
+    CapacityError, CapacityErrorKind, Drift, LaunchOutcome, LaunchRequest, LaunchedClaim, Provider,
+};
 use tenon_provider_azure::{Azure, Settings};
 
 use super::{AKS_CLASS, VM_CLASS, assert_no_mistakes};
@@ -51,10 +53,12 @@ async fn a_used_up_quota_is_a_capacity_error_and_a_new_node_image_is_drift() {
         [(azure.aks_machines(), &aks_class), (azure.virtual_machines(), &parse(VM_CLASS))]
     {
         let outcome = launch_cheapest(&*provider, class, "refused").await;
-        let scopes: Vec<_> = outcome.capacity_errors.iter().map(|error| &error.scope).collect();
-        let all_spot =
-            OfferingScope { instance_type: None, zone: None, capacity_type: Some(CapacityType::Spot) };
-        assert_eq!(scopes, [&all_spot], "{outcome:?}");
+        assert!(outcome.capacity_errors.len() > 1, "the larger sizes are refused too: {outcome:?}");
+        for CapacityError { scope, kind, .. } in outcome.capacity_errors {
+            let instance_type = Some(scope.instance_type.clone().expect("a smaller size may still fit"));
+            let spot = OfferingScope { instance_type, zone: None, capacity_type: Some(CapacityType::Spot) };
+            assert_eq!((kind, scope), (CapacityErrorKind::Quota, spot));
+        }
     }
 
     cluster.azure().set_quota(azure::SPOT_QUOTA, 100);
