@@ -120,7 +120,8 @@ impl<'a, 's> Settler<'a, 's> {
         let first = listed[0];
         if all[first].offering.reservation.is_none() && listed.iter().all(|&offer| site(offer) == site(first))
         {
-            if self.is_picked_by_capacity(first) {
+            let is_searching = self.most_types[all[first].pool] == MOST_TYPES_IN_SEARCH;
+            if self.is_picked_by_capacity(first) && !is_searching {
                 self.add_spot_pools(draft, &mut listed, &mut charges);
             } else {
                 for offer in holding.filter(|&offer| site(offer) == site(first)) {

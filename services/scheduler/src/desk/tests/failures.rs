@@ -60,7 +60,7 @@ fn pool(families: u32, capacity_types: &[CapacityType]) -> Pool {
             ..InstanceType::default()
         });
     }
-    let catalog = Arc::new(Catalog { instance_types, ..Catalog::default() });
+    let catalog = Arc::new(Catalog { instance_types, picks_spot_by_capacity: true, ..Catalog::default() });
     Pool { name: "pool".into(), class: "default".into(), catalog, ..Pool::default() }
 }
 
