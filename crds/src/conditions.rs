@@ -19,6 +19,7 @@ pub const DRIFTED: &str = "Drifted";
 pub const DISRUPTION_REASON: &str = "DisruptionReason";
 pub const DRAINED: &str = "Drained";
 pub const ROOM_FOR_SUCCESSORS: &str = "RoomForSuccessors";
+pub const PODS_RETURNED: &str = "PodsReturned";
 pub const VOLUMES_DETACHED: &str = "VolumesDetached";
 pub const INSTANCE_TERMINATING: &str = "InstanceTerminating";
 pub const CONSISTENT_STATE_FOUND: &str = "ConsistentStateFound";

@@ -1,6 +1,6 @@
 //! All that a replica knows of the cluster, whether it leads or not.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -9,7 +9,7 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::runtime::watcher;
 use tenon_cluster::buffers::Buffer;
 use tenon_cluster::moves::MoveRecord;
-use tenon_cluster::{Event, Index, Interruptions, Ownership, PendingPods, demands};
+use tenon_cluster::{Event, Index, Interruptions, Ownership, PendingPods};
 use tenon_model::{Demand, Fleet, NodePhase, Policy, Snapshot};
 use tenon_offerings::{Offered, OfferingHealth};
 use tenon_runtime::FeatureGates;
@@ -104,15 +104,18 @@ impl Cluster {
         room.judge(&replacements, node_named, &pending)
     }
 
-    /// For every node that is leaving, by name: the UIDs of the pods whose successors would preempt.
-    pub fn pods_without_room(&mut self, now: Timestamp) -> BTreeMap<String, Vec<String>> {
+    /// For every node that is leaving, by name: those of the `due` UIDs whose pods have to wait for room.
+    pub fn pods_without_room(
+        &mut self,
+        due: &BTreeSet<&str>,
+        now: Timestamp,
+    ) -> BTreeMap<String, Vec<String>> {
         let snapshot =
             Snapshot { demands: self.pending.demands(self.index.volumes(), now), ..self.snapshot(now) };
         let leaving = snapshot.nodes.iter().filter(|node| node.phase == NodePhase::Leaving);
         let mut waiting: BTreeMap<_, _> = leaving.map(|node| (node.name.clone(), Vec::new())).collect();
-        let displaced = demands(self.index.displaced_pods().map(|pod| pod.shape.clone()));
-        let shapes = preemption::without_room(snapshot, displaced);
-        for pod in self.index.displaced_pods().filter(|pod| shapes.contains(&pod.shape)) {
+        let displaced: Vec<_> = self.index.displaced_pods().collect();
+        for pod in preemption::pods_that_wait(snapshot, &displaced, due) {
             waiting.entry(pod.node.to_string()).or_default().push(pod.uid.to_string());
         }
         waiting

@@ -72,6 +72,13 @@ impl Index {
         }
         let Survey { mut clock, headcounts, displaced, moving, .. } = survey;
         fleet.moving = demands(moving);
+        for Candidate { node, tenants, .. } in &mut fleet.candidates {
+            for at in 0..tenants.len() {
+                if let Some(shape) = self.in_other_domain(&tenants[at].shape, &fleet.snapshot.nodes[*node]) {
+                    Arc::make_mut(tenants)[at].shape = shape;
+                }
+            }
+        }
         let mut budget_allowances = BTreeMap::new();
         for (name, pool) in self.pools.iter() {
             let Some(rules) = &pool.rules else { continue };

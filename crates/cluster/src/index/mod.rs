@@ -10,6 +10,7 @@ mod jobs;
 mod machine;
 mod nodes;
 mod on_premises;
+mod other_domain;
 mod pod_record;
 mod progress;
 mod recheck;

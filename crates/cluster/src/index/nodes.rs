@@ -75,6 +75,18 @@ impl Index {
             }
             self.built.insert(id, Arc::new(node));
         }
+
+        let mut leaving = std::mem::take(&mut self.leaving);
+        for (id, displaced) in &mut leaving {
+            for pod in displaced {
+                if let Some(shape) =
+                    self.built.get(id).and_then(|node| self.in_other_domain(&pod.shape, node))
+                {
+                    pod.shape = shape;
+                }
+            }
+        }
+        self.leaving = leaving;
     }
 
     fn has_pods_to_move(&self, id: &MachineId) -> bool {

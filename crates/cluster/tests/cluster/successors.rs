@@ -206,3 +206,30 @@ fn the_labels_that_binding_adds_do_not_set_a_pod_apart_from_its_successor() {
     let resident = &index.snapshot(at(0)).nodes[0].residents[0];
     assert_eq!(resident.shape.labels.len(), 3, "others may select it by its zone");
 }
+
+#[test]
+fn a_successor_that_could_preempt_in_a_free_zone_is_planned_outside_the_old_pods_zone() {
+    let zone = "topology.kubernetes.io/zone";
+    let apart = json!({"labelSelector": {"matchLabels": {"app": "web"}}, "topologyKey": zone});
+    let affinity = json!({"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [apart]}});
+    let web = replica(json!({"spec": {"priority": 10, "affinity": affinity}}));
+    let other = |priority| json!({"metadata": {"labels": {"app": "job"}}, "spec": {"priority": priority}});
+
+    let may_stay_in_its_zone = |in_other_zone: &[Value]| {
+        let mut index = one_node([
+            running("two", json!({"metadata": {"labels": {zone: "b"}}})).into(),
+            bound("web", "one", web.clone()).into(),
+        ]);
+        for (number, changes) in in_other_zone.iter().enumerate() {
+            index.apply(bound(&format!("pod-{number}"), "two", changes.clone()).into());
+        }
+        let moved = first(&mut index, 0).tenants[0].shape.clone();
+        index.apply(running("one", json!({"metadata": {"deletionTimestamp": at(0)}})).into());
+        index.snapshot(at(0));
+        assert_eq!(index.displaced_pods().next().unwrap().shape, moved);
+        moved.selects_node(|_| Some("a"))
+    };
+    assert!(!may_stay_in_its_zone(&[other(0)]));
+    assert!(may_stay_in_its_zone(&[other(10)]), "there is no victim");
+    assert!(may_stay_in_its_zone(&[other(0), web.clone()]), "no zone is free");
+}

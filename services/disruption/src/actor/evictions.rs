@@ -13,7 +13,7 @@ use super::{Disruptor, MIN_STEP_DELAY};
 #[derive(Message)]
 #[rtype(result = "()")]
 pub struct EvictionCheck {
-    node: String,
+    request: CheckEvictionsRequest,
     answer: oneshot::Sender<Vec<String>>,
 }
 
@@ -35,9 +35,10 @@ impl Disruptor {
         if !self.cluster.is_synced() {
             return;
         }
-        let waiting = self.cluster.pods_without_room(Timestamp::now());
-        for EvictionCheck { node, answer } in checks {
-            if let Some(uids) = waiting.get(&node) {
+        let due = checks.iter().flat_map(|check| &check.request.due_uids).map(String::as_str).collect();
+        let waiting = self.cluster.pods_without_room(&due, Timestamp::now());
+        for EvictionCheck { request, answer } in checks {
+            if let Some(uids) = waiting.get(&request.node) {
                 // This fails only if the launcher has stopped waiting.
                 let _ = answer.send(uids.clone());
             }
@@ -54,7 +55,7 @@ impl DisruptionService for EvictionHandler {
         call: Request<CheckEvictionsRequest>,
     ) -> tonic::Result<Response<CheckEvictionsResponse>> {
         let (answer, answered) = oneshot::channel();
-        self.0.send(EvictionCheck { node: call.into_inner().node, answer }).await.ok();
+        self.0.send(EvictionCheck { request: call.into_inner(), answer }).await.ok();
         let uids_without_room =
             answered.await.map_err(|_| Status::unavailable("the node is not known to be leaving yet"))?;
         Ok(Response::new(CheckEvictionsResponse { uids_without_room }))

@@ -26,6 +26,8 @@ pub enum Removal {
     Delete { grace_seconds: u32 },
     /// Directly, because its instance is ending and its disruption budget has refused an eviction.
     GiveUp,
+    /// From the API alone, because its instance has ended.
+    Forget,
 }
 
 #[derive(Debug, Default)]
@@ -37,6 +39,8 @@ pub struct Drain<'a> {
     pub next_forced: Option<Duration>,
     /// It is the turn of pods that only the taint [`taints::DRAINING`] keeps from coming back.
     pub needs_draining_taint: bool,
+    /// One of the removals is of a pod that no taint kept off the draining node.
+    pub evicts_again: bool,
 }
 
 /// How far the drain of a node has come.
@@ -45,6 +49,8 @@ pub struct Progress {
     pub began: Timestamp,
     pub deadline: Option<Timestamp>,
     pub draining_taint: DrainingTaint,
+    /// When it was first the turn of a pod that had landed on the node during the drain.
+    pub evicting_again_since: Option<Timestamp>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -82,6 +88,7 @@ pub fn plan(pods: &[Pod], progress: Progress, now: Timestamp) -> Drain<'_> {
             }
             _ => Some(Removal::Evict),
         };
+        drain.evicts_again |= removal.is_some() && has_landed_since(pod, progress);
         drain.removals.extend(removal.map(|removal| (pod, removal)));
         drain.next_forced = drain.next_forced.into_iter().chain(forced_in.flatten()).min();
     }
@@ -140,12 +147,16 @@ fn is_drainable(pod: &Pod, progress: Progress, now: Timestamp) -> bool {
 
 /// No taint keeps such a pod off the node, so evicting each one that comes might never end. One that is Ready
 /// counts in its budget, and is evicted until a new node has had time to come up and draw its successor.
-fn has_returned(pod: &Pod, Progress { began, draining_taint, .. }: Progress, now: Timestamp) -> bool {
+fn has_returned(pod: &Pod, progress: Progress, now: Timestamp) -> bool {
+    let since = progress.evicting_again_since.unwrap_or(now);
+    let is_evicted_again = pods::is_ready(pod) && left_of(LAUNCH_AND_BOOT, since, now).is_some();
+    has_landed_since(pod, progress) && !pods::is_terminating(pod) && !is_evicted_again
+}
+
+fn has_landed_since(pod: &Pod, Progress { began, draining_taint, .. }: Progress) -> bool {
     let can_return = pods::tolerates_drain(pod)
         || (draining_taint == DrainingTaint::Refused && pods::tolerates(pod, taints::DISRUPTED));
-    let is_new = pod.creation_timestamp().is_some_and(|created| created.0.as_second() >= began.as_second());
-    let is_evicted_again = pods::is_ready(pod) && left_of(LAUNCH_AND_BOOT, began, now).is_some();
-    is_new && can_return && !pods::is_terminating(pod) && !is_evicted_again
+    can_return && pod.creation_timestamp().is_some_and(|created| created.0.as_second() >= began.as_second())
 }
 
 fn is_evictable(pod: &Pod, now: Timestamp) -> bool {
@@ -175,13 +186,18 @@ mod tests {
     }
 
     fn progress(deadline: Option<i64>) -> Progress {
-        Progress { began: at(0), deadline: deadline.map(at), draining_taint: DrainingTaint::Absent }
+        Progress {
+            began: at(0),
+            deadline: deadline.map(at),
+            draining_taint: DrainingTaint::Absent,
+            evicting_again_since: None,
+        }
     }
 
     fn removals(pods: &[Pod], deadline: Option<i64>, now: i64) -> Vec<String> {
         let describe = |(pod, removal): &(&Pod, Removal)| match removal {
             Removal::Evict => format!("evict {}", pod.name_any()),
-            Removal::GiveUp => format!("give up {}", pod.name_any()),
+            Removal::GiveUp | Removal::Forget => format!("give up {}", pod.name_any()),
             Removal::Delete { grace_seconds } => format!("delete {} in {grace_seconds}", pod.name_any()),
         };
         plan(pods, progress(deadline), at(now)).removals.iter().map(describe).collect()
@@ -264,8 +280,9 @@ mod tests {
         ready.status =
             serde_json::from_value(json!({"conditions": [{"type": "Ready", "status": "True"}]})).unwrap();
         let ready = [ready];
-        assert_eq!(removals(&ready, None, 299), ["evict web"]);
-        assert_eq!(plan(&ready, progress(None), at(300)).remaining, 0);
+        assert!(plan(&ready, progress(None), at(3600)).evicts_again, "however long others held the node");
+        let again = Progress { evicting_again_since: Some(at(3600)), ..progress(None) };
+        assert_eq!([3899, 3900].map(|now| plan(&ready, again, at(now)).remaining), [1, 0]);
 
         let [returned] = created_at(0);
         let pods = [returned, pod("logs", json!({"metadata": owner("DaemonSet")}))];

@@ -3,11 +3,11 @@
 use anyhow::{Context, Result};
 use futures::TryFutureExt;
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod};
+use k8s_openapi::api::core::v1::{self as core, PersistentVolumeClaim, Pod};
 use kube::api::PostParams;
 use kube::{Api, Resource, ResourceExt};
 use serde_json::{Value, json};
-use tenon_crds::conditions::{DRAINED, Finding, VOLUMES_DETACHED};
+use tenon_crds::conditions::{DRAINED, Finding, PODS_RETURNED, VOLUMES_DETACHED};
 use tenon_crds::taints;
 use tenon_provider::InstanceState;
 
@@ -16,12 +16,9 @@ use super::drain::{self, DrainingTaint, Progress, Removal};
 use super::room;
 use crate::metrics::Call;
 use crate::queue::Revisit;
-use crate::records::{Claim, Node};
+use crate::records::{Claim, Meta, Node};
 use crate::time::{left_of, until};
 use crate::world::{World, complete_all, is_outdated, only_uid};
-
-/// The reason of the condition `Drained`, if pods are left that will end with the instance.
-const PODS_RETURNED: &str = "PodsReturned";
 
 pub struct Emptying {
     pub findings: Vec<Finding>,
@@ -47,7 +44,9 @@ pub async fn run(
     let node = closed.as_deref().unwrap_or(node);
     let draining_taint =
         if node.has_taint(taints::DRAINING) { DrainingTaint::Present } else { DrainingTaint::Absent };
-    let mut progress = Progress { began, deadline, draining_taint };
+    // A Node without a claim has nowhere to keep a time of its own.
+    let evicting_again_since = claim.map_or(Some(began), |claim| claim.since(PODS_RETURNED));
+    let mut progress = Progress { began, deadline, draining_taint, evicting_again_since };
     let mut pods = world.glance_at_pods_on(node).await?;
     let now = Timestamp::now();
     let (retry, settling) = (retry_interval(began, now), left_of(SHORTEST_DRAIN, began, now));
@@ -60,6 +59,10 @@ pub async fn run(
 
     let mut drain = drain::plan(&pods, progress, now);
     let mut findings = Vec::new();
+    if drain.evicts_again || (drain.remaining == 0 && drain::left_running(&pods).next().is_some()) {
+        let message = "pods that tolerate its taints have landed on the draining node";
+        findings.push(Finding::yes(PODS_RETURNED).because(PODS_RETURNED, message));
+    }
     if let Some(claim) = claim {
         findings.extend(room::hold_back(world, claim, node, &mut drain.removals).await);
     }
@@ -87,12 +90,7 @@ pub async fn run(
         world.events.normal(node.reference(), "AwaitingVolumeDetachment", &message);
         (Finding::unknown(VOLUMES_DETACHED, "AwaitingVolumeDetachment", message), Some(retry))
     };
-    let mut drained = Finding::yes(DRAINED);
-    if drain::left_running(&pods).next().is_some() {
-        drained =
-            drained.because(PODS_RETURNED, "pods that tolerate every taint have landed on the node again");
-    }
-    findings.extend([drained, detachment]);
+    findings.extend([Finding::yes(DRAINED), detachment]);
     Ok(Emptying { findings, wait })
 }
 
@@ -120,6 +118,21 @@ pub async fn remove_last_pods(world: &World, node: &Node) -> Result<()> {
         Ok(())
     };
     complete_all(drain::left_running(&pods).map(evict_or_delete).collect()).await
+}
+
+/// For a claim whose instance has ended. No kubelet will confirm that its last pods have stopped, and a StatefulSet
+/// makes no successor until they are gone.
+pub async fn forget_last_pods(world: &World, claim: &Claim) -> Result<()> {
+    let Some(name) = &claim.node_name else { return Ok(()) };
+    let node = Node { meta: Meta { name: name.clone(), ..Meta::default() }, ..Node::default() };
+    let pods = world.read_pods_on(&node).await?;
+    // Another instance may have taken the name by now.
+    let namesake = world.api::<core::Node>().get_metadata_opt(name).await;
+    if namesake.with_context(|| format!("cannot read node {name}"))?.is_some() {
+        return Ok(());
+    }
+    let evicted = pods.iter().filter(|pod| tenon_cluster::pods::is_terminating(pod));
+    complete_all(evicted.map(|pod| remove(world, &node, pod, Removal::Forget).map_ok(drop)).collect()).await
 }
 
 /// Pods on an instance that is gone can never confirm that they have stopped.
@@ -160,6 +173,10 @@ async fn remove(world: &World, node: &Node, pod: &Pod, removal: Removal) -> Resu
         Removal::GiveUp => {
             let answer = pods.delete(&name, &options).await;
             answer.map(|_| ("Disrupted", "deleted, because its node's instance is ending"))
+        }
+        Removal::Forget => {
+            let answer = pods.delete(&name, &options.grace_period(0)).await;
+            answer.map(|_| ("Disrupted", "deleted, because its node's instance has ended"))
         }
     };
     match answer {

@@ -11,7 +11,7 @@ use std::time::Duration;
 use anyhow::Result;
 use jiff::Timestamp;
 use serde_json::json;
-use tenon_crds::conditions::{DRAINED, Finding, INSTANCE_TERMINATING, LAUNCHED, REGISTERED};
+use tenon_crds::conditions::{DRAINED, Finding, INSTANCE_TERMINATING, LAUNCHED, PODS_RETURNED, REGISTERED};
 use tenon_crds::{annotations, finalizers, taints};
 use tenon_provider::{Error, Termination};
 use tracing::{Instrument, Span, info_span};
@@ -169,6 +169,9 @@ async fn end_instance(world: &World, claim: &Claim, nodes: &[Arc<Node>]) -> Resu
     // If the instance is superseded, a Node that has yet to register is the new one's.
     for node in nodes.iter().filter(|node| !is_superseded && !node.is_registered()) {
         release_node(world, node).await?;
+    }
+    if claim.conditions.is_true(PODS_RETURNED) {
+        empty::forget_last_pods(world, claim).await?;
     }
     world.release_claim(claim).await?;
     tracing::info!(claim = claim.meta.name, instance = claim.provider_id, "terminated");

@@ -1,4 +1,4 @@
-//! Holds back the eviction of a pod whose successor would preempt others, until there is room for it.
+//! Holds back the eviction of a pod whose successor would preempt others or come back, until there is room for it.
 
 use std::time::Duration;
 
@@ -40,7 +40,8 @@ pub async fn hold_back(
     if !may_wait(claim, node, Timestamp::now()) {
         return None;
     }
-    apply(&ask(world, node).await?, claim, removals)
+    let due_uids = removals.iter().filter_map(|(pod, _)| pod.uid()).collect();
+    apply(&ask(world, node, due_uids).await?, claim, removals)
 }
 
 fn end_of_wait(claim: &Claim) -> Option<Finding> {
@@ -62,9 +63,9 @@ fn may_wait(claim: &Claim, node: &Node, now: Timestamp) -> bool {
 }
 
 /// `None` if no replica of the disruption service runs.
-async fn ask(world: &World, node: &Node) -> Option<Answer> {
+async fn ask(world: &World, node: &Node, due_uids: Vec<String>) -> Option<Answer> {
     let channel = world.members.borrow().owner(Service::Disruption, &node.meta.name)?.channel();
-    let mut request = grpc::request(CheckEvictionsRequest { node: node.meta.name.clone() });
+    let mut request = grpc::request(CheckEvictionsRequest { node: node.meta.name.clone(), due_uids });
     request.set_timeout(CALL_TIMEOUT);
     Some(match DisruptionServiceClient::new(channel).check_evictions(request).await {
         Ok(response) => Answer::WithoutRoom(response.into_inner().uids_without_room),
@@ -87,8 +88,8 @@ fn apply(answer: &Answer, claim: &Claim, removals: &mut Vec<(&Pod, Removal)>) ->
     let pods = held.join(", ");
     let (reason, message) = match answer {
         Answer::WithoutRoom(_) => (
-            "WouldPreempt",
-            format!("waiting for room, or the successors of these pods would preempt: {pods}"),
+            "NoRoomYet",
+            format!("these pods wait for room, or their successors would preempt or come back: {pods}"),
         ),
         Answer::Failed(cause) => {
             ("NotChecked", format!("cannot tell whether there is room for the successors of {pods}: {cause}"))
@@ -132,7 +133,7 @@ mod tests {
     #[test]
     fn the_wait_has_a_deadline_and_ends_with_the_node() {
         let (mut claim, node) = (claim(), node(&[]));
-        let waiting = Finding::no(ROOM_FOR_SUCCESSORS, "WouldPreempt", "");
+        let waiting = Finding::no(ROOM_FOR_SUCCESSORS, "NoRoomYet", "");
         claim.conditions = claim.conditions_with([waiting], at(100));
         assert_eq!([399, 400].map(|now| may_wait(&claim, &node, at(now))), [true, false]);
         assert!(!may_wait(&claim, &Node { ready: false, ..node.clone() }, at(101)));
