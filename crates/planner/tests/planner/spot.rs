@@ -21,7 +21,8 @@ fn market(pods: u32, shape: Shape) -> Snapshot {
 }
 
 fn listed<'a>(node: &'a PlannedNode, key: &str) -> Vec<&'a str> {
-    node.launch.requirements.get(key).unwrap().listed_values().unwrap().iter().map(String::as_str).collect()
+    let values = node.launch.requirements.get(key).and_then(|requirement| requirement.listed_values());
+    values.into_iter().flatten().map(String::as_str).collect()
 }
 
 /// The number of types and the zones of the first claim.

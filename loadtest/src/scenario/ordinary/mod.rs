@@ -24,7 +24,6 @@ use self::steps::Stage;
 use super::GROUP_ANNOTATION;
 
 const MANIFESTS_FILE: &str = "manifests.yaml";
-const UNUSED_NODES_BELOW: f64 = 0.02;
 
 /// Something that a cluster may have.
 struct Feature {
@@ -91,6 +90,8 @@ pub(super) struct Size {
     budgets: &'static [&'static str],
     /// Tenon's default would have each wave of consolidation take a minute.
     move_cooldown: &'static str,
+    /// `None` where a run has so few nodes that a share says nothing.
+    unused_nodes_below: Option<f64>,
 }
 
 pub(super) static SIZES: [Size; 2] = [
@@ -106,6 +107,7 @@ pub(super) static SIZES: [Size; 2] = [
         consolidate_after_seconds: 10,
         budgets: &["50%", "100%"],
         move_cooldown: "15s",
+        unused_nodes_below: Some(0.02),
     },
     Size {
         name: "ordinary-short",
@@ -119,6 +121,7 @@ pub(super) static SIZES: [Size; 2] = [
         consolidate_after_seconds: 3,
         budgets: &["100%"],
         move_cooldown: "3s",
+        unused_nodes_below: None,
     },
 ];
 
@@ -158,7 +161,7 @@ pub(super) fn deal(size: &'static Size, seed: u64) -> Dealt {
         has_priorities: false,
     };
     cluster.fields["env"] = json!({"MOVE_COOLDOWN": size.move_cooldown});
-    cluster.fields["unusedNodesBelow"] = UNUSED_NODES_BELOW.into();
+    cluster.fields["unusedNodesBelow"] = size.unused_nodes_below.into();
     for feature in FEATURES {
         cluster.random = random_for(feature.name, seed);
         if cluster.chance(feature.percent) {

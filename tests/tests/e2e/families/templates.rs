@@ -74,7 +74,7 @@ pub fn bottlerocket(instance: &Instance, node: &Node) {
     assert_eq!(disks(instance), json!({"/dev/xvda": 4, "/dev/xvdb": 20}));
     let document: Value = toml::from_str(&instance.launch_template.user_data).expect("TOML");
     let kubernetes = &document["settings"]["kubernetes"];
-    assert_eq!(kubernetes["from-the-future"], true);
+    assert!(kubernetes.get("from-the-future").is_none(), "Bottlerocket would refuse an unknown key");
     assert_eq!(kubernetes["max-pods"], 20);
     assert_eq!(kubernetes["node-labels"][labels::CAPACITY_TYPE], "on-demand");
     assert_eq!(node.labels()["team"], "vision");

@@ -88,7 +88,8 @@ async fn a_claim_with_an_unreadable_provider_id_can_be_deleted_and_then_its_clas
     let patch = json!({"status": {"providerID": "garbled"}});
     cluster.kubectl(&format!("patch nodeclaim garbled --subresource=status --type=merge -p {patch}")).await;
 
-    cluster.kubectl("delete nodeclaim/garbled ec2nodeclass/default --wait=false").await;
+    // The launcher may have deleted the claim already, since no Node has that id.
+    cluster.kubectl("delete nodeclaim/garbled ec2nodeclass/default --wait=false --ignore-not-found").await;
     eventually("the claim and the class are gone", async || {
         let left = cluster.kubectl("get nodeclaims,ec2nodeclasses -o name").await;
         ensure!(left.trim().is_empty(), "{left} remain");

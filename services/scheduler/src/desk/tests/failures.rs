@@ -133,11 +133,11 @@ impl Bench {
 
     /// What the pods without a node are told.
     fn reason(&mut self) -> String {
-        let reasons = self.world.news().into_values().filter_map(|verdict| match verdict {
+        let mut reasons = self.world.news().into_values().filter_map(|verdict| match verdict {
             Verdict::Unschedulable(reason) => Some(reason.to_string()),
             _ => None,
         });
-        reasons.last().expect("a pod is told why it waits")
+        reasons.next_back().expect("a pod is told why it waits")
     }
 }
 
