@@ -99,7 +99,13 @@ async fn check_sizes(cluster: &Cluster) -> anyhow::Result<()> {
                 parse_quantity(resource, status["allocatable"][resource].as_str().unwrap_or_default())
             });
             let (planned, real) = (planned?, real?);
-            ensure!(planned == real, "{} has {planned} of {resource}, and its node {real}", claim.name_any());
+            // What a file system takes of a disk is an estimate, which errs low: by a ninth on Ubuntu.
+            let least = if resource == "ephemeral-storage" { real - real / 7 } else { real };
+            ensure!(
+                (least..=real).contains(&planned),
+                "{} has {planned} of {resource}, and its node {real}",
+                claim.name_any()
+            );
         }
     }
     Ok(())
