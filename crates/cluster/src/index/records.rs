@@ -23,6 +23,7 @@ use crate::error::read_each;
 use crate::moves::MoveRecord;
 use crate::{FieldError, Paused, seats, translate};
 
+const UNREADY_TAINTS: [&str; 2] = ["node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"];
 pub(super) const CORDON_TAINT: &str = "node.kubernetes.io/unschedulable";
 /// Cluster Autoscaler puts this on a node of its own just before it drains it.
 const TO_BE_DELETED_TAINT: &str = "ToBeDeletedByClusterAutoscaler";
@@ -72,6 +73,10 @@ impl NodeRecord {
         taints.retain(|taint| {
             ![seats::TAINT_KEY, taints::NEXT_TO_GO, CORDON_TAINT].contains(&taint.key.as_str())
         });
+        // A busy kube-controller-manager lifts these late, or even adds them after the Node has turned Ready.
+        if standing.ready {
+            taints.retain(|taint| !UNREADY_TAINTS.contains(&taint.key.as_str()));
+        }
         if spec.is_some_and(|spec| spec.unschedulable == Some(true)) && !seats::has_own_cordon(node) {
             taints.push(Taint {
                 key: CORDON_TAINT.into(),

@@ -110,6 +110,16 @@ fn an_unlaunched_claim_offers_the_room_of_its_smallest_type() {
 }
 
 #[test]
+fn a_ready_node_is_room_while_the_taint_of_an_unready_one_lingers() {
+    for (ready, taints) in [("True", 0), ("False", 1)] {
+        let status = json!({"conditions": [{"type": "Ready", "status": ready}]});
+        let spec = json!({"taints": [taint("node.kubernetes.io/not-ready")]});
+        let mut index = index_of([node("one", json!({"spec": spec, "status": status})).into()]);
+        assert_eq!(only_node(&mut index).taints.len(), taints);
+    }
+}
+
+#[test]
 fn a_claim_and_its_node_are_one_whichever_is_seen_first() {
     let booting = || node("one", json!({"spec": {"taints": [taint("unknown-yet")]}})).into();
     for events in [[launched_claim(), booting()], [booting(), launched_claim()]] {

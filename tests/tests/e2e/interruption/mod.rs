@@ -15,8 +15,15 @@ async fn spot_fleet(settings: SandboxSettings, size: usize) -> (Cluster, Vec<Ins
     let cluster = Cluster::start_with(settings).await;
     cluster.apply(DEFAULT_POOL).await;
     cluster.apply(ONE_POD_PER_SPOT_NODE).await;
+    // On a busy machine a large fleet can come up with a spare node, which would stand in for a replacement.
+    let set_limit = async |nodes: serde_json::Value| {
+        let patch = serde_json::json!({"spec": {"limits": {"nodes": nodes}}});
+        cluster.kubectl(&format!("patch nodepool spot --type=merge -p {patch}")).await;
+    };
+    set_limit(size.into()).await;
     cluster.scale("slow", size).await;
     cluster.wait_until_running("slow", size).await;
+    set_limit(serde_json::Value::Null).await;
     let fleet = cluster.instances();
     assert_eq!(fleet.len(), size);
     (cluster, fleet)
