@@ -1,5 +1,6 @@
 //! Takes on a move of the disruption service: checks it, and orders its replacements.
 
+use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Instant;
@@ -12,7 +13,7 @@ use tenon_proto::scheduler::v1::{MoveRefusal, MoveRefusalCause};
 use super::hold_rules::HoldRisks;
 use super::moves::Commitment;
 use super::orders::{self, Order, Purpose};
-use super::{Desk, SiteId, View};
+use super::{Desk, Site, SiteId, View};
 
 /// A move, as the disruption service planned it.
 #[derive(Clone, Debug, Default)]
@@ -175,6 +176,20 @@ fn refusal(cause: MoveRefusalCause, pool: &str, message: String) -> MoveRefusal 
     MoveRefusal { cause: cause.into(), pool: pool.to_owned(), message }
 }
 
+/// What the nodes add up to if every move that has not begun to drain is undone.
+fn usage_without_moves(view: &View, tariff: &Tariff) -> Tally {
+    let stays = |site: &Site| !site.is(NodePhase::Leaving);
+    let marks = view.moves.marks.iter().filter(|(claim, _)| view.sites.get(*claim).is_some_and(stays));
+    let waiting: BTreeSet<&String> = marks.map(|(_, mark)| &mark.id).collect();
+    let mut tally = Tally::default();
+    for site in view.sites.values().filter(|site| stays(site)) {
+        if !view.moves.replacements.get(&site.id).is_some_and(|id| waiting.contains(id)) {
+            tally.add_node(&site.node, tariff);
+        }
+    }
+    tally
+}
+
 fn check_ceilings(
     request: &MoveRequest,
     mut tally: Tally,
@@ -188,9 +203,14 @@ fn check_ceilings(
     let launches = || request.replacements.iter().map(|replacement| &replacement.launch);
     launches().for_each(|launch| tally.add(&launch.pool, &launch.largest_capacity, launch.highest_price));
     // A limit that usage is already above stops only a move that raises it further. A limit of 0 stops all.
+    // It has to be above without any move's replacement, or one move could spend the room that another frees.
+    let without_moves = LazyCell::new(|| usage_without_moves(view, tariff));
     let exceeds = |pool: Option<&str>, resource: &str, limit: i64| {
         let total = tally.total(pool, resource);
-        total > limit && (limit == 0 || total > before.total(pool, resource))
+        total > limit
+            && (limit == 0
+                || total > before.total(pool, resource)
+                || without_moves.total(pool, resource) <= limit)
     };
 
     for name in launches().map(|launch| &launch.pool).collect::<BTreeSet<_>>() {
@@ -212,7 +232,9 @@ fn check_ceilings(
     let cap = &view.snapshot.policy.cap;
     let is_over_cap = cap.nodes.is_some_and(|cap| exceeds(None, Limits::NODES, cap.into()))
         || cap.cpu.is_some_and(|cap| exceeds(None, Resources::CPU, cap))
-        || cap.price.is_some_and(|cap| tally.price > cap && (cap == 0.0 || tally.price > before.price));
+        || cap.price.is_some_and(|cap| {
+            tally.price > cap && (cap == 0.0 || tally.price > before.price || without_moves.price <= cap)
+        });
     if is_over_cap {
         return Err(refusal(MoveRefusalCause::ClusterCap, "", "the cluster would exceed its cap".to_owned()));
     }

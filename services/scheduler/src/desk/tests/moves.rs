@@ -111,6 +111,23 @@ fn a_limit_below_usage_refuses_only_a_move_that_raises_usage() {
 }
 
 #[test]
+fn a_limit_that_only_another_moves_replacement_exceeds_refuses_a_move() {
+    let mut world = World::with_recorded_move();
+    world.view.snapshot.pools[0].limits = Limits([("cpu".to_owned(), 8000)].into());
+    world.show("of-another-pool", NodePhase::Running, false);
+    world.show("its-replacement", NodePhase::Starting, false);
+    let other = MoveRecord { id: "other".into(), ..world.view.moves.marks["old"].clone() };
+    world.view.moves.marks.insert("of-another-pool".into(), other);
+    world.view.moves.replacements.insert("its-replacement".into(), "other".into());
+    for (name, cpu) in [("old", 8000), ("its-replacement", 4000)] {
+        let node = Arc::make_mut(&mut world.view.sites.get_mut(name).unwrap().node);
+        node.labels.insert(labels::NODE_POOL.into(), "pool".into());
+        node.capacity.cpu = cpu;
+    }
+    assert!(matches!(world.commit(request()).0, Err(Declined::Refused(_))));
+}
+
+#[test]
 fn the_moves_of_a_wave_share_a_limit_and_a_refused_one_uses_none_of_it() {
     let (mut world, mut wave) = (World::with_recorded_move(), Wave::default());
     world.view.snapshot.pools[0].limits = Limits([(Limits::NODES.to_owned(), 2)].into());
