@@ -17,7 +17,7 @@ pub struct Settings {
     pub scheduler_qps: u32,
     /// Copy a node's zone and region labels to the pods that are bound to it.
     pub pod_topology_labels: bool,
-    /// How long a node may stay silent before it counts as lost. Default: 15 minutes.
+    /// How long a node may stay silent before it counts as lost, unless its Lease lasts longer. Default: 15 minutes.
     pub node_grace_period: Duration,
     /// How long a request takes. Default: 2 ms.
     pub latency: Duration,
@@ -90,6 +90,11 @@ impl ControlPlane {
     /// Every request that a ServiceAccount has made.
     pub fn requests(&self) -> Vec<LoggedRequest> {
         self.0.server.lock().requests.clone()
+    }
+
+    /// The same, and forgets them.
+    pub fn take_requests(&self) -> Vec<LoggedRequest> {
+        std::mem::take(&mut self.0.server.lock().requests)
     }
 
     pub fn set_admission(&self, admission: Arc<dyn Admission>) {

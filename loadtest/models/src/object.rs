@@ -111,6 +111,10 @@ impl Object {
         self.owners.iter().find(|owner| owner.is_controller)
     }
 
+    pub fn is_controlled_by(&self, kind_name: &str) -> bool {
+        self.controller().is_some_and(|owner| owner.kind == kind_name)
+    }
+
     pub fn has_finalizer(&self, finalizer: &str) -> bool {
         self.metadata()["finalizers"].items().iter().any(|it| it == finalizer)
     }

@@ -11,7 +11,7 @@ use kube::{Api, Client, ResourceExt};
 use tenon_models::{ControlPlane, User};
 use tenon_sandbox::{AdmissionFaults, SandboxSettings, create_dns_service};
 use tenon_simulators::cloud::Cloud;
-use tenon_simulators::kubelet::{Kubelets, NODE_GRACE_PERIOD};
+use tenon_simulators::kubelet::{KubeletSettings, Kubelets, NODE_GRACE_PERIOD};
 
 use crate::admission::FaultyAdmission;
 use crate::replica::Network;
@@ -20,6 +20,8 @@ use crate::replica::Network;
 pub const CLOUD_ADDRESS: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 9);
 /// Enough for a replica to see a pod's binding before its Node, or its own write long after the answer.
 const WATCH_JITTER: Duration = Duration::from_millis(50);
+/// The model takes a node to be alive for as long as its Lease lasts, so a fleet that stands still writes nothing.
+const NODE_LEASE_DURATION: Duration = Duration::from_secs(365 * 24 * 60 * 60);
 
 pub struct Infrastructure {
     // Fields drop in this order: clients before their servers.
@@ -42,7 +44,8 @@ impl Infrastructure {
 
         let client = control_plane.client(User::Administrator);
         let cloud = Cloud::without_socket(settings.cloud.clone(), CLOUD_ADDRESS)?;
-        let kubelets = Kubelets::start(client.clone(), cloud.clone(), &settings.cloud, &settings.kubelets());
+        let kubelets = KubeletSettings { lease_duration: NODE_LEASE_DURATION, ..settings.kubelets() };
+        let kubelets = Kubelets::start(client.clone(), cloud.clone(), &settings.cloud, &kubelets);
         Ok(Self { kubelets, cloud, client, control_plane, admission, network: Network::default() })
     }
 }

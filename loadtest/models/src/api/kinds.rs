@@ -10,7 +10,7 @@ use super::schema::Schema;
 use super::{ApiError, Result};
 use crate::json::Json;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Kind {
     Namespace,
     Node,

@@ -40,8 +40,20 @@ pub(crate) use self::store::{Change, Store};
 use crate::Settings;
 use crate::clock::Clock;
 
-/// Every change, with the time at which its subscriber learns of it. It ends when the control plane does.
+/// Changes, each with the time at which its subscriber learns of it. It ends when the control plane does.
 pub(crate) type Changes = mpsc::UnboundedReceiver<(Instant, Arc<Change>)>;
+
+struct Subscriber {
+    is_concerned: fn(&Change) -> bool,
+    changes: mpsc::UnboundedSender<(Instant, Arc<Change>)>,
+}
+
+impl Subscriber {
+    /// It is not woken for a change that does not concern it. Returns false if it turns out to have ended.
+    fn tell(&self, change: &Arc<Change>, due: Instant) -> bool {
+        !(self.is_concerned)(change) || self.changes.send((due, change.clone())).is_ok()
+    }
+}
 
 pub(crate) struct Server {
     pub settings: Settings,
@@ -54,7 +66,7 @@ pub(crate) struct Server {
     kinds: kinds::Kinds,
     pages: list::Pages,
     applied: patch::Applied,
-    subscribers: Vec<mpsc::UnboundedSender<(Instant, Arc<Change>)>>,
+    subscribers: Vec<Subscriber>,
     is_up: tokio::sync::watch::Sender<bool>,
 }
 
@@ -85,13 +97,14 @@ impl Server {
     }
 
     /// Begins with the objects that exist.
-    pub fn subscribe(&mut self) -> Changes {
+    pub fn subscribe(&mut self, is_concerned: fn(&Change) -> bool) -> Changes {
         let (sender, changes) = mpsc::unbounded_channel();
+        let subscriber = Subscriber { is_concerned, changes: sender };
         for object in self.store.everything() {
             let change = Change { old: None, object: object.clone(), is_removal: false };
-            sender.send((Instant::now(), Arc::new(change))).ok();
+            subscriber.tell(&Arc::new(change), Instant::now());
         }
-        self.subscribers.push(sender);
+        self.subscribers.push(subscriber);
         changes
     }
 

@@ -1,7 +1,10 @@
 //! The current objects, and the indexes that find them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
+use std::hash::Hash;
 use std::sync::Arc;
+
+use itertools::Itertools;
 
 use super::Kind;
 use crate::object::{Key, Object};
@@ -23,7 +26,7 @@ impl Change {
     }
 }
 
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(PartialEq, Eq, Hash)]
 enum Index {
     Kind(Kind),
     PodsOnNode(String),
@@ -33,10 +36,10 @@ enum Index {
 #[derive(Default)]
 pub(crate) struct Store {
     version: u64,
-    indexes: BTreeMap<Index, Objects>,
-    by_uid: BTreeMap<String, Arc<Object>>,
+    indexes: HashMap<Index, Objects>,
+    by_uid: HashMap<String, Arc<Object>>,
     /// By the owner's UID, and then by their own.
-    dependents: BTreeMap<String, BTreeMap<String, Arc<Object>>>,
+    dependents: HashMap<String, BTreeMap<String, Arc<Object>>>,
 }
 
 impl Store {
@@ -58,7 +61,7 @@ impl Store {
     }
 
     pub fn everything(&self) -> impl Iterator<Item = &Arc<Object>> {
-        self.by_uid.values()
+        self.by_uid.values().sorted_by_key(|object| &object.uid)
     }
 
     pub fn all(&self, kind: Kind) -> impl Iterator<Item = &Arc<Object>> + use<'_> {
@@ -112,7 +115,10 @@ impl Store {
 
     pub(super) fn apply(&mut self, change: &Change) {
         self.version += 1;
-        if let Some(old) = &change.old {
+        // Otherwise the new version just takes the old one's places.
+        if let Some(old) = &change.old
+            && change.affects(|it| (&it.labels, &it.node, &it.owners))
+        {
             self.by_uid.remove(&old.uid);
             indexes_of(old).for_each(|index| remove(&mut self.indexes, &index, &old.key));
             old.owners.iter().for_each(|owner| remove(&mut self.dependents, &owner.uid, &old.uid));
@@ -138,7 +144,7 @@ fn indexes_of(object: &Object) -> impl Iterator<Item = Index> {
     labels.chain(node).chain([Index::Kind(object.kind)])
 }
 
-fn remove<G: Ord, K: Ord>(groups: &mut BTreeMap<G, BTreeMap<K, Arc<Object>>>, group: &G, key: &K) {
+fn remove<G: Eq + Hash, K: Ord>(groups: &mut HashMap<G, BTreeMap<K, Arc<Object>>>, group: &G, key: &K) {
     if let Some(members) = groups.get_mut(group) {
         members.remove(key);
         if members.is_empty() {

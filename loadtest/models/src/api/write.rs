@@ -111,11 +111,15 @@ impl Server {
     pub(super) fn update_status(&mut self, old: &Arc<Object>, mut sent: Value) -> Result<Arc<Object>> {
         let resource = self.kinds.get(old.kind);
         ensure_same_object(&resource, old, &sent)?;
-        let status = sent.take_field("status");
+        let mut status = sent.take_field("status");
+        // A patch leaves the rest as it was, which then needs no second copy.
+        let is_rest_unchanged = old.value.fields().filter(|(name, _)| *name != "status").eq(sent.fields());
+        let mut new = if is_rest_unchanged { sent } else { old.value.clone() };
         if resource.schema.is_none() {
-            return Ok(self.set_status(old, status));
+            drop_empty(&mut status);
+            new.set_field("status", status);
+            return Ok(self.save(old, new));
         }
-        let mut new = old.value.clone();
         new.set_field("status", status);
         normalise(&resource, &mut new);
         validate(&resource, &new, &old.value)?;
@@ -172,7 +176,7 @@ impl Server {
             self.applied.remove(&object.uid);
         }
         let due = Instant::now() + self.settings.watch_lag;
-        self.subscribers.retain(|subscriber| subscriber.send((due, change.clone())).is_ok());
+        self.subscribers.retain(|subscriber| subscriber.tell(&change, due));
         self.watches.publish(version, change, due);
         object
     }

@@ -19,6 +19,12 @@ pub(super) struct Deployments;
 impl Controller for Deployments {
     type Item = Key;
 
+    fn is_concerned(change: &Change) -> bool {
+        let object = &change.object;
+        matches!(object.kind, Kind::Deployment | Kind::ReplicaSet)
+            || (change.is_removal || object.has_finished) && object.is_controlled_by("ReplicaSet")
+    }
+
     fn observe(&mut self, change: &Change, store: &Store, queue: &mut Timers<Key>) {
         queue_owner(Kind::Deployment, change, store, queue);
         // The strategy Recreate waits for pods to go.
@@ -35,7 +41,7 @@ impl Controller for Deployments {
         let Some(deployment) = get_live(server, Kind::Deployment, key) else { return Ok(()) };
         let hash = template_hash(&deployment);
         let mut old = server.store.owned(&deployment.uid, Kind::ReplicaSet);
-        old.sort_by_key(|set| set.metadata()["creationTimestamp"].text().to_owned());
+        old.sort_by_cached_key(|set| set.metadata()["creationTimestamp"].text().to_owned());
         let new = match old.iter().position(|set| set.labels.get(HASH_LABEL) == Some(&hash)) {
             Some(position) => old.remove(position),
             None => server.create(Kind::ReplicaSet, &key.namespace, replica_set(&deployment, &hash))?,

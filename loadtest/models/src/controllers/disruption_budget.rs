@@ -22,6 +22,13 @@ pub(super) struct DisruptionBudgets;
 impl Controller for DisruptionBudgets {
     type Item = Key;
 
+    fn is_concerned(change: &Change) -> bool {
+        match change.object.kind {
+            Kind::Pod => change.affects(|pod| (pod.is_ready, pod.is_deleting, &pod.labels)),
+            kind => kind == Kind::PodDisruptionBudget,
+        }
+    }
+
     fn observe(&mut self, change: &Change, store: &Store, queue: &mut Timers<Key>) {
         let mut add = |budget: &Arc<Object>| {
             queue.add_after(
@@ -29,14 +36,11 @@ impl Controller for DisruptionBudgets {
                 sync_delay(budget.status()["expectedPods"].int().max(0) as usize),
             );
         };
-        match change.object.kind {
-            Kind::PodDisruptionBudget => add(&change.object),
-            Kind::Pod if change.affects(|pod| (pod.is_ready, pod.is_deleting, &pod.labels)) => {
-                let relabelled = change.old.iter().filter(|old| old.labels != change.object.labels);
-                relabelled.chain([&change.object]).flat_map(|pod| store.budgets_of(pod)).for_each(add);
-            }
-            _ => {}
+        if change.object.kind == Kind::PodDisruptionBudget {
+            return add(&change.object);
         }
+        let relabelled = change.old.iter().filter(|old| old.labels != change.object.labels);
+        relabelled.chain([&change.object]).flat_map(|pod| store.budgets_of(pod)).for_each(add);
     }
 
     fn sync(&mut self, key: &Key, server: &mut Server, queue: &mut Timers<Key>) -> Result<()> {

@@ -23,13 +23,14 @@ impl Controller for GarbageCollector {
     /// A UID.
     type Item = String;
 
+    fn is_concerned(change: &Change) -> bool {
+        change.object.kind == Kind::Event || change.affects(|it| (it.is_deleting, &it.owners))
+    }
+
     fn observe(&mut self, change: &Change, store: &Store, queue: &mut Timers<String>) {
         let object = &change.object;
         if object.kind == Kind::Event {
             return queue.add_after(object.uid.clone(), EVENT_LIFETIME);
-        }
-        if !change.affects(|it| (it.is_deleting, &it.owners)) {
-            return;
         }
         if object.kind == Kind::Namespace {
             queue.add_after(object.uid.clone(), NAMESPACE_DELAY);

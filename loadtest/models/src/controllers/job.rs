@@ -29,6 +29,13 @@ impl Controller for Jobs {
     /// The Job's UID, by which its pods are found when it is gone.
     type Item = String;
 
+    fn is_concerned(change: &Change) -> bool {
+        let object = &change.object;
+        object.kind == Kind::Job
+            || object.is_controlled_by("Job")
+            || object.kind == Kind::Pod && object.controller().is_none()
+    }
+
     fn observe(&mut self, change: &Change, store: &Store, queue: &mut Timers<String>) {
         let object = &change.object;
         let uid = match object.controller() {

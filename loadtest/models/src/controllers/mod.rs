@@ -36,6 +36,9 @@ const LONGEST_RETRY: Duration = Duration::from_secs(1000);
 trait Controller: Default + Send + 'static {
     type Item: Ord + Clone + Debug + Send;
 
+    /// It observes no other changes.
+    fn is_concerned(change: &Change) -> bool;
+
     /// Queues the items that a change concerns.
     fn observe(&mut self, change: &Change, store: &Store, queue: &mut Timers<Self::Item>);
 
@@ -58,7 +61,7 @@ pub(crate) fn start(server: &SharedServer) {
 }
 
 fn spawn<C: Controller>(server: &SharedServer) {
-    let inbox = Inbox::new(server.lock().subscribe());
+    let inbox = Inbox::new(server.lock().subscribe(C::is_concerned));
     tokio::spawn(run::<C>(server.clone(), inbox));
 }
 

@@ -17,6 +17,7 @@ use crate::timers::Timers;
 const MONITOR_PERIOD_MILLIS: i64 = 5000;
 /// In each zone, nodes get their NoExecute taints this far apart.
 const EVICTION_INTERVAL: Duration = Duration::from_secs(10);
+const LEASE_NAMESPACE: &str = "kube-node-lease";
 const PREFIX: &str = "node.kubernetes.io/";
 /// A condition, its status, and the taint that says so.
 const CONDITION_TAINTS: [(&str, &str, &str); 6] = [
@@ -46,6 +47,11 @@ pub(super) struct NodeLifecycle {
 impl Controller for NodeLifecycle {
     type Item = (String, Check);
 
+    fn is_concerned(change: &Change) -> bool {
+        let object = &change.object;
+        object.kind == Kind::Node || object.kind == Kind::Lease && object.key.namespace == LEASE_NAMESPACE
+    }
+
     fn observe(&mut self, change: &Change, _: &Store, queue: &mut Queue) {
         let (object, name) = (&change.object, &change.object.key.name);
         let is_heartbeat = match object.kind {
@@ -57,8 +63,9 @@ impl Controller for NodeLifecycle {
                 queue.add((name.clone(), Check::NoSchedule));
                 change.affects(|node| &node.value.condition("Ready")["lastHeartbeatTime"])
             }
-            Kind::Lease => object.key.namespace == "kube-node-lease" && !change.is_removal,
-            _ => false,
+            // The rest are Leases.
+            _ if change.is_removal => return queue.add((name.clone(), Check::Heartbeat)),
+            _ => true,
         };
         if is_heartbeat {
             self.last_heard.insert(name.clone(), Instant::now());
@@ -87,7 +94,11 @@ impl Controller for NodeLifecycle {
 impl NodeLifecycle {
     fn check_heartbeat(&self, node: &Arc<Object>, server: &mut Server, queue: &mut Queue) {
         let Some(heard) = self.last_heard.get(&node.key.name) else { return };
-        let left = server.settings.node_grace_period.saturating_sub(heard.elapsed());
+        // The real controller ignores a Lease's duration. Here a long one stands for a kubelet's steady renewals.
+        let lease = server.store.get(Kind::Lease, &Key::new(LEASE_NAMESPACE, &node.key.name));
+        let seconds = lease.map_or(0, |lease| lease.spec()["leaseDurationSeconds"].int());
+        let lease_duration = Duration::from_secs(seconds.clamp(0, i32::MAX.into()) as u64);
+        let left = server.settings.node_grace_period.max(lease_duration).saturating_sub(heard.elapsed());
         if !left.is_zero() {
             return queue.add_after((node.key.name.clone(), Check::Heartbeat), left);
         }

@@ -23,12 +23,13 @@ impl Controller for PodGarbageCollector {
     /// A node's name.
     type Item = String;
 
+    fn is_concerned(change: &Change) -> bool {
+        change.object.kind == Kind::Node || !change.object.node.is_empty() && !change.is_removal
+    }
+
     fn observe(&mut self, change: &Change, store: &Store, queue: &mut Timers<String>) {
-        let name = match change.object.kind {
-            Kind::Node => &change.object.key.name,
-            Kind::Pod if !change.object.node.is_empty() && !change.is_removal => &change.object.node,
-            _ => return,
-        };
+        let object = &change.object;
+        let name = if object.kind == Kind::Node { &object.key.name } else { &object.node };
         match store.get(Kind::Node, &Key::global(name)) {
             None => queue.add_after(name.clone(), PERIOD + QUARANTINE),
             Some(node) if is_out_of_service(&node) => queue.add_after(name.clone(), PERIOD),

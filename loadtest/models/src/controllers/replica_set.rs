@@ -23,6 +23,10 @@ pub(super) struct ReplicaSets;
 impl Controller for ReplicaSets {
     type Item = Key;
 
+    fn is_concerned(change: &Change) -> bool {
+        change.object.kind == Kind::ReplicaSet || change.object.is_controlled_by("ReplicaSet")
+    }
+
     fn observe(&mut self, change: &Change, store: &Store, queue: &mut Timers<Key>) {
         queue_owner(Kind::ReplicaSet, change, store, queue);
     }

@@ -21,6 +21,10 @@ pub(super) struct StatefulSets;
 impl Controller for StatefulSets {
     type Item = Key;
 
+    fn is_concerned(change: &Change) -> bool {
+        change.object.kind == Kind::StatefulSet || change.object.is_controlled_by("StatefulSet")
+    }
+
     fn observe(&mut self, change: &Change, store: &Store, queue: &mut Timers<Key>) {
         queue_owner(Kind::StatefulSet, change, store, queue);
     }

@@ -21,16 +21,22 @@ impl Controller for TaintEviction {
     /// A pod's UID.
     type Item = String;
 
+    fn is_concerned(change: &Change) -> bool {
+        match change.object.kind {
+            Kind::Node => change.affects(evicting_taints),
+            Kind::Pod => {
+                !change.object.node.is_empty() && change.affects(|pod| &pod.metadata()["generation"])
+            }
+            _ => false,
+        }
+    }
+
     fn observe(&mut self, change: &Change, store: &Store, queue: &mut Timers<String>) {
         let object = &change.object;
-        match object.kind {
-            Kind::Node if change.affects(evicting_taints) => {
-                store.pods_on(&object.key.name).for_each(|pod| queue.add(pod.uid.clone()));
-            }
-            Kind::Pod if !object.node.is_empty() && change.affects(|pod| &pod.metadata()["generation"]) => {
-                queue.add(object.uid.clone());
-            }
-            _ => {}
+        if object.kind == Kind::Node {
+            store.pods_on(&object.key.name).for_each(|pod| queue.add(pod.uid.clone()));
+        } else {
+            queue.add(object.uid.clone());
         }
     }
 

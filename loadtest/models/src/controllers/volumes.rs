@@ -18,6 +18,13 @@ impl Controller for VolumeBinder {
     /// A claim's.
     type Item = Key;
 
+    fn is_concerned(change: &Change) -> bool {
+        matches!(
+            change.object.kind,
+            Kind::PersistentVolumeClaim | Kind::PersistentVolume | Kind::StorageClass
+        )
+    }
+
     fn observe(&mut self, change: &Change, store: &Store, queue: &mut Timers<Key>) {
         let object = &change.object;
         match object.kind {

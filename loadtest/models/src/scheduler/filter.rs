@@ -1,5 +1,6 @@
 //! Whether a pod can go on a node.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use super::cache::{Cache, Node};
@@ -159,7 +160,7 @@ fn check_room(pod: &Pod, node: &Node, supposed: &Supposed) -> Result<(), Reason>
             return Err(Reason::Ports);
         }
     }
-    let mut used = node.load.requests.clone();
-    supposed.iter().for_each(|(other, count)| used.add(&other.requests, *count));
+    let mut used = Cow::Borrowed(&node.load.requests);
+    supposed.iter().for_each(|(other, count)| used.to_mut().add(&other.requests, *count));
     if pod.requests.fit(&used, &node.allocatable) { Ok(()) } else { Err(Reason::Resources) }
 }

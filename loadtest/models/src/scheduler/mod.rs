@@ -53,8 +53,20 @@ pub(crate) fn start(server: &SharedServer, name: &str, strategy: Strategy) {
         busy_until: Instant::now(),
         requests_paid_until: Instant::now(),
     };
-    let inbox = Inbox::new(server.lock().subscribe());
+    let inbox = Inbox::new(server.lock().subscribe(is_concerned));
     tokio::spawn(scheduler.run(server.clone(), inbox));
+}
+
+fn is_concerned(change: &Change) -> bool {
+    matches!(
+        change.object.kind,
+        Kind::Pod
+            | Kind::Node
+            | Kind::Namespace
+            | Kind::PersistentVolumeClaim
+            | Kind::PersistentVolume
+            | Kind::StorageClass
+    )
 }
 
 /// A pod that has its room on a node, and is yet to be bound.

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use itertools::Itertools;
 use serde_json::Value;
 
 use super::resources::Resources;
@@ -23,6 +24,13 @@ pub(super) struct PodQuery {
     pub namespaces: Vec<String>,
     pub namespace_selector: Option<Selector>,
     pub skips_terminating: bool,
+}
+
+impl PodQuery {
+    /// One of the [`Pod::label_values`] of every pod in the set. The last, since `pod-template-hash` follows `app`.
+    pub fn label_value(&self) -> &str {
+        self.selector.0.iter().rev().find_map(Requirement::only_value).unwrap_or_default()
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -107,6 +115,11 @@ impl Pod {
 
     pub fn uid(&self) -> &str {
         &self.object.uid
+    }
+
+    /// Each once. The empty one is always among them.
+    pub fn label_values(&self) -> impl Iterator<Item = &str> {
+        self.object.labels.values().map(String::as_str).chain([""]).sorted_unstable().dedup()
     }
 
     /// The pods whose places decide where this one goes.

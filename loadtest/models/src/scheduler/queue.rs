@@ -1,7 +1,7 @@
 //! The pods that have no node yet, and the order in which they are tried.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -31,7 +31,7 @@ struct Entry {
 pub(super) struct Queue {
     started: Instant,
     arrivals: u64,
-    entries: BTreeMap<String, Entry>,
+    entries: HashMap<String, Entry>,
     active: BTreeMap<Rank, String>,
     /// By the second in which the back-off ends. They are tried early when no pod is active.
     backing_off: BTreeMap<(u64, Rank), String>,
@@ -46,7 +46,7 @@ impl Queue {
         Self {
             started: Instant::now(),
             arrivals: 0,
-            entries: BTreeMap::new(),
+            entries: HashMap::new(),
             active: BTreeMap::new(),
             backing_off: BTreeMap::new(),
             unschedulable: BTreeSet::new(),

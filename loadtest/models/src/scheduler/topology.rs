@@ -31,8 +31,8 @@ impl<'a> Topology<'a> {
     pub fn new(pod: &'a Pod, cache: &'a Cache) -> Self {
         let spreads = pod.spreads.iter().filter(|spread| spread.is_required).map(|spread| {
             let mut domains = spread_counts(pod, spread, cache);
-            for node in cache.nodes().filter(|node| takes_part(pod, spread, node)) {
-                domains.entry(node.domain(&spread.topology_key).unwrap_or_default()).or_default();
+            for domain in cache.domains_with(&spread.topology_key, |node| takes_part(pod, spread, node)) {
+                domains.entry(domain).or_default();
             }
             let emptiest = domains.iter().map(|(domain, count)| (*count, *domain)).k_smallest(2).collect();
             RequiredSpread { spread, domains, emptiest }

@@ -1,5 +1,7 @@
 //! What becomes of nodes that are not ready, silent or gone, and of their pods.
 
+use kube::Api;
+use kube::api::{ApiResource, DynamicObject, GroupVersionKind, Patch, PatchParams};
 use serde_json::{Value, json};
 
 use crate::cluster::*;
@@ -52,6 +54,25 @@ async fn a_silent_node_is_lost_and_its_pods_go_when_their_tolerations_end() {
         condition(&cluster.get("Pod", "web").await, "DisruptionTarget")["reason"],
         "DeletionByTaintManager"
     );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_long_lease_stands_for_renewals_until_it_is_shortened() {
+    let cluster = Cluster::with_nodes(&["a"], 1).await;
+    let resource = ApiResource::from_gvk(&GroupVersionKind::gvk("coordination.k8s.io", "v1", "Lease"));
+    let leases = Api::<DynamicObject>::namespaced_with(cluster.client.clone(), "kube-node-lease", &resource);
+    let renew = async |seconds: u32| {
+        let lease =
+            Patch::Apply(json!({"metadata": {"name": "a"}, "spec": {"leaseDurationSeconds": seconds}}));
+        leases.patch("a", &PatchParams::apply("kubelet"), &lease).await.unwrap();
+    };
+    renew(86_400).await;
+    wait(7200).await;
+    renew(40).await;
+    wait(890).await;
+    assert!(taints(&cluster, "a").await.is_empty());
+    wait(20).await;
+    assert_eq!(taints(&cluster, "a").await, ["unreachable:NoSchedule"]);
 }
 
 #[tokio::test(start_paused = true)]

@@ -113,6 +113,25 @@ async fn a_daemon_set_follows_nodes_and_their_taints_and_rolls_one_by_one() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_daemon_set_counts_all_its_nodes_and_replaces_a_pod_on_one_that_was_at_rest() {
+    let cluster = running_cluster("DaemonSet", json!({})).await;
+    let counts = async || {
+        let set = cluster.get("DaemonSet", "web").await;
+        ["desiredNumberScheduled", "updatedNumberScheduled", "numberAvailable"]
+            .map(|it| set["status"][it].clone())
+    };
+    assert_eq!(counts().await, [2, 2, 2]);
+    cluster.delete_pod_now(name(&cluster.list("Pod", "").await[0])).await;
+    cluster.add_node("c", 0).await;
+    wait(5).await;
+    assert_eq!(cluster.nodes_of("web").await, ["", "a", "b"]);
+    assert_eq!(counts().await, [3, 3, 2]);
+    cluster.delete("Node", "a").await;
+    wait(1).await;
+    assert_eq!(counts().await, [2, 2, 1]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_job_replaces_an_evicted_pod_after_a_back_off_and_completes() {
     let policy = json!({"rules": [{"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget"}]}]});
     let spec = json!({"completions": 2, "parallelism": 2, "backoffLimit": 0, "podFailurePolicy": policy});

@@ -5,7 +5,7 @@ use std::num::NonZeroU16;
 use std::path::PathBuf;
 
 use tenon_simulators::cloud::CloudSettings;
-use tenon_simulators::kubelet::KubeletSettings;
+use tenon_simulators::kubelet::{KubeletSettings, NODE_GRACE_PERIOD};
 use tenon_simulators::{Alteration, DelayRange};
 
 use super::Service;
@@ -64,7 +64,14 @@ impl Default for SandboxSettings {
 impl SandboxSettings {
     pub fn kubelets(&self) -> KubeletSettings {
         let Self { launch_delay, boot_delay, pod_start_delay, seed, .. } = *self;
-        KubeletSettings { launch_delay, boot_delay, pod_start_delay, seed, new_nodes: self.new_nodes.clone() }
+        KubeletSettings {
+            launch_delay,
+            boot_delay,
+            pod_start_delay,
+            seed,
+            new_nodes: self.new_nodes.clone(),
+            lease_duration: NODE_GRACE_PERIOD,
+        }
     }
 
     /// What a run's figures depend on, in words. Only runs under the same conditions can be compared.

@@ -18,7 +18,7 @@ use kube::api::PostParams;
 use kube::runtime::{WatchStreamExt, watcher};
 use kube::{Api, ResourceExt};
 use serde_json::json;
-use tenon_simulators::kubelet::{Caller, Health, keep_lease, ready_condition};
+use tenon_simulators::kubelet::{Caller, Health, NODE_GRACE_PERIOD, keep_lease, ready_condition};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
@@ -50,7 +50,7 @@ impl SystemNode {
         let mut tasks = JoinSet::new();
         tasks.spawn(run_pods(Arc::new(host), caller.clone(), name.to_owned()));
         let name = name.to_owned();
-        tasks.spawn(async move { keep_lease(&caller, &name, &uid).await });
+        tasks.spawn(async move { keep_lease(&caller, &name, &uid, NODE_GRACE_PERIOD).await });
         Ok(Self { _tasks: tasks })
     }
 }

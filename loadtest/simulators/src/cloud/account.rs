@@ -174,6 +174,11 @@ impl Account {
         self.queue.expire(now);
     }
 
+    /// When [`Account::advance`] may next have an effect on instances.
+    pub fn next_change(&self, now: Timestamp) -> Option<Timestamp> {
+        if self.has_expiring_reservation() { Some(now) } else { self.instances.next_due(now) }
+    }
+
     pub fn handle(&mut self, call: &Call, now: Timestamp) -> ApiResult<Reply> {
         let Call { service, action, input } = call;
         self.advance(now);

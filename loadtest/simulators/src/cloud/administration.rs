@@ -45,6 +45,13 @@ impl Cloud {
         Ok(self.server.with_account(|account, _| account.network.add_subnet(zone, free_addresses)))
     }
 
+    /// Each is as large as the zone's first.
+    pub fn add_subnets_to_each_zone(&self, count: u8) {
+        for zone in (0..count).flat_map(|_| super::catalog::ZONES) {
+            self.server.with_account(|account, _| account.network.add_subnet(zone, usize::MAX));
+        }
+    }
+
     /// Replaces any profile of the same name.
     pub fn put_instance_profile(&self, profile: InstanceProfile) {
         self.server.with_account(|account, _| account.profiles.insert(profile.name.clone(), profile));

@@ -62,8 +62,7 @@ impl Cloud {
 
     /// Of the pending and running instances that match, oldest first.
     pub fn live_ids(&self, matches: impl Fn(&Instance) -> bool) -> Vec<String> {
-        let live = self.instances().into_iter().filter(|instance| instance.state.is_live());
-        live.filter(matches).map(|instance| instance.id).collect()
+        self.live_instances().into_iter().filter(matches).map(|instance| instance.id).collect()
     }
 
     pub fn was_interrupted(&self, instance_id: &str) -> bool {

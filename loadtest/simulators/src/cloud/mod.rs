@@ -123,9 +123,17 @@ impl Cloud {
 
     /// Those that are starting or running, oldest first.
     pub fn live_instances(&self) -> Vec<Instance> {
-        self.server.with_account(|account, _| {
-            account.instances.all().filter(|it| it.state.is_live()).cloned().collect()
-        })
+        self.server.with_account(|account, _| account.instances.live().cloned().collect())
+    }
+
+    /// The price of those, in USD per hour.
+    pub fn bill(&self) -> f64 {
+        self.server.with_account(|account, _| account.instances.bill())
+    }
+
+    /// Those whose state has changed since the last call with this `seen`, oldest first. Begin with 0.
+    pub(crate) fn instances_changed_since(&self, seen: &mut usize) -> Vec<Instance> {
+        self.server.with_account(|account, _| account.instances.changed_since(seen))
     }
 
     /// A number that grows whenever an instance is launched, tagged or changes state.

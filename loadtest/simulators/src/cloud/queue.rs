@@ -63,6 +63,12 @@ impl Queue {
         message
     }
 
+    /// From when a message can be received. It may be in the past.
+    pub fn next_visible(&self, now: Timestamp) -> Option<Timestamp> {
+        let times = || self.visible_at.values().copied();
+        times().find(|time| *time <= now).or_else(|| times().min())
+    }
+
     /// Returns messages with their receipt handles.
     pub fn receive(&mut self, most: usize, hide_for: Duration, now: Timestamp) -> Vec<(String, Message)> {
         let visible = self.visible_at.iter_mut().filter(|(_, visible_at)| **visible_at <= now);

@@ -172,10 +172,8 @@ impl Account {
             quota.group == group && quota.capacity_type.is_none_or(|limited| limited == capacity_type)
         });
         let Some(limit) = quotas.map(|quota| quota.vcpus).min() else { return Ok(()) };
-        let counted = self.instances.all().filter(|instance| {
-            instance.state.is_live()
-                && instance.capacity_type == capacity_type
-                && QuotaGroup::of(&instance.instance_type) == group
+        let counted = self.instances.live().filter(|instance| {
+            instance.capacity_type == capacity_type && QuotaGroup::of(&instance.instance_type) == group
         });
         let used: u32 = counted.map(|instance| instance.instance_type.vcpus).sum();
         if used + instance_type.vcpus <= limit {

@@ -10,7 +10,7 @@ use http::StatusCode;
 use jiff::Timestamp;
 use tokio::net::TcpListener;
 use tokio::sync::watch;
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep, timeout, timeout_at};
 use tokio_util::sync::CancellationToken;
 
 use super::account::{Account, Service};
@@ -28,6 +28,10 @@ pub(super) struct Server {
     /// The account's time counts from here, so that setting the wall clock cannot turn it back.
     started: (Timestamp, Instant),
     pub changes: watch::Sender<u64>,
+    /// When time alone next changes an instance.
+    next_change: watch::Sender<Option<Timestamp>>,
+    /// From when the queue has a message to give.
+    next_message: watch::Sender<Option<Timestamp>>,
     pub fleet_gate: FleetGate,
 }
 
@@ -37,6 +41,8 @@ impl Server {
             account: Mutex::new(account),
             started: (Timestamp::now(), Instant::now()),
             changes: watch::Sender::new(0),
+            next_change: watch::Sender::new(None),
+            next_message: watch::Sender::new(None),
             fleet_gate: FleetGate::default(),
         }
     }
@@ -52,8 +58,9 @@ impl Server {
         let now = self.now();
         account.advance(now);
         let result = act(&mut account, now);
-        let revision = account.instances.revision();
-        self.changes.send_if_modified(|known| std::mem::replace(known, revision) != revision);
+        publish(&self.changes, account.instances.revision());
+        publish(&self.next_change, account.next_change(now));
+        publish(&self.next_message, account.queue.next_visible(now));
         result
     }
 
@@ -70,9 +77,23 @@ impl Server {
 
     pub async fn keep_time(self: Arc<Self>) {
         loop {
-            tokio::time::sleep(TICK).await;
+            self.wait_for_tick_after(&self.next_change).await;
             self.with_account(|_, _| ());
         }
+    }
+
+    /// The time may move meanwhile. No earlier tick wakes the task, so an idle account costs nothing.
+    async fn wait_for_tick_after(&self, time: &watch::Sender<Option<Timestamp>>) {
+        let mut time = time.subscribe();
+        loop {
+            let until = |time: Timestamp| time.duration_since(self.now()).try_into().unwrap_or_default();
+            let left = time.borrow_and_update().map_or(Duration::MAX, until);
+            if left.is_zero() || timeout(left, time.changed()).await.is_err() {
+                break;
+            }
+        }
+        let into_tick = self.started.1.elapsed().as_millis() % TICK.as_millis();
+        sleep(TICK - Duration::from_millis(into_tick as u64)).await;
     }
 
     async fn answer(&self, service: Service, request: Request) -> ApiResult<Response> {
@@ -85,18 +106,23 @@ impl Server {
         let mut reply = self.with_account(|account, now| account.handle_with_faults(&call, now))?;
         let deadline = Instant::now() + reply.poll_for;
         while !reply.poll_for.is_zero() && Instant::now() < deadline {
-            tokio::time::sleep(TICK).await;
+            timeout_at(deadline, self.wait_for_tick_after(&self.next_message)).await.ok();
             reply = self.with_account(|account, now| sqs::receive(account, &call.input, now))?;
         }
         let delay = reply.delay_from(self.now());
         if !delay.is_zero() {
-            tokio::time::sleep(delay).await;
+            sleep(delay).await;
         }
         if !reply.launched.is_empty() {
             self.fleet_gate.pass(reply.launched).await;
         }
         Ok(wire::encode_reply(&call, reply.body))
     }
+}
+
+/// Wakes the watchers only if the value is new.
+fn publish<T: Copy + PartialEq>(sender: &watch::Sender<T>, value: T) {
+    sender.send_if_modified(|known| std::mem::replace(known, value) != value);
 }
 
 async fn respond(State(server): State<Arc<Server>>, request: Request) -> Response {

@@ -11,7 +11,7 @@ use super::node;
 use super::user_data::{self, ClusterIdentity};
 use crate::cloud::{Cloud, Instance, InstanceState};
 
-/// Reading the cloud costs time for each instance, so a burst of changes is read once.
+/// A burst of changes is read once.
 const CLOUD_SETTLE: Duration = Duration::from_millis(100);
 
 /// Boots a machine for each instance, and does to it what the cloud does to that instance.
@@ -28,9 +28,9 @@ impl Fleet {
     }
 
     pub(super) async fn follow(mut self, cloud: Cloud) {
-        let mut changes = cloud.changes();
+        let (mut changes, mut seen) = (cloud.changes(), 0);
         loop {
-            for instance in cloud.instances() {
+            for instance in cloud.instances_changed_since(&mut seen) {
                 self.observe(&instance, &cloud);
             }
             tokio::time::sleep(CLOUD_SETTLE).await;

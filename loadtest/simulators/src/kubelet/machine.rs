@@ -36,6 +36,7 @@ pub(super) struct Machine {
     pub(super) launched_at: Timestamp,
     pub(super) boot_time: Duration,
     pub(super) alteration: Alteration,
+    pub(super) lease_duration: Duration,
     pub(super) caller: Caller,
     pub(super) node_events: mpsc::Sender<NodeEvent>,
 }
@@ -67,6 +68,10 @@ impl Machine {
         }
         self.node_events.send(NodeEvent::Down(self.node.name.clone())).await?;
         self.report(&uid, Health::ShuttingDown).await?;
+        if self.lease_duration > NODE_GRACE_PERIOD {
+            // Its silence has to be noticed as soon as that of a kubelet which renews all the time.
+            renew_lease(&self.caller, &self.node.name, &uid, NODE_GRACE_PERIOD).await;
+        }
 
         // From here on, this is the cloud controller's work.
         until(&mut power, |power| *power == Power::Gone).await;
@@ -96,7 +101,7 @@ impl Machine {
         self.report(uid, Health::Ready).await?;
         self.node_events.send(NodeEvent::Up(self.node.name.clone())).await?;
         let lease = async {
-            keep_lease(&self.caller, &self.node.name, uid).await;
+            keep_lease(&self.caller, &self.node.name, uid, self.lease_duration).await;
             Ok(())
         };
         tokio::try_join!(lease, self.lift_taint(lifting))?;
@@ -133,16 +138,14 @@ impl Machine {
 }
 
 /// Never returns.
-pub async fn keep_lease(caller: &Caller, name: &str, uid: &str) {
+pub async fn keep_lease(caller: &Caller, name: &str, uid: &str, duration: Duration) {
     loop {
-        if let Err(error) = renew_lease(caller, name, uid).await {
-            tracing::warn!(node = name, %error, "cannot renew the node's lease");
-        }
-        tokio::time::sleep(NODE_GRACE_PERIOD / 3).await;
+        renew_lease(caller, name, uid, duration).await;
+        tokio::time::sleep(duration / 3).await;
     }
 }
 
-async fn renew_lease(caller: &Caller, name: &str, uid: &str) -> kube::Result<()> {
+async fn renew_lease(caller: &Caller, name: &str, uid: &str, duration: Duration) {
     let lease = Patch::Apply(json!({
         "apiVersion": "coordination.k8s.io/v1",
         "kind": "Lease",
@@ -152,13 +155,15 @@ async fn renew_lease(caller: &Caller, name: &str, uid: &str) -> kube::Result<()>
         },
         "spec": {
             "holderIdentity": name,
-            "leaseDurationSeconds": NODE_GRACE_PERIOD.as_secs(),
+            "leaseDurationSeconds": duration.as_secs(),
             "renewTime": MicroTime(Timestamp::now()),
         },
     }));
     let leases = Api::<Lease>::namespaced(caller.client.clone(), "kube-node-lease");
     let params = PatchParams::apply("kubelet").force();
-    caller.call(|| leases.patch(name, &params, &lease)).await.map(drop)
+    if let Err(error) = caller.call(|| leases.patch(name, &params, &lease)).await {
+        tracing::warn!(node = name, %error, "cannot renew the node's lease");
+    }
 }
 
 async fn until(power: &mut watch::Receiver<Power>, reached: impl FnMut(&Power) -> bool) {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{Node, NodeCondition, Taint};
@@ -44,6 +45,7 @@ pub struct Machines {
     /// For every provider but EC2, whose simulator delays its own launches.
     launch_delays: Arc<Mutex<Delays>>,
     alteration: Arc<Mutex<Alteration>>,
+    lease_duration: Duration,
     runtime: Handle,
     /// Ends every kubelet with the sandbox, however long its machine's owner lives.
     pub(super) stopped: CancellationToken,
@@ -60,6 +62,7 @@ impl Machines {
         node_events: mpsc::Sender<NodeEvent>,
         version: String,
         boot_delays: Delays,
+        lease_duration: Duration,
     ) -> Self {
         Self {
             caller,
@@ -68,6 +71,7 @@ impl Machines {
             boot_delays: Arc::new(Mutex::new(boot_delays)),
             launch_delays: Arc::default(),
             alteration: Arc::default(),
+            lease_duration,
             runtime: Handle::current(),
             stopped: CancellationToken::new(),
         }
@@ -94,6 +98,7 @@ impl Machines {
             launched_at,
             boot_time: self.boot_delays.lock().unwrap_or_else(PoisonError::into_inner).draw(),
             alteration: self.alteration.lock().unwrap_or_else(PoisonError::into_inner).clone(),
+            lease_duration: self.lease_duration,
             caller: self.caller.clone(),
             node_events: self.node_events.clone(),
         };

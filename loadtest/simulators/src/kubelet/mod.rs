@@ -49,6 +49,9 @@ pub struct KubeletSettings {
     /// Decides each of those delays.
     pub seed: u64,
     pub new_nodes: Alteration,
+    /// Of each node's Lease, which is renewed after a third of it. A real control plane ignores it, and so needs
+    /// [`NODE_GRACE_PERIOD`].
+    pub lease_duration: Duration,
 }
 
 /// The running kubelets. Dropping this stops them all, and leaves their Nodes as they are.
@@ -80,6 +83,7 @@ impl Kubelets {
             node_events,
             cluster.version.clone(),
             Delays::new(settings.boot_delay, settings.seed),
+            settings.lease_duration,
         );
         machines.alter_new_nodes(settings.new_nodes.clone());
         let mut tasks = JoinSet::new();

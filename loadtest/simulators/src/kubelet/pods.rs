@@ -9,8 +9,9 @@ use futures::StreamExt;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::{Patch, PatchParams};
+use kube::core::Request;
 use kube::runtime::{WatchStreamExt, watcher};
-use kube::{Api, ResourceExt};
+use kube::{Api, Resource, ResourceExt};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio_util::sync::{CancellationToken, DropGuard};
@@ -158,19 +159,23 @@ impl PendingAction {
 }
 
 async fn carry_out(action: Action, pod: &Pod, caller: &Caller) -> kube::Result<()> {
-    let pods = Api::<Pod>::namespaced(caller.client.clone(), &pod.namespace().unwrap_or_default());
+    let pods = Request::new(Pod::url_path(&(), pod.metadata.namespace.as_deref()));
     let name = pod.name_any();
+    // Each answer is the whole pod, which is not worth parsing.
+    let send = |request: Result<http::Request<Vec<u8>>, _>| async move {
+        caller.client.request_text(request.map_err(kube::Error::BuildRequest)?).await
+    };
     // The status is built once a slot is free, so that its times are true and waiting takes little memory.
-    let report = || async {
+    let report = || {
         let status = Patch::Strategic(status_after(action, pod, Timestamp::now()));
-        pods.patch_status(&name, &PatchParams::default(), &status).await
+        send(pods.patch_subresource("status", &name, &PatchParams::default(), &status))
     };
     if !pod_status::has_finished(pod) {
         caller.call(report).await?;
     }
     if let Action::Stop { .. } = action {
         let params = delete_now(&pod.uid().unwrap_or_default());
-        caller.call(|| pods.delete(&name, &params)).await?;
+        caller.call(|| send(pods.delete(&name, &params))).await?;
     }
     Ok(())
 }

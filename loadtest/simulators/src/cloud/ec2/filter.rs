@@ -10,6 +10,7 @@ use crate::cloud::params::Params;
 use crate::cloud::tags::Tags;
 
 const MAX_FILTER_VALUES: usize = 200;
+const WILDCARDS: [char; 2] = ['*', '?'];
 
 /// A filter's name, and how to read the value that it tests.
 pub(super) type Field<T> = (&'static str, fn(&T) -> Cow<'_, str>);
@@ -88,9 +89,15 @@ impl<T> Filters<T> {
     }
 }
 
+/// The values of the call's filter of this name, if it has one without wildcards.
+pub(super) fn exact_values<'a>(input: &'a Params, name: &str) -> Option<Vec<&'a str>> {
+    let values = input.at("Filter").items().find(|filter| filter.text("Name") == Some(name))?.texts("Value");
+    (!values.iter().any(|value| value.contains(WILDCARDS))).then_some(values)
+}
+
 impl Pattern {
     fn new(text: &str) -> Self {
-        if text.contains(['*', '?']) {
+        if text.contains(WILDCARDS) {
             Self::Wildcard(WildMatch::new(text))
         } else {
             Self::Exact(text.to_owned())

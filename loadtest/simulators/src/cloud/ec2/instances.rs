@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
+use itertools::Either;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::filter::{Field, Filters, Named};
+use super::filter::{Field, Filters, Named, exact_values};
 use super::network::VPC_ID;
 use super::{Instance, InstanceState, Interface, USUAL_PAGING, stop_if_dry_run, tag_set};
 use crate::cloud::account::Account;
@@ -33,8 +34,14 @@ const FIELDS: &[Field<Instance>] = &[
 pub(super) fn describe(account: &Account, input: &Params, now: Timestamp) -> ApiResult<Value> {
     let filters = Filters::parse(input, FIELDS, Some(|instance| &instance.tags))?;
     let named = Named::parse(input, "InstanceId", NOT_FOUND, |id| find(account, id, now).is_ok())?;
-    let page = USUAL_PAGING.page(input, account.instances.all(), |instance| {
-        named.includes(&instance.id) && filters.pass(instance) && is_visible(account, instance, now)
+    // A call for a few instances reads no others.
+    let ids = Some(input.texts("InstanceId")).filter(|ids| !ids.is_empty());
+    let candidates = match ids.or_else(|| exact_values(input, "instance-id")) {
+        Some(ids) => Either::Left(account.instances.with_ids(&ids)),
+        None => Either::Right(account.instances.all()),
+    };
+    let page = USUAL_PAGING.page(input, candidates, |instance| {
+        is_visible(account, instance, now) && named.includes(&instance.id) && filters.pass(instance)
     })?;
     let reservations = page.render(|instance| {
         let id = instance.id.replacen('i', "r", 1);

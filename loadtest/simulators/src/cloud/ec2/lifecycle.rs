@@ -105,6 +105,12 @@ pub(in crate::cloud) struct Instances {
     reclaims: BTreeSet<(Timestamp, usize)>,
     /// Instances as they were on entering a state, until the account has acted on that.
     transitions: Vec<Instance>,
+    /// The position of the instance that each change of state was about, oldest first.
+    state_changes: Vec<usize>,
+    /// The positions of those that are pending or running.
+    live: BTreeSet<usize>,
+    /// Their price. It is a whole number, so that adding and taking away leaves no rounding error.
+    nano_usd_per_hour: i64,
     revision: u64,
 }
 
@@ -115,6 +121,38 @@ impl Instances {
 
     pub fn get(&self, id: &str) -> Option<&Instance> {
         self.by_id.get(id)
+    }
+
+    pub fn live(&self) -> impl Iterator<Item = &Instance> {
+        self.live.iter().map(|position| &self.by_id[*position])
+    }
+
+    /// Of the live ones, in USD per hour.
+    pub fn bill(&self) -> f64 {
+        self.nano_usd_per_hour as f64 / 1e9
+    }
+
+    /// In order of launch. An unknown id is left out.
+    pub fn with_ids(&self, ids: &[&str]) -> impl Iterator<Item = &Instance> + use<'_> {
+        let positions: BTreeSet<_> = ids.iter().filter_map(|id| self.by_id.get_index_of(*id)).collect();
+        positions.into_iter().map(|position| &self.by_id[position])
+    }
+
+    /// Those whose state has changed after the first `seen` changes, in order of launch. Counts these as seen.
+    pub fn changed_since(&self, seen: &mut usize) -> Vec<Instance> {
+        let positions = BTreeSet::from_iter(self.state_changes.get(*seen..).unwrap_or_default());
+        *seen = self.state_changes.len();
+        positions.into_iter().map(|position| self.by_id[*position].clone()).collect()
+    }
+
+    /// When there is next something to advance, or a transition to take.
+    pub fn next_due(&self, now: Timestamp) -> Option<Timestamp> {
+        let times = [
+            self.due.first().map(|(at, ..)| *at),
+            self.reclaims.first().map(|(at, _)| *at),
+            self.transitions.first().map(|_| now),
+        ];
+        times.into_iter().flatten().min()
     }
 
     /// Grows with every change.
@@ -194,6 +232,13 @@ impl Instances {
 
     fn enter(&mut self, position: usize, state: InstanceState) {
         self.by_id[position].state = state;
+        let price = (self.by_id[position].price_per_hour * 1e9).round() as i64;
+        if state.is_live() && self.live.insert(position) {
+            self.nano_usd_per_hour += price;
+        } else if !state.is_live() && self.live.remove(&position) {
+            self.nano_usd_per_hour -= price;
+        }
+        self.state_changes.push(position);
         self.transitions.push(self.by_id[position].clone());
         self.revision += 1;
     }

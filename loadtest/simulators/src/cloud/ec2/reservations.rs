@@ -118,6 +118,12 @@ impl Account {
         Ok(id)
     }
 
+    pub fn has_expiring_reservation(&self) -> bool {
+        self.reservations
+            .values()
+            .any(|booking| booking.terms.ends_at.is_some() && booking.state != "expired")
+    }
+
     pub fn expire_reservations(&mut self, now: Timestamp) {
         let mut displaced = Vec::new();
         for booking in self.reservations.values_mut() {

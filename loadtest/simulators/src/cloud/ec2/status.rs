@@ -74,20 +74,22 @@ pub(super) fn describe(account: &Account, input: &Params, now: Timestamp) -> Api
     let named = Named::parse(input, "InstanceId", NOT_FOUND, |id| find(account, id, now).is_ok())?;
     let include_all = input.flag("IncludeAllInstances")?;
     let healthy = Health::default();
-    let statuses = account
-        .instances
-        .all()
-        .map(|instance| Status { instance, health: account.health.get(&instance.id).unwrap_or(&healthy) });
-    let page = USUAL_PAGING.page(input, statuses, |status| {
-        (include_all || status.instance.state == InstanceState::Running)
-            && named.includes(&status.instance.id)
-            && is_visible(account, status.instance, now)
-            && filters.pass(status)
+    let status = |instance| Status::of(instance, account, &healthy);
+    let page = USUAL_PAGING.page(input, account.instances.all(), |instance| {
+        (include_all || instance.state == InstanceState::Running)
+            && named.includes(&instance.id)
+            && is_visible(account, instance, now)
+            && filters.pass(&status(*instance))
     })?;
-    Ok(json!({ "instanceStatusSet": page.render(Status::render), "nextToken": page.next_token }))
+    let statuses = page.render(|instance| status(*instance).render());
+    Ok(json!({ "instanceStatusSet": statuses, "nextToken": page.next_token }))
 }
 
-impl Status<'_> {
+impl<'a> Status<'a> {
+    fn of(instance: &'a Instance, account: &'a Account, healthy: &'a Health) -> Self {
+        Self { instance, health: account.health.get(&instance.id).unwrap_or(healthy) }
+    }
+
     fn summary(&self, check: StatusCheck) -> &'static str {
         match self.instance.state {
             InstanceState::Running if self.health.failed_since.contains_key(&check) => "impaired",

@@ -70,3 +70,24 @@ fn tagging_an_instance_leaves_the_rest_of_its_fleet_alone() {
     assert_eq!(bench.instance(&ids[0]).tags["Name"], "first");
     assert!(!bench.instance(&ids[1]).tags.contains_key("Name"));
 }
+
+#[test]
+fn the_bill_the_changes_and_the_next_deadline_follow_the_instances() {
+    let (mut bench, mut seen) = (Bench::new(), 0);
+    let ids = bench.running(2);
+    let price = bench.instance(&ids[0]).price_per_hour;
+    assert!((bench.account.instances.bill() - 2.0 * price).abs() < 1e-9);
+    assert_eq!(bench.account.instances.changed_since(&mut seen).len(), 2);
+
+    bench.ec2("TerminateInstances", json!({ "InstanceId": [ids[1]] })).unwrap();
+    assert!((bench.account.instances.bill() - price).abs() < 1e-9);
+    let changed = bench.account.instances.changed_since(&mut seen);
+    assert_eq!(Vec::from_iter(changed.iter().map(|instance| &instance.id)), [&ids[1]]);
+    assert_eq!(bench.account.next_change(bench.now), Some(bench.now));
+
+    let (now, shutting_down_for) = (bench.now, bench.account.settings.shutting_down_for);
+    bench.account.advance(now);
+    assert_eq!(bench.account.next_change(now), Some(now + shutting_down_for));
+    bench.account.advance(now + shutting_down_for);
+    assert_eq!(bench.account.next_change(now + shutting_down_for), None);
+}

@@ -25,6 +25,7 @@ pub struct VirtualTestbed {
     replicas: Vec<Replica>,
     infrastructure: Infrastructure,
     layout: Layout,
+    requests: Requests,
 }
 
 impl VirtualTestbed {
@@ -43,7 +44,7 @@ impl VirtualTestbed {
             // The scenario's variables are those of this process.
             replicas.push(Replica::start(&name, service, &BTreeMap::new(), &infrastructure)?);
         }
-        let mut testbed = Self { replicas, infrastructure, layout };
+        let mut testbed = Self { replicas, infrastructure, layout, requests: Requests::default() };
         testbed.wait_until_ready().await?;
         Ok(testbed)
     }
@@ -51,6 +52,14 @@ impl VirtualTestbed {
     /// It runs on for as long as this is kept.
     pub fn control_plane(&self) -> ControlPlane {
         self.infrastructure.control_plane.clone()
+    }
+
+    /// Empties the API server's log, which a month would otherwise fill with gigabytes.
+    fn count_requests(&mut self) {
+        for request in self.infrastructure.control_plane.take_requests() {
+            let object = (request.namespace, request.name);
+            self.requests.add(request.verb.to_owned(), request.resource, request.status.into(), object);
+        }
     }
 
     async fn wait_until_ready(&mut self) -> anyhow::Result<()> {
@@ -110,6 +119,7 @@ impl Testbed for VirtualTestbed {
 
     /// The models end only by a panic, which [`Testbed::finish`] reports.
     fn ensure_running(&mut self) -> anyhow::Result<()> {
+        self.count_requests();
         Ok(())
     }
 
@@ -122,11 +132,8 @@ impl Testbed for VirtualTestbed {
     }
 
     async fn finish(&mut self) -> anyhow::Result<ControllerRecord> {
-        let mut requests = Requests::default();
-        for request in self.infrastructure.control_plane.requests() {
-            let object = (request.namespace, request.name);
-            requests.add(request.verb.to_owned(), request.resource, request.status.into(), object);
-        }
+        self.count_requests();
+        let requests = std::mem::take(&mut self.requests);
         Ok(ControllerRecord { requests, tenon_panics: Some(panics::take()), void_reasons: Vec::new() })
     }
 }
