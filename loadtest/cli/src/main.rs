@@ -36,7 +36,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Play a scenario, check its rules, and write a report
-    Run(run::Arguments),
+    Run(Box<run::Arguments>),
     /// Put the records of several runs side by side, or judge them in pairs
     Compare(compare::Arguments),
     /// Check a running provider plug-in against the contract. This creates machines, and deletes them
@@ -137,7 +137,7 @@ async fn main() -> ExitCode {
 async fn run(command: Command) -> anyhow::Result<ExitCode> {
     let every_service = Service::ALL.to_vec();
     match command {
-        Command::Run(arguments) => run::run(arguments).await,
+        Command::Run(arguments) => run::run(*arguments).await,
         Command::Compare(arguments) => compare::run(&arguments),
         Command::Conformance(arguments) => conformance::run(arguments).await,
         Command::Up { dir, services, proxy_links, options } => {

@@ -10,7 +10,7 @@ use anyhow::{Context, ensure};
 use tenon_runner::cli::{
     Progress, RunOptions, SandboxOptions, VirtualOptions, publish, publish_with_floors, say,
 };
-use tenon_runner::{ClusterTest, Estimate, OtherController, SandboxTest, Scenario};
+use tenon_runner::{ClusterTest, Estimate, Floors, OtherController, SandboxTest, Scenario};
 use tenon_sandbox::SandboxSettings;
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -75,7 +75,8 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
     eprintln!("Starting the sandbox. Its cloud and its kubelets are simulated.");
     let mut progress = Progress::default();
     let run = test.run(&scenario, next_signal()?, move |run| progress.show(run)).await?;
-    publish_with_floors(run, &scenario, tenon.as_deref(), &dir)
+    // Only now, so that they take no CPU time from the run.
+    publish_with_floors(run, Floors::start(&scenario, tenon.as_deref(), 0), &dir)
 }
 
 /// Hands the process and its arguments to `tenon-virtual`, which has Tenon's services linked in and replaces the

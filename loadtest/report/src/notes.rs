@@ -36,6 +36,9 @@ pub(crate) fn method(runs: &[Run]) -> Vec<String> {
             "Played in virtual time, on a model of the Kubernetes control plane, with no figures for CPU or memory: {in_virtual_time}."
         ));
     }
+    for count in runs.iter().map(|run| run.pods_left_out).filter(|count| *count > 0).unique() {
+        notes.push(format!("Pods of the trace that no node can hold, and that no figure counts: {count}."));
+    }
     if let [baseline, _, ..] = &names[..] {
         notes.push(format!(
             "The baseline is {baseline}. A ratio such as 0.5x is a figure divided by the baseline's."

@@ -35,6 +35,9 @@ pub struct Run {
     /// Each `watch` of a scenario that asks for a floor, oldest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub periods: Vec<Period>,
+    /// The pods of a trace that were not played, since no node can hold them.
+    #[serde(default)]
+    pub pods_left_out: usize,
     /// From `PodScheduled=False` to the creation of the NodeClaim whose node the pod got.
     pub pending_to_claim: Option<Percentiles>,
     /// From `PodScheduled=False` until the pod is ready.
@@ -48,7 +51,7 @@ pub struct Run {
     pub cloud_calls: BTreeMap<String, u64>,
     /// Steps and faults, oldest first.
     pub happenings: Vec<Happening>,
-    /// About one a second, oldest first.
+    /// Oldest first. About one a second, and fewer in a run of over a day.
     pub samples: Vec<Sample>,
 }
 

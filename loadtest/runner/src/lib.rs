@@ -12,5 +12,5 @@ mod scenario;
 pub use chaos::{FaultTarget, Link};
 pub use checked_sandbox::CheckedSandbox;
 pub use interactive::{FAULT_SOCKET, Injection, InteractiveSandbox, inject};
-pub use run::{ClusterTest, ControllerRecord, Estimate, OtherController, SandboxTest, Testbed, play};
-pub use scenario::{Lead, Scenario};
+pub use run::{ClusterTest, ControllerRecord, Estimate, Floors, OtherController, SandboxTest, Testbed, play};
+pub use scenario::{Lead, Scenario, ScenarioOptions};

@@ -1,6 +1,8 @@
 //! The process of a simulation: its variables, its thread and its runtime.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::Duration;
 
@@ -34,21 +36,29 @@ pub fn environment() -> BTreeMap<String, String> {
     variables
 }
 
-/// Replaces the clock and the random numbers of the whole process for good, and then calls `simulate`.
+/// Replaces the clock of the whole process for good, and calls `simulate` on a thread with seeded random numbers.
 pub fn run<T: Send + 'static>(
     seed: u64,
     simulate: impl FnOnce(LocalRuntime) -> anyhow::Result<T> + Send + 'static,
 ) -> anyhow::Result<T> {
-    random::seed(seed)?;
     clock::replace()?;
-    thread::spawn(exit_if_time_stands_still);
-    // A thread draws the keys of its hash maps once, and this one may have done so before they were seeded.
+    let has_ended = Arc::new(AtomicBool::new(false));
+    thread::spawn({
+        let has_ended = has_ended.clone();
+        move || exit_if_time_stands_still(&has_ended)
+    });
+    // A thread draws the keys of its hash maps once, and this one may have done so already.
     let simulation = thread::Builder::new()
         .name("simulation".to_owned())
         .stack_size(STACK_BYTES)
-        .spawn(move || simulate(runtime()?))
+        .spawn(move || {
+            random::seed(seed)?;
+            simulate(runtime()?)
+        })
         .context("cannot start the simulation's thread")?;
-    simulation.join().map_err(|_| anyhow!("the simulation panicked"))?
+    let outcome = simulation.join();
+    has_ended.store(true, Ordering::Relaxed);
+    outcome.map_err(|_| anyhow!("the simulation panicked"))?
 }
 
 /// It has no I/O driver, so no task can open a socket.
@@ -62,11 +72,11 @@ fn runtime() -> anyhow::Result<LocalRuntime> {
 }
 
 /// The clock moves only when every task waits, so a task that loops without waiting would hang the run.
-fn exit_if_time_stands_still() {
+fn exit_if_time_stands_still(has_ended: &AtomicBool) {
     loop {
         let before = clock::elapsed().unwrap_or_default();
         thread::sleep(LONGEST_STANDSTILL);
-        if clock::elapsed() == Some(before) {
+        if clock::elapsed() == Some(before) && !has_ended.load(Ordering::Relaxed) {
             say(format_args!("error: the clock stands still at {before:?}: a task loops without waiting"));
             std::process::exit(1);
         }

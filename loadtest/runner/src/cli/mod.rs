@@ -17,8 +17,7 @@ use tenon_sandbox::Layout;
 
 pub use self::options::SandboxOptions;
 pub use self::progress::{Progress, say};
-use crate::Scenario;
-use crate::run::add_floors;
+use crate::{Floors, Scenario, ScenarioOptions};
 
 /// Shows the warnings of the simulators, the sandbox and the runner.
 pub const LOG_FILTER: &str = "tenon_loadtest=warn,tenon_runner=warn,tenon_sandbox=warn,tenon_simulators=warn";
@@ -26,7 +25,7 @@ const VOID: u8 = 3;
 
 #[derive(clap::Args)]
 pub struct RunOptions {
-    /// The name of a built-in scenario, or a file
+    /// The name of a built-in scenario, a file, or a trace that ends in .csv
     pub scenario: PathBuf,
     /// Receives run.json, report.html and the logs [default: load-tests/SCENARIO-TIME]
     #[arg(long)]
@@ -34,9 +33,8 @@ pub struct RunOptions {
     /// How Tenon runs [default: as the scenario says]
     #[arg(long)]
     pub layout: Option<Layout>,
-    /// How long the scenario `day` lasts, from 1m to 24h [default: 20m]
-    #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
-    length: Option<Duration>,
+    #[command(flatten)]
+    size: ScenarioOptions,
 }
 
 #[derive(clap::Args)]
@@ -54,7 +52,7 @@ pub struct VirtualOptions {
 
 impl RunOptions {
     pub fn load_scenario(&self, seed: u64) -> anyhow::Result<Scenario> {
-        Scenario::load_with_length(&self.scenario, seed, self.length)
+        Scenario::load_with(&self.scenario, seed, &self.size)
     }
 
     /// The folder for the results. Fails if it has some already.
@@ -71,13 +69,8 @@ impl RunOptions {
 }
 
 /// Adds a run's floors, and publishes it. The record is written even if they cannot be worked out.
-pub fn publish_with_floors(
-    mut run: Run,
-    scenario: &Scenario,
-    tenon: Option<&Path>,
-    dir: &Path,
-) -> anyhow::Result<ExitCode> {
-    let floors = add_floors(&mut run, scenario, tenon);
+pub fn publish_with_floors(mut run: Run, floors: Floors, dir: &Path) -> anyhow::Result<ExitCode> {
+    let floors = floors.add_to(&mut run);
     let status = publish(&run, dir)?;
     floors.map(|()| status)
 }

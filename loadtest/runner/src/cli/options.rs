@@ -29,7 +29,7 @@ pub struct SandboxOptions {
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     pod_topology_labels: Option<bool>,
 
-    /// Decides the delays, a scenario's faults, and the clusters of `ordinary` and `day`
+    /// Decides the delays, a scenario's faults and services, and which services of a trace are played
     #[arg(long, default_value_t = 0)]
     pub seed: u64,
 

@@ -10,6 +10,9 @@ use super::{Change, Claim, End, Pod};
 #[derive(Default)]
 pub(crate) struct History {
     pub evictions: u64,
+    /// At present, without those that are terminating. They are kept up so that a sample reads no pod.
+    pub pending_pods: usize,
+    pub running_pods: usize,
     /// The ready pods that ended without an eviction.
     pub losses: Vec<Loss>,
     /// By instance id, every claim that has named it.
@@ -37,6 +40,12 @@ struct Wait {
 
 impl History {
     pub fn note_pod(&mut self, Change { before, after, is_gone }: &Change<Pod>) {
+        if let Some(before) = before {
+            self.count(before, -1);
+        }
+        if !is_gone {
+            self.count(after, 1);
+        }
         let key = (after.namespace.clone(), after.name.clone());
         self.have_run.extend(after.ready_at.map(|_| key.clone()));
         if let Some(began) = after.refused_at {
@@ -82,6 +91,15 @@ impl History {
         Percentiles::of(self.waits.values().filter_map(seconds).collect())
     }
 
+    fn count(&mut self, pod: &Pod, change: isize) {
+        if pod.end.is_none() && pod.node.is_none() {
+            self.pending_pods = self.pending_pods.saturating_add_signed(change);
+        }
+        if pod.end.is_none() && pod.ready_at.is_some() {
+            self.running_pods = self.running_pods.saturating_add_signed(change);
+        }
+    }
+
     fn has_run(&self, pod: &Pod) -> bool {
         self.have_run.contains(&(pod.namespace.clone(), pod.name.clone()))
     }
@@ -117,6 +135,18 @@ mod tests {
             assert_eq!(history.pending_to_claim().unwrap().max, expected);
             assert_eq!(history.pending_to_running().unwrap().max, 30.0);
         }
+    }
+
+    #[test]
+    fn a_pod_counts_as_pending_or_running_until_it_ends() {
+        let counts = |history: &History| (history.pending_pods, history.running_pods);
+        assert_eq!(counts(&lived([Pod::default(), Pod::default()])), (1, 0));
+        assert_eq!(counts(&lived([running(), Pod { end: Some(End::Evicted), ..running() }])), (0, 0));
+
+        let mut history = lived([Pod::default(), running()]);
+        assert_eq!(counts(&history), (0, 1));
+        history.note_pod(&Change { before: Some(running()), after: running(), is_gone: true });
+        assert_eq!(counts(&history), (0, 0));
     }
 
     #[test]

@@ -114,8 +114,13 @@ impl<'a> ClusterTest<'a> {
         created.with_context(|| format!("cannot create the namespace {}", self.name()))?;
 
         let journal = Journal::new(self.scenario, "cluster".to_owned(), 0, &mut progress);
-        let session =
-            Session::new(&self.client, Some(self.name()), Target::Cluster(catalog::load()?), journal);
+        let session = Session::new(
+            self.scenario,
+            &self.client,
+            Some(self.name()),
+            Target::Cluster(catalog::load()?),
+            journal,
+        );
         Ok(Player::new(self.scenario, self.objects(), session).play(stop).await)
     }
 

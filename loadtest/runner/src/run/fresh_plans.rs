@@ -7,15 +7,7 @@ use anyhow::{Context, ensure};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
-use tenon_report::Run;
 use tenon_sandbox::tools;
-
-use super::documents::Documents;
-use crate::Scenario;
-use crate::scenario::Step;
-
-/// A longer scenario gets a floor for evenly spaced periods only.
-const MAX_FLOORS: usize = 360;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -36,26 +28,4 @@ pub(super) fn plan<'a>(
         tools::command(tenon).into_std().args(["plan", "-o", "json", "-f"]).arg(file.path()).output()?;
     ensure!(output.status.success(), "tenon plan failed: {}", String::from_utf8_lossy(&output.stderr));
     serde_json::from_slice(&output.stdout).context("cannot read the output of tenon plan")
-}
-
-/// Gives the periods of a run their floors. That waits until the run is over, so as to take no CPU time from it.
-pub fn add_floors(run: &mut Run, scenario: &Scenario, tenon: Option<&Path>) -> anyhow::Result<()> {
-    if run.periods.is_empty() {
-        return Ok(());
-    }
-    let tenon = tools::find_tenon(tenon)?;
-    let spacing = run.periods.len().div_ceil(MAX_FLOORS);
-    let mut periods = run.periods.iter_mut().enumerate();
-    let mut documents = Documents::new(scenario);
-    for step in &scenario.script.steps {
-        documents.take(step);
-        if matches!(step, Step::Watch(_))
-            && let Some((index, period)) = periods.next()
-            && index % spacing == 0
-        {
-            let plan = plan(&tenon, documents.applied()).context("cannot work out the floor")?;
-            period.floor = Some(plan.price_per_hour);
-        }
-    }
-    Ok(())
 }

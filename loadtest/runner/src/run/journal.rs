@@ -27,6 +27,7 @@ impl<'a> Journal<'a> {
         let mut run = Run::default();
         run.scenario = scenario.name().to_owned();
         run.description = scenario.description().to_owned();
+        run.pods_left_out = scenario.script.pods_left_out;
         run.controller = controller;
         run.seed = seed;
         run.started_at = Timestamp::now();

@@ -7,6 +7,7 @@ mod add_ons;
 mod cluster;
 mod confinement;
 mod documents;
+mod floors;
 mod fresh_plans;
 mod harness;
 mod journal;
@@ -26,7 +27,7 @@ use tenon_report::Run;
 use tenon_sandbox::{Layout, SandboxSettings};
 
 pub use self::cluster::{ClusterTest, Estimate};
-pub use self::fresh_plans::add_floors;
+pub use self::floors::Floors;
 use self::harness::Harness;
 use self::journal::Journal;
 use self::objects::Objects;
@@ -98,7 +99,7 @@ pub async fn play(
     let mut journal = Journal::new(scenario, testbed.controller_label(), settings.seed, &mut progress);
     journal.run.conditions = settings.conditions();
     let harness = Harness::new(testbed, scenario, settings);
-    let session = Session::new(&client, None, Target::Testbed(Box::new(harness)), journal);
+    let session = Session::new(scenario, &client, None, Target::Testbed(Box::new(harness)), journal);
     let objects = Objects::new(client, scenario, None);
     Player::new(scenario, objects, session).play(stop).await
 }

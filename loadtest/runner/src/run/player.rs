@@ -25,11 +25,15 @@ pub(super) struct Player<'a> {
     objects: Objects,
     session: Session<'a>,
     outdated: Outdated,
+    /// Otherwise a `patch` need not list the fleet.
+    awaits_replacement: bool,
 }
 
 impl<'a> Player<'a> {
     pub fn new(scenario: &'a Scenario, objects: Objects, session: Session<'a>) -> Self {
-        Self { scenario, objects, session, outdated: Outdated::Struck(HashSet::new()) }
+        let awaits_replacement =
+            scenario.script.steps.iter().any(|step| matches!(step, Step::Await(Condition::Replaced)));
+        Self { scenario, objects, session, outdated: Outdated::Struck(HashSet::new()), awaits_replacement }
     }
 
     /// The first step that fails is the last.
@@ -66,7 +70,9 @@ impl<'a> Player<'a> {
                 session.during(objects.change(step)).await??
             }
             Step::Patch(patch) => {
-                self.outdated = Outdated::Drifted(session.live_instances().into_iter().collect());
+                if self.awaits_replacement {
+                    self.outdated = Outdated::Drifted(session.live_instances().into_iter().collect());
+                }
                 session.during(objects.change(step)).await??;
                 if matches!(patch.kind.as_str(), "NodePool" | "PodDisruptionBudget") {
                     self.learn_rules()?;
@@ -174,7 +180,7 @@ impl<'a> Player<'a> {
     fn obstacles(&mut self, condition: Condition) -> anyhow::Result<Vec<Violation>> {
         let unmet = |text: String| vec![(Rule::Steps, text)];
         let has_faults = condition == Condition::Calm && !self.session.harness()?.is_calm();
-        let (live, wanted) = (self.session.live_instances(), self.objects.documents.wanted_replicas());
+        let (live, wanted) = (|| self.session.live_instances(), self.objects.documents.wanted_replicas());
         let view = self.session.observer.view();
         Ok(match condition {
             _ if !view.is_synced() => unmet("pods, nodes and NodeClaims cannot all be watched".to_owned()),
@@ -184,13 +190,14 @@ impl<'a> Player<'a> {
             },
             Condition::Running => Vec::from_iter(checks::misplaced_pods(&view, wanted)),
             Condition::Replaced => {
+                let live = live();
                 let left = self.outdated.left(&view, &live).into_iter();
                 left.map(|id| (Rule::Steps, outdated::complaint(&view, id))).collect()
             }
-            Condition::NoNodes => checks::remains(&view, &live),
+            Condition::NoNodes => checks::remains(&view, &live()),
             Condition::Calm if has_faults => unmet("faults are in force".to_owned()),
             Condition::Calm | Condition::RolledOut | Condition::Finished => Vec::new(),
-            Condition::Settled => checks::leftovers(&view, &live, wanted),
+            Condition::Settled => checks::leftovers(&view, &live(), wanted),
         })
     }
 

@@ -10,11 +10,13 @@ use tenon_simulators::cloud::catalog::Catalog;
 use tokio::time::{Instant, sleep_until};
 
 use super::{Harness, Journal};
+use crate::Scenario;
 use crate::checks::Rule;
 use crate::observe::{Claim, Observer};
 
 const TICK: Duration = Duration::from_millis(200);
-const SAMPLE_INTERVAL: Duration = Duration::from_secs(1);
+/// A sample is taken each second, and less often if a scenario's watches would have more than this many.
+const MAX_SAMPLES: u64 = 100_000;
 
 pub(super) enum Target {
     Testbed(Box<Harness>),
@@ -28,13 +30,22 @@ pub(super) struct Session<'a> {
     target: Target,
     next_tick: Instant,
     next_sample: Instant,
+    sample_interval: Duration,
 }
 
 impl<'a> Session<'a> {
-    pub fn new(client: &Client, only: Option<&str>, target: Target, mut journal: Journal<'a>) -> Self {
+    pub fn new(
+        scenario: &Scenario,
+        client: &Client,
+        only: Option<&str>,
+        target: Target,
+        mut journal: Journal<'a>,
+    ) -> Self {
         journal.run.simulated = matches!(target, Target::Testbed(_));
         let now = Instant::now();
-        Self { observer: Observer::start(client, only), journal, target, next_tick: now, next_sample: now }
+        let sample_interval = sample_interval(scenario.script.time_watched());
+        let observer = Observer::start(client, only);
+        Self { observer, journal, target, next_tick: now, next_sample: now, sample_interval }
     }
 
     pub fn harness(&mut self) -> anyhow::Result<&mut Harness> {
@@ -47,7 +58,7 @@ impl<'a> Session<'a> {
     /// The ids of the instances that are starting or running. None are known on a real cluster.
     pub fn live_instances(&self) -> Vec<String> {
         match &self.target {
-            Target::Testbed(harness) => harness.live_instances().map(|instance| instance.id).collect(),
+            Target::Testbed(harness) => harness.testbed.cloud().live_ids(|_| true),
             Target::Cluster(_) => Vec::new(),
         }
     }
@@ -67,21 +78,20 @@ impl<'a> Session<'a> {
         let view = self.observer.view();
         let mut sample = Sample::default();
         sample.seconds = self.journal.seconds();
-        sample.pending_pods = view.count_pods(|pod| pod.node.is_none());
-        sample.running_pods = view.count_pods(|pod| pod.ready_at.is_some());
+        sample.pending_pods = view.history.pending_pods;
+        sample.running_pods = view.history.running_pods;
         sample.nodes = view.nodes.iter().len();
         sample.evictions = view.history.evictions;
-        let add = |bill: f64, price: f64| bill + price;
         match &mut self.target {
             Target::Testbed(harness) => {
-                sample.bill = harness.live_instances().map(|instance| instance.price_per_hour).fold(0.0, add);
+                sample.bill = harness.testbed.cloud().bill();
                 let usage = harness.testbed.usage();
                 sample.cpu_seconds = usage.map(|usage| usage.cpu_seconds);
                 sample.memory_bytes = usage.map(|usage| usage.memory_bytes);
             }
             Target::Cluster(catalog) => {
                 let price = |claim: &Claim| Some(catalog.get(claim.instance_type.as_ref()?)?.usd_per_hour);
-                sample.bill = view.claims.iter().filter_map(price).fold(0.0, add);
+                sample.bill = view.claims.iter().filter_map(price).fold(0.0, |bill, price| bill + price);
             }
         }
         sample
@@ -111,10 +121,25 @@ impl<'a> Session<'a> {
             harness.tick(&self.observer, &mut self.journal)?;
         }
         if now >= self.next_sample {
-            self.next_sample = now + SAMPLE_INTERVAL;
+            self.next_sample = now + self.sample_interval;
             let sample = self.sample();
             self.journal.add_sample(sample);
         }
         Ok(())
+    }
+}
+
+fn sample_interval(time_watched: Duration) -> Duration {
+    Duration::from_secs(time_watched.as_secs().div_ceil(MAX_SAMPLES).max(1))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_run_of_over_a_day_is_sampled_less_than_once_a_second() {
+        let seconds = |hours: u64| sample_interval(Duration::from_secs(hours * 3600)).as_secs();
+        assert_eq!([0, 24, 31 * 24].map(seconds), [1, 1, 27]);
     }
 }

@@ -9,19 +9,21 @@ use anyhow::ensure;
 use itertools::Itertools;
 use rand::RngExt;
 use rand::rngs::Xoshiro256PlusPlus as Random;
-use rand::seq::IndexedRandom;
 use serde_json::{Value, json};
 
-use super::LONGEST_DURATION;
-use super::dealt::{Dealt, MANIFESTS_FILE, random_for};
+use super::dealt::{Dealt, random_for, script_for};
+use super::services::{PodSizes, USUAL_PODS, deal_pod, deployment, divide, normal, scaled};
+use super::{LONGEST_DURATION, ScenarioOptions};
 
 pub(super) const NAME: &str = "day";
 /// The workload whose pool, class and DaemonSets a day has.
 pub(super) const PLATFORM: &str = "../workloads/web-300.yaml";
-pub(super) const DEFAULT_LENGTH: Duration = Duration::from_secs(20 * 60);
+const DEFAULT_LENGTH: Duration = Duration::from_secs(20 * 60);
 
-const SERVICES: usize = 60;
-const PEAK_PODS: f64 = 1000.0;
+const POD_SIZES: PodSizes = PodSizes {
+    millicores: &[(100, 18), (250, 22), (500, 24), (1000, 18), (1500, 6), (2000, 8), (4000, 4)],
+    gibibytes_per_core: &[(0.5, 8), (1.0, 18), (2.0, 30), (4.0, 26), (8.0, 13), (12.0, 5)],
+};
 const TICK_SECONDS: u64 = 20;
 /// At each tick, only the services that are furthest from their demand are scaled.
 const CHANGES_PER_TICK: usize = 13;
@@ -33,19 +35,20 @@ struct Service {
     replicas: u32,
 }
 
-pub(super) fn deal(platform: Vec<Value>, length: Duration, seed: u64) -> anyhow::Result<Dealt> {
+pub(super) fn deal(mut objects: Vec<Value>, options: &ScenarioOptions, seed: u64) -> anyhow::Result<Dealt> {
+    options.allow_only(&["--length", "--pods", "--node-cpus"])?;
+    let (length, pods) = (options.length.unwrap_or(DEFAULT_LENGTH), options.pods.unwrap_or(USUAL_PODS));
     let ticks = (length.as_secs() / TICK_SECONDS) as usize;
     ensure!(ticks >= 3 && length <= LONGEST_DURATION, "--length: expected 1m to 24h");
+    if let Some(cpus) = options.node_cpus {
+        limit_node_size(&mut objects, cpus);
+    }
 
     let random = &mut random_for("services", seed);
-    let weights = (0..SERVICES).map(|_| normal(random, 0.7).exp()).collect_vec();
-    let pods_per_weight = PEAK_PODS / weights.iter().sum::<f64>();
-    let mut objects = platform.into_iter().filter(|object| object["kind"] != "Deployment").collect_vec();
     let mut services = Vec::new();
-    for (index, weight) in weights.into_iter().enumerate() {
-        let name = format!("svc-{index:02}");
-        let demand = demand(&mut random_for(&name, seed), weight * pods_per_weight, ticks);
-        objects.push(deployment(random, &name, demand[0])?);
+    for (name, peak) in divide(random, pods) {
+        let demand = demand(&mut random_for(&name, seed), peak, ticks);
+        objects.push(deployment(&name, demand[0], deal_pod(random, &name, &POD_SIZES)?));
         services.push(Service { name, replicas: demand[0], demand });
     }
 
@@ -57,9 +60,10 @@ pub(super) fn deal(platform: Vec<Value>, length: Duration, seed: u64) -> anyhow:
         json!({"mark": "morning"}),
     ];
     for tick in 1..=ticks {
-        steps.push(json!({"replicas": autoscale(&mut services, tick)}));
-        if tick % 2 == 1 {
-            let name = &services[random.random_range(0..SERVICES)].name;
+        steps.push(json!({"replicas": autoscale(&mut services, tick, scaled(CHANGES_PER_TICK, pods))}));
+        let redeployments = if tick % 2 == 1 { scaled(1, pods) } else { 0 };
+        for _ in 0..redeployments {
+            let name = &services[random.random_range(0..services.len())].name;
             let spec = json!({"template": {"metadata": {"annotations": {"release": tick.to_string()}}}});
             steps.push(json!({"patch": {"kind": "Deployment", "name": name, "spec": spec}}));
         }
@@ -70,18 +74,17 @@ pub(super) fn deal(platform: Vec<Value>, length: Duration, seed: u64) -> anyhow:
     }
     steps.extend([json!({"mark": "night"}), json!({"await": "running"})]);
 
-    let description = "Autoscaled services rise and fall, and are redeployed.";
-    let script =
-        json!({"description": description, "manifests": [MANIFESTS_FILE], "floor": true, "steps": steps});
+    let mut script = script_for("Autoscaled services rise and fall, and are redeployed.", pods, steps);
+    script["floor"] = true.into();
     Ok(Dealt { script, objects })
 }
 
 /// Scales the services that lag most, and returns their new replicas.
-fn autoscale(services: &mut [Service], tick: usize) -> BTreeMap<&str, u32> {
+fn autoscale(services: &mut [Service], tick: usize, most: usize) -> BTreeMap<&str, u32> {
     let lag = |service: &Service| service.demand[tick].abs_diff(service.replicas);
     let lagging = services.iter_mut().filter(|service| lag(service) > 0);
     let mut changes = BTreeMap::new();
-    for service in lagging.sorted_by_key(|service| Reverse(lag(service))).take(CHANGES_PER_TICK) {
+    for service in lagging.sorted_by_key(|service| Reverse(lag(service))).take(most) {
         service.replicas = service.demand[tick];
         changes.insert(service.name.as_str(), service.replicas);
     }
@@ -104,50 +107,23 @@ fn demand(random: &mut Random, peak: f64, ticks: usize) -> Vec<u32> {
     (0..=ticks).map(at_tick).collect()
 }
 
-fn deployment(random: &mut Random, name: &str, replicas: u32) -> anyhow::Result<Value> {
-    let millicores = [(100, 18), (250, 22), (500, 24), (1000, 18), (1500, 6), (2000, 8), (4000, 4)];
-    let gibibytes_per_core = [(0.5, 8), (1.0, 18), (2.0, 30), (4.0, 26), (8.0, 13), (12.0, 5)];
-    let cpu: u32 = weighted(random, &millicores)?;
-    let memory = (f64::from(cpu) * weighted(random, &gibibytes_per_core)? * 1.024) as u32;
-
-    let own = json!({"matchLabels": {"app": name}});
-    let spread = |when: &str| {
-        let key = "topology.kubernetes.io/zone";
-        let spread =
-            json!({"maxSkew": 1, "topologyKey": key, "labelSelector": own, "whenUnsatisfiable": when});
-        json!({"topologySpreadConstraints": [spread]})
-    };
-    let apart = json!({"topologyKey": "kubernetes.io/hostname", "labelSelector": own});
-    let apart =
-        json!({"affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [apart]}}});
-    let rules = [(json!({}), 45), (spread("DoNotSchedule"), 25), (spread("ScheduleAnyway"), 20), (apart, 10)];
-
-    let mut spec = weighted(random, &rules)?;
-    let requests = json!({"cpu": format!("{cpu}m"), "memory": format!("{}Mi", memory.max(64))});
-    spec["containers"] =
-        json!([{"name": "app", "image": "registry.k8s.io/pause:3.10", "resources": {"requests": requests}}]);
-    let template = json!({"metadata": {"labels": {"app": name}}, "spec": spec});
-    Ok(json!({
-        "apiVersion": "apps/v1",
-        "kind": "Deployment",
-        "metadata": {"name": name},
-        "spec": {"replicas": replicas, "selector": own, "template": template},
-    }))
-}
-
-fn weighted<T: Clone>(random: &mut Random, choices: &[(T, u32)]) -> anyhow::Result<T> {
-    Ok(choices.choose_weighted(random, |(_, weight)| *weight)?.0.clone())
-}
-
-/// A normal variate with a mean of 0, by the Box-Muller transform.
-fn normal(random: &mut Random, deviation: f64) -> f64 {
-    let (radius, angle): (f64, f64) = random.random();
-    deviation * (-2.0 * (1.0 - radius).ln()).sqrt() * (TAU * angle).cos()
+fn limit_node_size(platform: &mut [Value], cpus: u16) {
+    let bound = (u32::from(cpus) + 1).to_string();
+    let limit = json!({"key": "karpenter.k8s.aws/instance-cpu", "operator": "Lt", "values": [bound]});
+    for object in platform {
+        if let Some(Value::Array(requirements)) = object.pointer_mut("/spec/template/spec/requirements") {
+            requirements.push(limit.clone());
+        }
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    fn lasting(length: Duration) -> ScenarioOptions {
+        ScenarioOptions { length: Some(length), ..ScenarioOptions::default() }
+    }
 
     /// The replicas of all services together, at each `watch`.
     fn load(dealt: &Dealt) -> Vec<u64> {
@@ -169,7 +145,7 @@ mod tests {
     #[test]
     fn a_day_of_any_length_is_one_wave_with_a_thousand_pods_at_its_peak() {
         for (minutes, seed) in [20, 24 * 60].into_iter().cartesian_product(1..4) {
-            let load = load(&deal(Vec::new(), Duration::from_secs(minutes * 60), seed).unwrap());
+            let load = load(&deal(Vec::new(), &lasting(Duration::from_secs(minutes * 60)), seed).unwrap());
             assert_eq!(load.len() as u64, minutes * 3);
             let (first, noon, last) = (load[0], load[load.len() / 2], load[load.len() - 1]);
             assert!((900..1100).contains(&noon) && first.max(last) < 750, "{first}, {noon}, {last}");
@@ -179,7 +155,7 @@ mod tests {
     #[test]
     fn a_seed_has_the_same_services_at_any_length() {
         let templates = |length, seed| {
-            let objects = deal(Vec::new(), length, seed).unwrap().objects;
+            let objects = deal(Vec::new(), &lasting(length), seed).unwrap().objects;
             objects.iter().map(|object| object["spec"]["template"].clone()).collect_vec()
         };
         assert_eq!(templates(DEFAULT_LENGTH, 1), templates(3 * DEFAULT_LENGTH, 1));
@@ -187,9 +163,21 @@ mod tests {
     }
 
     #[test]
+    fn a_larger_day_has_more_and_larger_services_and_may_have_smaller_nodes() {
+        let options =
+            ScenarioOptions { pods: Some(100_000), node_cpus: Some(8), ..ScenarioOptions::default() };
+        let pool = json!({"spec": {"replicas": 0, "template": {"spec": {"requirements": []}}}});
+        let dealt = deal(vec![pool], &options, 1).unwrap();
+        assert_eq!(dealt.objects[0]["spec"]["template"]["spec"]["requirements"][0]["values"], json!(["9"]));
+        assert_eq!(dealt.objects.len(), 1 + 600);
+        let load = load(&dealt);
+        assert!((95_000..102_000).contains(&load[30]) && load[0] < 70_000, "{load:?}");
+    }
+
+    #[test]
     fn a_length_out_of_range_is_refused() {
         for seconds in [59, 24 * 3600 + 1] {
-            let error = deal(Vec::new(), Duration::from_secs(seconds), 1).unwrap_err();
+            let error = deal(Vec::new(), &lasting(Duration::from_secs(seconds)), 1).unwrap_err();
             assert_eq!(error.to_string(), "--length: expected 1m to 24h");
         }
     }

@@ -2,13 +2,17 @@
 
 mod day;
 mod dealt;
+mod mixed_fleet;
 mod node_agent;
+mod options;
 mod ordinary;
+mod services;
 mod source;
 mod step;
 mod step_names;
 #[cfg(test)]
 mod tests;
+mod trace;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::num::NonZeroU16;
@@ -25,13 +29,14 @@ use tenon_simulators::{Alteration, DelayRange};
 
 use self::dealt::Dealt;
 pub(crate) use self::node_agent::NodeAgent;
+pub use self::options::ScenarioOptions;
 use self::source::Source;
 pub use self::step::Lead;
 pub(crate) use self::step::{Condition, ForeignNode, Part, Scale, SoldOut, Step, has_replicas};
 
 /// On an object, the name by which steps apply and delete it.
 const GROUP_ANNOTATION: &str = "loadtest.tenon.sh/group";
-const MAX_STEPS: usize = 20_000;
+const MAX_STEPS: usize = 200_000;
 const LONGEST_DURATION: Duration = Duration::from_secs(24 * 60 * 60);
 
 /// A scenario, with the manifests that it names.
@@ -70,6 +75,9 @@ pub(crate) struct Script {
     /// How many times a new account's rate limits the cloud allows.
     #[serde(default = "one")]
     rate_limit_factor: u16,
+    /// How many subnets each zone has besides its first.
+    #[serde(default)]
+    pub extra_subnets: u8,
     /// Variables for the controller.
     #[serde(default, deserialize_with = "variables")]
     pub env: BTreeMap<String, String>,
@@ -83,22 +91,32 @@ pub(crate) struct Script {
     /// Whether the bill during each `watch` is set against a fresh plan.
     #[serde(default)]
     pub floor: bool,
+    /// For the report: how many pods of a trace the scenario lacks, since no node can hold them.
+    #[serde(default)]
+    pub pods_left_out: usize,
     pub steps: Vec<Step>,
 }
 
+impl Script {
+    /// How long all its watches take.
+    pub fn time_watched(&self) -> Duration {
+        let times = self.steps.iter().filter_map(|step| match step {
+            Step::Watch(time) | Step::WatchForDrift(time) => Some(time),
+            _ => None,
+        });
+        times.sum()
+    }
+}
+
 impl Scenario {
-    /// Takes the name of a built-in scenario, or the path of a file. `seed` deals `ordinary` and `day`.
+    /// Takes the name of a built-in scenario, or the path of a scenario or a trace. Some are dealt by `seed`.
     pub fn load(name_or_path: &Path, seed: u64) -> anyhow::Result<Self> {
-        Self::load_with_length(name_or_path, seed, None)
+        Self::load_with(name_or_path, seed, &ScenarioOptions::default())
     }
 
-    /// Only `day` has a length that can be set.
-    pub fn load_with_length(
-        name_or_path: &Path,
-        seed: u64,
-        length: Option<Duration>,
-    ) -> anyhow::Result<Self> {
-        let source = Source::find(name_or_path, seed, length)?;
+    /// Fails if an option is not for this scenario.
+    pub fn load_with(name_or_path: &Path, seed: u64, options: &ScenarioOptions) -> anyhow::Result<Self> {
+        let source = Source::find(name_or_path, seed, options)?;
         Self::read(source).with_context(|| format!("scenario {}", name_or_path.display()))
     }
 
@@ -164,8 +182,10 @@ impl Scenario {
         ensure!(script.rate_limit_factor > 0, "rateLimitFactor: expected at least 1");
         script.new_nodes.iter().try_for_each(Alteration::validate).context("newNodes")?;
         let objects = source.manifests(&script.manifests)?;
+        let workloads = objects.iter().filter(|object| has_replicas(object));
+        let workloads = workloads.filter_map(|object| object["metadata"]["name"].as_str()).collect();
         for (index, step) in script.steps.iter().enumerate() {
-            step.validate(&objects).with_context(|| format!("steps[{index}]"))?;
+            step.validate(&objects, &workloads).with_context(|| format!("steps[{index}]"))?;
         }
         Ok(Self { name: source.name(), script, objects, dealt: source.into_dealt() })
     }

@@ -1,7 +1,6 @@
 //! Where a scenario and its manifests are read from.
 
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use include_dir::{Dir, File, include_dir};
@@ -9,37 +8,44 @@ use itertools::Itertools;
 use serde_json::Value;
 use tenon_manifests::input;
 
-use super::day;
 use super::dealt::Dealt;
 use super::ordinary::{self, SIZES};
+use super::{ScenarioOptions, day, mixed_fleet, trace};
 
 // In the binary, so that a name works in any folder.
 static SCENARIOS: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/../scenarios");
 static WORKLOADS: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/../workloads");
 
-const MAX_SCRIPT_MEBIBYTES: usize = 4;
+const MAX_SCRIPT_MEBIBYTES: usize = 64;
+const MAX_TRACE_MEBIBYTES: usize = 64;
 
 pub(super) enum Source {
     BuiltIn(&'static File<'static>),
-    Dealt { name: &'static str, dealt: Dealt },
+    Dealt { name: String, dealt: Dealt },
     File(PathBuf),
 }
 
 pub(super) fn built_in_names() -> Vec<&'static str> {
     let files = SCENARIOS.files().filter_map(|file| file.path().file_stem()?.to_str());
-    files.chain(SIZES.iter().map(|size| size.name)).chain([day::NAME]).sorted().collect()
+    files.chain(SIZES.iter().map(|size| size.name)).chain([day::NAME, mixed_fleet::NAME]).sorted().collect()
 }
 
 impl Source {
-    pub(super) fn find(name_or_path: &Path, seed: u64, length: Option<Duration>) -> anyhow::Result<Self> {
+    pub(super) fn find(name_or_path: &Path, seed: u64, options: &ScenarioOptions) -> anyhow::Result<Self> {
         if name_or_path == Path::new(day::NAME) {
-            let platform = values(input::parse_texts(vec![built_in_manifest(Path::new(day::PLATFORM))?])?);
-            let dealt = day::deal(platform, length.unwrap_or(day::DEFAULT_LENGTH), seed)?;
-            return Ok(Self::Dealt { name: day::NAME, dealt });
+            let dealt = day::deal(platform(&[day::PLATFORM])?, options, seed)?;
+            return Ok(Self::Dealt { name: day::NAME.to_owned(), dealt });
         }
-        ensure!(length.is_none(), "--length is only for the scenario {}", day::NAME);
+        if name_or_path == Path::new(mixed_fleet::NAME) {
+            let dealt = mixed_fleet::deal(platform(&mixed_fleet::PLATFORM)?, options, seed)?;
+            return Ok(Self::Dealt { name: mixed_fleet::NAME.to_owned(), dealt });
+        }
+        if name_or_path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("csv")) {
+            return Self::of_trace(name_or_path, seed, options);
+        }
+        options.allow_only(&[])?;
         if let Some(size) = SIZES.iter().find(|size| name_or_path == Path::new(size.name)) {
-            return Ok(Self::Dealt { name: size.name, dealt: ordinary::deal(size, seed) });
+            return Ok(Self::Dealt { name: size.name.to_owned(), dealt: ordinary::deal(size, seed) });
         }
         if let Some(file) = SCENARIOS.get_file(name_or_path.with_added_extension("yaml")) {
             return Ok(Self::BuiltIn(file));
@@ -53,10 +59,18 @@ impl Source {
         Ok(Self::File(name_or_path.to_owned()))
     }
 
+    fn of_trace(path: &Path, seed: u64, options: &ScenarioOptions) -> anyhow::Result<Self> {
+        let files = input::read_texts(&[path.to_owned()], MAX_TRACE_MEBIBYTES)?;
+        let (_, text) = files.first().with_context(|| format!("{} is not a file", path.display()))?;
+        let dealt = trace::deal(platform(&[trace::PLATFORM])?, text, options, seed)
+            .with_context(|| format!("trace {}", path.display()))?;
+        Ok(Self::Dealt { name: format!("trace-{}", path.file_stem().unwrap_or_default().display()), dealt })
+    }
+
     pub(super) fn name(&self) -> String {
         let path = match self {
             Self::BuiltIn(file) => file.path(),
-            Self::Dealt { name, .. } => Path::new(name),
+            Self::Dealt { name, .. } => return name.clone(),
             Self::File(path) => path,
         };
         path.file_stem().unwrap_or_default().to_string_lossy().into_owned()
@@ -102,6 +116,14 @@ impl Source {
             Self::BuiltIn(_) | Self::File(_) => None,
         }
     }
+}
+
+/// The objects of these built-in manifests, without their Deployments.
+fn platform(paths: &[&str]) -> anyhow::Result<Vec<Value>> {
+    let texts: Vec<_> = paths.iter().map(|path| built_in_manifest(Path::new(path))).try_collect()?;
+    let mut objects = values(input::parse_texts(texts)?);
+    objects.retain(|object| object["kind"] != "Deployment");
+    Ok(objects)
 }
 
 fn built_in_manifest(path: &Path) -> anyhow::Result<(String, String)> {

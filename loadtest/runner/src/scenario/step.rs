@@ -1,6 +1,6 @@
 //! The steps of a scenario.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use anyhow::ensure;
@@ -127,7 +127,8 @@ pub(crate) struct SoldOut {
 }
 
 impl Step {
-    pub(super) fn validate(&self, objects: &[Value]) -> anyhow::Result<()> {
+    /// `workloads` has the names of the Deployments and StatefulSets among the objects.
+    pub(super) fn validate(&self, objects: &[Value], workloads: &BTreeSet<&str>) -> anyhow::Result<()> {
         match self {
             Self::Apply(part @ Part::Group(name)) | Self::Delete(part @ Part::Group(name)) => ensure!(
                 objects.iter().any(|object| Part::of(object) == *part),
@@ -147,10 +148,8 @@ impl Step {
             }
             Self::Replicas(counts) => {
                 for (name, &replicas) in counts {
-                    let is_named =
-                        |object: &Value| has_replicas(object) && object["metadata"]["name"] == **name;
                     ensure!(
-                        objects.iter().any(is_named),
+                        workloads.contains(name.as_str()),
                         "the manifests have no Deployment or StatefulSet {name}"
                     );
                     ensure!(replicas <= MAX_REPLICAS, "{name}: expected at most {MAX_REPLICAS} replicas");

@@ -103,3 +103,17 @@ fn a_day_has_a_floor_for_each_tick_and_a_bill_near_it() {
     let first_bill = record.marks[0].sample.bill;
     assert!(first_bill < floors[0] && floors[0] < 3.0 * first_bill, "{first_bill} against {floors:?}");
 }
+
+#[test]
+fn a_trace_is_played_without_the_pods_that_no_node_can_hold() {
+    let trace = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/virtual/trace.csv");
+    let played = play(trace, &["--from=10s", "--length=90s"]);
+    assert_eq!(played.exit_code, Some(0), "{}", played.output);
+    for line in ["Bill above the floor", "Pods without a node", "that no figure counts: 1."] {
+        assert!(played.output.contains(line), "{}", played.output);
+    }
+    let record = played.record();
+    assert_eq!(Vec::from_iter(record.marks.iter().map(|mark| mark.sample.running_pods)), [3, 3]);
+    let floors = Vec::from_iter(record.periods.iter().map(|period| period.floor.unwrap()));
+    assert!(floors.len() == 3 && floors[0] < floors[1] && floors[2] < floors[1], "{floors:?}");
+}

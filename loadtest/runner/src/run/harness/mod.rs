@@ -7,7 +7,6 @@ use std::collections::HashSet;
 use std::time::Instant;
 
 use tenon_sandbox::SandboxSettings;
-use tenon_simulators::cloud::Instance;
 
 use super::add_ons::AddOns;
 use super::{Journal, Testbed};
@@ -31,6 +30,7 @@ pub(super) struct Harness {
 
 impl Harness {
     pub fn new(testbed: Box<dyn Testbed>, scenario: &Scenario, settings: &SandboxSettings) -> Self {
+        testbed.cloud().add_subnets_to_each_zone(scenario.script.extra_subnets);
         Self {
             add_ons: AddOns::start(testbed.client(), testbed.machines(), scenario),
             testbed,
@@ -40,10 +40,6 @@ impl Harness {
             interrupted: HashSet::new(),
             lost: HashSet::new(),
         }
-    }
-
-    pub fn live_instances(&self) -> impl Iterator<Item = Instance> + use<> {
-        self.testbed.cloud().live_instances().into_iter()
     }
 
     /// Begins and lifts the faults that are due, and restarts the replicas that have ended.

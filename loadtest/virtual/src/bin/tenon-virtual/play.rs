@@ -6,18 +6,21 @@ use std::process::ExitCode;
 
 use tenon_report::Run;
 use tenon_runner::cli::{RunOptions, SandboxOptions, publish_with_floors, say};
-use tenon_runner::{Scenario, Testbed};
+use tenon_runner::{Floors, Scenario, Testbed};
 use tenon_virtual::{events, logs, panics, simulation};
 use tokio::runtime::LocalRuntime;
 
 use crate::testbed::VirtualTestbed;
 
 pub fn play(run: RunOptions, options: SandboxOptions, dir: PathBuf) -> anyhow::Result<ExitCode> {
-    simulation::run(options.seed, move |runtime| {
+    let results = dir.clone();
+    let (record, floors) = simulation::run(options.seed, move |runtime| {
         let scenario = run.load_scenario(options.seed)?;
-        let record = simulate(runtime, &scenario, &run, options, &dir)?;
-        publish_with_floors(record, &scenario, None, &dir)
-    })
+        // Beside the simulation, which keeps one core busy, and whose figures do not depend on CPU time.
+        let floors = Floors::start(&scenario, None, 1);
+        Ok((simulate(runtime, &scenario, &run, options, &dir)?, floors))
+    })?;
+    publish_with_floors(record, floors, &results)
 }
 
 fn simulate(
