@@ -1,5 +1,6 @@
 //! The settings that every service shares.
 
+use std::collections::BTreeMap;
 use std::net::{IpAddr, Ipv4Addr};
 use std::num::NonZeroU32;
 use std::path::PathBuf;
@@ -65,7 +66,7 @@ pub struct Settings {
     #[arg(long, env, default_value = "info")]
     pub(crate) log_level: LevelFilter,
 
-    /// Optional features, as in NodeOverlay=true,CapacityBuffer=true; unknown names are ignored
+    /// Optional features, as in NodeOverlay=true,CapacityBuffer=true
     #[arg(long, env, default_value = "", hide_default_value = true)]
     pub(crate) feature_gates: FeatureGates,
 }
@@ -101,23 +102,34 @@ impl Default for FeatureGates {
     }
 }
 
+impl FeatureGates {
+    fn by_name(&mut self) -> BTreeMap<&'static str, &mut bool> {
+        BTreeMap::from([
+            ("CapacityBuffer", &mut self.capacity_buffer),
+            ("NodeOverlay", &mut self.node_overlay),
+            ("NodeRepair", &mut self.node_repair),
+            ("ReservedCapacity", &mut self.reserved_capacity),
+            ("SpotToSpotConsolidation", &mut self.spot_to_spot_consolidation),
+            ("StaticCapacity", &mut self.static_capacity),
+        ])
+    }
+}
+
 impl FromStr for FeatureGates {
     type Err = String;
 
     fn from_str(list: &str) -> Result<Self, String> {
         let mut gates = Self::default();
+        let mut by_name = gates.by_name();
+        let known = Vec::from_iter(by_name.keys().copied()).join(", ");
         for gate in list.split(',').map(str::trim).filter(|gate| !gate.is_empty()) {
             let malformed = || format!("`{gate}` is neither NAME=true nor NAME=false");
             let (name, value) = gate.split_once('=').ok_or_else(malformed)?;
             let enabled = value.trim().to_lowercase().parse().map_err(|_| malformed())?;
-            match name.trim() {
-                "NodeOverlay" => gates.node_overlay = enabled,
-                "CapacityBuffer" => gates.capacity_buffer = enabled,
-                "NodeRepair" => gates.node_repair = enabled,
-                "ReservedCapacity" => gates.reserved_capacity = enabled,
-                "SpotToSpotConsolidation" => gates.spot_to_spot_consolidation = enabled,
-                "StaticCapacity" => gates.static_capacity = enabled,
-                _ => {}
+            let name = name.trim();
+            match by_name.get_mut(name) {
+                Some(setting) => **setting = enabled,
+                None => return Err(format!("there is no feature gate `{name}`, only {known}")),
             }
         }
         Ok(gates)
@@ -129,9 +141,15 @@ mod tests {
     use super::*;
 
     #[test]
-    fn unknown_gates_and_stray_spaces_are_ignored() {
-        let gates = "Teleport=true, NodeOverlay = True,CapacityBuffer=false,".parse();
+    fn stray_spaces_and_commas_are_ignored() {
+        let gates = " NodeOverlay = True,CapacityBuffer=false,".parse();
         assert_eq!(gates, Ok(FeatureGates { node_overlay: true, ..FeatureGates::default() }));
+    }
+
+    #[test]
+    fn a_mistyped_gate_is_refused_beside_the_right_names() {
+        let error = "NodeRepair=true,NodeOverlays=true".parse::<FeatureGates>().unwrap_err();
+        assert!(error.contains("`NodeOverlays`") && error.contains(" NodeOverlay,"), "{error}");
     }
 
     #[test]
