@@ -12,7 +12,8 @@ use tokio::time::Instant;
 
 use crate::Runtime;
 
-const QUANTILES: [(&str, f64); 5] = [("0", 0.0), ("0.5", 0.5), ("0.9", 0.9), ("0.99", 0.99), ("1", 1.0)];
+const QUANTILES: [(&str, f64); 6] =
+    [("0", 0.0), ("0.5", 0.5), ("0.9", 0.9), ("0.95", 0.95), ("0.99", 0.99), ("1", 1.0)];
 const SUMMARY_WINDOW: Duration = Duration::from_secs(600);
 /// For each set of labels. Past this, the window holds the latest.
 const MAX_SAMPLES: usize = 100_000;
@@ -173,6 +174,7 @@ mod tests {
                 r#"wait{quantile="0"} 1.0"#,
                 r#"wait{quantile="0.5"} 5.0"#,
                 r#"wait{quantile="0.9"} 9.0"#,
+                r#"wait{quantile="0.95"} 10.0"#,
                 r#"wait{quantile="0.99"} 10.0"#,
                 r#"wait{quantile="1"} 10.0"#,
                 "wait_sum 1055.0",

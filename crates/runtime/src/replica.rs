@@ -9,6 +9,7 @@ use kube::{Api, Client};
 use opentelemetry_sdk::trace::SdkTracerProvider;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
 use tonic::service::RoutesBuilder;
@@ -126,6 +127,8 @@ impl Replica {
         tasks.spawn_server("metrics", metrics.serve_http(report.metrics()));
         tasks.spawn_server("health", probes.serve_http(report.probes()));
 
+        let build: Family<_, Gauge> = health.metric("karpenter_build_info", "1 for each replica");
+        build.get_or_create(&[("version", env!("CARGO_PKG_VERSION"))]).set(1);
         let restarts = health.metric("tenon_service_restarts", "Restarts after a crash");
         let may_act = health.metric("tenon_may_act", "1 while this replica may change things");
         tasks.spawn("may act", mirror_in_gauge(may_act, peers.may_act.clone(), |may_act| may_act.0));

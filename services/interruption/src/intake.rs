@@ -5,15 +5,13 @@ use std::time::Duration;
 use actix::Addr;
 use anyhow::Result;
 use futures::{FutureExt, StreamExt, future, stream};
-use prometheus_client::metrics::counter::Counter;
-use prometheus_client::metrics::family::Family;
 use tenon_provider::{Error, Message, Notice, NoticeKind};
 use tenon_runtime::{Runtime, Shard};
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
 use crate::claims::{Claims, Find};
-use crate::decide;
+use crate::metrics::Metrics;
 use crate::responder::Responder;
 use crate::sources::{Instance, Source};
 
@@ -32,16 +30,13 @@ pub struct Intake {
     claims: Addr<Claims>,
     is_synced: watch::Receiver<bool>,
     responder: Responder,
-    received: Family<[(&'static str, &'static str); 1], Counter>,
+    metrics: Metrics,
 }
 
 impl Intake {
     pub fn new(runtime: &Runtime, claims: Addr<Claims>, is_synced: watch::Receiver<bool>) -> Self {
-        let received = Family::default();
-        let help = "Messages that were handled, and status findings that were acted on";
-        runtime.register_metric("karpenter_interruption_received_messages", help, received.clone());
-        let responder = Responder::new(runtime);
-        Self { runtime: runtime.clone(), claims, is_synced, responder, received }
+        let (responder, metrics) = (Responder::new(runtime), Metrics::register(runtime));
+        Self { runtime: runtime.clone(), claims, is_synced, responder, metrics }
     }
 
     pub async fn consume_messages(self, source: Source) {
@@ -127,7 +122,7 @@ impl Intake {
         }
         self.responder.ensure_may_act()?;
         source.notices.acknowledge(message).await?;
-        self.count(message.notices.first().map(|notice| notice.kind));
+        self.metrics.message_deleted(message);
         Ok(())
     }
 
@@ -146,7 +141,7 @@ impl Intake {
         let attempt = async {
             let Some(claim) = self.claims.send(Find(instance)).await? else { return Ok(false) };
             if self.responder.respond(kind, &claim).await? {
-                self.count(Some(kind));
+                self.metrics.notice_handled(Some(kind));
             }
             Ok(true)
         };
@@ -154,11 +149,6 @@ impl Intake {
             tracing::warn!(error = format!("{error:#}"), "cannot act on a status check or a node condition");
             false
         })
-    }
-
-    fn count(&self, kind: Option<NoticeKind>) {
-        let message_type = kind.map_or("no_op", |kind| decide::wording(kind).message_type);
-        self.received.get_or_create(&[("message_type", message_type)]).inc();
     }
 }
 

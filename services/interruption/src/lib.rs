@@ -10,6 +10,7 @@ mod decide;
 #[cfg(test)]
 mod fixtures;
 mod intake;
+mod metrics;
 mod responder;
 mod sources;
 

@@ -61,6 +61,7 @@ pub struct Metrics {
     provider: String,
     claims_disrupted: Counters,
     claims_terminated: Counters,
+    claim_termination: Histograms,
     nodes_created: Counters,
     nodes_terminated: Counters,
     node_termination: Summary,
@@ -80,6 +81,12 @@ impl Metrics {
             provider: String::new(),
             claims_disrupted: counters("karpenter_nodeclaims_disrupted", "NodeClaims that Tenon deleted"),
             claims_terminated: counters("karpenter_nodeclaims_terminated", "NodeClaims that were removed"),
+            claim_termination: histograms(
+                runtime,
+                "karpenter_nodeclaims_termination_duration_seconds",
+                "From a NodeClaim's deletion to its removal",
+                1.0,
+            ),
             nodes_created: counters("karpenter_nodes_created", "Nodes that were registered"),
             nodes_terminated: counters("karpenter_nodes_terminated", "Nodes that were removed"),
             node_termination: Summary::register(
@@ -126,6 +133,8 @@ impl Metrics {
     pub fn claim_terminated(&self, claim: &Claim) {
         let dimensions = [("nodepool", NODE_POOL), ("capacity_type", CAPACITY_TYPE), ("zone", ZONE)];
         self.claims_terminated.get_or_create(&select(&dimensions, &claim.labels).collect()).inc();
+        let duration = claim.meta.deleted.map(since).unwrap_or_default();
+        self.claim_termination.get_or_create(&pool_of(&claim.labels)).observe(duration.as_secs_f64());
     }
 
     pub fn node_created(&self, node: &Node) {
@@ -134,9 +143,7 @@ impl Metrics {
 
     pub fn node_terminated(&self, node: &Node) {
         self.nodes_terminated.get_or_create(&pool_and_zone(node)).inc();
-        let pool = select(&[("nodepool", NODE_POOL)], &node.labels).collect();
-        let since =
-            |time: Timestamp| Duration::try_from(time.duration_until(Timestamp::now())).unwrap_or_default();
+        let pool = pool_of(&node.labels);
         self.node_lifetime.get_or_create(&pool).observe(since(node.meta.created).as_secs_f64());
         self.node_termination.observe(pool, node.meta.deleted.map(since).unwrap_or_default());
     }
@@ -168,6 +175,14 @@ fn kind(error: &Error) -> &'static str {
         Error::Unavailable { .. } => "Unavailable",
         _ => "Other",
     }
+}
+
+fn since(time: Timestamp) -> Duration {
+    Duration::try_from(time.duration_until(Timestamp::now())).unwrap_or_default()
+}
+
+fn pool_of(labels: &tenon_model::Labels) -> Labels {
+    select(&[("nodepool", NODE_POOL)], labels).collect()
 }
 
 fn pool_and_zone(node: &Node) -> Labels {

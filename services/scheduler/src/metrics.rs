@@ -28,6 +28,7 @@ pub struct Metrics {
     pool_limit: Gauges,
     pool_price: Gauges,
     pending_pods: Gauges,
+    unplaced_pods: Gauges,
     unschedulable_pods: Gauges,
     synced: Gauges,
     offerings: Option<Offerings>,
@@ -54,6 +55,7 @@ impl Metrics {
                 "What a pool's nodes cost, leaving ones included",
             ),
             pending_pods: gauges("tenon_scheduler_pending_pods", "Pods that wait for a node"),
+            unplaced_pods: gauges("karpenter_scheduler_queue_depth", "Pods that no node is planned for yet"),
             unschedulable_pods: gauges(
                 "karpenter_scheduler_unschedulable_pods_count",
                 "Pods that no node can be had for",
@@ -102,9 +104,10 @@ impl Metrics {
                 self.clear_gauges();
                 self.synced.replace(is_leader.then(|| (Labels::new(), 0.0)));
             }
-            Measurement::Totals { pending_pods, unschedulable_pods, pools } => {
+            Measurement::Totals { pending_pods, unplaced_pods, unschedulable_pods, pools } => {
                 self.synced.replace([(Labels::new(), 1.0)]);
                 self.pending_pods.replace([(Labels::new(), *pending_pods as f64)]);
+                self.unplaced_pods.replace([(provisioner(), *unplaced_pods as f64)]);
                 self.unschedulable_pods.replace([(provisioner(), *unschedulable_pods as f64)]);
                 self.set_pools(pools);
             }
@@ -115,7 +118,8 @@ impl Metrics {
     fn clear_gauges(&self) {
         let offerings = self.offerings.iter().flat_map(|offerings| [&offerings.available, &offerings.price]);
         let pools = [&self.pool_usage, &self.pool_limit, &self.pool_price];
-        for gauges in offerings.chain(pools).chain([&self.pending_pods, &self.unschedulable_pods]) {
+        let pods = [&self.pending_pods, &self.unplaced_pods, &self.unschedulable_pods];
+        for gauges in offerings.chain(pools).chain(pods) {
             gauges.replace([]);
         }
     }

@@ -277,6 +277,10 @@ impl Provisioner {
         (self.queue.real_pods().count(), self.queue.real_pods().filter(is_unschedulable).count())
     }
 
+    pub fn unplaced_pod_count(&self) -> usize {
+        self.queue.real_pods().filter(|pod| pod.is_unplaced()).count()
+    }
+
     /// Whether it keeps no deadline, so that only an event can give it work.
     pub fn is_idle(&self) -> bool {
         self.queue.pods.is_empty()

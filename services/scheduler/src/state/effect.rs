@@ -79,6 +79,7 @@ pub enum Measurement {
     },
     Totals {
         pending_pods: usize,
+        unplaced_pods: usize,
         unschedulable_pods: usize,
         pools: Vec<(String, Usage, Limits)>,
     },

@@ -132,7 +132,9 @@ fn report_pools(provisioner: &Provisioner, shared: &mut Shared, now: Now) -> Vec
         pools.push((name.clone(), usage, pool.limits.clone()));
     }
     let (pending_pods, unschedulable_pods) = provisioner.pod_counts();
-    effects.push(Effect::SetGauges(Measurement::Totals { pending_pods, unschedulable_pods, pools }));
+    let unplaced_pods = provisioner.unplaced_pod_count();
+    let totals = Measurement::Totals { pending_pods, unplaced_pods, unschedulable_pods, pools };
+    effects.push(Effect::SetGauges(totals));
     writes
 }
 
