@@ -51,6 +51,7 @@ pluginTls:
   clientCertificate: false
 
 logLevel: info
+logOutputPaths: []
 
 # Run all services in the pods of one Deployment, for small clusters.
 singleDeployment: false
@@ -65,13 +66,19 @@ serviceAccount:
   name: ""
   annotations: {}
 
+# Added to each service's ClusterRole, in shadow mode too.
+additionalClusterRoleRules: []
+
 controller:
+  containerName: controller
   image:
-    # No image is published: build the Dockerfile, push the result, and name it here.
+    # No image is published: push the one that `make dist` builds, and name it here.
     repository: tenon
     # By default, the chart's appVersion.
     tag: ""
     digest: ""
+    # Pods run only on such nodes, or on any for []. A packaged chart lists those of its image.
+    architectures: [amd64]
   # CPU and memory requests are shared out, so that two replicas of every service together request this much.
   # They default to the limits, or else to 1 CPU and 1Gi. Limits apply to each pod in full.
   resources: {}
@@ -79,6 +86,9 @@ controller:
   env: []
   envFrom: []
   extraVolumeMounts: []
+  # Further containers in each service's pods. They also get extraVolumeMounts and sidecarVolumeMounts.
+  sidecarContainer: []
+  sidecarVolumeMounts: []
   securityContext:
     allowPrivilegeEscalation: false
     readOnlyRootFilesystem: true
@@ -154,6 +164,7 @@ serviceMonitor:
   relabelings: []
   metricRelabelings: []
   endpointConfig: {}
+  sampleLimit: 0
 alerts:
   # Needs the Prometheus Operator.
   enabled: false
@@ -202,6 +213,8 @@ strategy:
     maxUnavailable: 1
 
 podDisruptionBudget:
+  # The start of each budget's name.
+  name: ""
   maxUnavailable: 1
 
 podSecurityContext:
@@ -213,6 +226,7 @@ podSecurityContext:
     type: RuntimeDefault
 
 priorityClassName: system-cluster-critical
+schedulerName: ""
 # Use Default if the cluster's DNS runs on nodes that Tenon launches.
 dnsPolicy: ClusterFirst
 dnsConfig: {}
@@ -223,11 +237,15 @@ revisionHistoryLimit: 10
 imagePullPolicy: IfNotPresent
 imagePullSecrets: []
 extraVolumes: []
+# Karpenter's default of {} means none too.
+initContainers:
 podLabels: {}
 podAnnotations: {}
 additionalLabels: {}
 additionalAnnotations: {}
 service:
   annotations: {}
+# The label app.kubernetes.io/name. It is also added to a release's name that lacks it.
+nameOverride: ""
 # The start of every object's name. By default, the release's name.
 fullnameOverride: ""

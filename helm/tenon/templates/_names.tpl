@@ -1,6 +1,12 @@
+{{/* The release's name, with nameOverride added unless it has that already. */}}
+{{- define "tenon.fullname" -}}
+{{- $name := .Values.nameOverride | default "" }}
+{{- .Values.fullnameOverride | default (contains $name .Release.Name | ternary .Release.Name (print .Release.Name "-" $name)) }}
+{{- end }}
+
 {{/* Short enough for the longest suffix, and for a CronJob's name. */}}
 {{- define "tenon.name" -}}
-{{ .Values.fullnameOverride | default .Release.Name | replace "." "-" | trunc 45 | trimSuffix "-" }}
+{{ include "tenon.fullname" . | replace "." "-" | trunc 45 | trimSuffix "-" }}
 {{- end }}
 
 {{/* The arguments of `tenon serve` that get a Deployment, separated by spaces. */}}
@@ -17,7 +23,7 @@
 {{- define "tenon.account" -}}
 {{- $ := first . }}
 {{- if has (last .) (list "launcher" "interruption" "all") }}
-{{- $.Values.serviceAccount.name | default $.Values.fullnameOverride | default $.Release.Name }}
+{{- $.Values.serviceAccount.name | default (include "tenon.fullname" $) }}
 {{- else }}
 {{- include "tenon.name" $ }}-{{ last . }}
 {{- end }}
@@ -25,7 +31,7 @@
 
 {{/* Selects a component's pods, or all of the release's for "". Takes (list $ component). */}}
 {{- define "tenon.selector" -}}
-app.kubernetes.io/name: tenon
+app.kubernetes.io/name: {{ (first .).Values.nameOverride | default "tenon" | quote }}
 app.kubernetes.io/instance: {{ (first .).Release.Name | quote }}
 {{- with last . }}
 app.kubernetes.io/component: {{ . }}

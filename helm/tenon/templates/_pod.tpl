@@ -11,11 +11,31 @@ annotations: {{- toYaml . | nindent 2 }}
 {{- end }}
 {{- end }}
 
+{{/* The value `affinity` as JSON, with each of its node selector terms narrowed to the image's architectures. */}}
+{{- define "tenon.affinity" -}}
+{{- $affinity := deepCopy (.Values.affinity | default dict) }}
+{{- with .Values.controller.image.architectures }}
+  {{- $selected := get ($.Values.nodeSelector | default dict) "kubernetes.io/arch" }}
+  {{- if and $selected (not (has $selected .)) }}
+    {{- fail (printf "nodeSelector asks for %s nodes, and controller.image.architectures has only %s" $selected (join ", " .)) }}
+  {{- end }}
+  {{- $rule := dict "key" "kubernetes.io/arch" "operator" "In" "values" . }}
+  {{- $nodes := $affinity.nodeAffinity | default dict }}
+  {{- $terms := ($nodes.requiredDuringSchedulingIgnoredDuringExecution | default dict).nodeSelectorTerms | default (list dict) }}
+  {{- range $terms }}
+    {{- $_ := set . "matchExpressions" (append (.matchExpressions | default list) $rule) }}
+  {{- end }}
+  {{- $_ := set $nodes "requiredDuringSchedulingIgnoredDuringExecution" (dict "nodeSelectorTerms" $terms) }}
+  {{- $_ = set $affinity "nodeAffinity" $nodes }}
+{{- end }}
+{{- toJson $affinity }}
+{{- end }}
+
 {{/* What every pod's spec has in common. Takes (list $ component). */}}
 {{- define "tenon.pod.spec" -}}
 {{- $ := first . }}
 {{- $selector := dict "matchLabels" (include "tenon.selector" . | fromYaml) }}
-{{- $affinity := deepCopy ($.Values.affinity | default dict) }}
+{{- $affinity := include "tenon.affinity" $ | fromJson }}
 {{- $spread := deepCopy ($.Values.topologySpreadConstraints | default list) }}
 {{- $terms := $spread }}
 {{- range list $affinity.podAffinity $affinity.podAntiAffinity | compact }}
@@ -35,7 +55,7 @@ enableServiceLinks: false
   "affinity" $affinity
   "topologySpreadConstraints" $spread
   "securityContext" $.Values.podSecurityContext
-  | merge (pick $.Values "nodeSelector" "tolerations" "priorityClassName" "dnsPolicy" "dnsConfig" "hostNetwork" "imagePullSecrets")
+  | merge (pick $.Values "nodeSelector" "tolerations" "priorityClassName" "schedulerName" "dnsPolicy" "dnsConfig" "hostNetwork" "imagePullSecrets")
 }}
 {{- if $value }}
 {{ dict $field $value | toYaml }}
@@ -45,12 +65,22 @@ enableServiceLinks: false
 
 {{/* What every container has in common. */}}
 {{- define "tenon.container" -}}
-{{- with .Values.controller.image -}}
+{{- with .Values.controller.image }}
+{{- if regexMatch "(^|/)karpenter/controller$" .repository }}
+  {{- fail (printf "controller.image.repository is %s, which is Karpenter's image: name Tenon's, and remove Karpenter's tag and digest too" .repository) }}
+{{- end -}}
 image: {{ list (printf "%s:%s" .repository (.tag | default $.Chart.AppVersion | toString)) .digest | compact | join "@" | quote }}
 {{- end }}
 imagePullPolicy: {{ .Values.imagePullPolicy }}
 terminationMessagePolicy: FallbackToLogsOnError
-{{- with .Values.controller.securityContext }}
+{{- /* Karpenter's values have empty profiles here, which the API server refuses. */}}
+{{- $security := dict }}
+{{- range $field, $value := .Values.controller.securityContext }}
+  {{- if or $value (not (kindIs "map" $value)) }}
+    {{- $_ := set $security $field $value }}
+  {{- end }}
+{{- end }}
+{{- with $security }}
 securityContext: {{- toYaml . | nindent 2 }}
 {{- end }}
 {{- end }}
@@ -66,12 +96,13 @@ securityContext: {{- toYaml . | nindent 2 }}
   "ADMIN_PORT" $controller.admin.port
   "LEADER_ELECTION_NAMESPACE" .Release.Namespace
   "LOG_LEVEL" .Values.logLevel
+  "LOG_OUTPUT_PATHS" (join "," .Values.logOutputPaths)
 }}
 {{- if .Values.tls.enabled }}
   {{- $_ := set $plain "TLS_DIR" "/etc/tenon/tls" }}
 {{- end }}
 {{- range $name, $value := omit .Values.settings "featureGates" }}
-  {{- $words := regexReplaceAll "([a-z0-9])([A-Z])" (replace "CABundle" "CaBundle" $name) "${1}_${2}" }}
+  {{- $words := regexReplaceAll "([a-z0-9])([A-Z])" ($name | replace "CABundle" "CaBundle" | replace "DRA" "Dra") "${1}_${2}" }}
   {{- $_ := set $plain (upper $words) $value }}
 {{- end }}
 {{- $plain = merge $plain (include "tenon.providers.env" . | fromJson) }}

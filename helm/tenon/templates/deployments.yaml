@@ -21,10 +21,14 @@ spec:
     metadata: {{- include "tenon.pod.metadata" $this | nindent 6 }}
     spec:
       {{- include "tenon.pod.spec" $this | nindent 6 }}
+      {{- if not (kindIs "invalid" $.Values.terminationGracePeriodSeconds) }}
       terminationGracePeriodSeconds: {{ $.Values.terminationGracePeriodSeconds | int }}
+      {{- end }}
+      {{- with $.Values.initContainers }}
+      initContainers: {{- toYaml . | nindent 8 }}
+      {{- end }}
       containers:
-        # Karpenter's name, which dashboards and `kubectl logs -c` rely on.
-        - name: controller
+        - name: {{ $controller.containerName | default "controller" | quote }}
           {{- include "tenon.container" $ | nindent 10 }}
           args: [serve, {{ $component }}]
           env: {{- include "tenon.env" $ | nindent 12 }}
@@ -60,6 +64,16 @@ spec:
             {{- toYaml . | nindent 12 }}
             {{- end }}
           {{- end }}
+        {{- range $sidecar := deepCopy ($controller.sidecarContainer | default list) }}
+        {{- $mounts := list }}
+        {{- range list $sidecar.volumeMounts $controller.extraVolumeMounts $controller.sidecarVolumeMounts | compact }}
+          {{- $mounts = concat $mounts . }}
+        {{- end }}
+        {{- with $mounts }}
+          {{- $_ := set $sidecar "volumeMounts" . }}
+        {{- end }}
+        {{- list $sidecar | toYaml | nindent 8 }}
+        {{- end }}
       {{- if or $.Values.tls.enabled $secrets $.Values.extraVolumes }}
       volumes:
         {{- if $.Values.tls.enabled }}
@@ -77,9 +91,10 @@ spec:
         {{- end }}
       {{- end }}
 ---
+{{- $budget := print ($.Values.podDisruptionBudget.name | default (include "tenon.name" $)) "-" $component }}
 apiVersion: policy/v1
 kind: PodDisruptionBudget
-metadata: {{- $metadata | nindent 2 }}
+metadata: {{- include "tenon.metadata" (dict "root" $ "name" $budget "component" $component) | nindent 2 }}
 spec:
   maxUnavailable: {{ toJson $.Values.podDisruptionBudget.maxUnavailable }}
   unhealthyPodEvictionPolicy: AlwaysAllow

@@ -9,6 +9,9 @@ metadata: {{- include "tenon.metadata" (dict "root" $ "labels" .additionalLabels
 spec:
   selector:
     matchLabels: {{- include "tenon.selector" (list $ "metrics") | nindent 6 }}
+  {{- with .sampleLimit }}
+  sampleLimit: {{ int . }}
+  {{- end }}
   endpoints: {{- set $endpoint "relabelings" $relabelings | list | toYaml | nindent 4 }}
 {{- end }}
 {{- end }}

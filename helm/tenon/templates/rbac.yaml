@@ -39,6 +39,9 @@ rules:
   - {apiGroups: [{{ quote $kind.group }}], resources: [{{ quote $kind.plural }}, "{{ $kind.plural }}/status"], verbs: {{ toJson . }}}
   {{- end }}
   {{- end }}
+  {{- with $.Values.additionalClusterRoleRules }}
+  {{- toYaml . | nindent 2 }}
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -1,5 +1,6 @@
 //! The Helm chart: what it renders, and how that runs.
 
+mod karpenter_values;
 mod monitoring;
 mod providers;
 mod release;

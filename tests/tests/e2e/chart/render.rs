@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
+use tenon_runtime::FeatureGates;
 
 use super::{CHART, Rendered, SERVICES, helm_with, items, output, text};
 
@@ -141,8 +142,9 @@ async fn every_setting_of_the_schema_becomes_a_variable_that_the_binary_reads() 
     let schema = std::fs::read(format!("{CHART}/values.schema.json")).unwrap();
     let schema: Value = serde_json::from_slice(&schema).unwrap();
     let names = schema["properties"]["settings"]["properties"].as_object().unwrap().keys();
-    let settings: BTreeMap<_, _> =
-        names.filter(|name| *name != "featureGates").map(|name| (name, "x")).collect();
+    // The second has no effect, and so is left out of the help.
+    let names = names.filter(|name| !["featureGates", "ignoreDRARequests"].contains(&name.as_str()));
+    let settings: BTreeMap<_, _> = names.map(|name| (name, "x")).collect();
     let yaml = helm_with(&["template", "--skip-schema-validation"], &json!({"settings": settings})).await;
     let chart = Rendered(serde_saphyr::from_multiple(&yaml.unwrap()).unwrap());
 
@@ -153,6 +155,44 @@ async fn every_setting_of_the_schema_becomes_a_variable_that_the_binary_reads() 
     for name in env.keys() {
         assert!(help.contains(&format!("[env:{name}=")), "tenon serve does not read {name}");
     }
+}
+
+#[tokio::test]
+async fn every_pod_runs_only_on_an_architecture_that_the_image_has() {
+    let node_terms = async |architectures: Value, affinity: Value| {
+        let values = json!({"controller": {"image": {"architectures": architectures}}, "affinity": affinity});
+        let chart = Rendered::with(values).await;
+        let job = &chart.all("Job").next().unwrap()["spec"]["template"]["spec"];
+        let nodes = &chart.pod("scheduler")["affinity"]["nodeAffinity"];
+        assert_eq!(job["affinity"]["nodeAffinity"], *nodes);
+        nodes["requiredDuringSchedulingIgnoredDuringExecution"]["nodeSelectorTerms"].clone()
+    };
+    let both = json!(["amd64", "arm64"]);
+    let arch = json!({"key": "kubernetes.io/arch", "operator": "In", "values": both});
+    let no_pool = json!({"key": "karpenter.sh/nodepool", "operator": "DoesNotExist"});
+    assert_eq!(node_terms(both.clone(), json!({})).await, json!([{"matchExpressions": [no_pool, arch]}]));
+    assert_eq!(node_terms(both.clone(), Value::Null).await, json!([{"matchExpressions": [arch]}]));
+    assert_eq!(node_terms(json!([]), json!({})).await, json!([{"matchExpressions": [no_pool]}]));
+
+    // Terms are alternatives, so each needs the rule.
+    let name = json!([{"key": "metadata.name", "operator": "In", "values": ["system-1"]}]);
+    let own = json!({"nodeSelectorTerms": [{"matchExpressions": [no_pool]}, {"matchFields": name}]});
+    let own = json!({"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": own}});
+    assert_eq!(
+        node_terms(both, own).await,
+        json!([{"matchExpressions": [no_pool, arch]}, {"matchExpressions": [arch], "matchFields": name}])
+    );
+}
+
+#[tokio::test]
+async fn the_chart_takes_every_feature_gate_that_the_binary_knows() {
+    let refusal = "Unknown=true".parse::<FeatureGates>().unwrap_err();
+    let known = refusal.split_once("only ").unwrap().1.split(", ");
+    let gates = BTreeMap::from_iter(known.map(|gate| (gate[..1].to_lowercase() + &gate[1..], true)));
+    let chart = Rendered::with(json!({"settings": {"featureGates": gates}})).await;
+    let rendered = text(variables(chart.container("scheduler"))["FEATURE_GATES"]);
+    assert_eq!(rendered.split(',').count(), gates.len());
+    assert!(rendered.parse::<FeatureGates>().unwrap().static_capacity);
 }
 
 #[tokio::test]
@@ -192,6 +232,10 @@ async fn bad_values_are_refused_by_name() {
         (json!({"settings": {"interuptionQueue": "typo"}}), "interuptionQueue"),
         (json!({"settings": {"batchMaxDuration": 10}}), "batchMaxDuration"),
         (json!({"settings": {"featureGates": {"nodeOverlay": "perhaps"}}}), "nodeOverlay"),
+        (json!({"settings": {"featureGates": {"nodeOverlays": true}}}), "nodeOverlays"),
+        (json!({"controller": {"image": {"architectures": ["x86_64"]}}}), "architectures"),
+        (json!({"nodeSelector": {"kubernetes.io/arch": "arm64"}}), "architectures has only amd64"),
+        (json!({"initContainers": {"name": "not-a-list"}}), "initContainers"),
         (json!({"replicas": -1}), "replicas"),
         (json!({"logLevel": "loud"}), "logLevel"),
         (json!({"services": {"planner": {}}}), "planner"),
