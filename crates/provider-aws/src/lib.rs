@@ -41,3 +41,11 @@ pub use market::{ExportError, ExportSettings};
 pub use notices::AwsNotices;
 pub use provider::AwsProvider;
 pub use settings::{NoticeSettings, Settings};
+
+/// What the fuzz targets need to call the readers of user data and of queue messages.
+#[doc(hidden)]
+pub mod readers {
+    pub use crate::cluster::Cluster;
+    pub use crate::queue::read_event;
+    pub use crate::user_data::{NodeSettings, kubelet_in_effect, render, warning};
+}

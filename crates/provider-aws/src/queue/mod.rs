@@ -6,6 +6,7 @@ use aws_sdk_sqs::Client;
 use tenon_provider::{Error, Message};
 use tokio::sync::OnceCell;
 
+pub use self::events::read as read_event;
 use crate::account::Account;
 use crate::error::SdkResult;
 use crate::settings::{NoticeSettings, given};
@@ -38,7 +39,7 @@ impl Queue {
             .visibility_timeout(HIDDEN_SECONDS);
         let received = request.send().await.during("ReceiveMessage")?.messages.unwrap_or_default();
         let messages = received.into_iter().filter_map(|message| {
-            let (notices, announced_at) = events::read(message.body().unwrap_or_default())
+            let (notices, announced_at) = read_event(message.body().unwrap_or_default())
                 .inspect_err(|error| tracing::warn!(id = message.message_id(), %error, "unreadable message"))
                 .unwrap_or_default();
             Some(Message { notices, announced_at, receipt: message.receipt_handle? })

@@ -167,5 +167,5 @@ fn cpus_in(list: &str) -> Option<u32> {
         let (first, last): (u16, u16) = (first.trim().parse().ok()?, last.trim().parse().ok()?);
         Some(u32::from(last.checked_sub(first)?) + 1)
     };
-    list.split(',').map(length).sum()
+    list.split(',').try_fold(0, |total: u32, range| total.checked_add(length(range)?))
 }
