@@ -23,7 +23,7 @@ export AZURE_AUTHORITY_HOST := https://127.0.0.1:9
 export AZURE_ARM_ENDPOINT := https://127.0.0.1:9
 export AZURE_PRICES_ENDPOINT := https://127.0.0.1:9
 
-.PHONY: help build release tools test-tools demo check test seeds test-crate bench bench-seeds bench-bill bench-disruption bench-scale bench-chaos bench-ordinary lint clippy generate generator proto-baseline
+.PHONY: help build release dist check-dist tools test-tools lint-tools demo check test seeds fuzz test-crate bench bench-seeds bench-bill bench-disruption bench-scale bench-chaos bench-ordinary lint audit clippy generate generator proto-baseline
 
 help:
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-17s %s\n", $$1, $$2 }' Makefile
@@ -34,11 +34,21 @@ build: ## Build tenon and tenon-loadtest
 release: tools ## Build tenon, tenon-loadtest and tenon-bench, optimised
 	cargo build --release $(WORKSPACE) --bins
 
+dist: ## Build a release in dist/: archives, an image, the chart, SBOMs and checksums. [IMAGE=repository]
+	@scripts/install-tools "$(CURDIR)/.tools" --syft
+	scripts/dist dist
+
+check-dist: tools ## Install the release in dist/ in a sandbox, and have its image scale that up
+	scripts/check-dist dist
+
 tools: ## Install the Kubernetes binaries, Helm, buf, grpcurl and Prometheus into .tools
 	@scripts/install-tools "$(CURDIR)/.tools"
 
 test-tools: ## Install those, and moto
 	@scripts/install-tools "$(CURDIR)/.tools" --moto
+
+lint-tools: tools
+	@scripts/install-tools "$(CURDIR)/.tools" --cargo-deny
 
 demo: tools build ## Scale a Deployment from 0 to 500 pods and back, in the sandbox
 	@"$(BIN)/tenon-loadtest" demo
@@ -59,6 +69,16 @@ play-seeds = rm -rf load-tests/seeds; status=0; for scenario in ordinary chaos; 
 
 seeds: build ## Play seeds of ordinary and of chaos in virtual time, for a minute each
 	$(call play-seeds,$(BIN),--time-limit 1m)
+
+FUZZ_SECONDS ?= 600
+
+# The readers have no unsafe code, so a sanitizer would find nothing, and would need a nightly compiler.
+fuzz: ## Fuzz each reader for FUZZ_SECONDS. Needs cargo-fuzz and a C++ compiler
+	set -e; targets=$$(cargo fuzz list); for target in $$targets; do \
+	    mkdir -p fuzz/corpus/$$target; \
+	    cargo fuzz run --sanitizer none --features libfuzzer $$target fuzz/corpus/$$target fuzz/seeds/$$target -- \
+	        -max_total_time=$(FUZZ_SECONDS) -max_len=20000 -timeout=10; \
+	done
 
 test-crate: test-tools build ## Run one package's tests: CRATE=tenon-planner [FILTER=name]
 	cargo test --locked -p $(or $(CRATE),$(error name a package, as in CRATE=tenon-planner)) -p tenon-feature-pin $(FILTER)
@@ -109,8 +129,14 @@ PROTO_IMAGE := "$(TENON_TOOLS)/buf" build proto --exclude-source-info --output
 proto-baseline: tools ## Accept the protos as they are. A breaking change needs a new package version first
 	$(PROTO_IMAGE) $(PROTO_BASELINE)
 
-lint: tools generator clippy ## Check formatting, the protos, clippy, the chart and the generated CRDs
+CARGO_DENY := "$(CURDIR)/.tools/cargo-deny/bin/cargo-deny" --locked
+
+audit: lint-tools ## Look the dependencies up in the RustSec database, which this downloads
+	$(CARGO_DENY) check advisories
+
+lint: lint-tools generator clippy ## Check formatting, the dependencies, the protos, clippy, the chart and the generated CRDs
 	cargo fmt --all --check
+	$(CARGO_DENY) check bans licenses sources
 	"$(TENON_TOOLS)/buf" lint proto
 	"$(TENON_TOOLS)/buf" breaking proto --against $(PROTO_BASELINE)
 	$(PROTO_IMAGE) - | cmp - $(PROTO_BASELINE) || { echo "The protos have grown: run make proto-baseline"; exit 1; }

@@ -23,7 +23,7 @@ variable "interruption_queue" {
 }
 
 variable "image_repository" {
-  description = "Where you pushed the image that the Dockerfile builds"
+  description = "Where you pushed the image that `make dist` builds"
   type        = string
 }
 
