@@ -82,6 +82,7 @@ impl ClusterApiProvider {
 async fn client_from(kubeconfig: &Path) -> anyhow::Result<Client> {
     let kubeconfig = Kubeconfig::read_from(kubeconfig)?;
     let mut config = Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await?;
+    tenon_runtime::apply_no_proxy(&mut config);
     // The launcher retries, once it has checked that it may still act.
     config.default_retry = false;
     Ok(Client::try_from(config)?)

@@ -16,6 +16,7 @@ use tower::service_fn;
 use crate::health::{Health, Severity};
 use crate::link::Link;
 use crate::outages::Outages;
+use crate::proxy::apply_no_proxy;
 
 /// Enough for the default rate at a quarter of a second each. More would only wait in a slow API server, where
 /// they stand before the renewals of Leases.
@@ -26,6 +27,7 @@ const SLOT_LIFETIME: Duration = Duration::from_secs(5);
 pub(crate) async fn connect() -> anyhow::Result<Link> {
     let mut config =
         Config::infer().await.context("cannot find a cluster: set KUBECONFIG, or run in a pod")?;
+    apply_no_proxy(&mut config);
     // Hidden retries would outlive the checks made before a write, and sit on evictions that a budget refuses.
     config.default_retry = false;
     Link::open(Box::new(move || Client::try_from(config.clone()))).context("cannot build a Kubernetes client")

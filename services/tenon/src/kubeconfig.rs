@@ -20,7 +20,9 @@ pub struct Target {
 impl Target {
     pub async fn config(&self) -> anyhow::Result<Config> {
         // These errors repeat their causes in their own text.
-        self.read().await.map_err(|error| anyhow!("cannot find a cluster: {error}"))
+        let mut config = self.read().await.map_err(|error| anyhow!("cannot find a cluster: {error}"))?;
+        tenon_runtime::apply_no_proxy(&mut config);
+        Ok(config)
     }
 
     async fn read(&self) -> anyhow::Result<Config> {

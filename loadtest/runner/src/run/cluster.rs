@@ -54,7 +54,8 @@ impl<'a> ClusterTest<'a> {
     ) -> anyhow::Result<Self> {
         ensure_fit(scenario).with_context(|| format!("{} cannot run on a real cluster", scenario.name))?;
         let file = Kubeconfig::read_from(kubeconfig).with_context(|| kubeconfig.display().to_string())?;
-        let config = Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await?;
+        let mut config = Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await?;
+        tenon_runtime::apply_no_proxy(&mut config);
         let (server, client) = (config.cluster_url.to_string(), Client::try_from(config)?);
         let class = untyped::<EC2NodeClass>(&client).get_opt(node_class).await;
         let class = class.with_context(|| format!("cannot read EC2NodeClasses from {server}"))?;

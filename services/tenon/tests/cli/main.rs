@@ -6,6 +6,7 @@ mod bad_input;
 mod consolidating;
 mod prices;
 mod properties;
+mod proxy;
 mod reading;
 mod reference;
 mod scenarios;
