@@ -52,8 +52,8 @@ fn offer_is_sound(Offer { instance_type, offering }: Offer<'_>) -> Result<()> {
     ensure!(offering.price.is_finite() && offering.price >= 0.0, "its price is {}", offering.price);
     ensure!(!offering.zone.is_empty(), "it has no zone");
     for key in [labels::INSTANCE_TYPE, labels::ZONE, labels::CAPACITY_TYPE] {
-        let stated = offering.labels.get(key).or_else(|| instance_type.labels.get(key));
-        let agrees = stated.is_none_or(|value| Some(value.as_str()) == instance_type.label(offering, key));
+        let stated = offering.labels.get(key).map(String::as_str).or_else(|| instance_type.labels.get(key));
+        let agrees = stated.is_none_or(|value| Some(value) == instance_type.label(offering, key));
         ensure!(agrees, "its label {key} contradicts it");
     }
     Ok(())

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Labels, Resources, Unexpected, VolumeCounts, labels};
+use crate::{Labels, Resources, TypeLabels, Unexpected, VolumeCounts, labels};
 
 /// All that one node class can launch.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -35,9 +35,10 @@ impl Catalog {
     pub fn complete_provider_labels(&mut self) {
         for instance_type in &self.instance_types {
             let of_offerings = instance_type.offerings.iter().flat_map(|offering| offering.labels.keys());
-            for key in instance_type.labels.keys().chain(of_offerings) {
+            let own = instance_type.labels.iter().map(|(key, _)| key);
+            for key in own.chain(of_offerings.map(String::as_str)) {
                 if !self.provider_labels.contains(key) {
-                    self.provider_labels.insert(key.clone());
+                    self.provider_labels.insert(key.to_owned());
                 }
             }
         }
@@ -49,7 +50,7 @@ impl Catalog {
 pub struct InstanceType {
     pub name: String,
     /// Every label that a node of this type has, whatever the offering.
-    pub labels: Labels,
+    pub labels: TypeLabels,
     pub capacity: Resources,
     /// Before DaemonSets.
     pub allocatable: Resources,
@@ -67,13 +68,13 @@ impl InstanceType {
             labels::INSTANCE_TYPE => Some(&self.name),
             labels::ZONE => Some(&offering.zone),
             labels::CAPACITY_TYPE => Some(offering.capacity_type.as_str()),
-            _ => offering.labels.get(key).or_else(|| self.labels.get(key)).map(String::as_str),
+            _ => offering.labels.get(key).map(String::as_str).or_else(|| self.labels.get(key)),
         }
     }
 
     /// All the labels that [`Self::label`] knows.
     pub fn labels_with(&self, offering: &Offering) -> Labels {
-        let mut all = self.labels.clone();
+        let mut all = self.labels.to_map();
         all.extend(Labels::clone(&offering.labels));
         all.insert(labels::INSTANCE_TYPE.to_owned(), self.name.clone());
         all.insert(labels::ZONE.to_owned(), offering.zone.clone());

@@ -24,6 +24,11 @@ pub const NODE_NAME: &str = "metadata.name";
 /// Not a label: a key that has the value `true` on a node until it is initialised.
 pub const NODE_IS_NEW: &str = "(new node)";
 
+/// Whether the key's value is a node's own name, which no other node has.
+pub fn names_node(key: &str) -> bool {
+    key == HOSTNAME || key == NODE_NAME
+}
+
 /// The stable key for a deprecated or driver-specific one, and any other key as it is.
 pub fn canonical_key(key: &str) -> &str {
     match key {

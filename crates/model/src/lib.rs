@@ -16,6 +16,7 @@ mod shape;
 mod snapshot;
 mod taints;
 mod topology;
+mod type_labels;
 mod unexpected;
 
 pub use catalog::{CapacityType, Catalog, InstanceType, Offering, OfferingScope, Reservation};
@@ -36,4 +37,5 @@ pub use snapshot::{
 };
 pub use taints::{Taint, TaintEffect, Toleration};
 pub use topology::{AffinityTerm, PodSelector, Spread};
+pub use type_labels::TypeLabels;
 pub use unexpected::Unexpected;

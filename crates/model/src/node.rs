@@ -43,7 +43,7 @@ impl Node {
     pub fn label(&self, key: &str) -> Option<&str> {
         match self.labels.get(key) {
             Some(value) => Some(value),
-            None if key == labels::NODE_NAME || key == labels::HOSTNAME => Some(&self.name),
+            None if labels::names_node(key) => Some(&self.name),
             None if key == labels::NODE_IS_NEW => {
                 matches!(self.phase, NodePhase::Launching | NodePhase::Starting).then_some("true")
             }

@@ -105,8 +105,8 @@ impl Requirement {
     /// Whether a label with this value, or its absence, meets the requirement.
     pub fn allows(&self, value: Option<&str>) -> bool {
         let Some(value) = value else { return self.may_be_absent };
-        self.only.as_ref().is_none_or(|only| only.contains(value))
-            && !self.except.contains(value)
+        self.only.as_ref().is_none_or(|only| has(only, value))
+            && !has(&self.except, value)
             && self.is_within_bounds(value)
     }
 
@@ -166,6 +166,15 @@ impl Requirement {
     }
 }
 
+/// Most lists have one value or none, and a catalog's every offering is checked against them.
+fn has(values: &BTreeSet<String>, value: &str) -> bool {
+    match values.len() {
+        0 => false,
+        1 => values.first().is_some_and(|sole| sole == value),
+        _ => values.contains(value),
+    }
+}
+
 impl fmt::Display for Requirement {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let clause = |(operator, values): (Operator, Vec<String>)| match operator {
@@ -204,6 +213,11 @@ impl Requirements {
 
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
+    }
+
+    /// Whether it tells nodes apart by their names.
+    pub fn names_nodes(&self) -> bool {
+        self.0.keys().any(|key| crate::labels::names_node(key))
     }
 
     pub fn matches(&self, labels: &Labels) -> bool {

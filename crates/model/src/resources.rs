@@ -13,8 +13,43 @@ pub struct Resources {
     pub memory: i64,
     pub pods: i64,
     pub ephemeral_storage: i64,
-    /// Holds no zeros, so that equal amounts compare equal.
-    extended: BTreeMap<String, i64>,
+    extended: Extended,
+}
+
+/// Sorted by name and without zeros, so that equal amounts compare equal. There are seldom more than two, and a map
+/// would take ten times their size.
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(from = "BTreeMap<String, i64>", into = "BTreeMap<String, i64>")]
+struct Extended(Vec<(String, i64)>);
+
+impl Extended {
+    fn get(&self, name: &str) -> i64 {
+        self.0.iter().find(|(known, _)| known == name).map_or(0, |&(_, amount)| amount)
+    }
+
+    fn set(&mut self, name: &str, amount: i64) {
+        match (self.0.binary_search_by(|(known, _)| known.as_str().cmp(name)), amount) {
+            (Ok(position), 0) => drop(self.0.remove(position)),
+            (Ok(position), _) => self.0[position].1 = amount,
+            (Err(_), 0) => {}
+            (Err(position), _) => {
+                self.0.reserve_exact(1);
+                self.0.insert(position, (name.to_owned(), amount));
+            }
+        }
+    }
+}
+
+impl From<BTreeMap<String, i64>> for Extended {
+    fn from(amounts: BTreeMap<String, i64>) -> Self {
+        Self(amounts.into_iter().filter(|&(_, amount)| amount != 0).collect())
+    }
+}
+
+impl From<Extended> for BTreeMap<String, i64> {
+    fn from(extended: Extended) -> Self {
+        extended.0.into_iter().collect()
+    }
 }
 
 impl Resources {
@@ -41,24 +76,25 @@ impl Resources {
         name == Self::MEMORY || name == Self::EPHEMERAL_STORAGE || name.starts_with("hugepages-")
     }
 
+    #[inline]
     pub fn get(&self, name: &str) -> i64 {
         match name {
             Self::CPU => self.cpu,
             Self::MEMORY => self.memory,
             Self::PODS => self.pods,
             Self::EPHEMERAL_STORAGE => self.ephemeral_storage,
-            _ => self.extended.get(name).copied().unwrap_or(0),
+            _ => self.extended.get(name),
         }
     }
 
+    #[inline]
     pub fn set(&mut self, name: &str, amount: i64) {
         match name {
             Self::CPU => self.cpu = amount,
             Self::MEMORY => self.memory = amount,
             Self::PODS => self.pods = amount,
             Self::EPHEMERAL_STORAGE => self.ephemeral_storage = amount,
-            _ if amount == 0 => drop(self.extended.remove(name)),
-            _ => drop(self.extended.insert(name.to_owned(), amount)),
+            _ => self.extended.set(name, amount),
         }
     }
 
@@ -70,22 +106,29 @@ impl Resources {
             (Self::PODS, self.pods),
             (Self::EPHEMERAL_STORAGE, self.ephemeral_storage),
         ];
-        let extended = self.extended.iter().map(|(name, &amount)| (name.as_str(), amount));
+        let extended = self.extended.0.iter().map(|(name, amount)| (name.as_str(), *amount));
         standard.into_iter().filter(|&(_, amount)| amount != 0).chain(extended)
     }
 
     /// Whether it has any resource but CPU, memory, pods and ephemeral storage.
     pub fn has_extended(&self) -> bool {
-        !self.extended.is_empty()
+        !self.extended.0.is_empty()
     }
 
     /// Whether `room` has all of these. As in kube-scheduler, what is not asked for is not checked.
     pub fn fits_in(&self, room: &Self) -> bool {
-        self.iter().all(|(name, amount)| amount <= room.get(name))
+        let fits = |amount: i64, room: i64| amount <= room || amount == 0;
+        fits(self.cpu, room.cpu)
+            && fits(self.memory, room.memory)
+            && fits(self.pods, room.pods)
+            && fits(self.ephemeral_storage, room.ephemeral_storage)
+            && self.extended.0.iter().all(|(name, amount)| *amount <= room.extended.get(name))
     }
 
     pub fn times(&self, count: u32) -> Self {
-        self.iter().map(|(name, amount)| (name, amount.saturating_mul(count.into()))).collect()
+        let mut total = Self::default();
+        total.combine(self, |_, each| each.saturating_mul(count.into()));
+        total
     }
 
     /// Raises each amount to at least `other`'s.
@@ -98,8 +141,8 @@ impl Resources {
         self.memory = operation(self.memory, other.memory);
         self.pods = operation(self.pods, other.pods);
         self.ephemeral_storage = operation(self.ephemeral_storage, other.ephemeral_storage);
-        for (name, &amount) in &other.extended {
-            self.set(name, operation(self.get(name), amount));
+        for (name, amount) in &other.extended.0 {
+            self.extended.set(name, operation(self.extended.get(name), *amount));
         }
     }
 }
@@ -140,5 +183,13 @@ mod tests {
         total -= &gpu;
         assert_eq!(total, start);
         assert!(!gpu.fits_in(&total));
+    }
+
+    #[test]
+    fn extended_resources_are_equal_in_any_order_and_without_their_zeros() {
+        let amounts = Resources::from_iter([("b/x", 1), ("c/x", 0), ("a/x", 5), ("a/x", 2)]);
+        assert_eq!(amounts, Resources::from_iter([("a/x", 2), ("b/x", 1)]));
+        assert_eq!(amounts.times(3).iter().collect::<Vec<_>>(), [("a/x", 6), ("b/x", 3)]);
+        assert_eq!(amounts.times(0), Resources::default());
     }
 }

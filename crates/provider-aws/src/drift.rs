@@ -11,7 +11,7 @@ use tenon_aws_crds::labels::{CAPACITY_RESERVATION_ID, PLACEMENT_GROUP_ID};
 use tenon_aws_crds::{EC2NodeClassStatus, annotations};
 use tenon_crds::HASH_VERSION;
 use tenon_model::labels::{CAPACITY_TYPE, INSTANCE_TYPE, ZONE};
-use tenon_model::{CapacityType, Labels};
+use tenon_model::{CapacityType, TypeLabels};
 use tenon_provider::{Drift, Error, LaunchedClaim, ResolvedClass, StaticHash, chain};
 
 use crate::catalog::{ClassFacts, Inventory, NodeModel, image_for};
@@ -101,7 +101,7 @@ struct Expected<'a> {
     status: EC2NodeClassStatus,
     security_groups: BTreeSet<String>,
     /// The labels of any type of the catalog, which name the placement group.
-    type_labels: Option<&'a Labels>,
+    type_labels: Option<&'a TypeLabels>,
     /// The id of the image, if any suits, for each known type that a claim has.
     images: BTreeMap<&'a str, Option<String>>,
     inventory: &'a Inventory,
@@ -215,8 +215,9 @@ impl<'a> Expected<'a> {
 
     fn check_placement_group(&self, claim: &LaunchedClaim<'_>) -> Drift {
         let Some(type_labels) = self.type_labels else { return Drift::Unknown };
-        let [has, wanted] = [claim.labels, type_labels]
-            .map(|labels| labels.get(PLACEMENT_GROUP_ID).map_or("no placement group", String::as_str));
+        let [has, wanted] =
+            [claim.labels.get(PLACEMENT_GROUP_ID).map(String::as_str), type_labels.get(PLACEMENT_GROUP_ID)]
+                .map(|group| group.unwrap_or("no placement group"));
         if has == wanted {
             return Drift::Current;
         }

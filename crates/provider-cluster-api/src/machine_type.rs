@@ -62,7 +62,7 @@ impl MachineType {
             },
             instance_type: InstanceType {
                 name,
-                labels: node_labels,
+                labels: node_labels.into(),
                 allocatable: allocatable(deployment, &capacity)?,
                 capacity,
                 specialised: gpus > 0,
@@ -252,7 +252,7 @@ mod tests {
         let expected = Resources::parse(room.into_iter().chain([("nvidia.com/gpu", "2")])).unwrap();
         assert_eq!(machine_type.instance_type.allocatable, expected);
         assert_eq!((&*machine_type.instance_type.name, &*machine_type.offering.zone), ("big", "rack-1"));
-        assert_eq!(machine_type.instance_type.labels["disk"], "ssd");
+        assert_eq!(&machine_type.instance_type.labels["disk"], "ssd");
         assert_eq!(machine_type.taints.iter().map(ToString::to_string).collect::<Vec<_>>(), ["gpu=true"]);
         assert_eq!((machine_type.offering.price, machine_type.price_is_estimated), (0.0, false));
     }

@@ -39,7 +39,7 @@ impl Wire for InstanceType {
     fn to_wire(&self) -> wire::InstanceType {
         wire::InstanceType {
             name: self.name.clone(),
-            labels: self.labels.clone(),
+            labels: self.labels.to_map(),
             capacity: Some(self.capacity.to_wire()),
             allocatable: Some(self.allocatable.to_wire()),
             volume_limits: self.volume_limits.clone(),
@@ -51,7 +51,7 @@ impl Wire for InstanceType {
     fn from_wire(message: wire::InstanceType) -> Result<Self> {
         Ok(Self {
             name: message.name,
-            labels: message.labels,
+            labels: message.labels.into(),
             capacity: Wire::from_field("capacity", message.capacity)?,
             allocatable: Wire::from_field("allocatable", message.allocatable)?,
             volume_limits: message.volume_limits,

@@ -88,7 +88,7 @@ fn catalog() -> Catalog {
     };
     let instance_type = InstanceType {
         name: "large".into(),
-        labels: labels("family"),
+        labels: labels("family").into(),
         capacity: resources(4000),
         allocatable: resources(3900),
         volume_limits: [("ebs.csi.aws.com".to_owned(), 0)].into(),

@@ -75,7 +75,11 @@ impl Estimator {
     }
 
     fn by_nearest_family(&self, wanted: &Traits, size: Size) -> Option<f64> {
-        let in_category = self.0.values().filter(|family| family.traits.category == wanted.category);
+        // A family's name starts with its category.
+        let from_category = self.0.range::<String, _>(&wanted.category..);
+        let similar = from_category.take_while(|(name, _)| name.starts_with(&wanted.category));
+        let in_category =
+            similar.map(|(_, family)| family).filter(|it| it.traits.category == wanted.category);
         let distance = |Family { traits, .. }: &&Family| {
             (
                 traits.is_accelerated != wanted.is_accelerated,

@@ -97,11 +97,8 @@ impl ClassFacts {
         self.reservations.iter().filter(applies).map(offering).collect()
     }
 
-    /// The offering, once for each partition if there are any.
-    pub(super) fn in_each_partition(&self, offering: Offering) -> Vec<Offering> {
-        if self.partitions() == 0 {
-            return vec![offering];
-        }
+    /// The offering, once for each partition.
+    pub(super) fn in_each_partition(&self, offering: &Offering) -> Vec<Offering> {
         let in_partition = |number: i32| {
             let mut offering = offering.clone();
             Arc::make_mut(&mut offering.labels)

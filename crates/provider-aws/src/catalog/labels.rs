@@ -1,50 +1,59 @@
 //! The labels that a node gets from its instance type.
 
+use std::fmt::{self, Write};
+use std::sync::{Arc, OnceLock};
+
 use tenon_aws_crds::AmiFamily;
 use tenon_aws_crds::labels::*;
-use tenon_model::Labels;
+use tenon_model::TypeLabels;
 
+use self::Value::{Number, Slug, Text};
 use super::machine::{Device, Machine};
 use crate::family;
 
 /// A fact that the type does not have gives no label.
-pub fn of(machine: &Machine, family: AmiFamily, region: &str) -> Labels {
+pub fn of(machine: &Machine, family: AmiFamily, region: &str, placement_group: Option<&str>) -> TypeLabels {
     let name = machine.type_name();
     let windows = family::windows(family);
     let gpu = sole(&machine.gpus);
     let accelerator = sole(&machine.accelerators);
+    let flag = |is_set: bool| Some(Text(if is_set { "true" } else { "false" }));
+    // A label is looked up from the top, so those that pools mostly select by come first.
     let labels = [
-        (INSTANCE_TYPE, text(&machine.name)),
-        (ARCH, text(machine.arch)),
-        (OS, text(if windows.is_some() { "windows" } else { "linux" })),
-        (WINDOWS_BUILD, windows.and_then(|windows| text(windows.build))),
-        (REGION, text(region)),
-        (INSTANCE_CATEGORY, text(name.category)),
-        (INSTANCE_GENERATION, text(name.generation).filter(|digits| !digits.is_empty())),
-        (INSTANCE_FAMILY, text(name.family)),
-        (INSTANCE_SIZE, text(name.size)),
-        (INSTANCE_CAPABILITY_FLEX, text(name.family.contains("-flex"))),
-        (INSTANCE_CPU, text(machine.vcpus)),
-        (INSTANCE_CPU_MANUFACTURER, machine.cpu_manufacturer.as_deref().map(slug)),
+        (ARCH, Some(Text(machine.arch))),
+        (OS, Some(Text(if windows.is_some() { "windows" } else { "linux" }))),
+        (INSTANCE_CATEGORY, Some(Text(name.category))),
+        (INSTANCE_GENERATION, (!name.generation.is_empty()).then_some(Text(name.generation))),
+        (INSTANCE_FAMILY, Some(Text(name.family))),
+        (INSTANCE_CPU, Some(Number(machine.vcpus))),
+        (INSTANCE_SIZE, Some(Text(name.size))),
+        (INSTANCE_TYPE, Some(Text(&machine.name))),
+        (WINDOWS_BUILD, windows.map(|windows| Text(windows.build))),
+        (REGION, Some(Text(region))),
+        (INSTANCE_CAPABILITY_FLEX, flag(name.family.contains("-flex"))),
+        (INSTANCE_CPU_MANUFACTURER, machine.cpu_manufacturer.as_deref().map(Slug)),
         (
             INSTANCE_CPU_SUSTAINED_CLOCK_SPEED_MHZ,
-            machine.clock_ghz.and_then(|ghz| text((ghz * 1000.0).round())),
+            machine.clock_ghz.map(|ghz| Number((ghz * 1000.0).round() as i64)),
         ),
-        (INSTANCE_MEMORY, text(machine.memory_mib)),
-        (INSTANCE_HYPERVISOR, text(&machine.hypervisor)),
-        (INSTANCE_ENCRYPTION_IN_TRANSIT_SUPPORTED, text(machine.encryption_in_transit)),
-        (INSTANCE_LOCAL_NVME, text(machine.local_disk_gb).filter(|_| machine.local_disk_nvme)),
-        (INSTANCE_EBS_BANDWIDTH, machine.ebs_mbps.and_then(text)),
-        (INSTANCE_NETWORK_BANDWIDTH, machine.network_mbps.and_then(text)),
-        (INSTANCE_GPU_NAME, gpu.map(|gpu| slug(&gpu.name))),
-        (INSTANCE_GPU_MANUFACTURER, gpu.map(|gpu| slug(&gpu.manufacturer))),
-        (INSTANCE_GPU_COUNT, gpu.and_then(|gpu| text(gpu.count))),
-        (INSTANCE_GPU_MEMORY, gpu.and_then(|gpu| text(gpu.memory_mib?))),
-        (INSTANCE_ACCELERATOR_NAME, accelerator.map(|device| slug(&device.name))),
-        (INSTANCE_ACCELERATOR_MANUFACTURER, accelerator.map(|device| slug(&device.manufacturer))),
-        (INSTANCE_ACCELERATOR_COUNT, accelerator.and_then(|device| text(device.count))),
+        (INSTANCE_MEMORY, Some(Number(machine.memory_mib))),
+        (INSTANCE_HYPERVISOR, Some(Text(&machine.hypervisor))),
+        (INSTANCE_ENCRYPTION_IN_TRANSIT_SUPPORTED, flag(machine.encryption_in_transit)),
+        (INSTANCE_LOCAL_NVME, machine.local_disk_nvme.then_some(Number(machine.local_disk_gb))),
+        (INSTANCE_EBS_BANDWIDTH, machine.ebs_mbps.map(Number)),
+        (INSTANCE_NETWORK_BANDWIDTH, machine.network_mbps.map(Number)),
+        (INSTANCE_GPU_NAME, gpu.map(|gpu| Slug(&gpu.name))),
+        (INSTANCE_GPU_MANUFACTURER, gpu.map(|gpu| Slug(&gpu.manufacturer))),
+        (INSTANCE_GPU_COUNT, gpu.map(|gpu| Number(gpu.count))),
+        (INSTANCE_GPU_MEMORY, gpu.and_then(|gpu| gpu.memory_mib).map(Number)),
+        (INSTANCE_ACCELERATOR_NAME, accelerator.map(|device| Slug(&device.name))),
+        (INSTANCE_ACCELERATOR_MANUFACTURER, accelerator.map(|device| Slug(&device.manufacturer))),
+        (INSTANCE_ACCELERATOR_COUNT, accelerator.map(|device| Number(device.count))),
+        (PLACEMENT_GROUP_ID, placement_group.map(Text)),
     ];
-    labels.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))).collect()
+    static KEYS: OnceLock<Arc<[String]>> = OnceLock::new();
+    let keys = KEYS.get_or_init(|| labels.iter().map(|&(key, _)| key.to_owned()).collect());
+    TypeLabels::new(keys.clone(), labels.iter().map(|(_, value)| value.as_ref()))
 }
 
 /// Whether the key's value comes from the instance type or the offering. Tenancy is the pool's choice, for any type.
@@ -57,10 +66,21 @@ fn sole(devices: &[Device]) -> Option<&Device> {
     devices.first().filter(|_| devices.len() == 1)
 }
 
-fn text(value: impl ToString) -> Option<String> {
-    Some(value.to_string())
+enum Value<'a> {
+    Text(&'a str),
+    Number(i64),
+    /// In lower case, and with dashes for spaces.
+    Slug(&'a str),
 }
 
-fn slug(name: &str) -> String {
-    name.to_lowercase().replace(' ', "-")
+impl fmt::Display for Value<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Text(text) => f.write_str(text),
+            Number(number) => number.fmt(f),
+            Slug(name) => name
+                .chars()
+                .try_for_each(|c| f.write_char(if c == ' ' { '-' } else { c.to_ascii_lowercase() })),
+        }
+    }
 }

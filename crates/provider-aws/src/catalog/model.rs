@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use tenon_aws_crds::labels::{INSTANCE_TENANCY, PLACEMENT_GROUP_ID, WELL_KNOWN, ZONE_ID};
+use tenon_aws_crds::labels::{INSTANCE_TENANCY, WELL_KNOWN, ZONE_ID};
 use tenon_aws_crds::{Ami, AmiFamily, EC2NodeClassSpec, Subnet};
 use tenon_crds::{Operator, Requirement};
 use tenon_model::{CapacityType, Catalog, InstanceType, Labels, Offering};
@@ -22,6 +22,7 @@ use crate::settings::Overheads;
 pub struct NodeModel<'a> {
     spec: &'a EC2NodeClassSpec,
     region: &'a str,
+    family: AmiFamily,
     sizing: Sizing,
     own_volumes: usize,
     pub facts: ClassFacts,
@@ -36,7 +37,7 @@ impl<'a> NodeModel<'a> {
         facts: ClassFacts,
     ) -> Result<Self, CatalogError> {
         let (sizing, own_volumes) = (Sizing::new(spec, overheads)?, family::disks(spec).len());
-        Ok(Self { spec, region, sizing, own_volumes, facts })
+        Ok(Self { spec, region, family: spec.effective_ami_family(), sizing, own_volumes, facts })
     }
 
     /// The types that suit the class, run one of its images, and are sold in a zone where it has a subnet.
@@ -53,18 +54,16 @@ impl<'a> NodeModel<'a> {
         let with_offerings = |machine: &Machine| {
             let sold_in = inventory.zones.get(&machine.name)?;
             let selling = zones.iter().filter(|(zone, _)| sold_in.contains(**zone));
-            let on_demand = prices.on_demand_of(machine);
-            let offerings = selling
-                .flat_map(|(zone, labels)| self.offerings(machine, zone, labels, prices, on_demand))
-                .collect();
+            let offerings =
+                self.offerings(machine, selling.map(|(zone, labels)| (zone.as_str(), labels)), prices);
             let mut node = InstanceType { offerings, ..self.instance_type(machine) };
             let image = image_for(&node, images)?;
             self.apply_seen_memory(&mut node, machine, &image.id);
             can_start_a_kubelet(&node).then_some(node)
         };
         let suitable = inventory.machines.values().filter(|machine| self.suits(machine));
-        let instance_types =
-            suitable.filter_map(with_offerings).filter(|node| !node.offerings.is_empty()).collect();
+        let mut instance_types = Vec::with_capacity(inventory.machines.len());
+        instance_types.extend(suitable.filter_map(with_offerings).filter(|node| !node.offerings.is_empty()));
         let tenancy = self.facts.dedicated.as_ref().map(|_| &INSTANCE_TENANCY);
         let provider_labels =
             WELL_KNOWN.iter().filter(|key| is_provider_label(key)).chain(tenancy).map(|&key| key.to_owned());
@@ -79,16 +78,15 @@ impl<'a> NodeModel<'a> {
     /// Without offerings.
     pub fn instance_type(&self, machine: &Machine) -> InstanceType {
         let capacity = self.sizing.capacity(machine);
-        let mut labels = labels::of(machine, self.spec.effective_ami_family(), self.region);
-        let group = self.facts.placement_group.as_ref();
-        labels.extend(group.map(|group| (PLACEMENT_GROUP_ID.to_owned(), group.id.clone())));
+        let mut volume_limits = BTreeMap::new();
+        volume_limits.insert(volumes::EBS_DRIVER.to_owned(), volumes::attachable(machine, self.own_volumes));
+        let group = self.facts.placement_group.as_ref().map(|group| group.id.as_str());
         InstanceType {
             name: machine.name.clone(),
-            labels,
+            labels: labels::of(machine, self.family, self.region, group),
             allocatable: self.sizing.allocatable(machine, &capacity),
             capacity,
-            volume_limits: [(volumes::EBS_DRIVER.to_owned(), volumes::attachable(machine, self.own_volumes))]
-                .into(),
+            volume_limits,
             specialised: machine.bare_metal || !machine.gpus.is_empty() || !machine.accelerators.is_empty(),
             offerings: Vec::new(),
         }
@@ -108,41 +106,43 @@ impl<'a> NodeModel<'a> {
         self.facts.shifted_zones.contains(&subnet.zone)
     }
 
-    pub(super) fn offerings(
+    /// `zones` are those that sell the type, each with its labels.
+    pub(super) fn offerings<'z>(
         &self,
         machine: &Machine,
-        zone: &str,
-        labels: &Arc<Labels>,
+        zones: impl Iterator<Item = (&'z str, &'z Arc<Labels>)>,
         prices: &Prices,
-        on_demand: Option<Price>,
     ) -> Vec<Offering> {
-        let priced = |(capacity_type, price): (_, Option<Price>)| {
-            Some(Offering {
-                zone: zone.to_owned(),
-                capacity_type,
-                price: price?.per_hour,
-                price_estimated: price?.is_estimate,
-                labels: labels.clone(),
-                reservation: None,
-            })
-        };
-        let spot = prices.spot_of(&machine.name, zone, on_demand);
-        let sold = [
-            (CapacityType::OnDemand, on_demand.filter(|_| machine.sold_on_demand)),
-            (CapacityType::Spot, spot.filter(|_| machine.sold_as_spot)),
-        ];
-        let on_demand = on_demand.map(|price| price.per_hour);
-        let reserved = self.facts.reserved(&machine.name, zone, labels, on_demand);
-        let all = sold.into_iter().filter_map(priced).chain(reserved);
-        let all: Vec<_> = match &self.facts.dedicated {
-            Some(dedicated) => all.flat_map(|one| dedicated.split(one, machine, on_demand)).collect(),
-            None => all.collect(),
-        };
-        all.into_iter().flat_map(|offering| self.facts.in_each_partition(offering)).collect()
+        let on_demand = prices.on_demand_of(machine);
+        let per_hour = on_demand.map(|price| price.per_hour);
+        let mut all = Vec::with_capacity(2 * zones.size_hint().1.unwrap_or(0));
+        for (zone, labels) in zones {
+            let mut add = |capacity_type, price: Option<Price>| {
+                all.extend(price.map(|price| Offering {
+                    zone: zone.to_owned(),
+                    capacity_type,
+                    price: price.per_hour,
+                    price_estimated: price.is_estimate,
+                    labels: labels.clone(),
+                    reservation: None,
+                }));
+            };
+            let spot = prices.spot_of(&machine.name, zone, on_demand);
+            add(CapacityType::OnDemand, on_demand.filter(|_| machine.sold_on_demand));
+            add(CapacityType::Spot, spot.filter(|_| machine.sold_as_spot));
+            all.extend(self.facts.reserved(&machine.name, zone, labels, per_hour));
+        }
+        if let Some(dedicated) = &self.facts.dedicated {
+            all = all.into_iter().flat_map(|one| dedicated.split(one, machine, per_hour)).collect();
+        }
+        if self.facts.partitions() > 0 {
+            all = all.iter().flat_map(|offering| self.facts.in_each_partition(offering)).collect();
+        }
+        all
     }
 
     fn suits(&self, machine: &Machine) -> bool {
-        let family = self.spec.effective_ami_family();
+        let family = self.family;
         // AL2023 needs a newer ARM core than the first Graviton has.
         let too_old = family == AmiFamily::AL2023 && machine.type_name().family == "a1";
         let needs_nitro = self.spec.connection_tracking.is_some() || self.spec.ip_prefix_count > Some(0);
@@ -176,7 +176,7 @@ pub fn image_for<'a>(instance_type: &InstanceType, images: &'a [Ami]) -> Option<
     let holds = |requirement: &Requirement| {
         let value = instance_type.labels.get(&requirement.key);
         match requirement.operator {
-            Operator::In => value.is_some_and(|value| requirement.values.contains(value)),
+            Operator::In => value.is_some_and(|value| requirement.values.iter().any(|it| it == value)),
             Operator::Exists => value.is_some(),
             Operator::DoesNotExist => value.is_none(),
             // No image is described with the others.

@@ -160,8 +160,8 @@ fn storage_is_a_little_less_than_real_nodes_report() {
 #[test]
 fn windows_runs_on_amd64_with_its_own_limits() {
     let node = find(alias("windows2022@latest"), "m5.large").unwrap();
-    assert_eq!(node.labels[keys::OS], "windows");
-    assert_eq!(node.labels[keys::WINDOWS_BUILD], "10.0.20348");
+    assert_eq!(&node.labels[keys::OS], "windows");
+    assert_eq!(&node.labels[keys::WINDOWS_BUILD], "10.0.20348");
     assert_eq!((node.capacity.pods, node.capacity.ephemeral_storage >> 30), (110, 49));
     assert_eq!(node.capacity.get("vpc.amazonaws.com/PrivateIPv4Address"), 9);
     assert_eq!(find(alias("windows2022@latest"), "m7g.large"), None);
@@ -177,14 +177,14 @@ fn a_type_needs_an_image() {
 fn devices_become_labels_and_resources() {
     let gpu = find(json!({}), "g5.xlarge").unwrap();
     assert_eq!(gpu.allocatable.get("nvidia.com/gpu"), 1);
-    assert_eq!(gpu.labels[keys::INSTANCE_GPU_NAME], "a10g");
-    assert_eq!(gpu.labels[keys::INSTANCE_GPU_MEMORY], "22888");
-    assert_eq!(gpu.labels[keys::INSTANCE_LOCAL_NVME], "250");
-    assert_eq!(gpu.labels[keys::INSTANCE_CPU_SUSTAINED_CLOCK_SPEED_MHZ], "3300");
+    assert_eq!(&gpu.labels[keys::INSTANCE_GPU_NAME], "a10g");
+    assert_eq!(&gpu.labels[keys::INSTANCE_GPU_MEMORY], "22888");
+    assert_eq!(&gpu.labels[keys::INSTANCE_LOCAL_NVME], "250");
+    assert_eq!(&gpu.labels[keys::INSTANCE_CPU_SUSTAINED_CLOCK_SPEED_MHZ], "3300");
 
     let neuron = find(json!({}), "trn1.32xlarge").unwrap();
     assert_eq!(neuron.allocatable.get("aws.amazon.com/neuroncore"), 32);
-    assert_eq!(neuron.labels[keys::INSTANCE_ACCELERATOR_MANUFACTURER], "aws");
+    assert_eq!(&neuron.labels[keys::INSTANCE_ACCELERATOR_MANUFACTURER], "aws");
 
     let plain = find(json!({}), "m5.large").unwrap();
     assert!(!plain.labels.contains_key(keys::INSTANCE_GPU_COUNT));
@@ -240,7 +240,7 @@ fn without_any_price_to_go_by_nothing_is_on_offer() {
     let model = NodeModel::new(&spec, "us-east-1", Overheads::DEFAULT, ClassFacts::default()).unwrap();
     let offered = |price: f64, spot| {
         let prices = Prices::new([(large.name.clone(), price)].into(), spot, [&large]);
-        model.offerings(&large, "a", &Arc::default(), &prices, prices.on_demand_of(&large)).len()
+        model.offerings(&large, [("a", &Arc::default())].into_iter(), &prices).len()
     };
     assert_eq!([offered(0.0, None), offered(0.1, None), offered(0.1, Some(BTreeMap::new()))], [0, 2, 1]);
 }

@@ -31,7 +31,7 @@ impl Sample {
             .sorted_by(|a, b| price(a).total_cmp(&price(b)))
             .collect_vec();
         let one_of_each =
-            |key: &'static str| allowed.iter().unique_by(move |node| node.labels.get(key).cloned());
+            |key: &'static str| allowed.iter().unique_by(move |node| node.labels.get(key).map(str::to_owned));
         let varied = one_of_each(INSTANCE_CATEGORY).chain(one_of_each(INSTANCE_FAMILY)).chain(&allowed);
         let types = varied.map(|node| node.name.clone()).unique().take(MOST_TYPES).collect();
         Self { types, is_whole: allowed.len() <= MOST_TYPES }
@@ -68,7 +68,7 @@ fn allows(pool: &Requirements, node: &InstanceType) -> bool {
             && (node.labels.contains_key(key) || key.starts_with("karpenter.k8s.aws/instance-"))
     };
     let mut requirements = pool.iter().filter(|(key, _)| is_of_type(key));
-    requirements.all(|(key, requirement)| requirement.allows(node.labels.get(key).map(String::as_str)))
+    requirements.all(|(key, requirement)| requirement.allows(node.labels.get(key)))
 }
 
 fn may_be_about_the_type(error: &Error) -> bool {

@@ -51,7 +51,7 @@ impl NodeModel<'_> {
         labels.extend(labels::of_aks_machine(self.node_settings, self.cluster_info));
         InstanceType {
             name: sku.name.clone(),
-            labels,
+            labels: labels.into(),
             allocatable: allocatable::allocatable(sku, &capacity),
             capacity,
             volume_limits: [(DISK_DRIVER.to_owned(), sku.max_data_disks)].into(),

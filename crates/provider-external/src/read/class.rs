@@ -96,7 +96,7 @@ fn instance_type(given: &wire::InstanceType) -> Result<InstanceType> {
     }
     Ok(InstanceType {
         name: given.name.clone(),
-        labels,
+        labels: labels.into(),
         capacity,
         allocatable,
         volume_limits: given.volume_limits.clone(),

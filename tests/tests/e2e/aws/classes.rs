@@ -110,7 +110,7 @@ async fn every_kind_of_term_finds_what_the_alias_and_the_tags_do() {
         assert_eq!(resolved.status["amis"], json!([image]));
         let types = resolved.catalog.instance_types;
         assert!(
-            !types.is_empty() && types.iter().all(|node| node.labels[tenon_model::labels::ARCH] == "arm64")
+            !types.is_empty() && types.iter().all(|node| &node.labels[tenon_model::labels::ARCH] == "arm64")
         );
     }
 }
