@@ -37,13 +37,27 @@ pub fn matters(snapshot: &Snapshot, nodes: &[PlannedNode]) -> bool {
         let exceeds = |part: i64, total: i64| part as f64 > total as f64 * SHARE_THAT_MATTERS;
         exceeds(part.cpu, total.cpu) || exceeds(part.memory, total.memory)
     };
-    // A pod that has to wait for a node in another zone loses its room to any pod that does not.
-    let with_rules = pending.iter().filter(|pods| pods.shape.required_pod_selectors().next().is_some());
-    if pending.len() > 1 && is_much(&requests_of(with_rules)) {
+    if is_much(&overtaken(&pending, &total)) {
         return true;
     }
     let Outcome { at_risk, unused_nodes } = bind_in_a_bad_order(snapshot, nodes, pending);
     is_much(&at_risk) || unused_nodes as f64 > nodes.len() as f64 * SHARE_THAT_MATTERS
+}
+
+/// The requests of the pods that can lose their room while a rule makes them wait for a node in another zone.
+///
+/// Only pods of other workloads can take it, and each displaces at most its own size and one pod more.
+fn overtaken(pending: &[Demand], total: &Resources) -> Resources {
+    let all_pods: u32 = pending.iter().map(|pods| pods.count).sum();
+    let mut overtaken = Resources::default();
+    for pods in pending.iter().filter(|pods| pods.shape.required_pod_selectors().next().is_some()) {
+        let own = pods.shape.requests.times(pods.count);
+        let mut displaced = pods.shape.requests.times(all_pods - pods.count);
+        displaced += total;
+        displaced -= &own;
+        overtaken += &own.iter().map(|(name, amount)| (name, amount.min(displaced.get(name)))).collect();
+    }
+    overtaken
 }
 
 /// Whether kube-scheduler keeps its replicas apart only over the nodes that are there when it binds them.

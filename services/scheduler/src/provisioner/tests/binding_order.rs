@@ -39,6 +39,18 @@ fn a_spreading_pod_can_lose_its_room_only_to_one_of_another_workload() {
 }
 
 #[test]
+fn a_few_unlike_pods_bring_no_seats_for_thousands_that_spread() {
+    let with_unlike = |unlike: u32| {
+        let demand = |shape, count| Demand { shape: Arc::new(shape), count, is_buffer: false };
+        let demands = vec![demand(spreading(1, false), 4 * (5000 - unlike)), demand(shape(4), unlike)];
+        let node = |demand, count| PlannedNode { pods: vec![Pods { demand, count }], ..new_node("pool", 0) };
+        let nodes = [vec![node(0, 4); 5000 - unlike as usize], vec![node(1, 1); unlike as usize]].concat();
+        matters(&Snapshot { demands, ..Snapshot::default() }, &nodes)
+    };
+    assert_eq!([1, 50, 500].map(with_unlike), [false, false, true]);
+}
+
+#[test]
 fn pods_can_take_the_room_only_of_a_daemon_that_waits_for_the_node_to_be_ready() {
     assert!(order_matters(&[(shape(1), 3)], 10, Some(shape(1))));
     let early = Shape { tolerations: vec![Toleration::default()], ..shape(1) };
