@@ -65,12 +65,21 @@ impl<'a> Axes<'a> {
 }
 
 /// One amount for each of the [`Axes`], never negative.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Amounts(SmallVec<[i64; 4]>);
 
+/// The derived one would copy the amounts one at a time.
+impl Clone for Amounts {
+    #[inline]
+    fn clone(&self) -> Self {
+        Self(SmallVec::from_slice(self))
+    }
+}
+
 impl Amounts {
+    #[inline]
     pub fn fits_in(&self, room: &Self) -> bool {
-        self.iter().zip(room.iter()).all(|(need, room)| need <= room)
+        fits_in(self, room)
     }
 
     /// How many pods of this size fit in `room`.
@@ -102,14 +111,35 @@ impl Amounts {
     }
 
     /// The total value of these amounts, given a price for each axis.
+    #[inline]
     pub fn value(&self, unit_prices: &[f64]) -> f64 {
-        self.iter().zip(unit_prices).map(|(&amount, price)| amount as f64 * price).sum()
+        value(self, unit_prices)
     }
 
+    #[inline]
     fn combine(&mut self, other: &Self, operation: impl Fn(i64, i64) -> i64) {
         for (own, &other) in self.0.iter_mut().zip(other.iter()) {
             *own = operation(*own, other);
         }
+    }
+}
+
+// Nearly all of packing's time goes into these two. Most plans have only the three axes that every plan has, and
+// without a loop those take half as long.
+
+#[inline]
+pub fn fits_in(size: &[i64], room: &[i64]) -> bool {
+    match (size, room) {
+        ([a, b, c], [x, y, z]) => a <= x && b <= y && c <= z,
+        _ => size.iter().zip(room).all(|(need, room)| need <= room),
+    }
+}
+
+#[inline]
+pub fn value(size: &[i64], unit_prices: &[f64]) -> f64 {
+    match (size, unit_prices) {
+        (&[a, b, c], [x, y, z]) => a as f64 * x + b as f64 * y + c as f64 * z,
+        _ => size.iter().zip(unit_prices).map(|(&amount, price)| amount as f64 * price).sum(),
     }
 }
 
@@ -122,6 +152,7 @@ impl AddAssign<&Self> for Amounts {
 impl Deref for Amounts {
     type Target = [i64];
 
+    #[inline]
     fn deref(&self) -> &[i64] {
         &self.0
     }

@@ -107,7 +107,7 @@ impl<'a> PoolCheck<'a, '_> {
         let needs = axes.iter().zip(sizes[self.request.demand].iter().copied()).enumerate();
         for (index, (axis, needed)) in needs.sorted_by_key(|&(_, (axis, _))| !axis.is_device()) {
             let room = |offer: usize| offers.all[offer].machine.room[index];
-            let mut passing = offers.none();
+            let mut passing = OfferSet::default();
             passing.extend(self.left.ones().filter(|&offer| room(offer) >= needed));
             self.keep(&passing, |left| {
                 let largest = left.ones().map(room).max().unwrap_or(0);
@@ -156,7 +156,7 @@ impl<'a> PoolCheck<'a, '_> {
         let Problem { offers, rules, .. } = *self.problem;
         for role in self.roles.clone().iter().filter(|role| !role.on_host) {
             let scope = &rules[role.rule].scope;
-            let mut admitted = offers.none();
+            let mut admitted = OfferSet::default();
             for &(domain, offer_set) in self.problem.partition(scope).iter() {
                 if self.partial.domains.admits(role, domain) {
                     admitted.union_with(&self.problem.offer_sets[offer_set]);

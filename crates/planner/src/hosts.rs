@@ -53,20 +53,20 @@ pub struct HostSearch<'a> {
 impl Hosts {
     /// The nodes with room for the smallest pending pod, running ones first.
     pub fn new(problem: &Problem) -> Self {
-        let Problem { snapshot, axes, sizes, .. } = *problem;
+        let Problem { snapshot, axes, sizes, rules, .. } = *problem;
         let mut smallest = sizes.first().cloned().unwrap_or_else(|| axes.zero());
         sizes.iter().for_each(|size| smallest.lower_to(size));
 
         let mut all = Vec::new();
-        for phase in [NodePhase::Running, NodePhase::Starting, NodePhase::Launching] {
-            for (index, node) in snapshot.nodes.iter().enumerate().filter(|(_, node)| node.phase == phase) {
-                let whole = axes.room(&node.allocatable, &node.volume_limits);
-                let room = whole.minus(&axes.size(&node.requested, &node.volumes));
-                if smallest.fits_in(&room) {
-                    all.push(Host { node: index, room, whole, host_counts: None });
-                }
+        for index in rules.nodes.with_room() {
+            let node = &snapshot.nodes[index];
+            let whole = axes.room(&node.allocatable, &node.volume_limits);
+            let room = whole.minus(&axes.size(&node.requested, &node.volumes));
+            if node.phase != NodePhase::Leaving && smallest.fits_in(&room) {
+                all.push(Host { node: index, room, whole, host_counts: None });
             }
         }
+        all.sort_by_key(|host| snapshot.nodes[host.node].phase);
         Self { all, fit: Fit::First }
     }
 

@@ -3,4 +3,4 @@
 mod claim;
 mod fallbacks;
 
-pub use self::fallbacks::{FinalNode, LaunchBuilder, NodesByZone, finalize, nodes_by_zone};
+pub use self::fallbacks::{FinalNode, LaunchBuilder, NodesByZone, count_by_zone, finalize, nodes_by_zone};

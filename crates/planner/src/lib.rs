@@ -8,7 +8,7 @@
 //!
 //! `provision` runs these steps. `serve` repeats the middle two where they leave pods out, and `solution` all of them
 //! where a limit is in the way, or one of the `preferences` costs too much. `replicas` chooses the nodes of static
-//! pools from the same offers.
+//! pools from the same offers. `nodes` answers what the steps ask about the nodes that exist.
 
 mod amounts;
 mod assign;
@@ -20,6 +20,7 @@ mod forecast;
 mod hosts;
 mod launch;
 mod limits;
+mod nodes;
 mod offers;
 mod order;
 mod pack;
@@ -44,4 +45,4 @@ pub use offers::{NodePrices, conflicting_overlays};
 pub use plan::{Launch, Placement, Plan, PlannedNode, Pods, Unschedulable};
 pub use reason::{Ceiling, Obstacle, Reason};
 pub use replicas::{Replicas, expected_node, replicas};
-pub use running::{place_on_running_nodes, plan};
+pub use running::{Planner, place_on_running_nodes, plan};

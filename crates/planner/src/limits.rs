@@ -6,9 +6,10 @@ use std::rc::Rc;
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
-use tenon_model::{Limits, Node, NodePhase, Resources, Snapshot};
+use tenon_model::{Limits, Node, NodePhase, Resources};
 
 use crate::Ceiling;
+use crate::nodes::Nodes;
 use crate::offers::{NodePrices, Offer, Offers};
 
 /// Prices are counted in millionths, so that releasing a node restores the remainder exactly.
@@ -36,6 +37,11 @@ impl Usage {
 
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
+    }
+
+    fn times(mut self, count: u32) -> Self {
+        self.0.iter_mut().for_each(|(_, amount)| *amount = amount.saturating_mul(count.into()));
+        self
     }
 
     /// One unit less of each ceiling.
@@ -78,7 +84,9 @@ pub struct RemainingLimits<'a> {
 }
 
 impl<'a> RemainingLimits<'a> {
-    pub fn new(snapshot: &Snapshot, offers: &Offers<'a>) -> Self {
+    pub fn new<'n>(nodes: impl Into<Nodes<'n>>, offers: &Offers<'a>) -> Self {
+        let nodes = nodes.into();
+        let snapshot = nodes.snapshot;
         let cap = snapshot.policy.cap;
         let caps = [
             cap.nodes.map(Ceiling::ClusterNodes),
@@ -114,8 +122,10 @@ impl<'a> RemainingLimits<'a> {
         let mut limits = Self { index, remaining };
         if !limits.remaining.is_empty() {
             let prices = NodePrices::new(snapshot);
-            for node in snapshot.nodes.iter().filter(|node| node.phase != NodePhase::Leaving) {
-                limits.consume(&limits.usage_of_node(node, &prices));
+            let nodes = nodes.one_by_one_if(snapshot.overlays.iter().any(|it| it.requirements.names_nodes()));
+            for (node, count) in nodes.representatives().filter(|(node, _)| node.phase != NodePhase::Leaving)
+            {
+                limits.consume(&limits.usage_of_node(node, &prices).times(count));
             }
         }
         limits
@@ -151,6 +161,9 @@ impl<'a> RemainingLimits<'a> {
     }
 
     pub fn usage(&self, offer: &Offer) -> Usage {
+        if self.remaining.is_empty() {
+            return Usage::default();
+        }
         let capacity = |name: &str| match offer.machine.added_capacity.get(name) {
             0 => offer.instance_type.capacity.get(name),
             added => added,
@@ -169,8 +182,9 @@ impl<'a> RemainingLimits<'a> {
         exceeded.map(|&(id, _)| &self.index.ceilings[id])
     }
 
+    #[inline]
     pub fn allows(&self, usage: &Usage) -> bool {
-        self.refusal(usage).is_none()
+        usage.is_empty() || self.refusal(usage).is_none()
     }
 
     /// How many more nodes are allowed, if a limit on the number of nodes applies to this usage.

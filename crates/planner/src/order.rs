@@ -43,7 +43,7 @@ pub fn serving_order<'a>(problem: &mut Problem<'a>, mut requests: Vec<Request<'a
         let demand = &problem.snapshot.demands[request.demand];
         let (offer_set, _) = problem.launchable(request.demand, &request.constraints);
         let repels = request.constraints.wide_roles().any(|role| role.owner && role.kind == RuleKind::Apart);
-        let offers = problem.offer_sets[offer_set].count_ones(..);
+        let offers = problem.offer_sets[offer_set].count();
         let size = (demand.shape.requests.cpu, demand.shape.requests.memory);
         (precedence(demand), !repels, offers, Reverse(size))
     });

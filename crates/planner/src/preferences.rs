@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 use crate::amounts::Amounts;
 use crate::constraints::{Constraints, Preference};
-use crate::offers::OfferSetId;
+use crate::offers::{OfferSet, OfferSetId};
 use crate::problem::Problem;
 use crate::request::Request;
 use crate::rules::{HostCounts, Role, Roles, RuleId, RuleKind};
@@ -144,7 +144,7 @@ impl<'a> Estimator<'a, '_> {
         if all_selected.is_empty() {
             return (if role.member { 1 } else { u32::MAX }, None);
         }
-        let (mut hosts, mut offers) = (0u32, self.problem.offers.none());
+        let (mut hosts, mut offers) = (0u32, OfferSet::default());
         for &(selected, count) in all_selected {
             let Request { demand, constraints, .. } = &self.requests[selected];
             let (offer_set, _) = self.problem.launchable(*demand, &constraints.with_only(None));

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use indexmap::IndexMap;
 use itertools::Itertools;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::SmallVec;
 use tenon_model::{Requirements, Snapshot, Toleration};
 
@@ -172,7 +172,7 @@ impl<'a> Problem<'a> {
             }
             if role.follows() { counts.members > 0 } else { !counts.repels(role) }
         };
-        let mut suitable = self.offers.none();
+        let mut suitable = OfferSet::default();
         suitable.extend((0..self.offers.all.len()).filter(suits));
         Some(suitable)
     }
@@ -209,14 +209,16 @@ impl<'a> Problem<'a> {
         let partition = self.partitions.entry(scope).or_insert_with(|| {
             // Among many pools, a scope mostly selects one. The others' offers need no look at their labels.
             let selected = self.offer_sets.matching_any(scope.node_terms);
-            let mut sets: IndexMap<Domain, OfferSet> = IndexMap::new();
-            if !selected.is_full() {
-                let mut others = selected.clone();
-                others.toggle_range(..);
+            let mut sets = IndexMap::<Domain, OfferSet, FxBuildHasher>::default();
+            let mut others = offers.of_pools(|_, _| true);
+            others.difference_with(&selected);
+            if !others.is_clear() {
                 sets.insert(None, others);
             }
+            let mut without_terms = scope.clone();
+            without_terms.node_terms = &[];
             for offer in selected.ones() {
-                sets.entry(offers.domain(offer, scope)).or_insert_with(|| offers.none()).insert(offer);
+                sets.entry(offers.domain(offer, &without_terms)).or_default().insert(offer);
             }
             sets.sort_keys();
             sets.into_iter().map(|(domain, set)| (domain, self.offer_sets.intern(set))).collect()

@@ -1,9 +1,8 @@
 //! The steps of a plan.
 
-use tenon_model::Snapshot;
-
 use crate::explain::explain;
 use crate::limits::RemainingLimits;
+use crate::nodes::Nodes;
 use crate::offers::Offers;
 use crate::partial_plan::PartialPlan;
 use crate::problem::Problem;
@@ -14,14 +13,15 @@ use crate::solution::Solution;
 use crate::{Placement, Plan, Pods, Unschedulable};
 
 /// Treats every preference as a requirement, and drops it only if it cannot be met.
-pub fn plan(snapshot: &Snapshot) -> Plan {
+pub fn plan(nodes: Nodes) -> Plan {
+    let snapshot = nodes.snapshot;
     if snapshot.demands.is_empty() {
         return Plan::default();
     }
     let (axes, sizes) = measure(snapshot);
     let offers = Offers::new(snapshot, &axes);
-    let rules = Rules::new(snapshot);
-    let limits = RemainingLimits::new(snapshot, &offers);
+    let rules = Rules::new(nodes);
+    let limits = RemainingLimits::new(nodes, &offers);
     let problem = &mut Problem::new(snapshot, &axes, &offers, &rules, &sizes, &limits);
     let solution = Solution::best(problem, &limits);
 

@@ -107,7 +107,7 @@ impl<'a> Shortlists<'a> {
         let signature = choices.iter().map(|choice| (choice.cost.to_bits(), choice.room.clone())).collect();
         let price_group = self.price_groups.insert_full(signature).0;
         let span = offers.minimum().unwrap_or(0)..offers.maximum().map_or(0, |last| last + 1);
-        let shortlist = Rc::new(Shortlist { choices, price_group, breadth: offers.count_ones(..), span });
+        let shortlist = Rc::new(Shortlist { choices, price_group, breadth: offers.count(), span });
         self.known.insert((offer_set, mode), shortlist.clone());
         shortlist
     }
@@ -116,17 +116,22 @@ impl<'a> Shortlists<'a> {
         let all = &self.offers.all;
         let mut choices: Vec<Rc<Choice>> = Vec::new();
         let mut short_of_values = FxHashSet::default();
+        // The choice that beat the last offer is tried first, since the next is mostly the same type in another zone.
+        let mut last_better = 0;
         for id in offer_set.ones().sorted_by(|&a, &b| all[a].rank.total_cmp(&all[b].rank)) {
             let offer = &all[id];
-            let (mut room, mut usage) = (offer.machine.room.clone(), self.limits.usage(offer));
-            let beaten = |room: &Amounts, usage: &Usage| {
-                choices
-                    .iter()
-                    .rev()
-                    .any(|cheaper| room.fits_in(&cheaper.room) && cheaper.usage.is_within(usage))
+            let mut usage = self.limits.usage(offer);
+            let mut beaten = |room: &Amounts, usage: &Usage| {
+                let beats =
+                    |cheaper: &Rc<Choice>| room.fits_in(&cheaper.room) && cheaper.usage.is_within(usage);
+                if !choices.get(last_better).is_some_and(beats) {
+                    let Some(better) = choices.iter().rposition(beats) else { return false };
+                    last_better = better;
+                }
+                true
             };
             let location = (offer.variant, &offer.offering.zone, offer.offering.capacity_type);
-            if beaten(&room, &usage) || short_of_values.contains(&location) {
+            if beaten(&offer.machine.room, &usage) || short_of_values.contains(&location) {
                 continue;
             }
 
@@ -135,6 +140,7 @@ impl<'a> Shortlists<'a> {
                 short_of_values.insert(location);
                 continue;
             }
+            let mut room = offer.machine.room.clone();
             for &extra in &extra_offers {
                 room.lower_to(&all[extra].machine.room);
                 usage.raise_to(&self.limits.usage(&all[extra]));

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use crate::hosts::Hosts;
 use crate::launch::{FinalNode, finalize};
 use crate::limits::RemainingLimits;
+use crate::offers::OfferSet;
 use crate::order::{is_near_miss, serving_order};
 use crate::partial_plan::PartialPlan;
 use crate::preferences::without_expensive;
@@ -98,7 +99,7 @@ impl<'a> Solution<'a> {
             self.final_nodes.iter().map(|node| &offers.all[node.offer].offering.zone).collect();
         let in_zones = offers.select(|offer| zones.contains(&offer.offering.zone));
         if !self.left_out().any(|request| spreads(&request))
-            || in_zones.is_full()
+            || in_zones.count() == offers.all.len()
             || can_launch_for_any(problem, &self.partial.limits, spreading())
         {
             return None;
@@ -178,7 +179,7 @@ fn include_new_domains<'a>(
     final_nodes: &[FinalNode],
     domains: &mut Domains<'a>,
 ) -> bool {
-    let mut launched = problem.offers.none();
+    let mut launched = OfferSet::default();
     launched.extend(final_nodes.iter().map(|node| node.offer));
     let mut found = false;
     for &rule in spreads {

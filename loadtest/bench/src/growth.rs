@@ -10,6 +10,7 @@ use serde_json::{Value, from_value};
 use tenon_cluster::{Index, translate};
 use tenon_crds::{NodeClassRef, NodePool};
 use tenon_model::{Demand, Snapshot};
+use tenon_planner::Planner;
 use tenon_provider_aws::OfflineTable;
 
 use crate::{median, synthetic};
@@ -20,7 +21,9 @@ const RUNS: usize = 51;
 pub fn one_more_pod(nodes: usize, pod: &Value) -> anyhow::Result<f64> {
     let mut index = cluster(nodes, synthetic::bound_pod)?;
     let pod: Pod = from_value(pod.clone())?;
-    index.snapshot(Timestamp::now());
+    // The scheduler keeps its planner too.
+    let mut planner = Planner::default();
+    planner.plan(&index.snapshot(Timestamp::now()));
 
     let mut times = Vec::new();
     for run in 0..RUNS {
@@ -28,8 +31,7 @@ pub fn one_more_pod(nodes: usize, pod: &Value) -> anyhow::Result<f64> {
         let started = Instant::now();
         index.apply(bound.into());
         let demand = Demand { shape: Arc::new(translate::pod_shape(&pod)?), count: 1, is_buffer: false };
-        let plan =
-            tenon_planner::plan(&Snapshot { demands: vec![demand], ..index.snapshot(Timestamp::now()) });
+        let plan = planner.plan(&Snapshot { demands: vec![demand], ..index.snapshot(Timestamp::now()) });
         times.push(started.elapsed().as_secs_f64());
         ensure!(
             plan.nodes.len() == 1,

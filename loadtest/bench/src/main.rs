@@ -58,7 +58,7 @@ fn main() -> anyhow::Result<ExitCode> {
         let (small, large) = (growth::one_more_pod(500, &pod)?, growth::one_more_pod(5000, &pod)?);
         let what =
             format!("{name}: 5,000 nodes ({}) over 500 ({})", milliseconds(large), milliseconds(small));
-        targets.add(what, large / small, Bound::AtMost { required: 10.0, goal: 2.0 });
+        targets.add(what, large / small, Bound::AtMost { required: 2.0, goal: 1.2 });
     }
 
     let growing = [

@@ -14,8 +14,10 @@ pub fn launch(offers: &Offers, listed: &[OfferId]) -> Launch {
     let all = || listed.iter().map(|&offer| &offers.all[offer]);
     let variant_labels = &offers.variants[first.variant].labels;
 
-    let mut node_labels = variant_labels.clone();
-    node_labels.extend(first.instance_type.labels_with(first.offering));
+    let mut node_labels = first.instance_type.labels_with(first.offering);
+    for (key, value) in variant_labels {
+        node_labels.entry(key.clone()).or_insert_with(|| value.clone());
+    }
     let mut claim_labels = variant_labels.clone();
     claim_labels.retain(|key, _| key != labels::REGISTERED && key != labels::INITIALIZED);
     let mut largest_capacity = first.capacity();

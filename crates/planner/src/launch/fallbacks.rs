@@ -36,10 +36,16 @@ pub struct FinalNode {
 pub type NodesByZone<'a> = FxHashMap<&'a str, u32>;
 
 pub fn nodes_by_zone<'a>(nodes: impl IntoIterator<Item = &'a Arc<Node>>) -> NodesByZone<'a> {
+    count_by_zone(nodes.into_iter().map(|node| (&**node, 1)))
+}
+
+/// Each node comes with how many it stands for.
+pub fn count_by_zone<'a>(nodes: impl Iterator<Item = (&'a Node, u32)>) -> NodesByZone<'a> {
     let mut counts = NodesByZone::default();
-    let staying = nodes.into_iter().filter(|node| node.phase != NodePhase::Leaving);
-    for zone in staying.filter_map(|node| node.label(labels::ZONE)) {
-        *counts.entry(zone).or_default() += 1;
+    for (node, count) in nodes.filter(|(node, _)| node.phase != NodePhase::Leaving) {
+        if let Some(zone) = node.label(labels::ZONE) {
+            *counts.entry(zone).or_default() += count;
+        }
     }
     counts
 }
@@ -53,7 +59,8 @@ pub fn finalize<'a>(
     if drafts.is_empty() {
         return Vec::new();
     }
-    let mut builder = LaunchBuilder::new(problem, limits, nodes_by_zone(&problem.snapshot.nodes));
+    let mut builder =
+        LaunchBuilder::new(problem, limits, count_by_zone(problem.rules.nodes.representatives()));
     drafts.into_iter().map(|draft| builder.finalize(draft)).collect()
 }
 
@@ -119,8 +126,9 @@ impl<'a, 's> LaunchBuilder<'a, 's> {
         let Problem { offers, offer_sets, .. } = self.problem;
         let (all, choice, offer_set) = (&offers.all, &draft.choice, &offer_sets[draft.offer_set]);
         let variant = offers.variants[all[choice.offer].variant].offers.clone();
-        let holding =
-            variant.filter(|&offer| offer_set[offer] && draft.load.fits_in(&all[offer].machine.room));
+        let holds = |&offer: &OfferId| offer_set[offer] && draft.load.fits_in(&all[offer].machine.room);
+        let cheapest = variant.clone().find(holds).unwrap_or(variant.end);
+        let holding = (cheapest..variant.end).filter(holds);
 
         let (mut listed, mut usage) =
             if choice.extra_offers.is_empty() && offers.minimums(all[choice.offer].pool).next().is_none() {

@@ -2,11 +2,13 @@
 
 mod offer;
 mod overlays;
+mod set;
 mod sets;
 mod unexpected;
 mod variants;
 
-pub use self::offer::{Offer, OfferId, OfferSet, Offers};
+pub use self::offer::{Offer, OfferId, Offers};
 pub use self::overlays::{NodePrices, conflicting_overlays};
+pub use self::set::OfferSet;
 pub use self::sets::{OfferSetId, OfferSets};
 pub use self::unexpected::UnexpectedOffers;

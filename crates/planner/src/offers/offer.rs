@@ -4,20 +4,19 @@ use std::cmp::Reverse;
 use std::ops::Range;
 use std::rc::Rc;
 
-use fixedbitset::FixedBitSet;
 use itertools::Itertools;
 use smallvec::SmallVec;
 use tenon_model::{
     CapacityType, InstanceType, Labels, Offering, Overlay, Pool, Requirement, Resources, Snapshot, labels,
 };
 
-use super::overlays;
+use super::overlays::{self, Effect};
+use super::set::OfferSet;
 use super::variants::{self, NewNode, allowed_offerings};
 use crate::amounts::{Amounts, Axes};
 use crate::rules::{Domain, Scope};
 
 pub type OfferId = usize;
-pub type OfferSet = FixedBitSet;
 
 pub struct Offers<'a> {
     /// In order of preference.
@@ -80,7 +79,9 @@ impl Offer<'_> {
 }
 
 fn with_added(base: &Resources, added: &Resources) -> Resources {
-    base.iter().chain(added.iter()).collect()
+    let mut total = base.clone();
+    added.iter().for_each(|(name, amount)| total.set(name, amount));
+    total
 }
 
 /// Huge pages are part of a node's memory, and the kubelet takes them off what other pods may use.
@@ -97,23 +98,25 @@ impl<'a> Offers<'a> {
     pub fn new(snapshot: &'a Snapshot, axes: &Axes) -> Self {
         let mut pools: Vec<&Pool> = snapshot.pools.iter().collect();
         pools.sort_by_key(|pool| Reverse((pool.weight, &pool.name)));
-        let builder = Builder { snapshot, axes, overlays: overlays::accepted_overlays(snapshot) };
+        let builder = Builder::new(snapshot, axes);
 
-        let mut offers = Self { pools, variants: Vec::new(), all: Vec::new(), available: OfferSet::new() };
+        let mut offers =
+            Self { pools, variants: Vec::new(), all: Vec::new(), available: OfferSet::default() };
         for (index, pool) in offers.pools.iter().enumerate() {
             let allowed = allowed_offerings(pool);
             for labels in variants::label_sets(pool, snapshot) {
                 let start = offers.all.len();
-                offers.all.extend(builder.offers(pool, (index, offers.variants.len()), &labels, &allowed));
+                builder.add_offers(&mut offers.all, pool, (index, offers.variants.len()), &labels, &allowed);
                 offers.variants.push(Variant { pool: index, labels, offers: start..offers.all.len() });
             }
         }
         // A quota error names hundreds of types, so each offer checks only the scopes that could cover it.
         let by_type =
             snapshot.unavailable.iter().into_group_map_by(|it| it.offerings.instance_type.as_deref());
+        let of_any_type = by_type.get(&None);
         offers.available = offers.select(|offer| {
             let (pool, name) = (offers.pools[offer.pool], offer.instance_type.name.as_str());
-            let mut scopes = by_type.get(&None).into_iter().chain(by_type.get(&Some(name))).flatten();
+            let mut scopes = of_any_type.into_iter().chain(by_type.get(&Some(name))).flatten();
             !scopes.any(|scope| scope.covers(pool, name, offer.offering))
         });
         offers
@@ -147,18 +150,14 @@ impl<'a> Offers<'a> {
         )
     }
 
-    pub fn none(&self) -> OfferSet {
-        OfferSet::with_capacity(self.all.len())
-    }
-
     pub fn select(&self, wanted: impl Fn(&Offer) -> bool) -> OfferSet {
-        let mut set = self.none();
+        let mut set = OfferSet::default();
         set.extend((0..self.all.len()).filter(|&offer| wanted(&self.all[offer])));
         set
     }
 
     pub fn of_pools(&self, wanted: impl Fn(usize, &Pool) -> bool) -> OfferSet {
-        let mut set = self.none();
+        let mut set = OfferSet::default();
         for variant in self.variants.iter().filter(|variant| wanted(variant.pool, self.pools[variant.pool])) {
             set.insert_range(variant.offers.clone());
         }
@@ -166,7 +165,7 @@ impl<'a> Offers<'a> {
     }
 
     pub(super) fn meeting(&self, key: &str, requirement: &Requirement) -> OfferSet {
-        let mut set = self.none();
+        let mut set = OfferSet::default();
         for variant in &self.variants {
             let offers = variant.offers.clone();
             let meets = |&offer: &OfferId| requirement.allows(self.label(offer, key));
@@ -184,26 +183,44 @@ struct Builder<'a, 'b> {
     snapshot: &'a Snapshot,
     axes: &'b Axes<'b>,
     overlays: Vec<&'a Overlay>,
+    /// The label keys by which DaemonSets and overlays select nodes.
+    selected_keys: Vec<&'a str>,
 }
 
-impl<'a> Builder<'a, '_> {
-    fn offers(
+impl<'a, 'b> Builder<'a, 'b> {
+    fn new(snapshot: &'a Snapshot, axes: &'b Axes<'b>) -> Self {
+        let overlays = overlays::accepted_overlays(snapshot);
+        let terms = snapshot.daemons.iter().flat_map(|daemon| &daemon.node_terms);
+        let terms = terms.chain(overlays.iter().map(|overlay| &overlay.requirements));
+        let selected_keys = terms.flat_map(|term| term.iter()).map(|(key, _)| key).unique().collect();
+        Self { snapshot, axes, overlays, selected_keys }
+    }
+
+    /// Whether two offerings of a type get the same DaemonSets and overlays for certain.
+    fn is_selected_alike(&self, instance_type: &InstanceType, first: &Offering, second: &Offering) -> bool {
+        self.selected_keys.iter().all(|&key| match key {
+            labels::ZONE | labels::CAPACITY_TYPE => {
+                instance_type.label(first, key) == instance_type.label(second, key)
+            }
+            _ => first.labels.get(key) == second.labels.get(key),
+        })
+    }
+
+    /// Appends the offers of one variant, cheapest first.
+    fn add_offers(
         &self,
+        all: &mut Vec<Offer<'a>>,
         pool: &Pool,
         (pool_index, variant): (usize, usize),
         variant_labels: &Labels,
         allowed: &[(&'a InstanceType, &'a Offering)],
-    ) -> Vec<Offer<'a>> {
+    ) {
         let daemons = self.snapshot.daemons.iter().enumerate();
         let tolerant: Vec<_> =
             daemons.filter(|(_, daemon)| daemon.forbidding_taint(&pool.taints).is_none()).collect();
-
-        let mut offers: Vec<Offer> = Vec::with_capacity(allowed.len());
-        for &(instance_type, offering) in allowed {
-            let node = NewNode { variant_labels, instance_type, offering };
-            let effect = overlays::effect(&self.overlays, node);
-            let price_estimated = offering.price_estimated && !effect.sets_price();
-            let unexpected = pool.catalog.unexpected.get(&instance_type.name);
+        let describe = |node: NewNode| {
+            let Effect { price, capacity } = overlays::effect(&self.overlays, node);
+            let unexpected = pool.catalog.unexpected.get(&node.instance_type.name);
             let observed =
                 |key: &str| node.label(key).or_else(|| Some(unexpected?.labels.get(key)?.as_str()));
             let selecting = tolerant.iter().filter(|(_, daemon)| {
@@ -211,38 +228,38 @@ impl<'a> Builder<'a, '_> {
                     || (unexpected.is_some() && daemon.selects_node(observed))
             });
             let daemons: Daemons = selecting.map(|&(index, _)| index).collect();
+            (price, Rc::new(self.machine(node.instance_type, capacity, daemons)))
+        };
 
-            let alike = offers.last().filter(|last| {
-                std::ptr::eq(last.instance_type, instance_type)
-                    && last.machine.daemons == daemons
-                    && last.machine.added_capacity == effect.capacity
-            });
-            let machine = match alike {
-                Some(last) => last.machine.clone(),
-                None => Rc::new(self.machine(instance_type, effect.capacity, daemons)),
-            };
-            let listed = effect.price.map_or(offering.price, |change| change.apply(offering.price));
-            let price = listed + self.snapshot.policy.node_price;
-            let penalties = self.snapshot.penalties.iter();
-            let penalties =
-                penalties.filter(|penalty| penalty.scope.covers(pool, &instance_type.name, offering));
-            offers.push(Offer {
-                pool: pool_index,
-                variant,
-                instance_type,
-                offering,
-                price,
-                rank: price * (1.0 + penalties.map(|penalty| penalty.share).fold(0.0, f64::max)),
-                price_overlaid: effect.price.is_some(),
-                price_estimated,
-                machine,
-            });
+        let start = all.len();
+        all.reserve(allowed.len());
+        let alike = allowed.chunk_by(|a, b| std::ptr::eq(a.0, b.0) && self.is_selected_alike(a.0, a.1, b.1));
+        for offerings in alike {
+            let (instance_type, offering) = offerings[0];
+            let (price_change, machine) = describe(NewNode { variant_labels, instance_type, offering });
+            for &(_, offering) in offerings {
+                let listed = price_change.map_or(offering.price, |change| change.apply(offering.price));
+                let price = listed + self.snapshot.policy.node_price;
+                let penalties = self.snapshot.penalties.iter();
+                let penalties =
+                    penalties.filter(|penalty| penalty.scope.covers(pool, &instance_type.name, offering));
+                all.push(Offer {
+                    pool: pool_index,
+                    variant,
+                    instance_type,
+                    offering,
+                    price,
+                    rank: price * (1.0 + penalties.map(|penalty| penalty.share).fold(0.0, f64::max)),
+                    price_overlaid: price_change.is_some(),
+                    price_estimated: offering.price_estimated && !overlays::sets_price(price_change),
+                    machine: machine.clone(),
+                });
+            }
         }
-        offers.sort_by(|a, b| {
+        all[start..].sort_by(|a, b| {
             let tie = |offer: &Offer| (offer.offering.capacity_type, offer.size_if_free());
             a.rank.total_cmp(&b.rank).then_with(|| tie(a).cmp(&tie(b)))
         });
-        offers
     }
 
     fn machine(&self, instance_type: &InstanceType, added_capacity: Resources, daemons: Daemons) -> Machine {

@@ -12,10 +12,8 @@ pub struct Effect {
     pub capacity: Resources,
 }
 
-impl Effect {
-    pub fn sets_price(&self) -> bool {
-        matches!(self.price, Some(PriceChange::Set(_)))
-    }
+pub(super) fn sets_price(change: Option<PriceChange>) -> bool {
+    matches!(change, Some(PriceChange::Set(_)))
 }
 
 pub(super) fn effect(overlays: &[&Overlay], node: NewNode) -> Effect {
@@ -59,7 +57,7 @@ impl<'a> NodePrices<'a> {
 
     /// Whether that price is based on an estimate.
     pub fn is_estimated(&self, node: &Node) -> bool {
-        node.price_estimated && !effect_on(&self.overlays, |key| node.label(key)).sets_price()
+        node.price_estimated && !sets_price(effect_on(&self.overlays, |key| node.label(key)).price)
     }
 }
 

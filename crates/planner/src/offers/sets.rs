@@ -6,7 +6,8 @@ use indexmap::IndexSet;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use tenon_model::{Requirement, Requirements};
 
-use super::offer::{OfferId, OfferSet, Offers};
+use super::offer::{OfferId, Offers};
+use super::set::OfferSet;
 use crate::amounts::Amounts;
 
 /// Identifies an interned set of offers. Equal sets have the same id.
@@ -58,7 +59,7 @@ impl<'a> OfferSets<'a> {
         if terms.is_empty() {
             return self.everything.clone();
         }
-        let mut any = self.offers.none();
+        let mut any = OfferSet::default();
         for term in terms {
             let mut all = self.everything.clone();
             for (key, requirement) in term.iter() {
@@ -80,7 +81,7 @@ impl<'a> OfferSets<'a> {
 
     /// The offers of the offer set that hold one pod of this size.
     pub fn fitting(&mut self, offer_set: OfferSetId, size: &Amounts) -> OfferSetId {
-        let mut set = self.offers.none();
+        let mut set = OfferSet::default();
         set.extend(
             self[offer_set].ones().filter(|&offer| size.fits_in(&self.offers.all[offer].machine.room)),
         );
@@ -93,7 +94,7 @@ impl<'a> OfferSets<'a> {
             return offer_set;
         }
         let mut set = self[offer_set].clone();
-        let mut spared = self.offers.none();
+        let mut spared = OfferSet::default();
         let variants = self.offers.variants.iter().map(|variant| &variant.offers);
         for offers in variants.filter(|&offers| set.contains_any_in_range(offers.clone())) {
             let mut ordinary = offers.clone().filter(|&offer| set[offer] && !self.specialised[offer]);

@@ -3,18 +3,19 @@
 use indexmap::IndexMap;
 use tenon_model::{Shape, Unexpected};
 
-use super::offer::{OfferSet, Offers};
+use super::offer::Offers;
+use super::set::OfferSet;
 
 /// Offers grouped by what their nodes have. Most types of a node class have the same, so there are few groups.
 pub struct UnexpectedOffers<'a>(IndexMap<&'a Unexpected, OfferSet>);
 
 impl<'a> UnexpectedOffers<'a> {
     pub fn new(offers: &Offers<'a>) -> Self {
-        let mut groups = IndexMap::new();
+        let mut groups = IndexMap::<_, OfferSet>::new();
         for (id, offer) in offers.all.iter().enumerate() {
             let pool = offers.pools[offer.pool];
             if let Some(unexpected) = pool.catalog.unexpected.get(&offer.instance_type.name) {
-                groups.entry(unexpected).or_insert_with(|| offers.none()).insert(id);
+                groups.entry(unexpected).or_default().insert(id);
             }
         }
         Self(groups)

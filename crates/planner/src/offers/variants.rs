@@ -2,7 +2,6 @@
 
 use indexmap::IndexSet;
 use itertools::Itertools;
-use smallvec::SmallVec;
 use tenon_model::{InstanceType, Labels, Offering, Pool, Requirement, Requirements, Shape, Snapshot, labels};
 
 /// Bounds the product of several keys that pods spread over.
@@ -21,7 +20,7 @@ pub struct NewNode<'a> {
 
 impl<'a> NewNode<'a> {
     pub fn label(self, key: &str) -> Option<&'a str> {
-        if key == labels::HOSTNAME || key == labels::NODE_NAME {
+        if labels::names_node(key) {
             return Some(UNKNOWN_HOSTNAME);
         }
         if key == labels::NODE_IS_NEW {
@@ -35,10 +34,11 @@ impl<'a> NewNode<'a> {
 /// The offerings of the pool's catalog that its requirements and labels allow.
 pub fn allowed_offerings(pool: &Pool) -> Vec<(&InstanceType, &Offering)> {
     let requirements = provider_requirements(pool);
-    let mut allowed = Vec::new();
+    let requirements = requirements.iter().collect_vec();
+    let (mut allowed, mut undecided) = (Vec::new(), Vec::new());
     'types: for instance_type in &pool.catalog.instance_types {
-        let mut undecided = SmallVec::<[_; 8]>::new();
-        for (key, requirement) in requirements.iter() {
+        undecided.clear();
+        for &(key, requirement) in &requirements {
             match instance_type.labels.get(key) {
                 Some(value) if requirement.allows(Some(value)) => {}
                 Some(_) => continue 'types,

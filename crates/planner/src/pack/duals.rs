@@ -69,17 +69,20 @@ impl Proportions {
 }
 
 pub fn solve<'t>(supplies: impl Iterator<Item = &'t Supply>, demand: &[f64], hosts: f64) -> Duals {
+    let mut rows = Vec::with_capacity(supplies.size_hint().1.unwrap_or(0));
+    rows.extend(supplies);
     // Each column is scaled by its demand and each row by its cost, so that all numbers are near 1.
     let share = |supply: f64, demand: f64| if demand > 0.0 { (supply / demand).min(1.0) } else { 0.0 };
-    let mut tableau = Tableau::new(demand.len() + 1);
-    let mut costs = Vec::new();
-    for &Supply { cost, ref room, hosts: own_hosts } in supplies {
-        let shares = room.iter().zip(demand).map(|(&supply, &demand)| share(supply, demand));
-        tableau.add_row(shares.chain([share(own_hosts, hosts)]).map(|share| share / cost));
-        costs.push(cost);
+    let columns = demand.len() + 1;
+    let mut cells = Vec::with_capacity((columns + 1) * rows.len());
+    for (axis, &demand) in demand.iter().enumerate() {
+        cells.extend(rows.iter().map(|supply| share(supply.room[axis], demand) / supply.cost));
     }
+    cells.extend(rows.iter().map(|supply| share(supply.hosts, hosts) / supply.cost));
+    cells.extend(std::iter::repeat_n(1.0, rows.len()));
+    let tableau = Tableau { rows: rows.len(), columns, cells };
     let alone = tableau.column_bounds();
-    let (worth, bought) = tableau.maximise();
+    let (worth, bought) = tableau.maximise(&alone);
 
     let unit_price = |axis: usize| match demand[axis] {
         amount if amount > 0.0 => worth[axis].max(alone[axis] * SPARE_RESOURCE_SHARE) / amount,
@@ -88,73 +91,79 @@ pub fn solve<'t>(supplies: impl Iterator<Item = &'t Supply>, demand: &[f64], hos
     Duals {
         unit_prices: (0..demand.len()).map(unit_price).collect(),
         host_price: worth[demand.len()] / hosts.max(1.0),
-        nodes: bought.into_iter().map(|(row, spent)| spent / costs[row]).sum(),
+        nodes: bought.into_iter().map(|(row, spent)| spent / rows[row].cost).sum(),
     }
 }
 
 /// The simplex method for: maximise the sum of `y >= 0`, where each row times `y` is at most 1.
 struct Tableau {
+    rows: usize,
     columns: usize,
-    /// Row by row, each with its right-hand side last.
+    /// Column by column, since there are many rows and few columns. The right-hand sides are one more column.
     cells: Vec<f64>,
 }
 
 impl Tableau {
-    fn new(columns: usize) -> Self {
-        Self { columns, cells: Vec::with_capacity(64 * columns) }
-    }
-
-    fn add_row(&mut self, coefficients: impl Iterator<Item = f64>) {
-        self.cells.extend(coefficients.chain([1.0]));
-    }
-
-    fn rows(&self) -> impl Iterator<Item = &[f64]> {
-        self.cells.chunks_exact(self.columns + 1)
+    fn column(&self, column: usize) -> &[f64] {
+        &self.cells[column * self.rows..][..self.rows]
     }
 
     /// How far each variable can go by itself, and 0 for one that nothing bounds.
     fn column_bounds(&self) -> Vector {
-        let steepest = |column: usize| self.rows().map(|row| row[column]).fold(0.0, f64::max);
+        let steepest = |column: usize| self.column(column).iter().copied().fold(0.0, f64::max);
         (0..self.columns).map(steepest).map(|slope| if slope > 0.0 { 1.0 / slope } else { 0.0 }).collect()
     }
 
     /// The best `y`, and the multipliers of the rows that bind.
-    fn maximise(mut self) -> (Vector, Vec<(usize, f64)>) {
+    fn maximise(mut self, column_bounds: &[f64]) -> (Vector, Vec<(usize, f64)>) {
         let columns = self.columns;
         // Variables are numbered first, and the rows' slacks after them.
         let mut outside: Vec<usize> = (0..columns).collect();
-        let mut basis: Vec<usize> = (columns..columns + self.rows().count()).collect();
-        let mut gains: Vector = self.column_bounds().iter().map(|&bound| f64::from(bound > 0.0)).collect();
+        let mut basis: Vec<usize> = (columns..columns + self.rows).collect();
+        let mut gains: Vector = column_bounds.iter().map(|&bound| f64::from(bound > 0.0)).collect();
 
         for _ in 0..MAX_PIVOTS {
             let rising = (0..columns).filter(|&column| gains[column] > TOLERANCE);
             let Some(column) = rising.max_by(|&a, &b| gains[a].total_cmp(&gains[b])) else { break };
-            let blocking = self.rows().enumerate().filter(|(_, row)| row[column] > TOLERANCE);
-            let steps = blocking.map(|(index, row)| (index, row[columns] / row[column]));
-            let Some((row, _)) = steps.min_by(|a, b| a.1.total_cmp(&b.1)) else { break };
+            let Some(row) = self.first_to_bind(column) else { break };
             self.pivot(row, column, &mut gains);
             std::mem::swap(&mut basis[row], &mut outside[column]);
         }
 
         let mut values = Vector::from_elem(0.0, columns);
-        for (row, &variable) in self.rows().zip(&basis).filter(|&(_, &variable)| variable < columns) {
-            values[variable] = row[columns].max(0.0);
+        for (value, &variable) in self.column(columns).iter().zip(&basis).filter(|&(_, &it)| it < columns) {
+            values[variable] = value.max(0.0);
         }
         let slacks = outside.iter().zip(&gains).filter(|&(&variable, _)| variable >= columns);
         (values, slacks.map(|(variable, gain)| (variable - columns, -gain)).collect())
     }
 
-    fn pivot(&mut self, row: usize, column: usize, gains: &mut [f64]) {
-        let width = self.columns + 1;
-        let mut pivot_row: SmallVec<[f64; 8]> = self.cells[row * width..][..width].into();
-        let pivot = std::mem::replace(&mut pivot_row[column], 1.0);
-        pivot_row.iter_mut().for_each(|cell| *cell /= pivot);
-
-        for cells in self.cells.chunks_exact_mut(width).chain([gains]) {
-            let factor = std::mem::take(&mut cells[column]);
-            cells.iter_mut().zip(&pivot_row).for_each(|(cell, scaled)| *cell -= factor * scaled);
+    /// The row that stops this column's variable from rising any further.
+    fn first_to_bind(&self, column: usize) -> Option<usize> {
+        let (mut first, mut least) = (None, f64::INFINITY);
+        for (row, (&slope, slack)) in self.column(column).iter().zip(self.column(self.columns)).enumerate() {
+            if slope > TOLERANCE && slack / slope < least {
+                (first, least) = (Some(row), slack / slope);
+            }
         }
-        self.cells[row * width..][..width].copy_from_slice(&pivot_row);
+        first
+    }
+
+    fn pivot(&mut self, row: usize, column: usize, gains: &mut [f64]) {
+        let factors = self.column(column).to_vec();
+        let (pivot, gain) = (factors[row], std::mem::take(&mut gains[column]));
+        for (index, cells) in self.cells.chunks_exact_mut(self.rows).enumerate() {
+            if index == column {
+                cells.fill(0.0);
+                cells[row] = 1.0;
+            }
+            let scaled = cells[row] / pivot;
+            cells.iter_mut().zip(&factors).for_each(|(cell, factor)| *cell -= factor * scaled);
+            cells[row] = scaled;
+            if let Some(other) = gains.get_mut(index) {
+                *other -= gain * scaled;
+            }
+        }
     }
 }
 

@@ -14,7 +14,7 @@ use crate::Pods;
 use crate::amounts::Amounts;
 use crate::draft::{Draft, Item};
 use crate::hosts::HostSearch;
-use crate::launch::nodes_by_zone;
+use crate::launch::count_by_zone;
 use crate::limits::RemainingLimits;
 use crate::offers::OfferSetId;
 use crate::order::Shortfall;
@@ -124,7 +124,7 @@ fn targets<'a>(problem: &mut Problem<'a>, request: &Request<'a>, tiers: &[OfferS
     let (on_host, wide): (Vec<Role>, Vec<Role>) = roles.iter().partition(|role| role.on_host);
     let mut cells = problem.cells(request.demand, &request.constraints, offer_set);
     if cells.len() > 1 {
-        let nodes = nodes_by_zone(&problem.snapshot.nodes);
+        let nodes = count_by_zone(problem.rules.nodes.representatives());
         cells.sort_by_key(|cell| {
             cell.domains.iter().flatten().filter_map(|zone| nodes.get(zone)).sum::<u32>()
         });

@@ -4,9 +4,9 @@ use std::rc::Rc;
 
 use super::duals::Vector;
 use super::kinds::PodKind;
-use crate::amounts::Amounts;
+use crate::amounts::{self, Amounts};
 use crate::offers::OfferSets;
-use crate::rules::HostCounts;
+use crate::rules::{HostCounts, Role};
 use crate::shortlist::Choice;
 
 /// This share of a node is filled with a proportional sample of all that is due, so that what remains stays as easy
@@ -41,30 +41,58 @@ pub(super) struct SampledGroup<'k> {
     pub rounding: f64,
 }
 
+/// The groups that one node chooses from.
+pub(super) struct Sample<'k> {
+    pub groups: Vec<SampledGroup<'k>>,
+    /// The most valuable first.
+    by_value: Vec<usize>,
+    /// By group: the first with the same size and value. Many workloads ask for the same round amounts.
+    first_alike: Vec<usize>,
+}
+
+impl<'k> Sample<'k> {
+    pub fn new(groups: Vec<SampledGroup<'k>>) -> Self {
+        let mut by_value: Vec<usize> = (0..groups.len()).collect();
+        by_value.sort_by(|&a, &b| groups[b].value.total_cmp(&groups[a].value));
+        let mut first_alike = vec![0; groups.len()];
+        for of_one_value in by_value.chunk_by(|&a, &b| groups[a].value == groups[b].value) {
+            for &group in of_one_value {
+                let is_alike = |&&other: &&usize| groups[other].kind.size == groups[group].kind.size;
+                first_alike[group] = *of_one_value.iter().find(is_alike).unwrap_or(&group);
+            }
+        }
+        Self { groups, by_value, first_alike }
+    }
+}
+
+/// A sampled group in one fill, with a copy of what the inner loops read.
 struct Slot<'f> {
     sampled: &'f SampledGroup<'f>,
+    size: &'f [i64],
+    roles: &'f [Role],
+    weight: f64,
     taken: u32,
     fixed: u32,
+    /// How many more it could give. 0 from the start if its pods do not accept the type.
+    spare: u32,
 }
 
 impl Slot<'_> {
-    fn spare(&self) -> u32 {
-        self.sampled.left.min(self.sampled.kind.per_node) - self.taken
-    }
-
-    fn size(&self) -> &Amounts {
-        &self.sampled.kind.size
-    }
-
-    fn weight(&self) -> f64 {
-        if self.sampled.is_filler { FILLER_WEIGHT } else { 1.0 }
+    /// Whether it has one more pod, and that fits.
+    #[inline]
+    fn fits_in(&self, room: &[i64]) -> bool {
+        self.spare > 0 && amounts::fits_in(self.size, room)
     }
 }
 
 pub(super) struct Fill<'f> {
     pub choice: &'f Rc<Choice>,
     unit_prices: &'f [f64],
+    /// One for each group of the sample.
     slots: Vec<Slot<'f>>,
+    sample: &'f Sample<'f>,
+    /// Whether all the groups that accept the type are in the run's own price group.
+    has_one_price_group: bool,
     free: Amounts,
     host_counts: HostCounts,
     value: f64,
@@ -74,18 +102,32 @@ impl<'f> Fill<'f> {
     /// `most` is the value that the node could hold at best.
     pub fn new(
         choice: &'f Rc<Choice>,
-        sample: &'f [SampledGroup],
+        sample: &'f Sample,
         offer_sets: &OfferSets,
         unit_prices: &'f [f64],
         most: f64,
     ) -> Self {
-        let mut slots = Vec::with_capacity(sample.len());
-        let suitable = sample.iter().filter(|sampled| choice.suits(&offer_sets[sampled.kind.offer_set]));
-        slots.extend(suitable.map(|sampled| Slot { sampled, taken: 0, fixed: 0 }));
+        let mut has_one_price_group = true;
+        let mut last_checked = None;
+        let slot = |sampled: &'f SampledGroup| {
+            let PodKind { size, roles, offer_set, per_node, .. } = sampled.kind;
+            let suits = match last_checked {
+                Some((checked, suits)) if checked == offer_set => suits,
+                _ => choice.suits(&offer_sets[*offer_set]),
+            };
+            last_checked = Some((offer_set, suits));
+            has_one_price_group &= sampled.in_price_group || !suits;
+            let spare = if suits { sampled.left.min(*per_node) } else { 0 };
+            let weight = if sampled.is_filler { FILLER_WEIGHT } else { 1.0 };
+            Slot { sampled, size, roles, weight, taken: 0, fixed: 0, spare }
+        };
+        let slots = sample.groups.iter().map(slot).collect();
         let mut fill = Self {
             choice,
             unit_prices,
             slots,
+            sample,
+            has_one_price_group,
             free: choice.room.clone(),
             host_counts: HostCounts::default(),
             value: 0.0,
@@ -123,7 +165,7 @@ impl<'f> Fill<'f> {
     }
 
     fn take_cross_section(&mut self, value: f64) {
-        let due = |slot: &Slot| f64::from(slot.sampled.due.min(slot.spare())) * slot.weight();
+        let due = |slot: &Slot| f64::from(slot.sampled.due.min(slot.spare)) * slot.weight;
         let total: f64 = self.slots.iter().map(|slot| due(slot) * slot.sampled.value).sum();
         if value <= 0.0 || total <= 0.0 {
             return;
@@ -136,18 +178,40 @@ impl<'f> Fill<'f> {
 
     /// Adds the pod that best matches the free room, again and again, until none fits.
     fn take_best_fitting(&mut self) {
-        let mut open: Vec<usize> =
-            (0..self.slots.len()).filter(|&slot| self.admits(slot, &self.free)).collect();
-        while !open.is_empty() {
-            let weights = self.axis_weights();
-            let score =
-                |&slot: &usize| (slot, self.slots[slot].size().value(&weights) * self.slots[slot].weight());
-            let Some((best, _)) = open.iter().map(score).max_by(|a, b| a.1.total_cmp(&b.1)) else { break };
-            // In a node that has room for very many, single steps would gain nothing.
-            let step = self.slots[best].size().times_in(&self.free) / 4;
-            self.take(best, step.max(1));
-            open.retain(|&slot| self.admits(slot, &self.free));
+        let mut open = Vec::with_capacity(self.slots.len());
+        let free: &[i64] = &self.free;
+        for slot in 0..self.slots.len() {
+            if self.admits(slot, free) {
+                open.push(slot);
+            }
         }
+        while let Some(best) = self.best_fitting(&open) {
+            let Slot { sampled, roles, .. } = self.slots[best];
+            // In a node that has room for very many, single steps would gain nothing.
+            let step = sampled.kind.size.times_in(&self.free) / 4;
+            self.take(best, step.max(1));
+            let free: &[i64] = &self.free;
+            // Only a pod with roles changes what the rules allow.
+            if roles.is_empty() {
+                open.retain(|&slot| self.slots[slot].fits_in(free));
+            } else {
+                open.retain(|&slot| self.admits(slot, free));
+            }
+        }
+    }
+
+    fn best_fitting(&self, open: &[usize]) -> Option<usize> {
+        let mut best = *open.first()?;
+        let (weights, mut best_score) = (self.axis_weights(), f64::NEG_INFINITY);
+        let weights = weights.as_slice();
+        for &index in open {
+            let slot = &self.slots[index];
+            let score = amounts::value(slot.size, weights) * slot.weight;
+            if score >= best_score {
+                (best, best_score) = (index, score);
+            }
+        }
+        Some(best)
     }
 
     /// The unit prices, tilted towards the axes that are emptier than the node as a whole.
@@ -165,21 +229,31 @@ impl<'f> Fill<'f> {
     /// Makes the exchange of one or two pods for another that gains most, if any gains.
     fn swap(&mut self) -> bool {
         // Within one price group, no exchange can gain more than the free room is worth.
-        let has_one_price_group = self.slots.iter().all(|slot| slot.sampled.in_price_group);
-        let most_gain = if has_one_price_group { self.free.value(self.unit_prices) } else { f64::INFINITY };
-        // Copied into one array, since most of a plan's time goes into scanning these.
-        let values: Vec<f64> = self.slots.iter().map(|slot| slot.sampled.value).collect();
+        let most_gain =
+            if self.has_one_price_group { self.free.value(self.unit_prices) } else { f64::INFINITY };
+
+        let incoming = self.incoming();
 
         let mut best = None;
         let mut best_gain = self.value * 1e-6;
-        for (out, leaving) in self.slots.iter().enumerate().filter(|(_, slot)| slot.taken > slot.fixed) {
-            let mut room = self.free.clone();
-            for count in 1..=(leaving.taken - leaving.fixed).min(2) {
-                room += leaving.size();
-                let lost = leaving.sampled.value * f64::from(count);
-                for (into, gain) in values.iter().map(|value| value - lost).enumerate() {
-                    if gain > best_gain && gain <= most_gain && into != out && self.admits(into, &room) {
-                        (best, best_gain) = (Some((out, count, into)), gain);
+        let mut room = self.free.to_vec();
+        // By size: how many such pods have been tried out already.
+        let mut tried = vec![0; self.slots.len()];
+        for (out, leaving) in self.slots.iter().enumerate() {
+            let tried = &mut tried[self.sample.first_alike[out]];
+            while *tried < (leaving.taken - leaving.fixed).min(2) {
+                *tried += 1;
+                let lost = leaving.sampled.value * f64::from(*tried);
+                for ((room, free), each) in room.iter_mut().zip(self.free.iter()).zip(leaving.size) {
+                    *room = free.saturating_add(each * i64::from(*tried));
+                }
+                let first = incoming.partition_point(|(value, ..)| value - lost > most_gain);
+                for &(value, size, into) in &incoming[first..] {
+                    if value - lost <= best_gain {
+                        break;
+                    }
+                    if amounts::fits_in(size, &room) {
+                        (best, best_gain) = (Some((out, *tried, into)), value - lost);
                     }
                 }
             }
@@ -190,23 +264,38 @@ impl<'f> Fill<'f> {
         true
     }
 
-    fn admits(&self, slot: usize, room: &Amounts) -> bool {
+    /// The value, size and slot of the pods that could join if there were room: one of each size, the most valuable first.
+    fn incoming(&self) -> Vec<(f64, &'f [i64], usize)> {
+        let mut incoming = Vec::with_capacity(self.slots.len());
+        let mut is_listed = vec![false; self.slots.len()];
+        for &index in &self.sample.by_value {
+            let (slot, is_listed) = (&self.slots[index], &mut is_listed[self.sample.first_alike[index]]);
+            if !*is_listed && slot.spare > 0 && self.host_counts.headroom(slot.roles) > 0 {
+                *is_listed = true;
+                incoming.push((slot.sampled.value, slot.size, index));
+            }
+        }
+        incoming
+    }
+
+    #[inline]
+    fn admits(&self, slot: usize, room: &[i64]) -> bool {
         let slot = &self.slots[slot];
-        slot.size().fits_in(room)
-            && slot.spare() > 0
-            && self.host_counts.headroom(&slot.sampled.kind.roles) > 0
+        slot.fits_in(room) && self.host_counts.headroom(slot.roles) > 0
     }
 
     /// Takes up to `wanted` pods, and returns how many.
+    #[inline]
     fn take(&mut self, slot: usize, wanted: u32) -> u32 {
-        if wanted == 0 {
+        let slot = &mut self.slots[slot];
+        if wanted == 0 || !slot.fits_in(&self.free) {
             return 0;
         }
-        let slot = &mut self.slots[slot];
-        let PodKind { size, roles, .. } = slot.sampled.kind;
-        let count =
-            wanted.min(slot.spare()).min(size.times_in(&self.free)).min(self.host_counts.headroom(roles));
+        let (size, roles) = (&slot.sampled.kind.size, slot.roles);
+        let fitting = if wanted == 1 { 1 } else { size.times_in(&self.free) };
+        let count = wanted.min(slot.spare).min(fitting).min(self.host_counts.headroom(roles));
         slot.taken += count;
+        slot.spare -= count;
         self.free.take(size, count);
         self.host_counts.add(roles, count);
         self.value += slot.sampled.value * f64::from(count);
@@ -216,6 +305,7 @@ impl<'f> Fill<'f> {
     fn release(&mut self, slot: usize, count: u32) {
         let slot = &mut self.slots[slot];
         slot.taken -= count;
+        slot.spare += count;
         self.free.add(&slot.sampled.kind.size, count);
         self.host_counts.remove(&slot.sampled.kind.roles, count);
         self.value -= slot.sampled.value * f64::from(count);

@@ -3,6 +3,7 @@
 use itertools::Itertools;
 
 use super::kinds::{Bin, KindCount, PodKind};
+use super::patterns;
 use super::remaining::RemainingPods;
 use super::rng::SeededRng;
 use super::run::Aim;
@@ -21,6 +22,11 @@ const LOWER_PRICE: Effort = Effort { base_rounds: 24, most_nodes: 4 };
 /// At a limit, room for one more pod mostly comes from merging many nodes, which saves the overhead of each.
 const FIND_ROOM: Effort = Effort { base_rounds: 96, most_nodes: 16 };
 const NODES_PER_EXTRA_ROUND: usize = 4;
+
+/// Patterns are tried for at least this many nodes. Rounds of repacking cover fewer well enough.
+const FEWEST_NODES_FOR_PATTERNS: usize = 16;
+/// And only if those nodes waste this share of the price of all.
+const WASTE_FOR_PATTERNS: f64 = 0.01;
 
 /// Prices that are equal on paper may differ by this share.
 const ROUNDING: f64 = 1e-12;
@@ -42,7 +48,7 @@ pub(super) fn pack_and_improve(
 
     let packed = remaining.pack(offer_sets, limits, rng, Aim::LowestPrice);
     let mut bins = improver.run(packed, &mut Vec::new(), limits, rng);
-    let Some(by_price) = by_price else { return bins };
+    let Some(by_price) = by_price else { return improver.by_patterns(bins, limits, rng) };
 
     // Repacking may have freed some of a limit. It goes to the pods that were left out, or else to a lower price.
     bins.extend(remaining.pack(offer_sets, limits, rng, Aim::LowestPrice));
@@ -113,6 +119,36 @@ impl<'i> Improver<'i> {
             }
         }
         worst_first.into_iter().rev().map(|rated| rated.bin).collect()
+    }
+
+    /// Repacks the nodes with few pods all together, if they waste enough for that to pay. The most wasteful come last.
+    fn by_patterns(&self, bins: Vec<Bin>, limits: &mut RemainingLimits, rng: &mut SeededRng) -> Vec<Bin> {
+        let least_waste = self.cost_of(&bins) * WASTE_FOR_PATTERNS;
+        let old = patterns::sparse(self.kinds, &bins);
+        let old_bins = old.iter().map(|&index| &bins[index]).collect_vec();
+        let old_cost = self.cost_of(old_bins.iter().copied());
+        let waste = old_cost - old_bins.iter().map(|bin| self.value(bin)).sum::<f64>();
+        if old.len() < FEWEST_NODES_FOR_PATTERNS || waste < least_waste {
+            return bins;
+        }
+
+        let mut trial = limits.clone();
+        old_bins.iter().for_each(|bin| trial.release(&bin.choice.usage));
+        let Some(new) = patterns::repack(self.kinds, self.offer_sets, &trial, &old_bins) else { return bins };
+        for bin in &new {
+            if !trial.allows(&bin.choice.usage) {
+                return bins;
+            }
+            trial.consume(&bin.choice.usage);
+        }
+        // The last few nodes were rounded up, and repacking often wins that back.
+        let new = self.run(new, &mut Vec::new(), &mut trial, rng);
+        if self.cost_of(&new) >= old_cost * (1.0 - ROUNDING) {
+            return bins;
+        }
+        *limits = trial;
+        let kept = bins.into_iter().enumerate().filter(|(index, _)| old.binary_search(index).is_err());
+        kept.map(|(_, bin)| bin).chain(new).collect()
     }
 
     fn cost(&self, bin: &Bin) -> f64 {

@@ -3,6 +3,7 @@
 //! `bundles` joins the pods that must share a host. `duals` prices each resource by a small linear programme, which
 //! gives every pod a value. A `run` then opens one node at a time, tries the promising types with `fill`, and keeps
 //! the one that costs least for the value it holds. `improve` repacks the most wasteful nodes for as long as that pays.
+//! If much waste is left on nodes with few pods, `patterns` repacks all of those together.
 //!
 //! `packing` runs these steps once, and `attempts` repeats them where a limit leaves pods out. For a few pods,
 //! `exhaustive` looks for a better plan among all that there are.
@@ -15,6 +16,7 @@ mod fill;
 mod improve;
 mod kinds;
 mod packing;
+mod patterns;
 mod remaining;
 mod rng;
 mod run;

@@ -8,7 +8,7 @@ use std::rc::Rc;
 use itertools::Itertools;
 
 use super::duals::{self, Duals, Proportions, Supply, Vector};
-use super::fill::{Fill, SampledGroup};
+use super::fill::{Fill, Sample, SampledGroup};
 use super::kinds::{Bin, KindCount, PodGroup, add_to};
 use super::rng::SeededRng;
 use crate::limits::{LimitPrices, RemainingLimits};
@@ -187,7 +187,7 @@ impl<'c, 'k> PackingRun<'c, 'k> {
     }
 
     /// The groups that the next node chooses from, starting with those from which it must take pods.
-    fn sample(&mut self, first: usize, duals: &Duals, rng: &mut SeededRng) -> Vec<SampledGroup<'k>> {
+    fn sample(&mut self, first: usize, duals: &Duals, rng: &mut SeededRng) -> Sample<'k> {
         let mut required = vec![Required { group: first, count: 1, pace: f64::INFINITY }];
         for &index in &self.paced {
             let pace = self.hosts_needed(index) / duals.nodes.max(1.0);
@@ -202,7 +202,7 @@ impl<'c, 'k> PackingRun<'c, 'k> {
         required.sort_by(|a, b| b.pace.total_cmp(&a.pace));
         required.truncate(SAMPLE);
 
-        let mut others = Vec::new();
+        let mut others = Vec::with_capacity(2 * SAMPLE);
         for queue in &mut self.queues {
             let (mut unseen, wanted) = (queue.len(), others.len() + SAMPLE);
             while let Some(index) = queue.pop_front_if(|_| unseen > 0 && others.len() < wanted) {
@@ -233,19 +233,19 @@ impl<'c, 'k> PackingRun<'c, 'k> {
             }
         };
         let optional = others.into_iter().map(|group| Required { group, count: 0, pace: 0.0 });
-        required.into_iter().chain(optional).map(sampled).collect()
+        Sample::new(required.into_iter().chain(optional).map(sampled).collect())
     }
 
     /// Fills the most promising choices, until none of the others could do better.
     fn best_fill<'f>(
         &self,
         possible: &[(usize, &'f Rc<Choice>)],
-        sample: &'f [SampledGroup<'k>],
+        sample: &'f Sample<'k>,
         duals: &'f Duals,
         aim: Aim,
     ) -> Option<Fill<'f>> {
         let mut on_hand = Vector::from_elem(0.0, self.demand.len());
-        for sampled in sample.iter().filter(|sampled| sampled.in_price_group) {
+        for sampled in sample.groups.iter().filter(|sampled| sampled.in_price_group) {
             add_to(&mut on_hand, sampled.kind, sampled.left.min(sampled.kind.per_node).into());
         }
         // Lower is better: the price, less the value of the pods of other price groups, for each unit of value packed.
@@ -259,10 +259,15 @@ impl<'c, 'k> PackingRun<'c, 'k> {
             let most = filled.zip(&duals.unit_prices).map(|(amount, price)| amount * price).sum();
             (rate(supply, most, 0.0), most, supply, choice)
         };
-        let ranked = possible.iter().map(promise).sorted_by(|a, b| a.0.total_cmp(&b.0));
+        // Mostly only the first few are filled, so they are picked one at a time and not sorted.
+        let mut untried = possible.iter().map(promise).collect_vec();
+        let ranked = std::iter::from_fn(|| {
+            let next = untried.iter().position_min_by(|a, b| a.0.total_cmp(&b.0))?;
+            Some(untried.remove(next))
+        });
 
         let mut best: Option<(f64, Fill)> = None;
-        for (promised, most, supply, choice) in ranked.take((EFFORT / sample.len()).max(MIN_FILLS)) {
+        for (promised, most, supply, choice) in ranked.take((EFFORT / sample.groups.len()).max(MIN_FILLS)) {
             if best.as_ref().is_some_and(|(rate, _)| *rate <= promised) {
                 break;
             }

@@ -4,12 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::sync::Arc;
 
+use itertools::Itertools;
 use rustc_hash::FxHashMap;
 use tenon_model::{NodePhase, Snapshot};
 
 use super::host_counts::Counts;
 use super::rule::{Domain, Role, RuleId, RuleKind, runs_on};
 use super::set::Rules;
+use crate::nodes::BoundPods;
 
 #[derive(Debug, Clone, Copy, Default)]
 struct Occupancy {
@@ -49,8 +51,11 @@ impl<'a> Domains<'a> {
             preferred_zone: None,
         };
         let pending = || rules.pending.iter().flatten();
-        if pending().any(|role| !role.on_host || role.follows()) {
-            domains.count_residents(snapshot, rules);
+        // The other rules of a host are counted on each host, as a pod comes to it.
+        let counted = pending().filter(|role| !role.on_host || role.follows());
+        let counted = counted.map(|role| role.rule).sorted_unstable().dedup().collect_vec();
+        if !counted.is_empty() {
+            domains.count_residents(&counted, rules);
             domains.count_daemons(snapshot, rules);
         }
 
@@ -58,7 +63,8 @@ impl<'a> Domains<'a> {
         for role in pending().filter(|role| !role.on_host && matches!(role.kind, RuleKind::Spread { .. })) {
             let scope = &rules[role.rule].scope;
             let existing: &BTreeSet<&str> = by_scope.entry(scope).or_insert_with(|| {
-                let staying = snapshot.nodes.iter().filter(|node| node.phase != NodePhase::Leaving);
+                let nodes = rules.nodes.one_by_one_if(scope.names_nodes()).representatives();
+                let staying = nodes.map(|(node, _)| node).filter(|node| node.phase != NodePhase::Leaving);
                 staying.filter_map(|node| scope.domain_of(|key| node.label(key), &node.taints)).collect()
             });
             for domain in existing {
@@ -68,19 +74,21 @@ impl<'a> Domains<'a> {
         domains
     }
 
-    fn count_residents(&mut self, snapshot: &'a Snapshot, rules: &Rules<'a>) {
+    fn count_residents(&mut self, counted: &[RuleId], rules: &Rules<'a>) {
+        let counted_rules = || counted.iter().map(|&rule| &rules[rule]);
+        let nodes = rules.nodes.one_by_one_if(counted_rules().any(|rule| rule.scope.names_nodes()));
         let mut roles_by_shape = FxHashMap::default();
-        for node in &snapshot.nodes {
-            for resident in &node.residents {
-                let roles = roles_by_shape
-                    .entry((Arc::as_ptr(&resident.shape), resident.terminating))
-                    .or_insert_with(|| rules.bound_roles(&resident.shape, resident.terminating));
-                for role in roles.iter() {
-                    let domain = rules[role.rule].scope.domain_of(|key| node.label(key), &node.taints);
-                    self.count(role, domain, resident.count);
-                }
+        nodes.for_each_in(counted_rules(), |BoundPods { node, shape, terminating, count }| {
+            let roles = roles_by_shape.entry((Arc::as_ptr(shape), terminating)).or_insert_with(|| {
+                let mut roles = rules.bound_roles(shape, terminating);
+                roles.retain(|role| counted.binary_search(&role.rule).is_ok());
+                roles
+            });
+            for role in roles.iter() {
+                let domain = rules[role.rule].scope.domain_of(|key| node.label(key), &node.taints);
+                self.count(role, domain, count);
             }
-        }
+        });
     }
 
     fn count_daemons(&mut self, snapshot: &'a Snapshot, rules: &Rules<'a>) {

@@ -39,16 +39,30 @@ pub struct HostCounts {
 impl HostCounts {
     /// How many more pods with these roles may join, in whatever order kube-scheduler binds them.
     ///
-    /// The roles may be those of a group of pods, in which one is listed once for each pod that its rule counts.
+    /// The roles are in the order of their rules. They may be those of a group of pods, in which one is listed once for each pod that its rule counts.
+    #[inline]
     pub fn headroom(&self, roles: &[Role]) -> u32 {
+        match roles {
+            [] => u32::MAX,
+            [role] if role.on_host && role.owner => self.headroom_for(role),
+            _ => self.headroom_for_several(roles),
+        }
+    }
+
+    fn headroom_for_several(&self, roles: &[Role]) -> u32 {
         // Where tenants keep apart, a pod is a member of every other tenant's rule, and the host's own few rules decide.
-        let role_in = |rule: &RuleId| roles.get(roles.binary_search_by_key(rule, |role| role.rule).ok()?);
-        if self.owned.iter().filter_map(role_in).any(|role| self.headroom_for(role) == 0) {
+        let of_rule = |rule: RuleId| {
+            let from_first = &roles[roles.partition_point(|role| role.rule < rule)..];
+            let mut listed = from_first.iter().take_while(|role| role.rule == rule);
+            let first =
+                listed.next().filter(|role| role.on_host && (role.owner || self.owned.contains(&rule)));
+            first.map_or(u32::MAX, |role| self.headroom_for(role) / (1 + listed.count() as u32))
+        };
+        let by_host = self.owned.iter().map(|&rule| of_rule(rule)).min().unwrap_or(u32::MAX);
+        if by_host == 0 {
             return 0;
         }
-        let has_owner = |role: &Role| role.owner || self.owned.contains(&role.rule);
-        let runs = roles.chunk_by(|a, b| a.rule == b.rule).filter(|run| run[0].on_host && has_owner(&run[0]));
-        runs.map(|run| self.headroom_for(&run[0]) / run.len() as u32).min().unwrap_or(u32::MAX)
+        roles.iter().filter(|role| role.owner).map(|role| of_rule(role.rule)).fold(by_host, u32::min)
     }
 
     pub fn headroom_for(&self, role: &Role) -> u32 {
@@ -67,10 +81,12 @@ impl HostCounts {
         }
     }
 
+    #[inline]
     pub fn add(&mut self, roles: &[Role], count: u32) {
-        if count == 0 {
+        if count == 0 || roles.is_empty() {
             return;
         }
+        self.counts.reserve(roles.len().saturating_sub(self.counts.len()));
         let mut next = 0;
         for role in roles.iter().filter(|role| role.on_host) {
             self.entry(role.rule, &mut next).add(role, count);
@@ -92,17 +108,24 @@ impl HostCounts {
     }
 
     /// Roles come in the order of their rules, so an entry mostly stands right after the last one, at `next`.
+    #[inline(always)]
     fn entry(&mut self, rule: RuleId, next: &mut usize) -> &mut Counts {
-        let found = match self.counts.get(*next) {
-            Some(&(known, _)) if known == rule => Ok(*next),
-            None if self.counts.last().is_none_or(|&(last, _)| last < rule) => Err(self.counts.len()),
-            _ => self.position(rule),
+        let position = match self.counts.get(*next) {
+            Some(&(known, _)) if known == rule => *next,
+            None if self.counts.last().is_none_or(|&(last, _)| last < rule) => {
+                self.counts.push((rule, Counts::default()));
+                self.counts.len() - 1
+            }
+            _ => self.find_or_insert(rule),
         };
-        let position = found.unwrap_or_else(|position| {
-            self.counts.insert(position, (rule, Counts::default()));
-            position
-        });
         *next = position + 1;
         &mut self.counts[position].1
+    }
+
+    fn find_or_insert(&mut self, rule: RuleId) -> usize {
+        self.position(rule).unwrap_or_else(|position| {
+            self.counts.insert(position, (rule, Counts::default()));
+            position
+        })
     }
 }

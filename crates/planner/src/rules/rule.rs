@@ -48,6 +48,11 @@ impl Scope<'_> {
         self.key == labels::HOSTNAME
     }
 
+    /// Whether it tells nodes apart by their names, other than by making each a domain of its own.
+    pub fn names_nodes(&self) -> bool {
+        self.key == labels::NODE_NAME || self.node_terms.iter().any(Requirements::names_nodes)
+    }
+
     /// The labels that a node must have to be counted.
     pub fn keys(&self) -> impl Iterator<Item = &str> {
         [self.key].into_iter().chain(self.other_keys.iter().copied())
@@ -114,8 +119,12 @@ impl<'a> Rule<'a> {
     }
 
     /// The only rules of a bound pod that still restrict other pods: its required anti-affinities.
-    pub(super) fn repelling(shape: &'a Shape) -> impl Iterator<Item = Self> {
-        shape.anti_affinity.iter().filter(|term| term.weight.is_none()).map(Self::apart)
+    pub fn repelling(shape: &'a Shape) -> impl Iterator<Item = Self> {
+        Self::repelling_terms(shape).map(Self::apart)
+    }
+
+    pub(super) fn repelling_terms(shape: &'a Shape) -> impl Iterator<Item = &'a AffinityTerm> {
+        shape.anti_affinity.iter().filter(|term| term.weight.is_none())
     }
 
     pub(super) fn is_joint(&self) -> bool {
@@ -123,7 +132,7 @@ impl<'a> Rule<'a> {
     }
 
     /// Labels by which to index the rule: every member has one of them. `None` if the selector names none.
-    pub(super) fn index_labels(&self) -> Option<Vec<(&'a str, &'a str)>> {
+    pub fn index_labels(&self) -> Option<Vec<(&'a str, &'a str)>> {
         let Members::MatchingAll(selectors) = &self.members else { return None };
         let requirements = selectors.iter().flat_map(|selector| selector.labels.iter());
         let mut listed = requirements.filter(|(_, requirement)| !requirement.allows(None));

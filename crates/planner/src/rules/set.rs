@@ -1,18 +1,19 @@
 //! All the rules of a snapshot, indexed by the labels that they select.
 
 use std::ops::Index;
-use std::sync::Arc;
 
 use indexmap::IndexSet;
-use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
+use itertools::Itertools;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::SmallVec;
-use tenon_model::{Shape, Snapshot};
+use tenon_model::Shape;
 
 use super::rule::{Members, Role, Roles, Rule, RuleId, RuleKind};
+use crate::nodes::Nodes;
 
 /// The rules that affect the pending pods.
 pub struct Rules<'a> {
-    snapshot: &'a Snapshot,
+    pub nodes: Nodes<'a>,
     all: IndexSet<Rule<'a>, FxBuildHasher>,
     by_label: FxHashMap<(&'a str, &'a str), Vec<RuleId>>,
     unindexed: Vec<RuleId>,
@@ -25,17 +26,14 @@ pub struct Rules<'a> {
 }
 
 impl<'a> Rules<'a> {
-    pub fn new(snapshot: &'a Snapshot) -> Self {
+    pub fn new(nodes: impl Into<Nodes<'a>>) -> Self {
+        let nodes = nodes.into();
+        let snapshot = nodes.snapshot;
         let mut all: IndexSet<_, _> =
             snapshot.demands.iter().flat_map(|demand| Rule::owned_by(&demand.shape)).collect();
-        let residents =
-            snapshot.nodes.iter().flat_map(|node| &node.residents).map(|resident| &resident.shape);
-        let mut seen = FxHashSet::default();
-        for shape in residents.chain(&snapshot.daemons).filter(|shape| !shape.anti_affinity.is_empty()) {
-            if seen.insert(Arc::as_ptr(shape)) {
-                all.extend(Rule::repelling(shape));
-            }
-        }
+        let bound = nodes.repelling_shapes().into_iter().chain(&snapshot.daemons);
+        // Sorted, so that the order of the rules does not depend on how the shapes were found.
+        all.extend(bound.flat_map(|shape| Rule::repelling_terms(shape)).sorted_unstable().map(Rule::apart));
 
         let mut by_label: FxHashMap<_, Vec<_>> = FxHashMap::default();
         let mut unindexed = Vec::new();
@@ -48,7 +46,7 @@ impl<'a> Rules<'a> {
 
         let is_relevant = vec![true; all.len()];
         let mut rules =
-            Self { snapshot, all, by_label, unindexed, is_relevant, pending: vec![], daemons: vec![] };
+            Self { nodes, all, by_label, unindexed, is_relevant, pending: vec![], daemons: vec![] };
         let shapes = snapshot.demands.iter().map(|demand| &*demand.shape);
         rules.pending = shapes.map(|shape| rules.roles(shape, Rule::owned_by(shape))).collect();
         rules.is_relevant.fill(false);
@@ -100,7 +98,7 @@ impl<'a> Rules<'a> {
         match &self.all[rule].members {
             Members::ClashingWith(port) => shape.host_ports.iter().any(|own| own.clashes_with(port)),
             Members::MatchingAll(selectors) => {
-                let namespace_labels = self.snapshot.namespaces.get(&shape.namespace);
+                let namespace_labels = self.nodes.snapshot.namespaces.get(&shape.namespace);
                 selectors.iter().all(|selector| selector.matches(shape, namespace_labels))
             }
         }

@@ -39,6 +39,7 @@ pub struct SchedulerActor {
     ready: Readiness,
     metrics: Metrics,
     pace: Pace,
+    planner: planner::KeptPlanner,
     streams: BTreeMap<StreamId, ResponseSender>,
     calls: BTreeMap<CallId, AnswerSender>,
     /// Of streams and calls. None is reused, so that what is left of an earlier term's stream matches nothing.
@@ -54,6 +55,7 @@ impl SchedulerActor {
             ready: runtime.readiness("cluster index"),
             metrics,
             pace: Pace::new(MIN_CYCLE_DELAY),
+            planner: planner::KeptPlanner::default(),
             streams: BTreeMap::new(),
             calls: BTreeMap::new(),
             last_id: 0,
@@ -140,7 +142,9 @@ impl SchedulerActor {
                     this.step(Event::Finished(epoch, Outcome::CaughtUp), context);
                 });
             }
-            Work::Plan(pass, parents) => planner::plan(&self.runtime, pass, &parents, self.metrics.clone()),
+            Work::Plan(pass, parents) => {
+                planner::plan(&self.runtime, self.planner.clone(), pass, &parents, self.metrics.clone())
+            }
             Work::PlanReplicas(scale_up) => planner::plan_replicas(&self.runtime, scale_up),
             Work::ScaleDown(term, surplus) => {
                 let deleting = ScaleDown { runtime, leadership, term, surplus }.run();

@@ -1,9 +1,11 @@
 //! Runs the planner off the actor's thread.
 
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Instant;
 
 use futures::FutureExt;
 use futures::future::LocalBoxFuture;
+use tenon_planner::Planner;
 use tenon_runtime::{Runtime, telemetry};
 use tokio::task::JoinError;
 use tracing::Span;
@@ -15,7 +17,23 @@ use crate::state::{Outcome, TraceParents};
 /// It fails if the planner panics.
 type Running = LocalBoxFuture<'static, Result<Outcome, JoinError>>;
 
-pub fn plan(runtime: &Runtime, pass: Box<Pass>, parents: &TraceParents, metrics: Metrics) -> (Span, Running) {
+/// Keeps the planner between passes. A pass takes it out, so one that panics leaves a new one behind.
+#[derive(Clone, Default)]
+pub struct KeptPlanner(Arc<Mutex<Planner>>);
+
+impl KeptPlanner {
+    fn replace(&self, planner: Planner) -> Planner {
+        std::mem::replace(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner), planner)
+    }
+}
+
+pub fn plan(
+    runtime: &Runtime,
+    kept: KeptPlanner,
+    pass: Box<Pass>,
+    parents: &TraceParents,
+    metrics: Metrics,
+) -> (Span, Running) {
     let pods: u32 = pass.snapshot.demands.iter().map(|demand| demand.count).sum();
     let span = tracing::info_span!(parent: None, "plan", pods, shapes = pass.snapshot.demands.len());
     if let Some(parent) = &parents.parent {
@@ -26,7 +44,9 @@ pub fn plan(runtime: &Runtime, pass: Box<Pass>, parents: &TraceParents, metrics:
     let planning = span.clone();
     let running = runtime.spawn_blocking(move || {
         let (_entered, start) = (planning.enter(), Instant::now());
-        let plan = tenon_planner::plan(&pass.snapshot);
+        let mut planner = kept.replace(Planner::default());
+        let plan = planner.plan(&pass.snapshot);
+        kept.replace(planner);
         metrics.planned_in(start.elapsed());
         if !plan.nodes.is_empty() {
             let (nodes, price, seconds) = (plan.nodes.len(), plan.price(), start.elapsed().as_secs_f64());
