@@ -8,7 +8,6 @@ use anyhow::ensure;
 use indexmap::IndexMap;
 use k8s_openapi::api::core::v1::{Pod, PodTemplate};
 use kube::ResourceExt;
-use kube::api::ObjectMeta;
 use rustc_hash::FxBuildHasher;
 use tenon_cluster::{FieldError, Unplannable, translate};
 use tenon_crds::CapacityBuffer;
@@ -37,8 +36,8 @@ impl PodGroup {
         Self { name: name.into(), replicas: None }
     }
 
-    fn replicas(metadata: &ObjectMeta, numbers: Range<u32>) -> Self {
-        Self { name: full_name(metadata).into(), replicas: Some(numbers) }
+    fn replicas(name: &str, numbers: Range<u32>) -> Self {
+        Self { name: name.into(), replicas: Some(numbers) }
     }
 
     pub fn count(&self) -> u32 {
@@ -76,7 +75,7 @@ impl Demands {
     pub fn add_workload(
         &mut self,
         workload: &Workload,
-        has: &[&str],
+        has: &[String],
         storage: &mut Storage,
     ) -> anyhow::Result<()> {
         let missing = workload.replicas.saturating_sub(has.len().try_into()?);
@@ -84,22 +83,23 @@ impl Demands {
         let (namespace, template) = (workload.namespace(), &workload.template);
         // A fault in the template is bad input. Any other refusal is the pods' reason for getting no node.
         let shape = match translate::template_shape(namespace, template) {
-            Err(Unplannable::Invalid(error)) => return Err(error.within(workload.template_field).into()),
+            Err(Unplannable::Invalid(error)) => return Err(error.within(&workload.template_field).into()),
             shape => shape,
         };
-        let pod_name = format!("{}-{ANY_REPLICA}", workload.name());
+        let pod_name = format!("{}-{ANY_REPLICA}", workload.name_with_part());
         let shared_claims = storage.claims_of(namespace, &pod_name, template.spec.as_ref());
         let runs = match &workload.stateful {
             Some(stateful) => missing_ordinals(workload, stateful, has, storage),
             None => vec![(Vec::new(), 0..missing)],
         };
+        let name = format!("{namespace}/{}", workload.name_with_part());
         for (mut claims, numbers) in runs {
             claims.extend_from_slice(&shared_claims);
             let shape = shape.clone().and_then(|mut shape| {
                 storage.index.volumes().attach(&mut shape, &claims)?;
                 Ok(Arc::new(shape))
             });
-            self.add(shape, PodGroup::replicas(&workload.metadata, numbers))?;
+            self.add(shape, PodGroup::replicas(&name, numbers))?;
         }
         Ok(())
     }
@@ -131,7 +131,7 @@ impl Demands {
         let unit =
             translate::template_shape(&namespace, template).map_err(|cause| FieldError::new(field, cause))?;
         let demand = translate::buffer(buffer, Arc::new(unit), replicas)?;
-        self.record(Ok(demand.shape), true, PodGroup::replicas(&buffer.metadata, 0..demand.count))
+        self.record(Ok(demand.shape), true, PodGroup::replicas(&full_name(&buffer.metadata), 0..demand.count))
     }
 
     /// The demands in the order of the input, and the pods of each.
@@ -174,7 +174,7 @@ impl Demands {
 fn missing_ordinals(
     workload: &Workload,
     stateful: &Stateful,
-    has: &[&str],
+    has: &[String],
     storage: &mut Storage,
 ) -> Vec<(Vec<String>, Range<u32>)> {
     let mut stems = Vec::new();

@@ -3,17 +3,23 @@
 //! `tenon plan` and the admin API's simulations both read through this crate, so they agree on every file.
 
 mod admission;
+mod autoscalers;
+mod custom;
 mod demands;
 pub mod input;
 mod manifests;
+mod objects;
 mod pending;
 mod storage;
 mod unknown_fields;
 mod untyped;
+mod used_fields;
 mod workloads;
 
+pub use custom::LeftOut;
 pub use demands::{Demands, PodGroup};
 pub use manifests::{Manifests, full_name};
+pub use objects::Objects;
 pub use pending::{admit_pods, gather_demands};
 pub use workloads::{Ownership, Workload};
 

@@ -1,7 +1,9 @@
 //! The input as typed objects, and where each came from.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fmt::Display;
+use std::mem::take;
 use std::sync::Arc;
 
 use anyhow::{Context, anyhow, ensure};
@@ -13,22 +15,30 @@ use k8s_openapi::api::core::v1::{
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use k8s_openapi::api::storage::v1::{CSINode, StorageClass};
 use kube::Resource;
-use kube::api::ObjectMeta;
+use kube::api::{DynamicObject, ObjectMeta};
 use tenon_aws_crds::EC2NodeClass;
-use tenon_cluster::Event;
+use tenon_cluster::{Event, pods};
 use tenon_crds::{CapacityBuffer, NodeClaim, NodeOverlay, NodePool, Notice};
 
 use super::Notes;
 use super::admission::Admission;
+use super::autoscalers::{self, Autoscaler};
+use super::custom::{self, LeftOut};
 use super::input::Document;
-use super::untyped::Untyped;
+use super::objects::Objects;
+use super::untyped::{Untyped, compact_json};
 use super::workloads::Workload;
 
 #[derive(Default)]
 pub struct Manifests {
     pub pools: Vec<NodePool>,
     pub classes: Vec<EC2NodeClass>,
+    /// EKS Auto Mode's NodeClasses.
+    pub auto_mode_classes: Vec<DynamicObject>,
+    /// Without `dumped_pods`: see [`Self::all_pods`].
     pub pods: Vec<Pod>,
+    /// The pods that an API server has bound, as JSON. A typed pod takes six times the memory.
+    dumped_pods: Vec<Box<str>>,
     pub workloads: Vec<Workload>,
     pub daemon_sets: Vec<DaemonSet>,
     pub buffers: Vec<CapacityBuffer>,
@@ -42,6 +52,11 @@ pub struct Manifests {
     /// The objects that go into the index as they are.
     pub events: Vec<Event>,
     pub origins: Origins,
+    /// What may run pods, and makes none here.
+    pub left_out: Vec<LeftOut>,
+    /// A sentence for each key that an object has twice.
+    pub repeated_keys: Vec<String>,
+    autoscalers: Vec<Autoscaler>,
 }
 
 /// The file of each object, by kind and [`full_name`].
@@ -68,23 +83,64 @@ pub fn full_name(metadata: &ObjectMeta) -> String {
 }
 
 impl Manifests {
+    /// For a small input. All its pods are in `pods`.
     pub fn parse(documents: Vec<Document>, notes: &mut Notes) -> anyhow::Result<Self> {
+        let mut objects = Objects::default();
+        documents.into_iter().try_for_each(|document| objects.add(document, notes))?;
+        let mut manifests = Self::new(objects, notes)?;
+        manifests.pods = manifests.take_pods().collect();
+        Ok(manifests)
+    }
+
+    pub fn new(objects: Objects, notes: &mut Notes) -> anyhow::Result<Self> {
         let mut manifests = Self::default();
-        let mut skipped = BTreeMap::<String, usize>::new();
-        for object in Untyped::latest_versions(documents, notes)? {
-            let (label, type_name) = (object.label(), format!("{} {}", object.api_version, object.kind));
-            manifests.origins.0.insert((object.kind.clone(), object.full_name()), object.file.clone());
+        let mut others = Vec::new();
+        for object in objects.into_latest() {
             let mut remarks = Vec::new();
-            if !manifests.add(object, &mut remarks).with_context(|| label.clone())? {
-                *skipped.entry(type_name).or_default() += 1;
+            if manifests.add(&object, &mut remarks).with_context(|| object.label())? {
+                notes.extend(remarks.iter().map(|remark| format!("{}: {remark}", object.label())));
+                manifests.record(&object);
+            } else {
+                others.push(object);
             }
-            notes.extend(remarks.iter().map(|remark| format!("{label}: {remark}")));
+        }
+
+        // These may refer to the workloads above, and depend on whether their pods are in the input.
+        let mut skipped = BTreeMap::<String, usize>::new();
+        for object in others {
+            if custom::add(&object, &mut manifests, notes).with_context(|| object.label())? {
+                manifests.record(&object);
+            } else {
+                *skipped.entry(format!("{} {}", object.api_version, object.kind)).or_default() += 1;
+            }
         }
         if !skipped.is_empty() {
             let kinds = skipped.iter().map(|(kind, count)| format!("{kind} ({count})")).join(", ");
             notes.insert(format!("skipped kinds that planning does not use: {kinds}"));
         }
+        autoscalers::apply(&manifests.autoscalers, &mut manifests.workloads, notes);
         Ok(manifests)
+    }
+
+    pub fn all_pods(&self) -> impl Iterator<Item = Cow<'_, Pod>> {
+        let dumped = self.dumped_pods.iter().filter_map(|json| unpack(json));
+        self.pods.iter().map(Cow::Borrowed).chain(dumped.map(Cow::Owned))
+    }
+
+    /// Frees each pod's memory as it is handed over.
+    pub fn take_pods(&mut self) -> impl Iterator<Item = Pod> + use<> {
+        let dumped = take(&mut self.dumped_pods).into_iter().filter_map(|json| unpack(&json));
+        take(&mut self.pods).into_iter().chain(dumped)
+    }
+
+    pub(crate) fn has_dumped_pods(&self) -> bool {
+        !self.dumped_pods.is_empty()
+    }
+
+    fn record(&mut self, object: &Untyped) {
+        self.origins.0.insert((object.kind.clone(), object.full_name()), object.file.clone());
+        let about = |key| format!("{}: {key}: is given twice, and the later value counts", object.label());
+        self.repeated_keys.extend(object.repeated_keys.iter().unique().map(about));
     }
 
     /// Takes back the advice to name a class, for a pool that has turned out to be of on-premises nodes.
@@ -94,11 +150,15 @@ impl Manifests {
         }
     }
 
-    /// Returns whether the object is of a kind that planning uses.
-    fn add(&mut self, object: Untyped, remarks: &mut Vec<String>) -> anyhow::Result<bool> {
-        let (group, kind) = (object.group().to_owned(), object.kind.clone());
-        match (group.as_str(), kind.as_str()) {
-            ("", "Pod") => self.pods.push(object.typed(remarks)?),
+    /// Returns whether the object is of one of these kinds.
+    fn add(&mut self, object: &Untyped, remarks: &mut Vec<String>) -> anyhow::Result<bool> {
+        match (object.group(), object.kind.as_str()) {
+            ("", "Pod") => match object.typed(remarks)? {
+                pod if object.has_uid && pods::node_name(&pod).is_some() => {
+                    self.dumped_pods.push(compact_json(&pod)?)
+                }
+                pod => self.pods.push(pod),
+            },
             ("", "PodTemplate") => self.pod_templates.push(object.typed(remarks)?),
             ("", "Node") => self.nodes.push(object.typed(remarks)?),
             ("", "Namespace") => self.events.push(object.typed::<Namespace>(remarks)?.into()),
@@ -111,8 +171,10 @@ impl Manifests {
             ("apps", "Deployment") => self.workloads.push(Workload::deployment(object.typed(remarks)?)?),
             ("apps", "ReplicaSet") => {
                 let set: ReplicaSet = object.typed(remarks)?;
-                self.events.push(set.clone().into());
-                self.workloads.push(Workload::replica_set(set)?);
+                if !is_old_revision(&set) {
+                    self.events.push(set.clone().into());
+                    self.workloads.push(Workload::replica_set(set)?);
+                }
             }
             ("apps", "StatefulSet") => {
                 let set: StatefulSet = object.typed(remarks)?;
@@ -122,6 +184,9 @@ impl Manifests {
             ("apps", "DaemonSet") => self.daemon_sets.push(object.typed(remarks)?),
             ("batch", "Job") => self.workloads.push(Workload::job(object.typed(remarks)?)?),
             ("batch", "CronJob") => self.workloads.push(Workload::cron_job(object.typed(remarks)?)?),
+            ("autoscaling", "HorizontalPodAutoscaler") => self.autoscalers.push(Autoscaler::hpa(object)?),
+            ("keda.sh", "ScaledObject") => self.autoscalers.push(Autoscaler::scaled_object(object)?),
+            ("eks.amazonaws.com", "NodeClass") => self.auto_mode_classes.push(object.typed(remarks)?),
             ("policy", "PodDisruptionBudget") => self.pod_budgets.push(object.typed(remarks)?),
             ("node.k8s.io", "RuntimeClass") => self.admission.add_runtime_class(object.typed(remarks)?)?,
             ("scheduling.k8s.io", "PriorityClass") => {
@@ -133,7 +198,7 @@ impl Manifests {
             ("karpenter.sh", "NodeOverlay") => self.events.push(object.typed::<NodeOverlay>(remarks)?.into()),
             ("autoscaling.x-k8s.io", "CapacityBuffer") => self.buffers.push(object.typed(remarks)?),
             ("karpenter.sh", "NodePool") => {
-                remarks.extend(old_api_version::<NodePool>(&object)?);
+                remarks.extend(old_api_version::<NodePool>(object)?);
                 let pool: NodePool = object.typed(remarks)?;
                 pool.validate()?;
                 remarks.extend(pool.validate_schedules().err().map(|invalid| invalid.to_string()));
@@ -141,7 +206,7 @@ impl Manifests {
                 self.pools.push(pool);
             }
             ("karpenter.k8s.aws", "EC2NodeClass") => {
-                remarks.extend(old_api_version::<EC2NodeClass>(&object)?);
+                remarks.extend(old_api_version::<EC2NodeClass>(object)?);
                 let class: EC2NodeClass = object.typed(remarks)?;
                 class.validate()?;
                 remarks.extend(class.normalised().notices.iter().map(Notice::to_string));
@@ -151,6 +216,16 @@ impl Manifests {
         }
         Ok(true)
     }
+}
+
+/// The text was written from a `Pod`, so it reads as one.
+fn unpack(json: &str) -> Option<Pod> {
+    serde_json::from_str(json).ok()
+}
+
+/// A Deployment keeps ten of these, which makes them most of a dump's workloads.
+fn is_old_revision(set: &ReplicaSet) -> bool {
+    set.metadata.owner_references.is_some() && set.spec.as_ref().is_some_and(|spec| spec.replicas == Some(0))
 }
 
 fn old_api_version<K: Resource<DynamicType = ()>>(object: &Untyped) -> anyhow::Result<Option<String>> {

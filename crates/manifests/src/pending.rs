@@ -31,24 +31,37 @@ pub fn gather_demands(
     index: &mut Index,
     notes: &mut Notes,
 ) -> anyhow::Result<Demands> {
-    let Manifests { storage_classes, volumes, volume_claims, origins, .. } = manifests;
+    let Manifests { storage_classes, volumes, volume_claims, .. } = manifests;
     let mut storage = Storage::new(index, take(storage_classes), take(volumes), take(volume_claims));
     let mut demands = Demands::default();
+    let (origins, ownership) = (&manifests.origins, Ownership::new(&manifests.workloads));
 
-    for pod in manifests.pods.iter().filter(|pod| !is_bound(pod) && pods::is_reschedulable(pod)) {
-        if pods::node_name(pod).is_some() {
+    let mut pods_by_workload = vec![Vec::new(); manifests.workloads.len()];
+    for pod in manifests.all_pods().filter(|pod| pods::is_reschedulable(pod)) {
+        if let Some(root) = ownership.root_of(&pod) {
+            pods_by_workload[root].extend(pod.metadata.name.clone());
+        }
+        if is_bound(&pod) {
+            continue;
+        }
+        if pods::node_name(&pod).is_some() {
             notes.insert("pods on Nodes that are not in the input are planned anew".into());
         }
-        demands.add_pod(pod, &mut storage).map_err(|error| origins.blame("Pod", &pod.metadata, error))?;
+        demands.add_pod(&pod, &mut storage).map_err(|error| origins.blame("Pod", &pod.metadata, error))?;
     }
-    let ownership = Ownership::new(&manifests.workloads);
-    for (workload, has) in ownership.roots(&manifests.pods) {
-        let added = demands.add_workload(workload, &has, &mut storage);
-        added.map_err(|error| origins.blame(workload.kind, &workload.metadata, error))?;
+    for (at, workload) in ownership.roots() {
+        let added = demands.add_workload(workload, &pods_by_workload[at], &mut storage);
+        added.map_err(|error| origins.blame(&workload.kind, &workload.metadata, error))?;
     }
     for buffer in &manifests.buffers {
         let added = demands.add_buffer(buffer, &ownership, &manifests.pod_templates);
-        added.map_err(|error| origins.blame("CapacityBuffer", &buffer.metadata, error))?;
+        match added.map_err(|error| origins.blame("CapacityBuffer", &buffer.metadata, error)) {
+            // A cluster carries on without a buffer that it cannot resolve.
+            Err(error) if buffer.metadata.uid.is_some() => {
+                _ = notes.insert(format!("{error}; it is left out"))
+            }
+            added => added?,
+        }
     }
     storage.finish(notes);
     Ok(demands)

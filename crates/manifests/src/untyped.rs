@@ -2,23 +2,27 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context, ensure};
-use indexmap::IndexMap;
+use anyhow::{Context, anyhow, ensure};
+use itertools::Itertools;
 use kube::Resource;
+use kube::api::ObjectMeta;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use tenon_cluster::FieldError;
 
-use super::input::Document;
-use super::{Notes, unknown_fields};
+use super::input::{ItemType, Kept};
+use super::unknown_fields;
+use super::used_fields::{self, Keep};
 
 /// Of the kinds that planning uses, those without a namespace.
-const CLUSTER_SCOPED: [&str; 11] = [
+const CLUSTER_SCOPED: [&str; 12] = [
     "CSINode",
     "EC2NodeClass",
     "Namespace",
     "Node",
     "NodeClaim",
+    "NodeClass",
     "NodeOverlay",
     "NodePool",
     "PersistentVolume",
@@ -29,48 +33,89 @@ const CLUSTER_SCOPED: [&str; 11] = [
 
 const MAX_NAME_LENGTH: usize = 253;
 
+/// An object as JSON text, which takes a tenth of the memory of a `Value`, and the fields that identify it.
+pub struct Compact {
+    api_version: Option<String>,
+    kind: Option<String>,
+    namespace: Option<String>,
+    name: Option<String>,
+    generate_name: Option<String>,
+    has_uid: bool,
+    json: Box<str>,
+    repeated_keys: Vec<String>,
+}
+
+impl Kept for Compact {
+    fn keep(mut object: Value, repeated_keys: Vec<String>) -> Self {
+        let text = |field: &Value| field.as_str().filter(|text| !text.is_empty()).map(str::to_owned);
+        let (api_version, kind) = (text(&object["apiVersion"]), text(&object["kind"]));
+        let has_uid = !object["metadata"]["uid"].is_null();
+        // What was written by hand stays whole for now, to be checked for mistyped fields.
+        if let (Some(api_version), Some(kind), true) = (&api_version, &kind, has_uid) {
+            used_fields::of(group_of(api_version), kind).trim(&mut object);
+        }
+        let metadata = &object["metadata"];
+        Self {
+            api_version,
+            kind,
+            namespace: text(&metadata["namespace"]),
+            name: text(&metadata["name"]),
+            generate_name: text(&metadata["generateName"]),
+            has_uid,
+            json: compact_json(&object).unwrap_or_default(),
+            repeated_keys,
+        }
+    }
+
+    fn inherit(&mut self, item_type: &ItemType) {
+        if self.kind.is_none() {
+            self.api_version = Some(item_type.api_version.clone());
+            self.kind = Some(item_type.kind.clone());
+        }
+    }
+}
+
+/// A copy, since an allocator may keep the spare capacity of a string that is shrunk.
+pub fn compact_json(object: &impl Serialize) -> serde_json::Result<Box<str>> {
+    Ok(serde_json::to_string(object)?.as_str().into())
+}
+
 pub struct Untyped {
     pub file: Arc<str>,
     pub api_version: String,
     pub kind: String,
-    namespace: Option<String>,
+    /// It comes from an API server, which has checked its fields.
+    pub has_uid: bool,
+    pub repeated_keys: Vec<String>,
+    pub namespace: Option<String>,
     name: Option<String>,
     number: usize,
-    value: Value,
+    json: Box<str>,
 }
 
 impl Untyped {
-    /// Of an object that is given twice, the later version wins, as with `kubectl apply`.
-    pub fn latest_versions(documents: Vec<Document>, notes: &mut Notes) -> anyhow::Result<Vec<Self>> {
-        let mut objects = IndexMap::new();
-        for (serial, document) in documents.into_iter().enumerate() {
-            let place = format!("{}: object {}", document.file, document.number);
-            let object = Self::identify(document, serial).context(place)?;
-            let unnamed = object.name.is_none().then_some(serial);
-            let identity = (object.group().to_owned(), object.kind.clone(), object.full_name(), unnamed);
-            let (at, earlier) = objects.insert_full(identity, object);
-            if let Some(earlier) = earlier.filter(|earlier| earlier.value != objects[at].value) {
-                notes.insert(format!("{}: replaces the one in {}", objects[at].label(), earlier.file));
-            }
-        }
-        Ok(objects.into_values().collect())
-    }
-
-    fn identify(Document { file, number, value }: Document, serial: usize) -> anyhow::Result<Self> {
-        let text = |field: &Value| field.as_str().filter(|text| !text.is_empty()).map(str::to_owned);
-        let kind = text(&value["kind"]).context("kind: is required")?;
-        let api_version = text(&value["apiVersion"]).context("apiVersion: is required")?;
+    /// `number` is its place in its file, and `serial` that in the whole input.
+    pub fn identify(object: Compact, file: Arc<str>, number: usize, serial: usize) -> anyhow::Result<Self> {
+        let Compact { has_uid, json, repeated_keys, .. } = object;
+        let kind = object.kind.context("kind: is required")?;
+        let api_version = object.api_version.context("apiVersion: is required")?;
         ensure!(!is_mistyped(&api_version, &kind), "kind: {api_version} has no kind {kind:?}");
-        let metadata = &value["metadata"];
-        let generated = || Some(format!("{}{serial}", text(&metadata["generateName"])?));
-        let name = text(&metadata["name"]).or_else(generated);
-        let namespace = text(&metadata["namespace"]).unwrap_or_else(|| "default".into());
+        let name = object.name.or(object.generate_name.map(|prefix| format!("{prefix}{serial}")));
+        let namespace = object.namespace.unwrap_or_else(|| "default".into());
         let namespace = Some(namespace).filter(|_| !CLUSTER_SCOPED.contains(&kind.as_str()));
-        Ok(Self { file, api_version, kind, namespace, name, number, value })
+        Ok(Self { file, api_version, kind, has_uid, repeated_keys, namespace, name, number, json })
     }
 
     pub fn group(&self) -> &str {
-        self.api_version.split_once('/').map_or("", |(group, _)| group)
+        group_of(&self.api_version)
+    }
+
+    pub fn has_name(&self) -> bool {
+        self.name.is_some()
+    }
+
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        self.json == other.json
     }
 
     pub fn full_name(&self) -> String {
@@ -86,24 +131,72 @@ impl Untyped {
         format!("{}: {} {}", self.file, self.kind, self.full_name())
     }
 
-    /// Reads the object, and gives it the name and namespace that the API server would.
-    pub fn typed<K>(self, remarks: &mut Vec<String>) -> anyhow::Result<K>
+    pub fn value(&self) -> anyhow::Result<Value> {
+        let mut value: Value = serde_json::from_str(&self.json)?;
+        value.inherit(&ItemType { api_version: self.api_version.clone(), kind: self.kind.clone() });
+        Ok(value)
+    }
+
+    /// Reads the fields that planning uses, and gives the object the name and namespace that the API server would.
+    pub fn typed<K>(&self, remarks: &mut Vec<String>) -> anyhow::Result<K>
     where
         K: Resource + Serialize + DeserializeOwned,
     {
-        // An object with a UID comes from an API server, which has checked its fields.
-        let unchecked = self.value["metadata"]["uid"].is_null().then(|| self.value.clone());
-        let mut object: K = tenon_crds::from_manifest(self.value)?;
-        check_name("metadata.name", self.name.as_deref().context("metadata.name: is required")?)?;
-        self.namespace.iter().try_for_each(|namespace| check_name("metadata.namespace", namespace))?;
+        let mut value = self.value()?;
+        let unchecked = (!self.has_uid).then(|| value.clone());
+        used_fields::of(self.group(), &self.kind).trim(&mut value);
+        let mut object: K = tenon_crds::from_manifest(value)?;
+        self.complete(object.meta_mut())?;
         if let Some(written) = unchecked {
-            let unknown = unknown_fields::between(&written, &serde_json::to_value(&object)?);
-            remarks.extend(unknown.iter().map(|field| format!("{field}: unknown field, ignored")));
+            remarks.extend(faults_of_unused_fields::<K>(&written)?);
         }
-        object.meta_mut().name = self.name;
-        object.meta_mut().namespace = self.namespace;
         Ok(object)
     }
+
+    /// For a kind that has no type here.
+    pub fn metadata(&self) -> anyhow::Result<ObjectMeta> {
+        let mut metadata = part(&self.value()?["metadata"], "metadata", &used_fields::METADATA)?;
+        self.complete(&mut metadata)?;
+        Ok(metadata)
+    }
+
+    fn complete(&self, metadata: &mut ObjectMeta) -> anyhow::Result<()> {
+        check_name("metadata.name", self.name.as_deref().context("metadata.name: is required")?)?;
+        self.namespace.iter().try_for_each(|namespace| check_name("metadata.namespace", namespace))?;
+        metadata.name.clone_from(&self.name);
+        metadata.namespace.clone_from(&self.namespace);
+        Ok(())
+    }
+}
+
+/// Reads what is used of the value of `field`. One that is absent has its defaults.
+pub fn part<T: DeserializeOwned + Default>(value: &Value, field: &str, used: &Keep) -> anyhow::Result<T> {
+    if value.is_null() {
+        return Ok(T::default());
+    }
+    let mut value = value.clone();
+    used.trim(&mut value);
+    tenon_crds::from_manifest(value).map_err(|invalid| {
+        // The path of the value itself is a dot.
+        let within = |problem: FieldError| {
+            FieldError::new(problem.field.trim_matches('.'), problem.cause).within(field)
+        };
+        anyhow!(invalid.problems.into_iter().map(within).join("; "))
+    })
+}
+
+fn faults_of_unused_fields<K: Serialize + DeserializeOwned>(written: &Value) -> anyhow::Result<Vec<String>> {
+    Ok(match tenon_crds::from_manifest::<K>(written.clone()) {
+        Ok(whole) => {
+            let unknown = unknown_fields::between(written, &serde_json::to_value(whole)?);
+            unknown.iter().map(|field| format!("{field}: unknown field, ignored")).collect()
+        }
+        Err(invalid) => vec![format!("{invalid}; planning does not use this field")],
+    })
+}
+
+fn group_of(api_version: &str) -> &str {
+    api_version.split_once('/').map_or("", |(group, _)| group)
 }
 
 /// The kinds of these groups are all in upper camel case. Skipping a `deployment` would leave out its pods.

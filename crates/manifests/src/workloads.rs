@@ -1,24 +1,30 @@
 //! The kinds that make pods from a template, in one form.
 
+use std::iter::successors;
+
 use k8s_openapi::api::apps::v1::{Deployment, ReplicaSet, StatefulSet};
 use k8s_openapi::api::batch::v1::{CronJob, Job, JobSpec};
 use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod, PodTemplateSpec, ReplicationController};
 use kube::ResourceExt;
 use kube::api::ObjectMeta;
 use rustc_hash::FxHashMap;
-use tenon_cluster::{FieldError, pods};
+use tenon_cluster::FieldError;
 
 const JOB_NAME_LABELS: [&str; 2] = ["batch.kubernetes.io/job-name", "job-name"];
+/// More than any real chain of owners. Objects that were written by hand may own each other.
+const MAX_OWNERS: usize = 8;
 
 pub struct Workload {
-    pub kind: &'static str,
+    pub kind: String,
     pub metadata: ObjectMeta,
+    /// Which of its object's templates this is, if that has several.
+    pub part: Option<String>,
     /// How many pods it wants to have running at once.
     pub replicas: u32,
     /// Without `spec.replicas`, applying it leaves the number as it is, as an autoscaler may have set it.
     pub sets_replicas: bool,
     pub template: PodTemplateSpec,
-    pub template_field: &'static str,
+    pub template_field: String,
     /// For a StatefulSet, whose pods each have an identity.
     pub stateful: Option<Stateful>,
 }
@@ -29,8 +35,8 @@ pub struct Stateful {
 }
 
 impl Workload {
-    fn new(
-        kind: &'static str,
+    pub(crate) fn new(
+        kind: &str,
         metadata: ObjectMeta,
         replicas: Option<i32>,
         template: Option<PodTemplateSpec>,
@@ -38,12 +44,13 @@ impl Workload {
         let sets_replicas = replicas.is_some();
         let replicas = count("spec.replicas", replicas.unwrap_or(1))?;
         Ok(Self {
-            kind,
+            kind: kind.to_owned(),
+            part: None,
             replicas: if metadata.deletion_timestamp.is_some() { 0 } else { replicas },
             sets_replicas,
             metadata,
             template: template.unwrap_or_default(),
-            template_field: "spec.template",
+            template_field: "spec.template".into(),
             stateful: None,
         })
     }
@@ -94,7 +101,7 @@ impl Workload {
         let at_once = pods_at_once(&job, 0).map_err(|error| error.within("spec.jobTemplate.spec"))?;
         let replicas = if spec.suspend == Some(true) { 0 } else { at_once };
         let workload = Self::new("CronJob", object.metadata, Some(replicas), Some(job.template))?;
-        Ok(Self { template_field: "spec.jobTemplate.spec.template", ..workload })
+        Ok(Self { template_field: "spec.jobTemplate.spec.template".into(), ..workload })
     }
 
     pub fn namespace(&self) -> &str {
@@ -103,6 +110,19 @@ impl Workload {
 
     pub fn name(&self) -> &str {
         self.metadata.name.as_deref().unwrap_or_default()
+    }
+
+    /// What its pods are named after.
+    pub fn name_with_part(&self) -> String {
+        match &self.part {
+            Some(part) => format!("{}-{part}", self.name()),
+            None => self.name().to_owned(),
+        }
+    }
+
+    fn has_labels_of_template(&self, pod: &Pod) -> bool {
+        let mut labels = self.template.metadata.iter().flat_map(|metadata| metadata.labels.iter().flatten());
+        labels.all(|(key, value)| pod.labels().get(key) == Some(value))
     }
 }
 
@@ -121,44 +141,48 @@ fn count(field: &str, number: i32) -> Result<u32, FieldError> {
 /// Who owns whom among the workloads and pods of the input, so that a dump counts no pod twice.
 pub struct Ownership<'a> {
     workloads: &'a [Workload],
-    /// By kind, namespace and name.
-    positions: FxHashMap<(&'a str, &'a str, &'a str), usize>,
+    /// The parts of each object, by kind, namespace and name.
+    positions: FxHashMap<(&'a str, &'a str, &'a str), Vec<usize>>,
 }
 
 impl<'a> Ownership<'a> {
     pub fn new(workloads: &'a [Workload]) -> Self {
-        let identity = |workload: &'a Workload| (workload.kind, workload.namespace(), workload.name());
-        Self { workloads, positions: workloads.iter().map(identity).zip(0..).collect() }
+        let mut positions = FxHashMap::<_, Vec<_>>::default();
+        for (at, workload) in workloads.iter().enumerate() {
+            positions
+                .entry((workload.kind.as_str(), workload.namespace(), workload.name()))
+                .or_default()
+                .push(at);
+        }
+        Self { workloads, positions }
     }
 
     pub fn find(&self, kind: &str, namespace: &str, name: &str) -> Option<&'a Workload> {
-        self.positions.get(&(kind, namespace, name)).map(|&at| &self.workloads[at])
+        self.positions.get(&(kind, namespace, name))?.first().map(|&at| &self.workloads[at])
     }
 
-    /// The workloads that no other one owns, each with the names of the pods that it already has.
-    pub fn roots<'p>(&self, pods: &'p [Pod]) -> Vec<(&'a Workload, Vec<&'p str>)> {
-        let mut owned = vec![Vec::new(); self.workloads.len()];
-        for pod in pods.iter().filter(|pod| pods::is_reschedulable(pod)) {
-            if let Some(owner) = self.owner(&pod.metadata).or_else(|| self.deployment_by_hash(pod)) {
-                // Kubernetes' own workloads nest two deep: Deployment and ReplicaSet, CronJob and Job.
-                let root = self.owner(&self.workloads[owner].metadata).unwrap_or(owner);
-                owned[root].extend(pod.metadata.name.as_deref());
-            }
-        }
-        self.workloads.iter().zip(owned).filter(|(each, _)| self.owner(&each.metadata).is_none()).collect()
+    /// The workloads that no other one owns, each with its position.
+    pub fn roots(&self) -> impl Iterator<Item = (usize, &'a Workload)> {
+        self.workloads.iter().enumerate().filter(|(_, each)| self.owner(&each.metadata).is_none())
     }
 
-    fn owner(&self, metadata: &ObjectMeta) -> Option<usize> {
+    /// The position of the root that counts this pod among its replicas.
+    pub fn root_of(&self, pod: &Pod) -> Option<usize> {
+        // Where the ReplicaSet is not in the input, its name still gives away its own owner's.
+        let behind_replica_set = || {
+            let owner = tenon_cluster::Workload::of(pod)?;
+            self.positions.get(&(&*owner.kind, &*owner.namespace, &*owner.name)).cloned()
+        };
+        let nearest = self.owner(&pod.metadata).or_else(behind_replica_set);
+        let owners = successors(nearest, |parts| self.owner(&self.workloads[*parts.first()?].metadata));
+        let parts = owners.take(MAX_OWNERS).last()?;
+        let matching = parts.iter().find(|&&at| self.workloads[at].has_labels_of_template(pod));
+        matching.or(parts.first()).copied()
+    }
+
+    fn owner(&self, metadata: &ObjectMeta) -> Option<Vec<usize>> {
         let namespace = metadata.namespace.as_deref()?;
         let mut owners = metadata.owner_references.iter().flatten();
-        owners.find_map(|owner| self.positions.get(&(&owner.kind, namespace, &owner.name)).copied())
-    }
-
-    /// Where the ReplicaSet is not in the input, its name still gives away the Deployment's.
-    fn deployment_by_hash(&self, pod: &Pod) -> Option<usize> {
-        let replica_set = pod.owner_references().iter().find(|owner| owner.kind == "ReplicaSet")?;
-        let name =
-            replica_set.name.strip_suffix(pod.labels().get("pod-template-hash")?)?.strip_suffix('-')?;
-        self.positions.get(&("Deployment", pod.metadata.namespace.as_deref()?, name)).copied()
+        owners.find_map(|owner| self.positions.get(&(&owner.kind, namespace, &owner.name)).cloned())
     }
 }

@@ -18,6 +18,11 @@ pub struct Target {
 }
 
 impl Target {
+    /// Whether a flag names the cluster.
+    pub fn is_named(&self) -> bool {
+        self.kubeconfig.is_some() || self.context.is_some()
+    }
+
     pub async fn config(&self) -> anyhow::Result<Config> {
         // These errors repeat their causes in their own text.
         self.read().await.map_err(|error| anyhow!("cannot find a cluster: {error}"))

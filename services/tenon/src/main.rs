@@ -22,7 +22,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 #[derive(Parser)]
 #[command(name = "tenon", version)]
 enum Command {
-    /// Show the nodes that some manifests would get, with no cluster and no credentials
+    /// Show the nodes that some manifests would get, or what Tenon would save on a cluster
     Plan(Box<plan::Args>),
     #[command(flatten)]
     Admin(admin::Command),

@@ -8,7 +8,7 @@ use comfy_table::{CellAlignment, Table, presets};
 use itertools::Itertools;
 
 /// As AWS counts a month.
-const HOURS_PER_MONTH: f64 = 730.0;
+pub const HOURS_PER_MONTH: f64 = 730.0;
 const BAR_WIDTH: usize = 10;
 
 #[derive(Debug, Clone, Copy, Default, ValueEnum)]

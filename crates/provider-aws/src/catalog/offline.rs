@@ -49,6 +49,10 @@ impl OfflineTable {
         CatalogFile::read(File::open(path)?).map(Self::from)
     }
 
+    pub fn region(&self) -> &str {
+        &self.region
+    }
+
     /// If not, spot costs what on-demand does.
     pub fn has_spot_prices(&self) -> bool {
         self.prices.spot.is_some()

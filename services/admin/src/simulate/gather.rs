@@ -165,13 +165,13 @@ impl Change {
 }
 
 async fn look_up(client: &Client, workload: &Workload) -> tonic::Result<Option<Live>> {
-    if !UPDATED_IN_PLACE.contains(&workload.kind) {
+    if !UPDATED_IN_PLACE.contains(&workload.kind.as_str()) {
         return Ok(None);
     }
     let namespace = errors::check_name("metadata.namespace", workload.namespace())?;
     let name = errors::check_name("metadata.name", workload.name())?;
     let action = format!("read {} {namespace}/{name}", workload.kind);
-    let kind = ApiResource::from_gvk(&GroupVersionKind::gvk("apps", "v1", workload.kind));
+    let kind = ApiResource::from_gvk(&GroupVersionKind::gvk("apps", "v1", &workload.kind));
     let live = Api::<DynamicObject>::namespaced_with(client.clone(), namespace, &kind).get_opt(name).await;
     let Some(live) = live.map_err(errors::cannot(&action))? else { return Ok(None) };
 

@@ -1,6 +1,6 @@
 //! The workloads of the input, whether it has their manifests or only their pods.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 
 use k8s_openapi::api::policy::v1::{PodDisruptionBudget, PodDisruptionBudgetStatus};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
@@ -24,7 +24,7 @@ pub struct Member {
 
 impl Member {
     fn new(workload: &Workload, replicas: u32, shape: Shape) -> Self {
-        let is_batch = matches!(&*workload.kind, "Job" | "CronJob");
+        let is_batch = workload.kind.ends_with("Job") || workload.kind.ends_with("SparkApplication");
         Self { name: workload.to_string(), is_batch, replicas, shape }
     }
 }
@@ -33,29 +33,28 @@ impl Census {
     /// Leaves out DaemonSets, workloads without pods, and what cannot be planned.
     pub fn take(manifests: &Manifests) -> Self {
         let mut members = BTreeMap::<Workload, Member>::new();
-        let mut counted = HashSet::new();
-        for (workload, owned) in Ownership::new(&manifests.workloads).roots(&manifests.pods) {
+        let ownership = Ownership::new(&manifests.workloads);
+        for (_, workload) in ownership.roots() {
             let namespace = workload.namespace();
-            counted.extend(owned.into_iter().map(|pod| (namespace, pod)));
             let identity = Workload {
                 namespace: namespace.into(),
-                name: workload.name().into(),
-                kind: workload.kind.into(),
+                name: workload.name_with_part(),
+                kind: workload.kind.clone(),
             };
             if let Ok(shape) = translate::template_shape(namespace, &workload.template) {
                 let member = Member::new(&identity, workload.replicas, shape);
                 members.insert(identity, member);
             }
         }
-        for pod in manifests.pods.iter().filter(|pod| pods::is_reschedulable(pod)) {
-            let (namespace, name) = (pod.namespace().unwrap_or_default(), pod.name_any());
-            if counted.contains(&(namespace.as_str(), name.as_str())) {
+        for pod in manifests.all_pods() {
+            if !pods::is_reschedulable(&pod) || ownership.root_of(&pod).is_some() {
                 continue;
             }
-            let identity = Workload::of(pod).unwrap_or(Workload { namespace, name, kind: "Pod".into() });
+            let (namespace, name) = (pod.namespace().unwrap_or_default(), pod.name_any());
+            let identity = Workload::of(&pod).unwrap_or(Workload { namespace, name, kind: "Pod".into() });
             if let Some(member) = members.get_mut(&identity) {
                 member.replicas = member.replicas.saturating_add(1);
-            } else if let Ok(shape) = translate::pod_shape(pod) {
+            } else if let Ok(shape) = translate::pod_shape(&pod) {
                 let member = Member::new(&identity, 1, shape);
                 members.insert(identity, member);
             }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use serde::Serialize;
-use tenon_manifests::PodGroup;
+use tenon_manifests::{LeftOut, PodGroup};
 use tenon_model::{CapacityType, Labels};
 
 use super::outcome::{NewNode, Outcome};
@@ -50,14 +50,21 @@ struct Unschedulable<'a> {
     reason: &'a str,
 }
 
-pub fn write(report: &impl Serialize, warnings: &[Warning], out: &mut impl Write) -> io::Result<()> {
+pub fn write(
+    report: &impl Serialize,
+    left_out: &[LeftOut],
+    warnings: &[Warning],
+    out: &mut impl Write,
+) -> io::Result<()> {
     #[derive(Serialize)]
+    #[serde(rename_all = "camelCase")]
     struct Document<'a, T> {
         #[serde(flatten)]
         report: &'a T,
+        left_out: &'a [LeftOut],
         warnings: &'a [Warning],
     }
-    serde_json::to_writer_pretty(&mut *out, &Document { report, warnings })?;
+    serde_json::to_writer_pretty(&mut *out, &Document { report, left_out, warnings })?;
     writeln!(out)
 }
 

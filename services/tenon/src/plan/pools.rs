@@ -1,23 +1,26 @@
 //! The input's NodePools, with the catalogs that can be had offline.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::mem::take;
 use std::sync::Arc;
 
 use anyhow::anyhow;
+use k8s_openapi::api::core::v1::Node;
 use kube::ResourceExt;
 use tenon_aws_crds::EC2NodeClass;
-use tenon_cluster::{Index, Paused, settings, translate};
-use tenon_crds::NodeClassRef;
+use tenon_cluster::{Index, Paused, is_registered_by_hand, settings, translate};
+use tenon_crds::{NodeClassRef, NodePool, labels};
 use tenon_manifests::{Manifests, Notes};
-use tenon_provider_aws::OfflineTable;
+use tenon_model::Catalog;
 
+use super::auto_mode;
+use super::price_list::PriceList;
 use crate::output::counted;
 
 /// The index must have its Nodes, since they tell which pools are on premises.
 pub fn add_pools(
     manifests: &mut Manifests,
-    table: &OfflineTable,
+    price_list: &PriceList,
     index: &mut Index,
     notes: &mut Notes,
 ) -> anyhow::Result<()> {
@@ -29,9 +32,9 @@ pub fn add_pools(
         index.apply(pool.clone().into());
     }
 
-    let mut class_names = BTreeSet::new();
+    let mut classes = BTreeMap::new();
     for pool in &pools {
-        let (name, class) = (pool.name_any(), pool.normalised().spec.template.spec.node_class_ref);
+        let (name, class) = (pool.name_any(), class_of(pool));
         let about = |message: &str| manifests.origins.about("NodePool", &name, message);
         notes.extend(settings::unreadable_on_pool(pool).iter().map(|fault| about(&fault.to_string())));
         let on_premises = index.on_premises_nodes().filter(|(_, its)| *its == Some(&name)).count() as u32;
@@ -40,7 +43,7 @@ pub fn add_pools(
         }
         if index.is_on_premises(&name) {
             manifests.excuse_missing_class(pool, notes);
-        } else if class != NodeClassRef::ec2(&class.name) {
+        } else if !launches_ec2(&class) {
             notes.insert(about(&format!(
                 "launches nothing here, and its nodes have no price: there is no offline catalog for {}, \
                  only for EC2NodeClass; `tenon simulate` uses a running cluster's",
@@ -50,7 +53,7 @@ pub fn add_pools(
             if Paused::of(pool).provisioning {
                 notes.insert(about("is paused, so it launches no nodes"));
             }
-            class_names.insert(class.name);
+            classes.insert(translate::class_name(&class), class);
         }
     }
     for (node, _) in index.on_premises_nodes().filter(|(_, pool)| pool.is_none()) {
@@ -58,15 +61,50 @@ pub fn add_pools(
         notes.insert(manifests.origins.about("Node", node, fault));
     }
 
-    for name in class_names {
-        let class = manifests.classes.iter().find(|class: &&EC2NodeClass| class.name_any() == name);
-        if class.is_none() {
-            notes.insert(format!("EC2NodeClass {name} is not in the input: assuming AL2023 defaults"));
-        }
-        let catalog = table.catalog(class);
+    for (name, class) in classes {
+        let catalog = catalog_of(&class, manifests, price_list, notes);
         let catalog =
-            catalog.map_err(|error| anyhow!(manifests.origins.about("EC2NodeClass", &name, error)))?;
-        index.set_catalog(&translate::class_name(&NodeClassRef::ec2(&name)), Some(Arc::new(catalog)));
+            catalog.map_err(|error| anyhow!(manifests.origins.about(&class.kind, &class.name, error)))?;
+        index.set_catalog(&name, Some(Arc::new(catalog)));
     }
     Ok(())
+}
+
+/// The Nodes that the pools have launched on EC2.
+pub fn ec2_nodes(manifests: &Manifests) -> impl Iterator<Item = &Node> {
+    let pools = manifests.pools.iter().filter(|pool| launches_ec2(&class_of(pool)));
+    let pools: BTreeSet<_> = pools.map(ResourceExt::name_any).collect();
+    manifests.nodes.iter().filter(move |node| {
+        !is_registered_by_hand(node)
+            && node.labels().get(labels::NODE_POOL).is_some_and(|it| pools.contains(it))
+    })
+}
+
+fn class_of(pool: &NodePool) -> NodeClassRef {
+    pool.normalised().spec.template.spec.node_class_ref
+}
+
+fn launches_ec2(class: &NodeClassRef) -> bool {
+    *class == NodeClassRef::ec2(&class.name) || auto_mode::is_class(class)
+}
+
+fn catalog_of(
+    class: &NodeClassRef,
+    manifests: &Manifests,
+    price_list: &PriceList,
+    notes: &mut Notes,
+) -> anyhow::Result<Catalog> {
+    let name = &class.name;
+    if auto_mode::is_class(class) {
+        notes.insert("EKS Auto Mode's pools are planned at EC2 prices, without Auto Mode's fee".into());
+        let class = manifests.auto_mode_classes.iter().find(|class| class.name_any() == *name);
+        let mut catalog = price_list.catalog(Some(&auto_mode::nearest_ec2_class(class)?))?;
+        auto_mode::adapt(&mut catalog);
+        return Ok(catalog);
+    }
+    let class = manifests.classes.iter().find(|class: &&EC2NodeClass| class.name_any() == *name);
+    if class.is_none() {
+        notes.insert(format!("EC2NodeClass {name} is not in the input: assuming AL2023 defaults"));
+    }
+    price_list.catalog(class)
 }

@@ -10,9 +10,9 @@ use kube::ResourceExt;
 use tenon_cluster::{Index, pods};
 use tenon_manifests::{Demands, Manifests, Notes, PodGroup, gather_demands};
 use tenon_model::{Policy, Snapshot};
-use tenon_provider_aws::OfflineTable;
 
 use super::pools::add_pools;
+use super::price_list::PriceList;
 
 pub struct Problem {
     pub snapshot: Snapshot,
@@ -30,21 +30,19 @@ pub struct Cluster {
 }
 
 impl Cluster {
-    pub fn load(manifests: &mut Manifests, table: &OfflineTable, notes: &mut Notes) -> Result<Self> {
+    pub fn load(manifests: &mut Manifests, price_list: &PriceList, notes: &mut Notes) -> Result<Self> {
         // Whatever is in the input takes effect, as if its feature gate were on.
         let mut index = Index::new(true);
         let node_names: BTreeSet<_> = manifests.nodes.iter().map(ResourceExt::name_any).collect();
         for node in take(&mut manifests.nodes) {
             index.apply(node.into());
         }
-        add_pools(manifests, table, &mut index, notes)?;
+        add_pools(manifests, price_list, &mut index, notes)?;
 
         let is_bound = |pod: &Pod| pods::node_name(pod).is_some_and(|node| node_names.contains(node));
         let demands = gather_demands(manifests, is_bound, &mut index, notes)?;
 
-        for mut pod in
-            take(&mut manifests.pods).into_iter().filter(|pod| is_bound(pod) || pods::is_daemon(pod))
-        {
+        for mut pod in manifests.take_pods().filter(|pod| is_bound(pod) || pods::is_daemon(pod)) {
             // Without a UID, the index knows a pod by the name that is printed.
             pod.metadata.uid = None;
             index.apply(pod.into());

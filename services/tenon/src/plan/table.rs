@@ -3,14 +3,15 @@
 use std::io::{self, Write};
 
 use indexmap::IndexMap;
-use tenon_manifests::PodGroup;
+use tenon_manifests::{LeftOut, PodGroup};
 
 use super::outcome::{NewNode, Outcome};
 use crate::output::{bar, bill, counted, first_few, price, printable, write_legend, write_rows};
 
 const MAX_NAMES_PER_LIST: usize = 3;
+const MAX_LEFT_OUT_NAMED: usize = 10;
 
-pub fn write(outcome: &Outcome, out: &mut impl Write) -> io::Result<()> {
+pub fn write(outcome: &Outcome, left_out: &[LeftOut], out: &mut impl Write) -> io::Result<()> {
     let header = ["NODE", "TYPE", "ZONE", "CAPACITY", "CPU", "MEMORY", "$/HOUR", "PODS", "WORKLOADS"];
     write_rows(header, outcome.nodes.iter().map(new_node_row), out)?;
     let rows = outcome.placed.iter().map(|(node, pods)| [node.clone(), total(pods).to_string(), list(pods)]);
@@ -24,7 +25,21 @@ pub fn write(outcome: &Outcome, out: &mut impl Write) -> io::Result<()> {
         writeln!(out, "Unschedulable: {}\n  {}\n", printable(&list(pods)), printable(reason))?;
     }
     writeln!(out, "{}", summary(outcome))?;
+    write_left_out(left_out, out)?;
     write_legend(outcome.has_estimates(), out)
+}
+
+/// Goes right after a price, which is too low by what these cost.
+pub fn write_left_out(left_out: &[LeftOut], out: &mut impl Write) -> io::Result<()> {
+    let mut by_reason = IndexMap::<&str, Vec<&str>>::new();
+    for LeftOut { workload, reason } in left_out {
+        by_reason.entry(reason).or_default().push(workload);
+    }
+    for (reason, workloads) in by_reason {
+        let workloads = first_few(MAX_LEFT_OUT_NAMED, workloads.iter());
+        writeln!(out, "Not in this price: {} ({}).", printable(&workloads), printable(reason))?;
+    }
+    Ok(())
 }
 
 fn new_node_row(node: &NewNode) -> [String; 9] {

@@ -15,8 +15,8 @@ const MAX_NAMES_SHOWN: usize = 5;
 #[derive(Serialize)]
 pub struct Warning {
     code: Fault,
-    message: &'static str,
-    workloads: BTreeSet<String>,
+    pub message: &'static str,
+    pub workloads: BTreeSet<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]

@@ -2,7 +2,7 @@
 
 use std::process::Output;
 
-use crate::{POOL, WEB, documents, plan, plan_command, stderr};
+use crate::{POOL, WEB, documents, plan, plan_command, plan_with, stderr};
 
 #[track_caller]
 fn assert_refused(output: &Output, expected: &str) {
@@ -81,6 +81,19 @@ fn too_many_replicas_are_refused() {
         let huge = WEB.replace("Deployment", kind).replace("replicas: 3", "replicas: 2000000000");
         assert_refused(&plan(huge), "the most in one plan is 1000000");
     }
+}
+
+#[test]
+fn a_file_past_the_limit_is_refused_unread() {
+    let sparse = tempfile::NamedTempFile::new().unwrap();
+    sparse.as_file().set_len((16 << 30) + 1).unwrap();
+    let output = plan_command().arg("-f").arg(sparse.path()).output().unwrap();
+    assert_refused(&output, "the input is larger than 16 GiB: dump only the kinds that planning uses");
+}
+
+#[test]
+fn a_page_needs_a_savings_report() {
+    assert_refused(&plan_with(WEB, &["-o", "html"]), "add --consolidate");
 }
 
 #[test]

@@ -5,7 +5,7 @@ use std::process::Output;
 
 use serde_json::{Value, json};
 
-use crate::{POOL, WEB, documents, plan, plan_command, report, stderr};
+use crate::{POOL, WEB, documents, plan, plan_command, plan_with, report, stderr, stdout};
 
 /// A node in Ireland that could be half its size, and has no NodeClaim.
 const DUMP: &str = "\
@@ -74,6 +74,9 @@ fn run(input: &str, catalog: Option<&str>, flags: &[&str]) -> Output {
 fn the_json_report_has_the_moves_at_the_users_own_prices() {
     let mut report = report(&run(DUMP, Some(&catalog()), &["--consolidate"]));
     report.as_object_mut().unwrap().remove("warnings").unwrap();
+    let pool = &report.as_object_mut().unwrap().remove("pools").unwrap()[0];
+    assert_eq!([&pool["pricePerHour"], &pool["savingPerHour"]], [0.4, 0.2]);
+    assert_eq!([&pool["before"]["cpuAllocatable"], &pool["after"]["cpuAllocatable"]], [4000, 1930]);
     let expected = json!({
         "moves": [{
             "reason": "Underutilized", "nodePool": "general", "evictions": 1, "savingPerHour": 0.2,
@@ -92,7 +95,7 @@ fn the_json_report_has_the_moves_at_the_users_own_prices() {
             "oversizedMoves": 0, "savingPerHour": 0.2,
         }],
         "stays": [], "firstWave": ["one"], "unpriced": [], "pricePerHour": 0.4, "savingPerHour": 0.2,
-        "priceEstimated": false,
+        "priceEstimated": false, "leftOut": [],
     });
     assert_eq!(report, expected);
 }
@@ -109,8 +112,34 @@ fn without_its_catalog_another_region_has_no_prices_and_no_saving() {
     let output = run(DUMP, None, &["--consolidate"]);
     let report = report(&output);
     assert_eq!((&report["unpriced"], &report["savingPerHour"]), (&json!(["one"]), &json!(0.0)));
-    assert_eq!(report["stays"][0]["pricePerHour"], Value::Null);
+    let only_move = &report["moves"][0];
+    assert_eq!(only_move["replacements"][0]["zone"], "eu-west-1a");
+    assert_eq!(
+        [&only_move["savingPerHour"], &only_move["replacements"][0]["pricePerHour"]],
+        [&Value::Null; 2]
+    );
     assert!(output.status.success() && stderr(&output).contains("--catalog"));
+
+    let summary = stdout(&plan_with(DUMP, &["--consolidate"]));
+    assert!(summary.contains("What that saves is not known."), "{summary}");
+    assert!(
+        summary.contains("tenon catalog export --region eu-west-1") && !summary.contains("$0"),
+        "{summary}"
+    );
+}
+
+#[test]
+fn spot_nodes_count_at_the_catalogs_spot_prices_or_not_at_all() {
+    let dump = DUMP.replace("capacity-type: on-demand", "capacity-type: spot");
+    let dump = &dump[..dump.rfind("---").unwrap()];
+    let mut priced: Value = serde_json::from_str(&catalog()).unwrap();
+    priced["instanceTypes"][1]["machine"]["soldAsSpot"] = json!(true);
+    let without = report(&run(dump, Some(&priced.to_string()), &["--consolidate"]));
+    assert_eq!((&without["unpriced"], &without["savingPerHour"]), (&json!(["one"]), &json!(0.0)));
+
+    priced["instanceTypes"][1]["spotPrices"] = json!({"eu-west-1a": 0.15});
+    let with = report(&run(dump, Some(&priced.to_string()), &["--consolidate"]));
+    assert_eq!((&with["unpriced"], &with["savingPerHour"]), (&json!([]), &json!(0.15)));
 }
 
 #[test]

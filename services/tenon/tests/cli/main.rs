@@ -4,10 +4,13 @@
 
 mod bad_input;
 mod consolidating;
+mod kinds;
+mod live;
 mod prices;
 mod properties;
 mod reading;
 mod reference;
+mod savings;
 mod scenarios;
 
 use std::io::Write;
@@ -68,9 +71,18 @@ fn plan_command() -> Command {
 
 /// Plans what is piped in, as JSON.
 fn plan(input: impl AsRef<[u8]>) -> Output {
-    let mut child = plan_command().args(["-f", "-", "-o", "json"]).spawn().unwrap();
-    child.stdin.take().unwrap().write_all(input.as_ref()).unwrap();
+    plan_with(input, &["-o", "json"])
+}
+
+fn plan_with(input: impl AsRef<[u8]>, flags: &[&str]) -> Output {
+    let mut child = plan_command().args(["-f", "-"]).args(flags).spawn().unwrap();
+    // It stops reading at the first fault.
+    _ = child.stdin.take().unwrap().write_all(input.as_ref());
     child.wait_with_output().unwrap()
+}
+
+fn stdout(output: &Output) -> String {
+    String::from_utf8(output.stdout.clone()).unwrap()
 }
 
 fn stderr(output: &Output) -> String {

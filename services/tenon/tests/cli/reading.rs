@@ -35,7 +35,7 @@ fn the_json_report_describes_each_new_node() {
             "requests": {"cpu": "3", "pods": "3"},
             "pods": ["default/web-0", "default/web-1", "default/web-2"],
         }],
-        "placed": [], "unschedulable": [], "pricePerHour": 0.17, "priceEstimated": false,
+        "placed": [], "unschedulable": [], "pricePerHour": 0.17, "priceEstimated": false, "leftOut": [],
         "warnings": [{
             "code": "NoPodDisruptionBudget", "workloads": ["Deployment default/web"],
             "message": "no PodDisruptionBudget, so all their pods may be evicted at once",
@@ -74,6 +74,25 @@ fn every_way_of_saving_the_manifests_gives_the_same_plan() {
         ("empty documents", documents(&["", "# nothing\n", POOL, "", "{}\n", WEB, ""]).into_bytes()),
         ("quoted quantity", clean().replace("cpu: 1", "cpu: '1000m'").into_bytes()),
         ("null field", format!("{}      tolerations:\n", clean()).into_bytes()),
+        ("whole float", clean().replace("replicas: 3", "replicas: 3.0").into_bytes()),
+        (
+            "octal",
+            clean().replace("cpu: 1", "cpu: 1000m").replace("replicas: 3", "replicas: 003").into_bytes(),
+        ),
+        ("key given twice", clean().replace("replicas: 3", "replicas: 9\n  replicas: 3").into_bytes()),
+        ("merge key", clean().replace("{cpu: 1}", "{<<: {cpu: 2}, cpu: 1}").into_bytes()),
+        (
+            "kind after items",
+            format!("items:\n- {untyped_item}\nkind: DeploymentList\napiVersion: apps/v1\n---\n{POOL}")
+                .into_bytes(),
+        ),
+        (
+            "appended lists",
+            [&pool, &web]
+                .map(|item| format!("apiVersion: v1\nitems:\n- {item}\nkind: List\nmetadata: {{}}\n"))
+                .concat()
+                .into_bytes(),
+        ),
         ("given twice", documents(&[POOL, WEB, WEB]).into_bytes()),
         ("other kinds", documents(&[POOL, "apiVersion: v1\nkind: Service\n", WEB]).into_bytes()),
         ("List", json!({"apiVersion": "v1", "kind": "List", "items": [pool, web]}).to_string().into_bytes()),
@@ -105,6 +124,47 @@ fn a_mistyped_field_is_pointed_out() {
     let output = plan(clean().replace("replicas:", "replica:"));
     let note = "note: standard input: Deployment default/web: spec.replica: unknown field, ignored\n";
     assert!(stderr(&output).contains(note), "{}", stderr(&output));
+}
+
+#[test]
+fn a_leading_zero_means_octal() {
+    let report = report(&plan(clean().replace("replicas: 3", "replicas: 010").replace("cpu: 1", "cpu: 10m")));
+    assert_eq!(report["nodes"][0]["pods"].as_array().unwrap().len(), 8);
+}
+
+#[test]
+fn a_field_that_planning_does_not_use_cannot_fail_a_plan() {
+    let expected = report(&plan(clean()));
+    for (field, faulty) in [
+        ("env[0].value", "env: [{name: PORT, value: 8080}]"),
+        ("ports[0].containerPort", "ports: [{containerPort: $PORT}]"),
+        ("livenessProbe", "livenessProbe: yes"),
+        ("args[0]", "args: [{nested: 1e999}]"),
+    ] {
+        let output = plan(format!("{}          {faulty}\n", clean()));
+        assert_eq!(report(&output), expected, "{field}");
+        assert!(
+            stderr(&output).contains(&format!("containers[0].{field}: invalid type")),
+            "{}",
+            stderr(&output)
+        );
+    }
+    let annotated = clean().replace("{name: web}", "{name: web, annotations: {prometheus.io/scrape: true}}");
+    assert_eq!(report(&plan(annotated)), expected);
+}
+
+/// Neither the unused fields nor the list itself count against the limit on one object.
+#[test]
+fn a_list_is_read_item_by_item() {
+    let filler =
+        json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"uid": "1"}, "data": vec![0; 100_000]});
+    let items =
+        [vec![filler.to_string(); 24], vec![parsed(POOL).to_string(), parsed(WEB).to_string()]].concat();
+    let list = format!(r#"{{"items": [{}], "kind": "List"}}"#, items.join(","));
+    assert_eq!(report(&plan(&list)), report(&plan(clean())));
+
+    let one_object = plan(list.replace("items", "parts"));
+    assert!(stderr(&one_object).contains("one object is larger than 64 MiB"), "{}", stderr(&one_object));
 }
 
 #[test]

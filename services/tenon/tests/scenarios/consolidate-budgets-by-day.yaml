@@ -1,4 +1,4 @@
-# flags: -f budgets/nodes.yaml --consolidate --now 2026-01-15T12:00:00Z
+# flags: -f budgets/nodes.yaml --consolidate --moves --now 2026-01-15T12:00:00Z
 # Right: at 12:00, empty and drifted nodes go one at a time, and underutilized ones are held.
 apiVersion: karpenter.sh/v1
 kind: NodePool

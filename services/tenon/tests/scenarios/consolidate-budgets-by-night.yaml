@@ -1,4 +1,4 @@
-# flags: -f budgets/nodes.yaml --consolidate --now 2026-01-15T04:00:00Z
+# flags: -f budgets/nodes.yaml --consolidate --moves --now 2026-01-15T04:00:00Z
 # Right: at 04:00, two nodes go at a time, for any reason.
 apiVersion: karpenter.sh/v1
 kind: NodePool

@@ -1,4 +1,4 @@
-# flags: -f budgets/nodes.yaml --consolidate --now 2026-01-15T12:00:00Z
+# flags: -f budgets/nodes.yaml --consolidate --moves --now 2026-01-15T12:00:00Z
 # 12:00 in UTC is 04:00 in Los Angeles. Right: two nodes go at a time, for any reason.
 apiVersion: karpenter.sh/v1
 kind: NodePool

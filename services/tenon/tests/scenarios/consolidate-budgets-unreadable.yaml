@@ -1,4 +1,4 @@
-# flags: -f budgets/nodes.yaml --consolidate --now 2026-01-15T04:00:00Z
+# flags: -f budgets/nodes.yaml --consolidate --moves --now 2026-01-15T04:00:00Z
 # Right: no node goes, and the error names the budget.
 apiVersion: karpenter.sh/v1
 kind: NodePool

@@ -1,4 +1,4 @@
-# flags: --consolidate --now 2026-01-31T12:00:00Z
+# flags: --consolidate --moves --now 2026-01-31T12:00:00Z
 # Right: the pod gets a smaller node, and does not go to the node that expires in ten minutes.
 apiVersion: karpenter.sh/v1
 kind: NodePool

@@ -1,4 +1,4 @@
-# flags: --consolidate
+# flags: --consolidate --moves
 # The cache also fits on the node `tight`, where web could not follow it. Right: the node `pair` stays.
 apiVersion: karpenter.sh/v1
 kind: NodePool

@@ -1,4 +1,4 @@
-# flags: --consolidate
+# flags: --consolidate --moves
 # The pod tolerates every taint, but the other nodes are cordoned or on their way out. Right: its node stays.
 apiVersion: karpenter.sh/v1
 kind: NodePool

@@ -1,4 +1,4 @@
-# flags: --consolidate
+# flags: --consolidate --moves
 # Right: the pod of the pool of equal weight goes to a server, that of the heavier pool stays, and no server goes.
 apiVersion: karpenter.sh/v1
 kind: NodePool

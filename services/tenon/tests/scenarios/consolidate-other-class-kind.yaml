@@ -1,4 +1,4 @@
-# flags: --consolidate
+# flags: --consolidate --moves
 # Both nodes have the labels of an EC2 type. Right: only that of the EC2 pool has a price.
 apiVersion: karpenter.sh/v1
 kind: NodePool

@@ -1,4 +1,4 @@
-# flags: --consolidate
+# flags: --consolidate --moves
 # Right: the node stays, since its OpenKruise daemon pod also lands on a replacement.
 apiVersion: karpenter.k8s.aws/v1
 kind: EC2NodeClass

@@ -1,4 +1,4 @@
-# flags: --consolidate
+# flags: --consolidate --moves
 # Every pod would fit on the node that is marked do-not-disrupt.
 # Right: only the node whose unready pod is under an AlwaysAllow budget goes.
 apiVersion: karpenter.sh/v1

@@ -1,4 +1,4 @@
-# flags: --consolidate --now 2026-01-31T12:00:00Z
+# flags: --consolidate --moves --now 2026-01-31T12:00:00Z
 # Each node is half empty. Right: each stays for a reason of its own.
 apiVersion: karpenter.sh/v1
 kind: NodePool

@@ -1,4 +1,4 @@
-# flags: --consolidate
+# flags: --consolidate --moves
 # An empty node, an idle one and a half-used one. A host port keeps their pods apart.
 # Right: the half-used node stays, since it would save 14% of the price for 40% of the disruption.
 apiVersion: karpenter.sh/v1

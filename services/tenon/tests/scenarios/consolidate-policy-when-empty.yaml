@@ -1,4 +1,4 @@
-# flags: --consolidate
+# flags: --consolidate --moves
 # An empty node, an idle one and a half-used one. A host port keeps their pods apart.
 # Right: only the empty node goes.
 apiVersion: karpenter.sh/v1

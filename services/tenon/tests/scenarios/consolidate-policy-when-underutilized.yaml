@@ -1,4 +1,4 @@
-# flags: --consolidate
+# flags: --consolidate --moves
 # An empty node, an idle one and a half-used one. A host port keeps their pods apart.
 # Right: all three go.
 apiVersion: karpenter.sh/v1

@@ -1,4 +1,4 @@
-# flags: --consolidate
+# flags: --consolidate --moves
 # Both nodes have drifted and run a protected pod. Right: only the one with a terminationGracePeriod goes.
 apiVersion: karpenter.sh/v1
 kind: NodePool

@@ -1,4 +1,4 @@
-# flags: --consolidate
+# flags: --consolidate --moves
 # Right: the node stays, since the successor asks for the template's 3 CPUs.
 apiVersion: karpenter.k8s.aws/v1
 kind: EC2NodeClass

@@ -1,4 +1,4 @@
-# flags: --consolidate
+# flags: --consolidate --moves
 # One c5.4xlarge holds pods of 5 and 3 CPUs. Right: a 2xlarge and an xlarge, in one move.
 apiVersion: karpenter.sh/v1
 kind: NodePool

@@ -1,4 +1,4 @@
-# flags: --consolidate --spot-to-spot
+# flags: --consolidate --moves --spot-to-spot
 # Right: with the gate and only three cheaper types, it stays.
 apiVersion: karpenter.sh/v1
 kind: NodePool

@@ -1,4 +1,4 @@
-# flags: --consolidate
+# flags: --consolidate --moves
 # Right: without the gate, a spot node is not replaced by a cheaper one.
 apiVersion: karpenter.sh/v1
 kind: NodePool

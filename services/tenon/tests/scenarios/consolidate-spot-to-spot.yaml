@@ -1,4 +1,4 @@
-# flags: --consolidate --spot-to-spot
+# flags: --consolidate --moves --spot-to-spot
 # Right: with the gate and at least 15 cheaper types, it is replaced.
 apiVersion: karpenter.sh/v1
 kind: NodePool

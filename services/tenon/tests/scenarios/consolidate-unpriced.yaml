@@ -1,4 +1,4 @@
-# flags: --consolidate
+# flags: --consolidate --moves
 # Two nodes are of a type that the catalog lacks, and one belongs to a node group.
 # Right: the empty one goes and adds nothing to the saving, and the other two stay.
 apiVersion: karpenter.sh/v1

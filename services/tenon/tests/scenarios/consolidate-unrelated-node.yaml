@@ -1,4 +1,4 @@
-# flags: --consolidate
+# flags: --consolidate --moves
 # A dear, full node of another pool must not block a merge. Right: x becomes one r7g.2xlarge, y is untouched.
 apiVersion: karpenter.sh/v1
 kind: NodePool

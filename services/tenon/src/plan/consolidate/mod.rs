@@ -1,7 +1,10 @@
-//! `tenon plan --consolidate`: the disruption service's search, on a dump.
+//! `tenon plan --consolidate`: the disruption service's search, on a cluster or its dump.
 
 mod claims;
+mod page;
+mod pools;
 mod report;
+mod summary;
 mod table;
 
 use std::time::Instant;
@@ -9,24 +12,27 @@ use std::time::Instant;
 use jiff::Timestamp;
 use tenon_manifests::{Manifests, Notes};
 use tenon_model::Fleet;
-use tenon_provider_aws::OfflineTable;
 
+pub use self::page::Page;
 pub use self::report::Report;
 use super::Args;
+use super::pools::ec2_nodes;
+use super::price_list::PriceList;
 use super::problem::Cluster;
 
 /// `started` is when the work that `solveSeconds` covers began.
 pub fn solve(
     manifests: &mut Manifests,
-    table: &OfflineTable,
+    mut price_list: PriceList,
     args: &Args,
     now: Timestamp,
     started: Instant,
     notes: &mut Notes,
 ) -> anyhow::Result<Report> {
+    price_list.extend_to(ec2_nodes(manifests));
     let placeholders = claims::placeholders(manifests);
     let pending = manifests.pods.iter().collect();
-    let Cluster { mut index, mut demands } = Cluster::load(manifests, table, notes)?;
+    let Cluster { mut index, mut demands } = Cluster::load(manifests, &price_list, notes)?;
     claims::add_missing(placeholders, &mut index, notes);
 
     let mut fleet = Fleet { spot_to_spot: args.spot_to_spot, ..index.fleet_with(&pending, now) };
@@ -41,17 +47,7 @@ pub fn solve(
     let first_wave = tenon_planner::disrupt(&fleet);
     lift_allowances(&mut fleet);
     let all = tenon_planner::disrupt(&fleet);
-    let report = Report::new(&index, &fleet, &all, &first_wave, started.elapsed());
-    if fleet.candidates.is_empty() {
-        notes.insert("the input has no Node of a NodePool that could be taken away".into());
-    }
-    if !report.unpriced.is_empty() {
-        notes.insert(
-            "the catalog lacks some nodes' type or zone: `tenon catalog export` makes one for --catalog"
-                .into(),
-        );
-    }
-    Ok(report)
+    Ok(Report::new(&index, &fleet, &price_list, &all, &first_wave, started.elapsed()))
 }
 
 /// Budgets decide when a saving comes, and not whether there is one. A pool that launches nothing keeps its

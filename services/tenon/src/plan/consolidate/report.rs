@@ -5,14 +5,18 @@ use std::time::Duration;
 
 use serde::Serialize;
 use tenon_cluster::Index;
-use tenon_model::{Block, CapacityType, DisruptionReason, Fleet, NodePhase, labels};
-use tenon_planner::{NodePrices, Proposal};
+use tenon_model::{Block, Candidate, CapacityType, DisruptionReason, Fleet, NodePhase, labels};
+use tenon_planner::{Launch, NodePrices, Proposal, Why};
 
+use super::pools::{self, PoolTotals};
+use super::summary::cause;
 use crate::plan::json::tidy;
+use crate::plan::price_list::{Gap, PriceList};
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Report {
+    pub(super) pools: Vec<PoolTotals>,
     pub(super) moves: Vec<Move>,
     pub(super) stays: Vec<Stay>,
     pub(super) pacing: Vec<Pace>,
@@ -25,6 +29,14 @@ pub struct Report {
     /// Whether a price in the report is an estimate.
     pub(super) price_estimated: bool,
     solve_seconds: f64,
+    #[serde(skip)]
+    pub(super) unpriced_by_gap: BTreeMap<Gap, Vec<String>>,
+    #[serde(skip)]
+    pub(super) catalog_name: &'static str,
+    #[serde(skip)]
+    pub(super) catalog_region: String,
+    #[serde(skip)]
+    pub(super) cluster_region: String,
 }
 
 #[derive(Serialize)]
@@ -35,7 +47,7 @@ pub(super) struct Move {
     pub nodes: Vec<Node>,
     pub replacements: Vec<Replacement>,
     pub evictions: u32,
-    /// `None` if one of its nodes has no known price.
+    /// `None` if one of its nodes or replacements has no known price.
     pub saving_per_hour: Option<f64>,
 }
 
@@ -81,6 +93,8 @@ pub(super) struct Stay {
     #[serde(flatten)]
     pub machine: Machine,
     pub reason: String,
+    #[serde(skip)]
+    pub cause: &'static str,
 }
 
 /// How a pool's budgets would spread out its moves of one reason.
@@ -104,39 +118,46 @@ impl Report {
     pub(super) fn new(
         index: &Index,
         fleet: &Fleet,
+        price_list: &PriceList,
         all: &Proposal,
         first_wave: &Proposal,
         took: Duration,
     ) -> Self {
-        let names = Names::new(index, fleet);
+        let names = Names::new(index, fleet, price_list);
         let mut moves: Vec<_> = all.moves.iter().collect();
         moves.sort_by_key(|each| (&each.pool, each.reason));
         let pacing = moves.chunk_by(|a, b| (&a.pool, a.reason) == (&b.pool, b.reason));
         let name = |&node: &usize| fleet.snapshot.nodes[node].name.clone();
-        let mut replacements = moves.iter().flat_map(|each| &each.replacements);
-        let candidates = || fleet.candidates.iter().map(|candidate| candidate.node);
+        let mut launches = moves.iter().flat_map(|each| &each.replacements).map(|new| &new.launch);
+        let priced =
+            || fleet.candidates.iter().map(|each| each.node).filter(|&node| names.price(node).is_some());
+        let mut unpriced_by_gap = BTreeMap::<_, Vec<_>>::new();
+        for (node, &gap) in &names.unpriced {
+            unpriced_by_gap.entry(gap).or_default().push(name(node));
+        }
         Self {
-            price_estimated: replacements.any(|new| new.launch.price_estimated)
-                || candidates().any(|node| names.node_prices.is_estimated(&fleet.snapshot.nodes[node])),
+            price_estimated: launches.any(|launch| launch.price_estimated && names.is_priced(launch))
+                || priced().any(|node| names.node_prices.is_estimated(&fleet.snapshot.nodes[node])),
+            pools: pools::add_up(fleet, all, |node| names.price(node), |each| names.saving(each)),
             pacing: pacing.map(|alike| names.pace(&alike[0].pool, alike[0].reason, alike)).collect(),
             moves: moves.iter().map(|each| names.of_move(each)).collect(),
             stays: names.stays(all),
             first_wave: first_wave.moves.iter().flat_map(|each| &each.nodes).map(name).collect(),
-            unpriced: names.unpriced.iter().map(name).collect(),
-            price_per_hour: total(candidates().filter_map(|node| names.price(node))),
+            unpriced: names.unpriced.keys().map(name).collect(),
+            price_per_hour: total(priced().filter_map(|node| names.price(node))),
             saving_per_hour: total(moves.iter().filter_map(|each| names.saving(each))),
             solve_seconds: took.as_secs_f64(),
+            unpriced_by_gap,
+            catalog_name: price_list.name(),
+            catalog_region: price_list.region().to_owned(),
+            cluster_region: price_list.cluster_region().to_owned(),
         }
     }
+}
 
-    pub fn involves_spot(&self) -> bool {
-        let leaving = self.moves.iter().flat_map(|each| &each.nodes).map(|node| &node.machine);
-        let new = self.moves.iter().flat_map(|each| &each.replacements).map(|node| &node.machine);
-        let mut machines = leaving.chain(new).chain(self.stays.iter().map(|stay| &stay.machine));
-        machines.any(|machine| {
-            machine.price_per_hour.is_some()
-                && machine.capacity_type.as_deref() == Some(CapacityType::Spot.as_str())
-        })
+impl Machine {
+    pub fn is_spot(&self) -> bool {
+        self.capacity_type.as_deref() == Some(CapacityType::Spot.as_str())
     }
 }
 
@@ -148,33 +169,50 @@ fn total(prices: impl Iterator<Item = f64>) -> f64 {
 struct Names<'a> {
     index: &'a Index,
     fleet: &'a Fleet,
+    price_list: &'a PriceList,
     node_prices: NodePrices<'a>,
     /// Of the candidates.
-    unpriced: BTreeSet<usize>,
+    unpriced: BTreeMap<usize, Gap>,
     drift: BTreeMap<usize, &'a String>,
 }
 
 impl<'a> Names<'a> {
-    fn new(index: &'a Index, fleet: &'a Fleet) -> Self {
+    fn new(index: &'a Index, fleet: &'a Fleet, price_list: &'a PriceList) -> Self {
+        let node_prices = NodePrices::new(&fleet.snapshot);
+        let gap = |candidate: &Candidate| {
+            let node = &fleet.snapshot.nodes[candidate.node];
+            if candidate.blocks.contains(&Block::Unpriced) {
+                return Some(Gap::NotInCatalog);
+            }
+            let is_spot = node.label(labels::CAPACITY_TYPE) == Some(CapacityType::Spot.as_str());
+            price_list.gap(node.label(labels::ZONE)?, is_spot).filter(|_| node_prices.is_estimated(node))
+        };
         let candidates = fleet.candidates.iter();
-        let unpriced = candidates.clone().filter(|each| each.blocks.contains(&Block::Unpriced));
         Self {
             index,
             fleet,
-            node_prices: NodePrices::new(&fleet.snapshot),
-            unpriced: unpriced.map(|each| each.node).collect(),
+            price_list,
+            unpriced: candidates.clone().filter_map(|each| Some((each.node, gap(each)?))).collect(),
+            node_prices,
             drift: candidates.filter_map(|each| Some((each.node, &each.outdated.as_ref()?.cause))).collect(),
         }
     }
 
     /// Of a candidate.
     fn price(&self, node: usize) -> Option<f64> {
-        (!self.unpriced.contains(&node))
+        (!self.unpriced.contains_key(&node))
             .then(|| tidy(self.node_prices.appraise(&self.fleet.snapshot.nodes[node]).0))
     }
 
+    fn is_priced(&self, launch: &Launch) -> bool {
+        let gap = self.price_list.gap(&launch.zone, launch.capacity_type == CapacityType::Spot);
+        !launch.price_estimated || gap.is_none()
+    }
+
     fn saving(&self, each: &tenon_planner::Move) -> Option<f64> {
-        (!each.nodes.iter().any(|node| self.unpriced.contains(node))).then(|| tidy(each.saving))
+        let is_known = !each.nodes.iter().any(|node| self.unpriced.contains_key(node))
+            && each.replacements.iter().all(|new| self.is_priced(&new.launch));
+        is_known.then(|| tidy(each.saving))
     }
 
     fn machine(&self, node: usize, price_per_hour: Option<f64>) -> Machine {
@@ -194,7 +232,7 @@ impl<'a> Names<'a> {
             reason: each.reason.as_str(),
             node_pool: each.pool.clone(),
             nodes: each.nodes.iter().map(|&node| self.node(node)).collect(),
-            replacements: each.replacements.iter().map(replacement).collect(),
+            replacements: each.replacements.iter().map(|new| self.replacement(new)).collect(),
             evictions: each.evictions(),
             saving_per_hour: self.saving(each),
         }
@@ -219,14 +257,21 @@ impl<'a> Names<'a> {
         let reasons: BTreeMap<_, _> = all.stays.iter().map(|stay| (stay.node, &stay.why)).collect();
         let staying = self.fleet.snapshot.nodes.iter().enumerate().filter(|(at, _)| !moved.contains(at));
         let stays = staying.map(|(at, node)| {
-            let (reason, price) = match reasons.get(&at) {
-                Some(why) => (why.to_string(), self.price(at)),
-                None if node.phase == NodePhase::Leaving => ("it is leaving already".to_owned(), None),
-                None if node.is_on_premises() => ("it is an on-premises node".to_owned(), None),
-                None => ("it belongs to no NodePool".to_owned(), None),
+            let outside = |reason: &str, cause| (reason.to_owned(), cause, None);
+            let (reason, cause, price) = match reasons.get(&at) {
+                // These name a saving, which is not known.
+                Some(why @ (Why::SmallSaving { .. } | Why::LostWork { .. })) if self.price(at).is_none() => {
+                    (cause(why).to_owned(), cause(why), None)
+                }
+                Some(why) => (why.to_string(), cause(why), self.price(at)),
+                None if node.phase == NodePhase::Leaving => {
+                    outside("it is leaving already", "they are leaving already")
+                }
+                None if node.is_on_premises() => outside("it is an on-premises node", "they are on premises"),
+                None => outside("it belongs to no NodePool", "they belong to no NodePool"),
             };
             let node_pool = node.pool().map(str::to_owned);
-            Stay { node: node.name.clone(), node_pool, machine: self.machine(at, price), reason }
+            Stay { node: node.name.clone(), node_pool, machine: self.machine(at, price), reason, cause }
         });
         stays.collect()
     }
@@ -248,20 +293,21 @@ impl<'a> Names<'a> {
             saving_per_hour: total(moves.iter().filter_map(|each| self.saving(each))),
         }
     }
-}
 
-fn replacement(planned: &tenon_planner::Replacement) -> Replacement {
-    let launch = &planned.launch;
-    Replacement {
-        node_pool: launch.pool.clone(),
-        machine: Machine {
-            instance_type: Some(launch.instance_type.clone()),
-            zone: Some(launch.zone.clone()),
-            capacity_type: Some(launch.capacity_type.to_string()),
-            price_per_hour: Some(tidy(launch.price)),
-            price_estimated: launch.price_estimated,
-        },
-        alternatives: launch.alternatives.clone(),
-        pod_count: planned.pods.iter().map(|pods| pods.count).sum(),
+    fn replacement(&self, planned: &tenon_planner::Replacement) -> Replacement {
+        let launch = &planned.launch;
+        let is_priced = self.is_priced(launch);
+        Replacement {
+            node_pool: launch.pool.clone(),
+            machine: Machine {
+                instance_type: Some(launch.instance_type.clone()),
+                zone: Some(launch.zone.clone()),
+                capacity_type: Some(launch.capacity_type.to_string()),
+                price_per_hour: is_priced.then(|| tidy(launch.price)),
+                price_estimated: is_priced && launch.price_estimated,
+            },
+            alternatives: launch.alternatives.clone(),
+            pod_count: planned.pods.iter().map(|pods| pods.count).sum(),
+        }
     }
 }

@@ -2,68 +2,100 @@
 
 use std::io::{self, Write};
 
-use tenon_manifests::PodGroup;
+use tenon_manifests::{LeftOut, PodGroup};
 
+use super::pools::PoolTotals;
 use super::report::{Machine, Move, Pace, Report, Stay};
-use crate::output::{self, bill, counted, first_few, mark, printable, write_legend, write_rows};
-use crate::plan::table::list;
+use super::summary::{grouped, percent};
+use crate::output::{self, counted, first_few, printable, write_legend, write_rows};
+use crate::plan::table::{list, write_left_out};
 
 const MAX_NODES_NAMED: usize = 10;
+/// With these, the summary fits a screen of 30 lines.
+const MAX_POOLS: usize = 8;
+const MAX_CAUSES: usize = 4;
 
 impl Report {
-    pub fn write_table(&self, out: &mut impl Write) -> io::Result<()> {
+    /// Every move, every node that stays, and the pace that the budgets set.
+    pub fn write_moves(&self, out: &mut impl Write) -> io::Result<()> {
         let header =
             ["MOVE", "SAVES $/HOUR", "NODE", "TYPE", "ZONE", "CAPACITY", "$/HOUR", "PODS", "WORKLOADS"];
         write_rows(header, (1..).zip(&self.moves).flat_map(|(number, each)| move_rows(number, each)), out)?;
         write_rows(["STAYS", "TYPE", "$/HOUR", "WHY"], self.stays.iter().map(stay_row), out)?;
         write_rows(["POOL", "REASON", "NODES", "WAVES", "PACE"], self.pacing.iter().map(pace_row), out)?;
-        self.summary().iter().try_for_each(|line| writeln!(out, "{}", printable(line)))?;
-        write_legend(self.price_estimated, out)
-    }
 
-    fn summary(&self) -> Vec<String> {
-        let mut lines = Vec::new();
-        if self.moves.is_empty() {
-            let bill = bill(self.price_per_hour, self.price_estimated);
-            lines.push(format!("No moves. The pools' nodes cost {bill}."));
-        } else if self.first_wave.is_empty() {
-            lines.extend([self.extent(), self.saving(), "Budgets let no move start now.".to_owned()]);
-        } else {
+        let mut lines = [vec![self.headline()], self.extent()].concat();
+        if !self.first_wave.is_empty() {
             let first = first_few(MAX_NODES_NAMED, self.first_wave.iter());
-            lines.extend([self.extent(), self.saving()]);
             lines.push(format!("Within the budgets, these would go first: {first}."));
         }
-        if !self.unpriced.is_empty() {
-            let unpriced = first_few(MAX_NODES_NAMED, self.unpriced.iter());
-            lines.push(format!("Left out of the figures, with no known price: {unpriced}."));
+        write_lines(lines, out)
+    }
+
+    pub fn write_summary(&self, out: &mut impl Write) -> io::Result<()> {
+        writeln!(out, "{}\n", self.headline())?;
+        let mut pools = self.first_pools(MAX_POOLS);
+        if pools.len() > 1 {
+            pools.push(self.total());
+        }
+        let header = ["POOL", "NODES", "CPU REQUESTED", "EVICTIONS", "COSTS $/MONTH", "SAVES $/MONTH"];
+        write_rows(header, pools.iter().map(|pool| self.pool_row(pool)), out)?;
+
+        let mut causes = self.stays_by_cause();
+        if causes.len() > MAX_CAUSES {
+            let others = causes.drain(MAX_CAUSES - 1..).map(|(_, nodes)| nodes).sum();
+            causes.push(("of other reasons", others));
+        }
+        let rows = causes.into_iter().map(|(cause, nodes)| [grouped(nodes as u64), cause.to_owned()]);
+        write_rows(["NODES", "STAY BECAUSE"], rows, out)?;
+        write_lines(self.extent(), out)?;
+        writeln!(out, "Add --moves to see each node, or -o html for a page to share.")
+    }
+
+    /// What the figures lack. It follows either of the outputs above.
+    pub fn write_caveats(&self, left_out: &[LeftOut], out: &mut impl Write) -> io::Result<()> {
+        write_legend(self.price_estimated, out)?;
+        write_left_out(left_out, out)?;
+        let lines = self.missing_prices();
+        if !lines.is_empty() {
+            writeln!(out)?;
+        }
+        write_lines(lines, out)
+    }
+
+    /// Which prices are not known, and how to get them.
+    pub fn missing_prices(&self) -> Vec<String> {
+        let mut lines = self.price_gaps();
+        if !lines.is_empty() {
+            lines.push(format!(
+                "For your own prices, give --catalog the file from `{}`.",
+                self.export_command()
+            ));
         }
         lines
     }
 
-    fn extent(&self) -> String {
-        let sum = |count: fn(&Move) -> usize| self.moves.iter().map(count).sum::<usize>() as u32;
-        format!(
-            "{} would take away {}, launch {} and evict {}.",
-            counted(self.moves.len() as u32, "move"),
-            counted(sum(|each| each.nodes.len()), "node"),
-            sum(|each| each.replacements.len()),
-            counted(sum(|each| each.evictions as usize), "pod"),
-        )
+    fn pool_row(&self, pool: &PoolTotals) -> [String; 6] {
+        let (before, after) = (&pool.before, &pool.after);
+        let price = match (pool.known_price(), pool.unpriced_nodes) {
+            (Some(price), 1..) => {
+                format!("{} for {}", self.monthly(price), counted(pool.priced_nodes(), "node"))
+            }
+            (price, _) => self.monthly_if_known(price),
+        };
+        [
+            pool.node_pool.clone(),
+            format!("{} → {}", grouped(before.nodes.into()), grouped(after.nodes.into())),
+            format!("{:>4} → {:>4}", percent(before.cpu_share()), percent(after.cpu_share())),
+            grouped(pool.evictions.into()),
+            price,
+            self.monthly_if_known(pool.known_saving()),
+        ]
     }
+}
 
-    fn saving(&self) -> String {
-        let (price, saving) = (self.price_per_hour, self.saving_per_hour);
-        let word = if saving < 0.0 { "Extra cost" } else { "Saving" };
-        let share = if price > 0.0 { saving.abs() / price * 100.0 } else { 0.0 };
-        let (amount, mark) = (bill(saving.abs(), self.price_estimated), mark(self.price_estimated));
-        let mut line = format!("{word}: {amount}, which is {share:.0}% of {mark}${price:.4} per hour.");
-        let held: f64 =
-            self.pacing.iter().filter(|pace| pace.waves.is_none()).map(|pace| pace.saving_per_hour).sum();
-        if held > 0.0 {
-            line += &format!(" Budgets hold back {mark}${held:.4} per hour for now.");
-        }
-        line
-    }
+fn write_lines(lines: Vec<String>, out: &mut impl Write) -> io::Result<()> {
+    lines.iter().try_for_each(|line| writeln!(out, "{}", printable(line)))
 }
 
 fn move_rows(number: usize, each: &Move) -> Vec<[String; 9]> {

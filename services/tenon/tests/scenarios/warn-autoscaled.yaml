@@ -1,0 +1,55 @@
+# Right: room for the autoscaler's minimum of 10 pods, and no warning of one replica.
+apiVersion: karpenter.k8s.aws/v1
+kind: EC2NodeClass
+metadata: {name: default}
+spec:
+  role: KarpenterNodeRole-sandbox
+  amiSelectorTerms:
+  - {alias: al2023@latest}
+  subnetSelectorTerms:
+  - tags: {karpenter.sh/discovery: sandbox}
+  securityGroupSelectorTerms:
+  - tags: {karpenter.sh/discovery: sandbox}
+---
+apiVersion: karpenter.sh/v1
+kind: NodePool
+metadata: {name: general}
+spec:
+  template:
+    spec:
+      nodeClassRef: {group: karpenter.k8s.aws, kind: EC2NodeClass, name: default}
+      requirements:
+      - key: karpenter.sh/capacity-type
+        operator: In
+        values: [on-demand]
+      - key: node.kubernetes.io/instance-type
+        operator: In
+        values: [c5.large, c5.xlarge, c5.2xlarge]
+  disruption:
+    consolidateAfter: 0s
+    budgets:
+    - {nodes: 100%}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: web}
+spec:
+  selector:
+    matchLabels: {app: web}
+  template:
+    metadata:
+      labels: {app: web}
+    spec:
+      containers:
+      - name: app
+        image: registry.k8s.io/pause:3.10
+        resources:
+          requests: {cpu: '1'}
+---
+apiVersion: autoscaling/v2
+kind: HorizontalPodAutoscaler
+metadata: {name: web}
+spec:
+  scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: web}
+  minReplicas: 10
+  maxReplicas: 40
