@@ -9,6 +9,7 @@ mod demands;
 pub mod input;
 mod manifests;
 mod objects;
+mod packed;
 mod pending;
 mod storage;
 mod unknown_fields;

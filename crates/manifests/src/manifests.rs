@@ -26,7 +26,8 @@ use super::autoscalers::{self, Autoscaler};
 use super::custom::{self, LeftOut};
 use super::input::Document;
 use super::objects::Objects;
-use super::untyped::{Untyped, compact_json};
+use super::packed::Packed;
+use super::untyped::Untyped;
 use super::workloads::Workload;
 
 #[derive(Default)]
@@ -37,8 +38,8 @@ pub struct Manifests {
     pub auto_mode_classes: Vec<DynamicObject>,
     /// Without `dumped_pods`: see [`Self::all_pods`].
     pub pods: Vec<Pod>,
-    /// The pods that an API server has bound, as JSON. A typed pod takes six times the memory.
-    dumped_pods: Vec<Box<str>>,
+    /// The pods that an API server has bound.
+    dumped_pods: Vec<Packed>,
     pub workloads: Vec<Workload>,
     pub daemon_sets: Vec<DaemonSet>,
     pub buffers: Vec<CapacityBuffer>,
@@ -123,13 +124,13 @@ impl Manifests {
     }
 
     pub fn all_pods(&self) -> impl Iterator<Item = Cow<'_, Pod>> {
-        let dumped = self.dumped_pods.iter().filter_map(|json| unpack(json));
+        let dumped = self.dumped_pods.iter().filter_map(unpack);
         self.pods.iter().map(Cow::Borrowed).chain(dumped.map(Cow::Owned))
     }
 
     /// Frees each pod's memory as it is handed over.
     pub fn take_pods(&mut self) -> impl Iterator<Item = Pod> + use<> {
-        let dumped = take(&mut self.dumped_pods).into_iter().filter_map(|json| unpack(&json));
+        let dumped = take(&mut self.dumped_pods).into_iter().filter_map(|pod| unpack(&pod));
         take(&mut self.pods).into_iter().chain(dumped)
     }
 
@@ -155,7 +156,7 @@ impl Manifests {
         match (object.group(), object.kind.as_str()) {
             ("", "Pod") => match object.typed(remarks)? {
                 pod if object.has_uid && pods::node_name(&pod).is_some() => {
-                    self.dumped_pods.push(compact_json(&pod)?)
+                    self.dumped_pods.push(Packed::new(&pod)?)
                 }
                 pod => self.pods.push(pod),
             },
@@ -218,9 +219,9 @@ impl Manifests {
     }
 }
 
-/// The text was written from a `Pod`, so it reads as one.
-fn unpack(json: &str) -> Option<Pod> {
-    serde_json::from_str(json).ok()
+/// It was packed from a `Pod`, so this does not fail.
+fn unpack(pod: &Packed) -> Option<Pod> {
+    pod.unpack().ok()
 }
 
 /// A Deployment keeps ten of these, which makes them most of a dump's workloads.

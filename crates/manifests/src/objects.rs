@@ -10,7 +10,7 @@ use super::Notes;
 use super::input::{self, Document, Kept};
 use super::untyped::{Compact, Untyped};
 
-/// Keeps only a few kilobytes of each object, so the dump of a large cluster fits.
+/// Keeps only about a kilobyte of each object, so the dump of a large cluster fits.
 #[derive(Default)]
 pub struct Objects {
     /// By group, kind and name. An object without a name has its serial number there too.

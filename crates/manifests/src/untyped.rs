@@ -12,6 +12,7 @@ use serde_json::Value;
 use tenon_cluster::FieldError;
 
 use super::input::{ItemType, Kept};
+use super::packed::Packed;
 use super::unknown_fields;
 use super::used_fields::{self, Keep};
 
@@ -33,7 +34,7 @@ const CLUSTER_SCOPED: [&str; 12] = [
 
 const MAX_NAME_LENGTH: usize = 253;
 
-/// An object as JSON text, which takes a tenth of the memory of a `Value`, and the fields that identify it.
+/// An object, and the fields that identify it.
 pub struct Compact {
     api_version: Option<String>,
     kind: Option<String>,
@@ -41,7 +42,7 @@ pub struct Compact {
     name: Option<String>,
     generate_name: Option<String>,
     has_uid: bool,
-    json: Box<str>,
+    json: Packed,
     repeated_keys: Vec<String>,
 }
 
@@ -62,7 +63,7 @@ impl Kept for Compact {
             name: text(&metadata["name"]),
             generate_name: text(&metadata["generateName"]),
             has_uid,
-            json: compact_json(&object).unwrap_or_default(),
+            json: Packed::new(&object).unwrap_or_default(),
             repeated_keys,
         }
     }
@@ -75,11 +76,6 @@ impl Kept for Compact {
     }
 }
 
-/// A copy, since an allocator may keep the spare capacity of a string that is shrunk.
-pub fn compact_json(object: &impl Serialize) -> serde_json::Result<Box<str>> {
-    Ok(serde_json::to_string(object)?.as_str().into())
-}
-
 pub struct Untyped {
     pub file: Arc<str>,
     pub api_version: String,
@@ -90,7 +86,7 @@ pub struct Untyped {
     pub namespace: Option<String>,
     name: Option<String>,
     number: usize,
-    json: Box<str>,
+    json: Packed,
 }
 
 impl Untyped {
@@ -132,7 +128,7 @@ impl Untyped {
     }
 
     pub fn value(&self) -> anyhow::Result<Value> {
-        let mut value: Value = serde_json::from_str(&self.json)?;
+        let mut value: Value = self.json.unpack()?;
         value.inherit(&ItemType { api_version: self.api_version.clone(), kind: self.kind.clone() });
         Ok(value)
     }

@@ -184,9 +184,12 @@ fn trim_annotations(annotations: &mut Value) {
     }
 }
 
-/// A port matters only if it is one of the host's.
+/// A volume matters only if it has a claim, and a port only if it is one of the host's.
 fn trim_pod_spec(spec: &mut Value) {
     POD_SPEC.trim(spec);
+    if let Some(volumes) = spec.get_mut("volumes").and_then(Value::as_array_mut) {
+        volumes.retain(|volume| volume.get("persistentVolumeClaim").or(volume.get("ephemeral")).is_some());
+    }
     if spec["hostNetwork"] == true {
         return;
     }

@@ -15,10 +15,10 @@ use walkdir::{DirEntry, WalkDir};
 
 pub(crate) use self::visit::{ItemType, Kept};
 
-/// For all the files that are streamed. The largest cluster that Kubernetes supports is about 4 GiB as JSON.
+/// For all the files that are streamed. The largest cluster that Kubernetes supports is about 5 GiB as JSON.
 const MAX_GIBIBYTES: u64 = 16;
 const MAX_BYTES: u64 = MAX_GIBIBYTES << 30;
-/// Each takes a few kilobytes of memory.
+/// Each takes a kilobyte or more of memory.
 const MAX_OBJECTS: usize = 1_000_000;
 /// For all the files whose objects are kept whole.
 const MAX_WHOLE_MEBIBYTES: usize = 256;

@@ -6,8 +6,8 @@ use tenon_manifests::{LeftOut, PodGroup};
 
 use super::pools::PoolTotals;
 use super::report::{Machine, Move, Pace, Report, Stay};
-use super::summary::{grouped, percent};
-use crate::output::{self, counted, first_few, printable, write_legend, write_rows};
+use super::summary::{counted, grouped, percent};
+use crate::output::{self, first_few, printable, write_legend, write_rows};
 use crate::plan::table::{list, write_left_out};
 
 const MAX_NODES_NAMED: usize = 10;
