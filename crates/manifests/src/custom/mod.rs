@@ -15,8 +15,8 @@ use super::untyped::{Untyped, part};
 use super::used_fields::{Keep, TEMPLATE};
 use super::{Manifests, Notes, Workload};
 
-/// Kinds that end like this describe pods for others to make or to check.
-const PASSIVE_SUFFIXES: [&str; 5] = ["Template", "Policy", "Runtime", "Definition", "Composition"];
+/// Kinds that end like this describe pods or nodes for others to make or to check.
+const PASSIVE_SUFFIXES: [&str; 6] = ["Template", "Class", "Policy", "Runtime", "Definition", "Composition"];
 /// A spec with one of these keys, at any depth, probably leads to pods.
 const SIGNS_OF_PODS: [&str; 9] = [
     "replicas",

@@ -143,12 +143,13 @@ fn workloads_that_make_no_pods_here_are_named_beside_the_price() {
     let kafka = object("kafka.strimzi.io/v1beta2", "Kafka", "{kafka: {replicas: 3}}");
     let faulty = object("example.com/v1", "App", "{template: TEMPLATE}").replace("100m", "lots");
     let certificate = object("cert-manager.io/v1", "Certificate", "{secretName: tls}");
-    let output = plan_with(documents(&[POOL, WEB, &kafka, &faulty, &certificate]), &[]);
+    let class = object("example.com/v1", "MetalNodeClass", "{image: linux}");
+    let output = plan_with(documents(&[POOL, WEB, &kafka, &faulty, &certificate, &class]), &[]);
     let expected = "per month.
 Not in this price: Kafka default/it (it has no pod template).
 Not in this price: App default/it (spec.template.spec.containers[0].resources.requests.cpu: \"lots\" is not a quantity";
     assert!(output.status.success() && stdout(&output).contains(expected), "{}", stdout(&output));
-    assert!(!stdout(&output).contains("Certificate"));
+    assert_eq!(stdout(&output).matches("Not in this price").count(), 2);
 }
 
 #[test]
