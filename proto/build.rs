@@ -13,16 +13,22 @@ const CONTRACTS: [&str; 6] = [
 const ADMIN: &str = "tenon/admin/v1/admin.proto";
 
 /// The admin API's fields that `serde` would not write as protobuf's JSON does, with the function that does.
-const JSON_WRITERS: [(&str, &str); 9] = [
+const JSON_WRITERS: [(&str, &str); 15] = [
+    ("Attention.deadline", "time"),
+    ("Attention.severity", "severity"),
+    ("Attention.since", "time"),
     ("Decision.time", "time"),
     ("ExplainNodeResponse.launch_time", "time"),
     ("ExplainPodResponse.state", "pod_state"),
     ("Finding.severity", "severity"),
+    ("Freeze.next_switch", "time"),
     ("GetStatusResponse.mode", "mode"),
     ("Node.phase", "node_phase"),
     ("Pool.paused", "activities"),
     ("PoolPause.paused", "activities"),
     ("Replica.role", "role"),
+    ("Rollout.since", "time"),
+    ("SetFreezeRequest.until", "time"),
 ];
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {

@@ -56,6 +56,12 @@ pub const REPLACES: &str = "tenon.sh/replaces";
 pub const TRACEPARENT: &str = "tenon.sh/traceparent";
 /// Set by users on a NodePool: `provisioning`, `disruption`, or both with a comma.
 pub const PAUSED: &str = "tenon.sh/paused";
+/// Set by users on the Namespace `kube-system`: no node is disrupted before this time, in RFC 3339.
+pub const FROZEN_UNTIL: &str = "tenon.sh/frozen-until";
+/// Set there too: when no node is disrupted, as in `0 9 * * mon-fri for 8h`. Semicolons separate several.
+pub const FREEZE_SCHEDULE: &str = "tenon.sh/freeze-schedule";
+/// Set there too: the IANA time zone of that schedule.
+pub const FREEZE_TIME_ZONE: &str = "tenon.sh/freeze-time-zone";
 /// Set by users on a NodeClaim, to any value: replace its node as if it had drifted.
 pub const REPLACE: &str = "tenon.sh/replace";
 /// Set by users on a NodePool: the IANA time zone of its budgets' schedules.

@@ -24,6 +24,9 @@ pub const VOLUMES_DETACHED: &str = "VolumesDetached";
 pub const INSTANCE_TERMINATING: &str = "InstanceTerminating";
 pub const CONSISTENT_STATE_FOUND: &str = "ConsistentStateFound";
 
+/// A reason of [`DRAINED`]: a pod is protected, or its eviction is refused.
+pub const DRAIN_BLOCKED: &str = "DrainBlocked";
+
 pub const READY_FOR_PROVISIONING: &str = "ReadyForProvisioning";
 pub const PROVISIONING: &str = "Provisioning";
 

@@ -26,10 +26,15 @@ enum Size {
 }
 
 #[derive(Debug, Clone, PartialEq)]
-struct Window {
-    opens: Cron,
-    length: Duration,
-    zone: TimeZone,
+pub(crate) struct Window {
+    pub opens: Cron,
+    pub length: Duration,
+    pub zone: TimeZone,
+}
+
+/// Why the pool's budgets cannot be read, and so allow no node to go.
+pub fn unreadable_budget(pool: &NodePool) -> Option<FieldError> {
+    Budget::read_all(pool).err()
 }
 
 impl Budget {
@@ -74,15 +79,19 @@ impl Budget {
 
     /// Whether it is active, and the first moment at which that may change.
     pub fn activity(&self, now: Timestamp) -> (bool, Option<Timestamp>) {
-        let Some(window) = &self.window else { return (true, None) };
-        match window.first_not_closed(now) {
-            Some(opening) if opening <= now => (true, opening.checked_add(window.length).ok()),
-            opening => (false, opening),
-        }
+        self.window.as_ref().map_or((true, None), |window| window.activity(now))
     }
 }
 
 impl Window {
+    /// Whether it is open, and the first moment at which that may change.
+    pub fn activity(&self, now: Timestamp) -> (bool, Option<Timestamp>) {
+        match self.first_not_closed(now) {
+            Some(opening) if opening <= now => (true, opening.checked_add(self.length).ok()),
+            opening => (false, opening),
+        }
+    }
+
     /// When the earliest window that has not closed by `now` opens. `None` for a day that never comes.
     fn first_not_closed(&self, now: Timestamp) -> Option<Timestamp> {
         let horizon = Timestamp::from_second(now.checked_sub(self.length).ok()?.as_second()).ok()?;

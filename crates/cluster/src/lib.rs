@@ -4,9 +4,11 @@
 
 mod budgets;
 pub mod buffers;
+mod claim_wait;
 mod error;
 mod event;
 mod failure;
+mod freeze;
 mod index;
 mod interruptions;
 pub mod learnt;
@@ -26,9 +28,12 @@ pub mod translate;
 mod volumes;
 mod workload;
 
+pub use budgets::unreadable_budget;
+pub use claim_wait::{ClaimWait, Stage};
 pub use error::{FieldError, SetAside, Unplannable};
 pub use event::Event;
 pub use failure::{ClaimFailure, FailureCause};
+pub use freeze::Freeze;
 pub use index::{BoundPod, Changed, DisplacedPod, Index, RealNode, Usage, is_registered_by_hand};
 pub use interruptions::Interruptions;
 pub use ownership::{HasClass, Ownership, describe_foreign};

@@ -21,7 +21,7 @@ pub struct PolicyArgs {
     #[arg(long, env, value_enum, ignore_case = true, default_value_t, value_name = "POLICY")]
     min_values_policy: MinValuesPolicy,
 
-    /// What each node costs per hour beyond its instance, such as disks and licences
+    /// What each node costs per hour beyond its instance and its EC2NodeClass's disks, such as licences
     #[arg(long, env, value_parser = price, default_value_t = 0.0, value_name = "PRICE")]
     node_price: f64,
 

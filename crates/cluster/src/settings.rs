@@ -7,30 +7,36 @@ use jiff::tz::TimeZone;
 use kube::{Resource, ResourceExt};
 use tenon_crds::annotations::{ACT_ON_REBALANCE, BUDGET_TIME_ZONE, EXPIRE_WITHIN_BUDGETS, PAUSED, USE_SEATS};
 
+use crate::Freeze;
+
 const FLAG: &str = "true or false";
 
 /// The warning about a value that cannot be read.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-#[error("{0}")]
-pub struct Unreadable(String);
+#[error("{fault}, so {effect}")]
+pub struct Unreadable {
+    pub fault: String,
+    effect: &'static str,
+}
 
 impl Unreadable {
     pub const EVENT_REASON: &str = "UnreadableSetting";
 }
 
-struct Setting<T> {
-    key: &'static str,
-    parse: fn(&str) -> Option<T>,
-    expected: &'static str,
+pub(crate) struct Setting<T> {
+    pub key: &'static str,
+    pub parse: fn(&str) -> Option<T>,
+    pub expected: &'static str,
     /// What is stopped until a value that cannot be read is corrected.
-    effect: &'static str,
+    pub effect: &'static str,
 }
 
 impl<T> Setting<T> {
-    fn read(&self, object: &impl Resource) -> Result<Option<T>, Unreadable> {
+    pub fn read(&self, object: &impl Resource) -> Result<Option<T>, Unreadable> {
         let Self { key, parse, expected, effect } = *self;
         let Some(value) = object.annotations().get(key) else { return Ok(None) };
-        let unreadable = || Unreadable(format!("annotation {key}: {value:?} is not {expected}, so {effect}"));
+        let unreadable =
+            || Unreadable { fault: format!("annotation {key}: {value:?} is not {expected}"), effect };
         parse(value.trim()).map(Some).ok_or_else(unreadable)
     }
 }
@@ -41,7 +47,7 @@ const PAUSE: Setting<Paused> = Setting {
     expected: "provisioning, disruption or both with a comma",
     effect: "both are paused",
 };
-const TIME_ZONE: Setting<TimeZone> = Setting {
+pub(crate) const TIME_ZONE: Setting<TimeZone> = Setting {
     key: BUDGET_TIME_ZONE,
     parse: parse_time_zone,
     expected: "an IANA time zone, such as Europe/Berlin",
@@ -64,7 +70,7 @@ pub fn unreadable_on_pool(pool: &impl Resource) -> Vec<Unreadable> {
 }
 
 pub fn unreadable_on_namespace(namespace: &impl Resource) -> Option<Unreadable> {
-    SEATS.read(namespace).err()
+    SEATS.read(namespace).err().or_else(|| Freeze::of(namespace)?.unreadable().cloned())
 }
 
 /// What is paused for one pool.

@@ -14,6 +14,8 @@ pub struct Snapshot {
     pub nodes: Vec<Arc<Node>>,
     /// One model pod for each DaemonSet.
     pub daemons: Vec<Arc<Shape>>,
+    /// The `namespace/name` of each of those DaemonSets, for reasons.
+    pub daemon_names: Vec<Arc<str>>,
     /// Oldest first.
     pub demands: Vec<Demand>,
     /// Labels by namespace.

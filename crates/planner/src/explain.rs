@@ -1,10 +1,15 @@
 //! Finds, for each pool, the first requirement of a pod that the pool cannot meet.
 
+mod empty_pool;
+mod passed_over;
+
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
 use tenon_model::{MinValuesPolicy, Requirements};
 
+pub use self::empty_pool::unmet_requirement;
+pub use self::passed_over::{PassedOver, PassedOverByNode, passed_over};
 use crate::amounts::Axis;
 use crate::offers::{OfferId, OfferSet, OfferSetId, Offers};
 use crate::partial_plan::PartialPlan;
@@ -51,7 +56,8 @@ impl<'a> PoolCheck<'a, '_> {
             return Err(Obstacle::Taint(taint.clone()));
         }
         if self.left.is_clear() {
-            return Err(Obstacle::EmptyPool);
+            let pool = offers.pools[self.pool];
+            return Err(unmet_requirement(pool).unwrap_or_else(|| empty_pool::empty_class(pool)));
         }
         self.check_terms(&shape.node_terms, false)?;
         self.check_terms(&shape.volume_terms, true)?;
@@ -111,7 +117,16 @@ impl<'a> PoolCheck<'a, '_> {
             passing.extend(self.left.ones().filter(|&offer| room(offer) >= needed));
             self.keep(&passing, |left| {
                 let largest = left.ones().map(room).max().unwrap_or(0);
+                let lacks = |name: &str| {
+                    left.ones().map(|offer| &offers.all[offer]).all(|offer| {
+                        offer.instance_type.allocatable.get(name) == 0
+                            && offer.machine.added_capacity.get(name) == 0
+                    })
+                };
                 match axis {
+                    Axis::Resource(name) if lacks(name) => {
+                        Obstacle::Lacks { resource: name.to_owned(), needed }
+                    }
                     Axis::Resource(name) => Obstacle::TooLarge { resource: name.to_owned(), needed, largest },
                     Axis::Volumes(driver) => {
                         Obstacle::TooManyVolumes { driver: driver.to_owned(), needed, largest }
@@ -126,13 +141,33 @@ impl<'a> PoolCheck<'a, '_> {
         for (index, role) in self.request.constraints.roles.iter().enumerate() {
             let Some(suitable) = self.problem.beside_daemons(role) else { continue };
             if role.kind == RuleKind::Apart {
-                self.keep(&suitable, |_| Obstacle::Daemon)?;
+                if self.left.is_disjoint(&suitable) {
+                    return Err(self.clashing_daemon(role));
+                }
+                self.left.intersect_with(&suitable);
             } else if !self.left.is_disjoint(&suitable) {
                 self.left.intersect_with(&suitable);
                 self.roles[index].owner = false;
             }
         }
         Ok(())
+    }
+
+    /// The DaemonSet that keeps the pod off the cheapest offer that is left.
+    fn clashing_daemon(&self, role: &Role) -> Obstacle {
+        let Problem { snapshot, offers, rules, .. } = *self.problem;
+        let repels = |other: &Role| {
+            other.rule == role.rule && ((role.owner && other.member) || (role.member && other.owner))
+        };
+        let daemons = self.left.minimum().map_or(&[][..], |offer| &offers.all[offer].machine.daemons[..]);
+        let daemon = daemons.iter().copied().find(|&daemon| rules.daemons[daemon].iter().any(repels));
+        let name = daemon.and_then(|daemon| snapshot.daemon_names.get(daemon));
+        let taken = daemon.map_or(&[][..], |daemon| &snapshot.daemons[daemon].host_ports[..]);
+        let mut wanted = self.request.constraints.shape.host_ports.iter();
+        Obstacle::Daemon {
+            set: name.map_or_else(|| "a DaemonSet".to_owned(), |name| format!("DaemonSet {name}")),
+            port: wanted.find(|own| taken.iter().any(|other| other.clashes_with(own))).map(|own| own.port),
+        }
     }
 
     fn check_ceilings(&self) -> Result<(), Obstacle> {

@@ -39,6 +39,7 @@ mod shortlist;
 mod solution;
 
 pub use disrupt::{Move, MovedPods, Proposal, Replacement, Risk, Stay, Why, disrupt};
+pub use explain::{PassedOver, PassedOverByNode, unmet_requirement};
 pub use forecast::{Forecast, forecast};
 pub use offers::{NodePrices, conflicting_overlays};
 pub use plan::{Launch, Placement, Plan, PlannedNode, Pods, Unschedulable};

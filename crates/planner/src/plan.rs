@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tenon_model::{CapacityType, Labels, Requirements, Resources};
 
-use crate::Reason;
+use crate::{PassedOverByNode, Reason};
 
 /// Every pod of the snapshot's demands is in exactly one of these lists.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -12,6 +12,7 @@ pub struct Plan {
     pub nodes: Vec<PlannedNode>,
     pub placed: Vec<Placement>,
     pub unschedulable: Vec<Unschedulable>,
+    pub passed_over: PassedOverByNode,
 }
 
 impl Plan {

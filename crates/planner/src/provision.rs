@@ -2,7 +2,7 @@
 
 use tenon_model::Snapshot;
 
-use crate::explain::explain;
+use crate::explain::{explain, passed_over};
 use crate::limits::RemainingLimits;
 use crate::offers::Offers;
 use crate::partial_plan::PartialPlan;
@@ -26,8 +26,10 @@ pub fn plan(snapshot: &Snapshot) -> Plan {
     let solution = Solution::best(problem, &limits);
 
     let placement = |(&(node, demand), &count)| Placement { node, pods: Pods { demand, count } };
+    let nodes: Vec<_> = solution.final_nodes.into_iter().map(|each| each.node).collect();
     Plan {
-        nodes: solution.final_nodes.into_iter().map(|each| each.node).collect(),
+        passed_over: passed_over(problem, &solution.partial, &solution.requests, &nodes),
+        nodes,
         placed: solution.partial.placed.iter().map(placement).collect(),
         unschedulable: refusals(problem, &solution.partial, &solution.requests),
     }

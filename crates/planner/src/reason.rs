@@ -15,8 +15,16 @@ pub struct Reason {
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub enum Obstacle {
-    /// The pool's own requirements match nothing that its node class can launch.
-    EmptyPool,
+    /// The pool's node class, as `Kind name`, can launch nothing.
+    EmptyClass(String),
+    /// One of the pool's own requirements matches nothing that its node class can launch.
+    Requirement {
+        key: String,
+        wanted: String,
+        offered: Vec<String>,
+        /// What has those values, such as the node class or the pool's template.
+        source: String,
+    },
     Taint(Taint),
     /// Its real nodes have this taint or label, which the pool does not declare.
     Unexpected(String),
@@ -27,8 +35,16 @@ pub enum Obstacle {
         offered: Vec<String>,
         for_volume: bool,
     },
-    /// A DaemonSet pod on every suitable node has the pod's host port, or is anti-affine to it.
-    Daemon,
+    /// A DaemonSet pod on every suitable node has the pod's host port or, with no `port`, is anti-affine to it.
+    Daemon {
+        set: String,
+        port: Option<u16>,
+    },
+    /// No type that meets the pod's earlier needs has this resource at all.
+    Lacks {
+        resource: String,
+        needed: i64,
+    },
     /// `largest` is the most that is left on a type which meets the pod's earlier needs.
     TooLarge {
         resource: String,
@@ -113,20 +129,29 @@ const MAX_LISTED_VALUES: usize = 5;
 impl fmt::Display for Obstacle {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::EmptyPool => f.write_str("its requirements match no instance type on offer"),
+            Self::EmptyClass(class) => write!(f, "{class} offers no instance type"),
+            Self::Requirement { key, wanted, offered, source } => {
+                write!(f, "its requirement {key} {wanted} matches nothing, {source} offers ")?;
+                write_values(f, offered)
+            }
             Self::Taint(taint) => write!(f, "taint {} is not tolerated", taint.key),
             Self::Unexpected(what) => write!(f, "its new nodes come up with {what}"),
             Self::Label { key, wanted, offered, for_volume } => {
                 let subject = if *for_volume { "a volume needs" } else { "needs" };
                 write!(f, "{subject} {key} {wanted}, ")?;
-                let listed = offered.iter().take(MAX_LISTED_VALUES).format(", ");
-                match offered.len() {
-                    0 => f.write_str("which the pool's nodes do not have"),
-                    1..=MAX_LISTED_VALUES => write!(f, "the pool offers {listed}"),
-                    count => write!(f, "the pool offers {listed} and {} more", count - MAX_LISTED_VALUES),
+                if offered.is_empty() {
+                    return f.write_str("which the pool's nodes do not have");
                 }
+                f.write_str("the pool offers ")?;
+                write_values(f, offered)
             }
-            Self::Daemon => f.write_str("a DaemonSet pod on its nodes clashes by host port or anti-affinity"),
+            Self::Daemon { set, port: Some(port) } => write!(f, "{set} takes host port {port} on its nodes"),
+            Self::Daemon { set, port: None } => {
+                write!(f, "pod anti-affinity keeps the pod away from {set}, which runs on its nodes")
+            }
+            Self::Lacks { resource, needed } => {
+                write!(f, "needs {}, which no allowed type has", with_unit(resource, *needed))
+            }
             Self::TooLarge { resource, needed, largest: 0 } => {
                 write!(
                     f,
@@ -158,6 +183,15 @@ impl fmt::Display for Obstacle {
             Self::AntiAffinity { key } => write!(f, "pod anti-affinity rules out every {key} that it offers"),
             Self::NextPlan => f.write_str("it can take the pod once the other planned pods have their nodes"),
         }
+    }
+}
+
+fn write_values(f: &mut fmt::Formatter<'_>, values: &[String]) -> fmt::Result {
+    let listed = values.iter().take(MAX_LISTED_VALUES).format(", ");
+    match values.len() {
+        0 => f.write_str("no such label"),
+        1..=MAX_LISTED_VALUES => write!(f, "{listed}"),
+        count => write!(f, "{listed} and {} more", count - MAX_LISTED_VALUES),
     }
 }
 

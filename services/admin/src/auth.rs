@@ -23,10 +23,12 @@ const GROUP: &str = "tenon.sh";
 const RESOURCE: &str = "admin";
 
 /// Every other call needs the right to change things, so a new call that is missing here is closed to readers.
-const READING_CALLS: [&str; 9] = [
+const READING_CALLS: [&str; 11] = [
     "Diagnose",
     "ExplainNode",
     "ExplainPod",
+    "ExplainPool",
+    "ExplainWorkload",
     "GetCost",
     "GetStatus",
     "ListDecisions",
@@ -191,7 +193,7 @@ mod tests {
     async fn a_right_to_read_opens_no_other_call_even_while_it_is_remembered() {
         let (authoriser, _is_up) = authoriser();
         assert_eq!(outcome(&authoriser, "bearer a", "GetStatus").await, Code::Ok);
-        for call in ["Pause", "Resume", "ReplaceNode", "AddedLater"] {
+        for call in ["Pause", "Resume", "SetFreeze", "ReplaceNode", "AddedLater"] {
             assert_eq!(outcome(&authoriser, "Bearer a", call).await, Code::PermissionDenied);
         }
         for header in ["", "Bearer ", "Basic a"] {

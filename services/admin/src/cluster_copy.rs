@@ -10,12 +10,12 @@ use kube::ResourceExt;
 use tenon_cluster::{Ownership, pods, seats};
 use tenon_manifests::{Demands, PodGroup, full_name};
 use tenon_model::{Fleet, Node, NodePhase, Snapshot};
-use tenon_planner::{NodePrices, Plan, Proposal, Reason};
+use tenon_overview::cost::{self, Price};
+use tenon_planner::{NodePrices, Plan, Proposal, Reason, Unschedulable};
 use tenon_proto::admin::v1 as api;
 use tenon_runtime::Now;
 use tenon_view::ClusterView;
 
-use crate::cost::{Bill, Price};
 use crate::wire;
 
 const MAX_EXAMPLES: usize = 10;
@@ -25,6 +25,8 @@ pub struct ClusterCopy {
     pub now: Now,
     pub view: ClusterView,
     pub unbound: Vec<Arc<Pod>>,
+    /// The Events of the claims that have failed. Nothing else is left of those.
+    pub failed_launches: Vec<api::Decision>,
 }
 
 /// The planner's input, with the names of the pods in it.
@@ -74,12 +76,7 @@ impl ClusterCopy {
         let mut waiting = vec![Vec::new(); snapshot.demands.len()];
         waiting.extend(named);
         snapshot.demands.extend(wanted);
-        let node_prices = NodePrices::new(snapshot);
-        let price = |node: &Arc<Node>| Price {
-            per_hour: node_prices.appraise(node).0,
-            is_estimate: node_prices.is_estimated(node),
-        };
-        let prices = snapshot.nodes.iter().map(price).collect();
+        let prices = cost::prices(snapshot);
         let ownership = self.view.index.ownership().clone();
         PlannerInput { fleet, waiting, refused: demands.refused, seated, prices, ownership }
     }
@@ -94,26 +91,6 @@ impl ClusterCopy {
         let kept = snapshot.nodes.iter().enumerate().filter(|(_, node)| is_kept(node));
         kept.filter_map(|(at, node)| Some((self.view.index.claim_of_node(&node.name)?.to_owned(), at)))
             .collect()
-    }
-
-    /// By pool, then by name.
-    pub fn nodes(&mut self) -> Vec<api::Node> {
-        let input = self.planner_input();
-        let nodes = input.pool_nodes();
-        let nodes =
-            nodes.map(|(node, price)| wire::node(node, self.view.index.claim_of_node(&node.name), price));
-        nodes.sorted_by(|a, b| (&a.pool, &a.name).cmp(&(&b.pool, &b.name))).collect()
-    }
-
-    pub fn cost(&mut self) -> api::GetCostResponse {
-        // Seated pods do not run yet, and so pay nothing.
-        self.unbound.clear();
-        let mut bill = Bill::default();
-        for (node, price) in self.planner_input().pool_nodes() {
-            let pods = self.view.index.pods_on(&node.name);
-            bill.add(node, price, pods.map(|pod| (pod.shape.namespace.as_str(), &pod.shape.requests)));
-        }
-        bill.finish()
     }
 }
 
@@ -135,6 +112,23 @@ impl PlannerInput {
         proposal: &Proposal,
         idle_pools: &BTreeMap<String, String>,
     ) -> api::Outlook {
+        let new_nodes =
+            plan.nodes.iter().map(|node| (&*node.launch, node.pods.iter().map(|pods| pods.count).sum()));
+        let (snapshot, prices) = (&self.fleet.snapshot, NodePrices::new(&self.fleet.snapshot));
+        api::Outlook {
+            launches: wire::launches(new_nodes),
+            unschedulable: self.unschedulable(&plan.unschedulable, &self.refused, idle_pools),
+            moves: proposal.moves.iter().map(|each| wire::planned_move(each, snapshot, &prices)).collect(),
+        }
+    }
+
+    /// Groups these pods of a plan, and these of [`Self::refused`], by their reason.
+    pub fn unschedulable(
+        &self,
+        unplaced: &[Unschedulable],
+        refused: &[(PodGroup, String)],
+        idle_pools: &BTreeMap<String, String>,
+    ) -> Vec<api::Unschedulable> {
         let mut by_reason = IndexMap::<String, api::Unschedulable>::new();
         let mut add = |reason: String, count: u32, pods: &[PodGroup]| {
             let alike = by_reason
@@ -146,20 +140,13 @@ impl PlannerInput {
             let youngest = pods.iter().rev().take(room.min(count as usize));
             alike.examples.extend(youngest.map(|pods| pods.name.to_string()));
         };
-        for left in &plan.unschedulable {
+        for left in unplaced {
             add(describe_reason(&left.reason, idle_pools), left.pods.count, &self.waiting[left.pods.demand]);
         }
-        for (pods, reason) in &self.refused {
+        for (pods, reason) in refused {
             add(reason.clone(), pods.count(), std::slice::from_ref(pods));
         }
-
-        let new_nodes =
-            plan.nodes.iter().map(|node| (&*node.launch, node.pods.iter().map(|pods| pods.count).sum()));
-        api::Outlook {
-            launches: wire::launches(new_nodes),
-            unschedulable: by_reason.into_values().collect(),
-            moves: proposal.moves.iter().map(|each| wire::planned_move(each, &self.fleet.snapshot)).collect(),
-        }
+        by_reason.into_values().collect()
     }
 }
 

@@ -1,6 +1,6 @@
 //! Decisions, read from the Events that the services publish.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::pin::pin;
 use std::time::Duration;
 
@@ -18,9 +18,9 @@ use crate::{errors, wire};
 
 /// Tenon's Events name Karpenter as their source, so only their names tell them from Karpenter's own.
 const OWN_NAME_PREFIX: &str = "tenon.";
-const SOURCE: &str = "source=karpenter";
+pub const SOURCE: &str = "source=karpenter";
 /// Where the Events of objects without a namespace go.
-const CLUSTER_EVENTS_NAMESPACE: &str = "default";
+pub const CLUSTER_EVENTS_NAMESPACE: &str = "default";
 /// These repeat for every node that stays, and would hide the rest. They are shown when an object is asked for.
 const ROUTINE: [&str; 2] = ["DisruptionBlocked", "Unconsolidatable"];
 
@@ -35,13 +35,22 @@ pub struct Recent {
     objects: Vec<String>,
     limit: usize,
     kept: Vec<Decision>,
+    /// The kind that each [`content`] is shown for: a Node and its claim get most Events alike.
+    shown_for: HashMap<Content, String>,
+}
+
+/// The action, the trace and the message.
+type Content = [String; 3];
+
+fn content(decision: &Decision) -> Content {
+    [&decision.action, &decision.trace_id, &decision.message].map(String::clone)
 }
 
 impl Recent {
     pub fn new(objects: impl IntoIterator<Item = String>, limit: u32) -> Self {
         let limit = if limit == 0 { DEFAULT_LIMIT } else { limit.min(MAX_LIMIT) };
         let objects = objects.into_iter().filter(|name| !name.is_empty()).collect();
-        Self { objects, limit: limit as usize, kept: Vec::new() }
+        Self { objects, limit: limit as usize, kept: Vec::new(), shown_for: HashMap::new() }
     }
 
     pub async fn list(self, client: &Client) -> tonic::Result<Vec<Decision>> {
@@ -53,10 +62,10 @@ impl Recent {
         Self::new([], 0).list_from(Api::namespaced(client.clone(), namespace), &fields).await
     }
 
-    /// The latest Event of this reason about an object without a namespace.
-    pub async fn latest_of(client: &Client, reason: &str) -> tonic::Result<Option<Decision>> {
+    pub async fn of_pool(client: &Client, name: &str) -> tonic::Result<Vec<Decision>> {
         let events = Api::namespaced(client.clone(), CLUSTER_EVENTS_NAMESPACE);
-        Ok(Self::new([], 1).list_from(events, &format!("{SOURCE},reason={reason}")).await?.pop())
+        let fields = format!("{SOURCE},involvedObject.kind=NodePool,involvedObject.name={name}");
+        Self::new([name.to_owned()], 0).list_from(events, &fields).await
     }
 
     async fn list_from(mut self, events: Api<Event>, fields: &str) -> tonic::Result<Vec<Decision>> {
@@ -98,8 +107,9 @@ impl Recent {
     fn add(&mut self, event: Event) {
         let decision = decision(event).filter(|decision| self.wants(decision));
         self.kept.extend(decision);
-        if self.kept.len() >= 2 * self.limit {
-            self.kept = self.take();
+        if self.kept.len() >= 4 * self.limit {
+            // Half of these may be twins.
+            self.kept = latest(std::mem::take(&mut self.kept), 2 * self.limit);
         }
     }
 
@@ -112,12 +122,25 @@ impl Recent {
         names.any(|name| self.objects.iter().any(|object| object == name))
     }
 
-    /// Oldest first.
+    /// Oldest first. Of twins, it gives the Node's, unless it has already given the claim's.
     fn take(&mut self) -> Vec<Decision> {
         let mut kept = std::mem::take(&mut self.kept);
-        kept.sort_by_key(|decision| decision.time.map(|time| (time.seconds, time.nanos)));
-        kept.split_off(kept.len().saturating_sub(self.limit))
+        for kind in ["Node", "NodeClaim"] {
+            for decision in kept.iter().filter(|decision| decision.kind == kind) {
+                self.shown_for.entry(content(decision)).or_insert_with(|| kind.to_owned());
+            }
+        }
+        kept.retain(|decision| {
+            self.shown_for.get(&content(decision)).is_none_or(|kind| *kind == decision.kind)
+        });
+        latest(kept, self.limit)
     }
+}
+
+/// Oldest first.
+fn latest(mut decisions: Vec<Decision>, count: usize) -> Vec<Decision> {
+    decisions.sort_by_key(|decision| decision.time.map(|time| (time.seconds, time.nanos)));
+    decisions.split_off(decisions.len().saturating_sub(count))
 }
 
 fn not_about_pods() -> String {
@@ -129,10 +152,10 @@ fn is_resumable(error: &watcher::Error) -> bool {
     matches!(error, watcher::Error::WatchError(status) if status.code == 410)
 }
 
-fn decision(event: Event) -> Option<Decision> {
+pub fn decision(event: Event) -> Option<Decision> {
     event.name_any().starts_with(OWN_NAME_PREFIX).then(|| Decision {
         id: event.uid().unwrap_or_default(),
-        time: event.last_timestamp.clone().or(event.creation_timestamp()).map(wire::time),
+        time: event.last_timestamp.clone().or(event.creation_timestamp()).map(|time| wire::time(time.0)),
         trace_id: event.annotations().get(TRACE_ID_ANNOTATION).cloned().unwrap_or_default(),
         warning: event.type_.as_deref() == Some("Warning"),
         action: event.reason.unwrap_or_default(),
@@ -170,6 +193,26 @@ mod tests {
     fn the_latest_of_tenons_own_are_kept_oldest_first() {
         assert_eq!(kept(&[], 0), ["tenon.a", "tenon.b", "tenon.d"]);
         assert_eq!(kept(&[""], 1), ["tenon.d"]);
+    }
+
+    #[test]
+    fn what_a_node_and_its_claim_were_both_told_is_shown_once() {
+        let shown = |recent: &mut Recent, objects: &[(&str, &str)]| {
+            for (kind, name) in objects {
+                let about = json!({"kind": kind, "name": name});
+                let event =
+                    json!({"metadata": {"name": "tenon.a"}, "involvedObject": about, "reason": "Expired"});
+                recent.add(serde_json::from_value(event).unwrap());
+            }
+            Vec::from_iter(recent.take().into_iter().map(|decision| decision.name))
+        };
+        let twins = [("NodeClaim", "web-a"), ("Node", "ip-1"), ("Node", "ip-2"), ("NodeClaim", "web-b")];
+        assert_eq!(shown(&mut Recent::new([], 0), &twins), ["ip-1", "ip-2"]);
+        assert_eq!(shown(&mut Recent::new(["web-a".to_owned()], 0), &twins), ["web-a"]);
+
+        let mut watched = Recent::new([], 0);
+        assert_eq!(shown(&mut watched, &twins[..1]), ["web-a"]);
+        assert_eq!(shown(&mut watched, &twins[1..2]), [""; 0]);
     }
 
     #[test]

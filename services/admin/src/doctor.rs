@@ -7,29 +7,33 @@ use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::coordination::v1::Lease;
 use kube::api::{ApiResource, DynamicObject, ListParams};
 use kube::{Api, ResourceExt};
-use tenon_cluster::{Ownership, Paused, PoolHealth, describe_foreign, settings, translate};
+use tenon_cluster::{Ownership, Paused, describe_foreign, translate};
 use tenon_crds::conditions::READY;
 use tenon_crds::{Conditions, NodePool};
-use tenon_proto::admin::v1::{Decision, Finding, Mode, Replica, Role, Severity};
+use tenon_overview::counted;
+use tenon_proto::admin::v1::{Attention, Finding, Mode, Replica, Role, Severity};
 use tenon_proto::launcher::v2 as launcher;
 use tenon_runtime::{HOLDER_PREFIX, Runtime, Service};
-use tenon_view::ClusterView;
 
-use crate::decisions::Recent;
 use crate::replicas::{self, SERVICES};
+use crate::survey::Survey;
 use crate::{errors, pools};
 
 /// cert-manager renews with a third of a certificate's life left, which by default is 30 days.
 const RENEWAL_OVERDUE: SignedDuration = SignedDuration::from_hours(21 * 24);
 const EXPIRY_IMMINENT: SignedDuration = SignedDuration::from_hours(1);
-/// While the cloud refuses a launch, the scheduler tries it again at least every ten minutes.
-const REFUSAL_MEMORY: SignedDuration = SignedDuration::from_mins(15);
 const MAX_UNUSED_OBJECTS: usize = 100;
+const MAX_BLOCKED_NODES: usize = 5;
 
 type Check = tonic::Result<Vec<Finding>>;
 
 fn finding(severity: Severity, subject: impl Into<String>, message: impl Into<String>) -> Finding {
-    Finding { severity: severity.into(), subject: subject.into(), message: message.into() }
+    Finding {
+        severity: severity.into(),
+        subject: subject.into(),
+        message: message.into(),
+        details: Vec::new(),
+    }
 }
 
 /// `objects` gives [`of_cluster`]. The most severe findings come first.
@@ -44,28 +48,27 @@ pub async fn run_checks(
     let ownership = Ownership::of_kinds(class_kinds);
     let node_pools =
         async { Ok(node_pools(&pools::list(&runtime.client()).await?, &ownership, static_capacity)) };
-    let launches = async {
-        let latest = Recent::latest_of(&runtime.client(), "LaunchImpossible").await?;
-        Ok(Vec::from_iter(latest.and_then(|event| refused_launch(&event, Timestamp::now()))))
-    };
-    let (services, other_autoscalers, node_pools, classes, cloud, launches, objects) = tokio::join!(
+    let (services, other_autoscalers, node_pools, classes, cloud, unreachable, objects) = tokio::join!(
         services,
         other_autoscalers(runtime, mode),
         node_pools,
         join_all(class_kinds.iter().map(|kind| classes(runtime, kind))),
         cloud(runtime),
-        launches,
+        replicas::unreachable(runtime),
         objects
     );
     let expiry = runtime.certificates().map(|certificates| certificates.borrow().expires());
 
     let mut findings = vec![certificate(expiry, Timestamp::now())];
+    for (service, replica, why) in unreachable {
+        let message = format!("replica {replica} does not answer on its gRPC port: {why}");
+        findings.push(finding(Severity::Warning, format!("service {}", service.name()), message));
+    }
     let checks = [
         ("replicas", services),
         ("other autoscalers", other_autoscalers),
         ("NodePools", node_pools),
         ("cloud", cloud),
-        ("launches", launches),
         ("objects", objects),
     ];
     let of_classes = class_kinds.iter().map(|kind| kind.kind.as_str()).zip(classes);
@@ -144,12 +147,10 @@ fn node_pools(all: &[NodePool], ownership: &Ownership, static_capacity: bool) ->
         if let Some(kind) = ownership.foreign_kind(pool) {
             return finding(Severity::Ok, subject, describe_foreign(&kind));
         }
-        let unreadable = || settings::unreadable_on_pool(pool).first().map(ToString::to_string);
         let problem = pools::problem(pool)
-            .or_else(unreadable)
+            .or_else(|| pools::unreadable_setting(pool))
             .or_else(|| missing_gate(pool).filter(|_| !static_capacity));
         let warning = pools::stop_reason(pool).or_else(|| tight_limit(pool)).map(str::to_owned);
-        let warning = warning.or_else(|| PoolHealth::of(pool).complaint());
         let (severity, message) = match (problem, warning) {
             (Some(problem), _) => (Severity::Error, problem),
             (None, Some(warning)) => (Severity::Warning, warning),
@@ -224,16 +225,9 @@ async fn cloud(runtime: &Runtime) -> Check {
     Ok(diagnosis.findings.into_iter().map(translate).collect())
 }
 
-/// A refusal that names no offering is recorded only in an Event, since its claim is deleted.
-fn refused_launch(event: &Decision, now: Timestamp) -> Option<Finding> {
-    let at = Timestamp::from_second(event.time?.seconds).ok()?;
-    let message = format!("NodeClaim {} was refused at {at}: {}", event.name, event.message);
-    (now.duration_since(at) < REFUSAL_MEMORY).then(|| finding(Severity::Warning, "launches", message))
-}
-
 /// What the watched objects and the launchers' refusals show.
-pub fn of_cluster(view: &ClusterView, now: Timestamp) -> Vec<Finding> {
-    let (index, mut findings) = (&view.index, Vec::new());
+pub fn of_cluster(survey: &Survey, mode: Mode) -> Vec<Finding> {
+    let (index, mut findings) = (&survey.cluster.view.index, Vec::new());
     for object in index.set_aside() {
         let message = format!("is left out of planning: {}", object.error);
         findings.push(finding(Severity::Warning, format!("{}/{}", object.kind, object.name), message));
@@ -244,27 +238,64 @@ pub fn of_cluster(view: &ClusterView, now: Timestamp) -> Vec<Finding> {
     }
     findings.truncate(MAX_UNUSED_OBJECTS);
 
-    // How real nodes differ from what was planned with, and which pods keep missing the nodes launched for them.
+    // How real nodes differ from what was planned with.
     for (pool, learnt) in index.corrected_pools() {
         for difference in learnt.differences() {
             let severity = if difference.is_harmless { Severity::Ok } else { Severity::Warning };
             findings.push(finding(severity, format!("NodePool/{pool}"), difference.text));
         }
     }
-    for (pool, pods) in index.backed_off(now) {
-        let message = format!("{}. The next may be at {:.0}", pods.reason, pods.until);
-        findings.push(finding(Severity::Warning, format!("NodePool/{pool}"), message));
-    }
 
-    // The quotas and bans that have lately stopped launches.
-    for limit in view.account_limits() {
-        let subject = match (&limit.scope.provider, &limit.scope.class) {
-            (Some(provider), Some(class)) => format!("{}/{class}", provider.kind),
-            _ => "cloud".to_owned(),
-        };
-        findings.push(finding(Severity::Warning, subject, limit.to_string()));
+    let (freeze, now) = (index.freeze(), survey.cluster.now.time);
+    match (freeze.reason(now), freeze.schedule()) {
+        _ if freeze.unreadable().is_some() => {}
+        (Some(reason), _) => findings.push(finding(Severity::Warning, "freeze", reason)),
+        (None, Some(schedule)) => {
+            findings.push(finding(Severity::Ok, "freeze", format!("follows {schedule}")))
+        }
+        (None, None) => {}
     }
+    for rollout in survey.rollouts.iter().filter(|rollout| !rollout.is_blocked()) {
+        let message =
+            format!("is replacing {}", counted(rollout.waiting + rollout.replacing, "outdated node"));
+        let blocked = rollout
+            .blocked
+            .iter()
+            .take(MAX_BLOCKED_NODES)
+            .map(|(node, why)| format!("{node} is blocked: {why}"));
+        let severity = if rollout.blocked.is_empty() { Severity::Ok } else { Severity::Warning };
+        findings.push(Finding {
+            details: blocked.collect(),
+            ..finding(severity, format!("NodePool/{}", rollout.pool), message)
+        });
+    }
+    let attention = survey.attention(mode).into_iter();
+    findings.extend(attention.map(|Attention { severity, subject, message, details, .. }| Finding {
+        severity,
+        subject,
+        message,
+        details,
+    }));
     findings
+}
+
+/// Those of the findings about replicas and NodePools that `tenon status` shows too. They need no call to the cloud.
+pub fn for_status(
+    runtime: &Runtime,
+    replicas: &[Replica],
+    pools: &[NodePool],
+    ownership: &Ownership,
+) -> Vec<Attention> {
+    let down = service_replicas(replicas, replicas::mode(runtime)).into_iter();
+    let down = down.filter(|found| found.severity() != Severity::Ok).map(|found| ("ServiceDown", found));
+    let faulty = node_pools(pools, ownership, runtime.feature_gates().static_capacity).into_iter();
+    let faulty =
+        faulty.filter(|found| found.severity() == Severity::Error).map(|found| ("Misconfigured", found));
+    let item = |(kind, Finding { severity, subject, message, details }): (&str, Finding)| {
+        let pool = subject.strip_prefix("NodePool/").unwrap_or_default().to_owned();
+        Attention { severity, kind: kind.to_owned(), subject, pool, message, details, ..Attention::default() }
+    };
+    down.chain(faulty).map(item).collect()
 }
 
 #[cfg(test)]
@@ -297,29 +328,21 @@ mod tests {
     }
 
     #[test]
-    fn a_pool_whose_nodes_keep_failing_is_named_with_the_cause() {
-        let class = serde_json::json!({"group": "example.com", "kind": "Class", "name": "default"});
-        let spec = serde_json::json!({"template": {"spec": {"nodeClassRef": class, "requirements": []}}});
-        let mut pool = NodePool::new("web", serde_json::from_value(spec).unwrap());
-        let health = PoolHealth::Paused("its nodes keep failing".into());
-        pool.status.get_or_insert_default().conditions.set(health.finding(), None, Timestamp::UNIX_EPOCH);
-        let found = node_pools(&[pool], &Ownership::Everything, false).remove(0);
-        assert_eq!(found.message, "is paused, as its nodes keep failing");
-    }
-
-    #[test]
-    fn a_refused_launch_is_named_with_its_cause_for_as_long_as_it_may_recur() {
-        let event = Decision {
-            name: "web-1".into(),
-            message: "NewErrorCode: no".into(),
-            time: Some(Default::default()),
-            ..Decision::default()
+    fn a_time_zone_or_a_schedule_that_cannot_be_read_is_an_error() {
+        let checked = |zone: &str, schedule: &str| {
+            let class = serde_json::json!({"group": "example.com", "kind": "Class", "name": "default"});
+            let budgets = serde_json::json!([{"nodes": "0", "schedule": schedule, "duration": "8h"}]);
+            let template = serde_json::json!({"spec": {"nodeClassRef": class, "requirements": []}});
+            let spec = serde_json::json!({"template": template, "disruption": {"budgets": budgets}});
+            let mut pool = NodePool::new("web", serde_json::from_value(spec).unwrap());
+            pool.annotations_mut().insert(tenon_crds::annotations::BUDGET_TIME_ZONE.into(), zone.into());
+            let found = node_pools(&[pool], &Ownership::Everything, false).remove(0);
+            format!("{:?}: {}", found.severity(), found.message)
         };
-        let after =
-            |minutes| refused_launch(&event, Timestamp::UNIX_EPOCH + SignedDuration::from_mins(minutes));
-        let expected = "NodeClaim web-1 was refused at 1970-01-01T00:00:00Z: NewErrorCode: no";
-        assert_eq!(after(14).unwrap().message, expected);
-        assert_eq!(after(15), None);
+        let zone = checked("Europe/Berln", "0 9 * * *");
+        assert!(zone.starts_with("Error: annotation tenon.sh/budget-time-zone: \"Europe/Berln\""), "{zone}");
+        let schedule = checked("Europe/Berlin", "0 25 * * *");
+        assert!(schedule.starts_with("Error: ") && schedule.contains("\"0 25 * * *\""), "{schedule}");
     }
 
     #[test]

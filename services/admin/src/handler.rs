@@ -1,15 +1,15 @@
 //! The gRPC handlers. They do the I/O around each answer, and bound how much work runs at once.
 
+use std::cmp::Reverse;
 use std::sync::Arc;
 use std::time::Duration;
 
 use actix::Addr;
 use futures::StreamExt;
 use futures::stream::BoxStream;
-use k8s_openapi::api::core::v1::Pod;
+use kube::ResourceExt;
 use kube::api::ApiResource;
-use kube::{Api, ResourceExt};
-use tenon_cluster::Ownership;
+use tenon_cluster::{Ownership, qualified_name};
 use tenon_proto::admin::v1::admin_service_server::AdminService;
 use tenon_proto::admin::v1::*;
 use tenon_runtime::Runtime;
@@ -21,9 +21,11 @@ use crate::auth::Caller;
 use crate::cluster_copy::ClusterCopy;
 use crate::decisions::Recent;
 use crate::errors::{self, check_name};
+use crate::freeze::FreezeChange;
 use crate::observer::{GetCopy, Observer, StillListing};
+use crate::survey::Survey;
 use crate::writes::{self, PauseChange};
-use crate::{doctor, explain, pools, replicas, simulate};
+use crate::{cost, doctor, explain, pools, replicas, simulate};
 
 /// Each has a copy of the cluster, and a thread for the planner.
 const MAX_HEAVY_CALLS: usize = 2;
@@ -43,13 +45,16 @@ pub struct AdminHandler {
 }
 
 /// Allows one call to copy the cluster and run the planner.
-pub struct WorkPermit(Arc<OwnedSemaphorePermit>);
+pub struct WorkPermit {
+    permit: Arc<OwnedSemaphorePermit>,
+    runtime: Runtime,
+}
 
 impl WorkPermit {
     /// The work keeps the permit until it ends, also if its caller hangs up.
     pub async fn run<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> Result<T> {
-        let permit = self.0.clone();
-        let done = tokio::task::spawn_blocking(move || {
+        let permit = self.permit.clone();
+        let done = self.runtime.spawn_blocking(move || {
             let _permit = permit;
             work()
         });
@@ -67,7 +72,7 @@ impl AdminHandler {
 
     async fn acquire_permit(&self) -> Result<WorkPermit> {
         match timeout(MAX_WAIT_FOR_PERMIT, self.permits.clone().acquire_owned()).await {
-            Ok(Ok(permit)) => Ok(WorkPermit(Arc::new(permit))),
+            Ok(Ok(permit)) => Ok(WorkPermit { permit: Arc::new(permit), runtime: self.runtime.clone() }),
             _ => Err(Status::resource_exhausted("this replica is busy with other calls: try again")),
         }
     }
@@ -119,33 +124,23 @@ impl AdminService for AdminHandler {
     async fn get_status(&self, _: Request<GetStatusRequest>) -> Result<Response<GetStatusResponse>> {
         let (mode, replicas) = (replicas::mode(&self.runtime), replicas::list(&self.runtime).await?);
         let all_pools = pools::list(&self.runtime.client()).await?;
-        let status = self.with_cluster(move |mut cluster| {
-            let input = cluster.planner_input();
-            let (fleet, snapshot) = (&input.fleet, &input.fleet.snapshot);
-            let (plan, proposal) = (tenon_planner::forecast(snapshot).plan, tenon_planner::disrupt(fleet));
-            GetStatusResponse {
-                version: env!("CARGO_PKG_VERSION").to_owned(),
-                mode: mode.into(),
-                replicas,
-                pools: pools::own(&all_pools, &input.ownership)
-                    .map(|pool| pools::summary(pool, &input))
-                    .collect(),
-                nodes: input.pool_nodes().count() as u32,
-                price_per_hour: input.bill().per_hour,
-                price_estimated: input.bill().is_estimate,
-                pending_pods: cluster.pending_pods().count() as u32,
-                outlook: Some(input.outlook(&plan, &proposal, &pools::idle(&all_pools, &input))),
-            }
-        });
-        status.await.map(Response::new)
+        let mut attention = doctor::for_status(&self.runtime, &replicas, &all_pools, &self.ownership);
+        let status =
+            self.with_cluster(move |cluster| Survey::new(cluster, &all_pools).status(&all_pools, mode));
+        let mut status = status.await?;
+        attention.append(&mut status.attention);
+        attention.sort_by_key(|item| Reverse(item.severity));
+        Ok(Response::new(GetStatusResponse { replicas, attention, ..status }))
     }
 
     async fn diagnose(&self, _: Request<DiagnoseRequest>) -> Result<Response<DiagnoseResponse>> {
         // The permit also bounds how often the launcher is made to ask its cloud.
-        let _permit = self.acquire_permit().await?;
+        let permit = self.acquire_permit().await?;
         let objects = async {
-            let ClusterCopy { view, now, .. } = self.copy_cluster().await?;
-            Ok(doctor::of_cluster(&view, now.time))
+            let (mode, all_pools) =
+                (replicas::mode(&self.runtime), pools::list(&self.runtime.client()).await?);
+            let cluster = self.copy_cluster().await?;
+            permit.run(move || doctor::of_cluster(&Survey::new(cluster, &all_pools), mode)).await
         };
         let findings = doctor::run_checks(&self.runtime, &self.class_kinds, objects).await;
         Ok(Response::new(DiagnoseResponse { findings }))
@@ -153,7 +148,7 @@ impl AdminService for AdminHandler {
 
     async fn list_nodes(&self, request: Request<ListNodesRequest>) -> Result<Response<ListNodesResponse>> {
         let pool = request.into_inner().pool;
-        let mut nodes = self.with_cluster(|mut cluster| cluster.nodes()).await?;
+        let mut nodes = self.with_cluster(explain::node::list).await?;
         if !pool.is_empty() {
             let pool = check_name("pool", &pool)?;
             nodes.retain(|node| node.pool == pool);
@@ -166,24 +161,62 @@ impl AdminService for AdminHandler {
         Ok(Response::new(ListNodesResponse { nodes }))
     }
 
-    async fn get_cost(&self, _: Request<GetCostRequest>) -> Result<Response<GetCostResponse>> {
-        self.with_cluster(|mut cluster| cluster.cost()).await.map(Response::new)
+    async fn get_cost(&self, request: Request<GetCostRequest>) -> Result<Response<GetCostResponse>> {
+        let by = request.into_inner().by;
+        let dimensions = cost::dimensions(&by)?;
+        let report = self.with_cluster(move |cluster| cost::report(cluster, &dimensions)).await?;
+        Ok(Response::new(GetCostResponse { by, ..report }))
     }
 
     async fn explain_pod(&self, request: Request<ExplainPodRequest>) -> Result<Response<ExplainPodResponse>> {
-        let (client, ExplainPodRequest { namespace, name }) = (self.runtime.client(), request.get_ref());
-        let pods = Api::<Pod>::namespaced(client.clone(), check_name("namespace", namespace)?);
-        let pod = pods.get_opt(check_name("name", name)?).await.map_err(errors::cannot("read the pod"))?;
-        let pod = pod.ok_or_else(|| Status::not_found(format!("there is no pod {namespace}/{name}")))?;
-        let decisions = Recent::of_pod(&client, namespace, &pod.uid().unwrap_or_default()).await?;
-        let answer = match explain::unplanned_pod(&pod) {
+        let client = self.runtime.client();
+        let pod = explain::pod::find(&client, request.get_ref()).await?;
+        let (name, namespace) = (qualified_name(&pod), pod.namespace().unwrap_or_default());
+        let decisions = Recent::of_pod(&client, &namespace, &pod.uid().unwrap_or_default()).await?;
+        let answer = match explain::pod::unplanned(&pod) {
             Some(answer) => answer,
             None => {
                 let all_pools = pools::list(&client).await?;
-                self.with_cluster(move |cluster| explain::pending_pod(cluster, pod, &all_pools)).await?
+                self.with_cluster(move |cluster| explain::pod::pending(cluster, pod, &all_pools)).await?
             }
         };
-        Ok(Response::new(ExplainPodResponse { decisions, ..answer }))
+        Ok(Response::new(ExplainPodResponse { pod: name, decisions, ..answer }))
+    }
+
+    async fn explain_workload(
+        &self,
+        request: Request<ExplainWorkloadRequest>,
+    ) -> Result<Response<ExplainWorkloadResponse>> {
+        let request = request.into_inner();
+        check_name("namespace", &request.namespace)?;
+        check_name("name", &request.name)?;
+        if !request.kind.is_empty() {
+            check_name("kind", &request.kind.to_lowercase())?;
+        }
+        let all_pools = pools::list(&self.runtime.client()).await?;
+        let answer =
+            self.with_cluster(move |cluster| explain::workload::explain(cluster, &request, &all_pools));
+        answer.await.flatten().map(Response::new)
+    }
+
+    async fn explain_pool(
+        &self,
+        request: Request<ExplainPoolRequest>,
+    ) -> Result<Response<ExplainPoolResponse>> {
+        let (client, name) = (self.runtime.client(), check_name("name", &request.get_ref().name)?);
+        let all_pools = pools::list(&client).await?;
+        let pool = all_pools.iter().find(|pool| pool.name_any() == name).cloned();
+        let pool = pool.ok_or_else(|| Status::not_found(format!("there is no NodePool {name}")))?;
+        let mode = replicas::mode(&self.runtime);
+        // Of this, only what concerns the pool is kept, so the replicas do not matter.
+        let mut attention = doctor::for_status(&self.runtime, &[], &all_pools, &self.ownership);
+        let answer = self.with_cluster(move |cluster| {
+            let survey = Survey::new(cluster, &all_pools);
+            attention.extend(survey.attention(mode));
+            explain::pool::explain(&survey, &pool, attention)
+        });
+        let (answer, decisions) = tokio::try_join!(answer, Recent::of_pool(&client, name))?;
+        Ok(Response::new(ExplainPoolResponse { decisions, ..answer }))
     }
 
     async fn explain_node(
@@ -193,12 +226,12 @@ impl AdminService for AdminHandler {
         let name = check_name("name", &request.get_ref().name)?.to_owned();
         let explained = self.with_cluster(move |mut cluster| {
             let input = cluster.planner_input();
-            let located = explain::locate(&cluster, &input.fleet, &name)?;
-            Result::Ok((explain::node(&input, &located), located))
+            let located = explain::node::locate(&cluster, &input.fleet, &name)?;
+            Result::Ok((explain::node::explain(&cluster.view.index, &input, &located), located))
         });
         let (mut answer, located) = explained.await.flatten()?;
         if let Some(claim) = &located.claim {
-            explain::add_claim(&mut answer, &writes::read_claim(&self.runtime, claim).await?);
+            explain::node::add_claim(&mut answer, &writes::read_claim(&self.runtime, claim).await?);
         }
         let names = located.claim.into_iter().chain([located.node]);
         answer.decisions = Recent::new(names, 0).list(&self.runtime.client()).await?;
@@ -246,9 +279,22 @@ impl AdminService for AdminHandler {
 
     async fn resume(&self, request: Request<ResumeRequest>) -> Result<Response<ResumeResponse>> {
         let ResumeRequest { pools, activities } = request.get_ref();
-        let change = PauseChange::new(self.caller_of_change(&request)?, activities, false)?;
+        let caller = self.caller_of_change(&request)?;
+        let change = PauseChange::new(caller, activities, false)?;
+        let is_for_all = pools.as_ref().is_some_and(|selector| selector.all);
         let pools = change.apply(&self.runtime, &self.ownership, pools.as_ref()).await?;
-        Ok(Response::new(ResumeResponse { pools }))
+        let mut freeze = None;
+        if activities.contains(&Activity::Disruption.into()) {
+            let change = if is_for_all { FreezeChange::thaw() } else { FreezeChange::default() };
+            freeze = Some(change.apply(&self.runtime, caller).await?);
+        }
+        Ok(Response::new(ResumeResponse { pools, freeze }))
+    }
+
+    async fn set_freeze(&self, request: Request<SetFreezeRequest>) -> Result<Response<SetFreezeResponse>> {
+        let caller = self.caller_of_change(&request)?;
+        let change = FreezeChange::new(request.get_ref(), jiff::Timestamp::now())?;
+        Ok(Response::new(SetFreezeResponse { freeze: Some(change.apply(&self.runtime, caller).await?) }))
     }
 
     async fn replace_node(
@@ -260,10 +306,10 @@ impl AdminService for AdminHandler {
         let all_pools = pools::list(&self.runtime.client()).await?;
         let examined = self.with_cluster(move |mut cluster| {
             let fleet = cluster.planner_input().fleet;
-            let located = explain::locate(&cluster, &fleet, &name)?;
-            Result::Ok((explain::holdups(fleet, &located, &all_pools), located))
+            let located = explain::node::locate(&cluster, &fleet, &name)?;
+            Result::Ok((explain::node::holdups(fleet, &located, &all_pools), located))
         });
-        let (holdups, explain::Located { node, claim, foreign, .. }) = examined.await.flatten()?;
+        let (holdups, explain::node::Located { node, claim, foreign, .. }) = examined.await.flatten()?;
         let claim = claim.ok_or_else(|| {
             let why = foreign.as_deref().unwrap_or("has no NodeClaim, so Tenon leaves it alone");
             Status::failed_precondition(format!("node {node} {why}"))

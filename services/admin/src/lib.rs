@@ -1,4 +1,4 @@
-//! The public gRPC API: what Tenon does and why, and the calls that pause a pool or replace a node.
+//! The public gRPC API: what Tenon does and why, and the calls that pause pools, freeze the cluster or replace a node.
 //!
 //! The service keeps nothing of its own and asks no leader. `auth` checks each call. Its `handler` takes a copy of the
 //! cluster from the `observer`, and runs the planner on it in a thread of its own. So the service answers in shadow
@@ -12,11 +12,14 @@ mod decisions;
 mod doctor;
 mod errors;
 mod explain;
+mod failed_launches;
+mod freeze;
 mod handler;
 mod observer;
 mod pools;
 mod replicas;
 mod simulate;
+mod survey;
 mod wire;
 mod writes;
 

@@ -1,19 +1,21 @@
 //! What is read from the NodePool objects themselves, since the index keeps less.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
+use itertools::Itertools;
 use kube::api::ListParams;
 use kube::core::DeserializeGuard;
 use kube::{Api, Client, ResourceExt};
-use tenon_cluster::{Ownership, Paused, PoolHealth, describe_foreign, translate};
+use tenon_cluster::{
+    Index, Ownership, Paused, PoolHealth, describe_foreign, settings, translate, unreadable_budget,
+};
 use tenon_crds::NodePool;
 use tenon_crds::conditions::{NODE_CLASS_READY, READY};
-use tenon_model::Node;
+use tenon_overview::cost::Price;
 use tenon_proto::admin::v1 as api;
 
 use crate::cluster_copy::PlannerInput;
-use crate::cost::Price;
 use crate::{errors, wire};
 
 /// By name. One that does not parse is left out; the index sets it aside, and `doctor` reports that.
@@ -26,19 +28,39 @@ pub fn own<'a>(pools: &'a [NodePool], ownership: &'a Ownership) -> impl Iterator
     pools.iter().filter(|pool| ownership.owns(*pool))
 }
 
-pub fn summary(pool: &NodePool, input: &PlannerInput) -> api::Pool {
-    let name = pool.name_any();
-    let own = input.pool_nodes().filter(|(node, _)| node.pool() == Some(&name));
-    let prices: Vec<Price> = own.map(|(_, price)| price).collect();
-    let price: Price = prices.iter().copied().sum();
-    api::Pool {
-        ready: is_ready(pool),
-        paused: wire::activities(Paused::of(pool)),
-        nodes: prices.len() as u32,
-        price_per_hour: price.per_hour,
-        price_estimated: price.is_estimate,
-        name,
-    }
+pub fn summaries<'a>(
+    pools: impl Iterator<Item = &'a NodePool>,
+    input: &PlannerInput,
+    index: &Index,
+) -> Vec<api::Pool> {
+    let by_pool =
+        input.pool_nodes().map(|(node, price)| (node.pool().unwrap_or_default(), price)).into_group_map();
+    let summary = |pool: &NodePool| {
+        let name = pool.name_any();
+        let prices = by_pool.get(name.as_str()).map_or(&[][..], Vec::as_slice);
+        let price: Price = prices.iter().copied().sum();
+        let allowances = index.budget_allowances(&name).into_iter().flatten().map(|(reason, allowance)| {
+            let (nodes, limited_by) = (allowance.nodes, allowance.limited_by.to_string());
+            api::Allowance { motive: reason.to_string(), nodes, reason: limited_by }
+        });
+        api::Pool {
+            ready: is_ready(pool),
+            paused: wire::activities(Paused::of(pool)),
+            nodes: prices.len() as u32,
+            price_per_hour: price.per_hour,
+            price_estimated: price.is_estimate,
+            allowances: allowances.collect(),
+            name,
+        }
+    };
+    pools.map(summary).collect()
+}
+
+/// The first of its settings that cannot be read, as a clause.
+pub fn unreadable_setting(pool: &NodePool) -> Option<String> {
+    let budget =
+        || unreadable_budget(pool).map(|fault| format!("{fault}, so the budgets allow no node to go"));
+    settings::unreadable_on_pool(pool).first().map(ToString::to_string).or_else(budget)
 }
 
 pub fn is_ready(pool: &NodePool) -> bool {
@@ -67,13 +89,15 @@ pub fn stop_reason(pool: &NodePool) -> Option<&'static str> {
 /// The pools that pods cannot grow, each with the reason.
 pub fn idle(pools: &[NodePool], input: &PlannerInput) -> BTreeMap<String, String> {
     let snapshot = &input.fleet.snapshot;
-    let is_idle = |pool: &&NodePool| !snapshot.pools.iter().any(|active| active.name == pool.name_any());
+    let active: HashSet<&str> = snapshot.pools.iter().map(|pool| pool.name.as_str()).collect();
+    let on_premises: HashSet<&str> =
+        snapshot.nodes.iter().filter_map(|node| node.on_premises_pool.as_deref()).collect();
+    let is_idle = |pool: &&NodePool| !active.contains(pool.name_any().as_str());
     let why = |pool: &NodePool| {
         if let Some(kind) = input.ownership.foreign_kind(pool) {
             return describe_foreign(&kind);
         }
-        let is_own = |node: &Arc<Node>| node.on_premises_pool == pool.metadata.name && node.is_on_premises();
-        if pool.is_classless() && snapshot.nodes.iter().any(is_own) {
+        if pool.is_classless() && on_premises.contains(pool.name_any().as_str()) {
             return "is for on-premises nodes, and launches none".to_owned();
         }
         if let Some(reason) = stop_reason(pool) {

@@ -1,5 +1,8 @@
 //! Who runs, who leads, and whether Tenon acts.
 
+use std::time::Duration;
+
+use futures::future::join_all;
 use k8s_openapi::api::coordination::v1::Lease;
 use kube::Api;
 use tenon_proto::admin::v1::{Mode, Replica, Role};
@@ -7,6 +10,8 @@ use tenon_proto::launcher::v2::launcher_service_client::LauncherServiceClient;
 use tenon_runtime::{HOLDER_PREFIX, Member, Runtime, Service, grpc};
 use tonic::transport::Channel;
 use tonic::{Code, Status};
+use tonic_health::pb::HealthCheckRequest;
+use tonic_health::pb::health_client::HealthClient;
 
 use crate::errors;
 
@@ -56,6 +61,29 @@ pub async fn list(runtime: &Runtime) -> tonic::Result<Vec<Replica>> {
     Ok(replicas)
 }
 
+/// The replicas that others call, and that keep their Lease but cannot be called from here. Each has its id and the cause.
+pub async fn unreachable(runtime: &Runtime) -> Vec<(Service, String, String)> {
+    const DEADLINE: Duration = Duration::from_secs(3);
+
+    let members = runtime.members().borrow().clone();
+    let called = [Service::Scheduler, Service::Launcher, Service::Disruption].into_iter();
+    let called = called.flat_map(|service| members.of(service).map(move |member| (service, member.clone())));
+    let probes: Vec<_> = called
+        .map(|(service, member)| async move {
+            let mut client = HealthClient::new(member.channel());
+            let why = match tokio::time::timeout(DEADLINE, client.check(HealthCheckRequest::default())).await
+            {
+                // To refuse the call, it has to have received it.
+                Ok(Err(status)) if status.code() != Code::Unimplemented => status.message().to_owned(),
+                Ok(_) => return None,
+                Err(_) => "the call timed out".to_owned(),
+            };
+            Some((service, member.id().to_owned(), why))
+        })
+        .collect();
+    join_all(probes).await.into_iter().flatten().collect()
+}
+
 /// Calls the launchers in turn, until one can be reached. Any of them answers for all.
 pub async fn ask_launcher<Q: Clone, A, Call>(
     runtime: &Runtime,
@@ -66,7 +94,7 @@ where
     Call: Future<Output = tonic::Result<tonic::Response<A>>>,
 {
     /// A launcher has to ask its cloud, and this still leaves time within the caller's own deadline.
-    const DEADLINE: std::time::Duration = std::time::Duration::from_secs(40);
+    const DEADLINE: Duration = Duration::from_secs(40);
 
     let launchers: Vec<_> = runtime.members().borrow().of(Service::Launcher).map(Member::channel).collect();
     let mut failure = Status::unavailable("no launcher is running");

@@ -24,6 +24,17 @@ pub fn ensure_active(runtime: &Runtime) -> tonic::Result<()> {
     )))
 }
 
+/// The object as it was before an update of its annotations. `object` is its kind and name.
+pub fn updated<K>(outcome: Result<Option<K>, UpdateError<Status>>, object: &str) -> tonic::Result<K> {
+    let before = outcome.map_err(|error| match error {
+        UpdateError::Declined(status) => status,
+        UpdateError::Read(error) => errors::cannot(&format!("read {object}"))(error),
+        UpdateError::Write(error) => errors::cannot(&format!("annotate {object}"))(error),
+        UpdateError::Contended(_) => Status::unavailable(format!("{object} keeps changing: try again")),
+    });
+    before?.ok_or_else(|| Status::not_found(format!("there is no {object}")))
+}
+
 /// Pauses some activities, or resumes them.
 pub struct PauseChange {
     user: String,
@@ -93,15 +104,8 @@ impl PauseChange {
             ensure_active(runtime)?;
             Ok(Write::Patch(json!({"metadata": {"annotations": {annotations::PAUSED: annotation(after)}}})))
         };
-        let updated = update(&Api::all(runtime.client()), name, decide).await.map_err(|error| match error {
-            UpdateError::Declined(status) => status,
-            UpdateError::Read(error) => errors::cannot(&format!("read NodePool {name}"))(error),
-            UpdateError::Write(error) => errors::cannot(&format!("annotate NodePool {name}"))(error),
-            UpdateError::Contended(_) => {
-                Status::unavailable(format!("NodePool {name} keeps changing: try again"))
-            }
-        });
-        let pool = updated?.ok_or_else(|| Status::not_found(format!("there is no NodePool {name}")))?;
+        let pool =
+            updated(update(&Api::all(runtime.client()), name, decide).await, &format!("NodePool {name}"))?;
         let (after, changed) = outcome(&pool);
         if changed {
             self.publish_event(runtime, &pool);

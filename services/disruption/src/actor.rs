@@ -127,6 +127,18 @@ impl Disruptor {
         }
     }
 
+    fn export_overview(&mut self) {
+        let (exporter, now) = (&mut self.metrics.overview, Now::read());
+        match self.state.cluster_of_leader() {
+            Some(cluster) if exporter.is_due(now) => {
+                let (fleet, _) = cluster.fleet(&[], now);
+                exporter.export(&cluster.view, &fleet, now);
+            }
+            Some(_) => {}
+            None => exporter.clear(),
+        }
+    }
+
     fn publish(&self, KubernetesEvent { object, is_warning, reason, message, span }: KubernetesEvent) {
         let _entered = span.enter();
         if is_warning {
@@ -157,6 +169,7 @@ impl Actor for Disruptor {
         context.run_interval(TICK, |this, context| {
             this.ready.set(this.state.is_synced());
             this.step(Event::Tick, context);
+            this.export_overview();
         });
     }
 }

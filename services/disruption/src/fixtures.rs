@@ -53,6 +53,7 @@ pub fn disruption(ownership: Ownership, seed: u64) -> Disruption {
         move_timeout: SignedDuration::from_secs(MOVE_TIMEOUT),
         disable_move_seats: false,
         disable_steering: false,
+        overview: Default::default(),
     };
     Disruption::new(settings, Cluster::new(Policy::default(), FeatureGates::default(), ownership), seed)
 }

@@ -69,6 +69,9 @@ pub struct Settings {
     /// Never taint the nodes that later moves will take, so that evicted pods may land there
     #[arg(long, env)]
     disable_steering: bool,
+
+    #[command(flatten)]
+    overview: tenon_overview::Settings,
 }
 
 fn parse_wait(text: &str) -> anyhow::Result<SignedDuration> {
@@ -86,7 +89,7 @@ pub fn start(
     ownership: Ownership,
 ) {
     let leadership = runtime.elect_on(LEASE);
-    let metrics = Metrics::register(runtime);
+    let metrics = Metrics::register(runtime, &settings.overview);
     forceful::start(runtime, leadership.clone(), ownership.clone(), metrics.disrupted_claims.clone());
 
     let cluster = Cluster::new(policy, runtime.feature_gates(), ownership);

@@ -9,6 +9,7 @@ use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use tenon_cluster::Index;
 use tenon_cluster::moves::MoveRecord;
 use tenon_model::{Candidate, Consolidation, DisruptionReason, Fleet};
+use tenon_overview::Exporter;
 use tenon_runtime::Runtime;
 use tenon_runtime::metrics::Gauges;
 
@@ -55,6 +56,7 @@ impl Metric {
 
 pub struct Metrics {
     pub disrupted_claims: Counters,
+    pub overview: Exporter,
     decisions: Counters,
     failures: Counters,
     eligible_nodes: Gauges<Labels>,
@@ -63,8 +65,9 @@ pub struct Metrics {
 }
 
 impl Metrics {
-    pub fn register(runtime: &Runtime) -> Self {
+    pub fn register(runtime: &Runtime, overview: &tenon_overview::Settings) -> Self {
         let metrics = Self {
+            overview: Exporter::register(runtime, overview),
             disrupted_claims: Family::default(),
             decisions: Family::default(),
             failures: Family::default(),

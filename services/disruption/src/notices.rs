@@ -65,7 +65,7 @@ impl Notices {
 fn classify(node: &Node, why: &Why) -> Option<(Subject, &'static str, Option<String>)> {
     let own = Subject::Node(node.name.clone());
     Some(match why {
-        Why::Queued | Why::Needed | Why::WaitsForMoves { .. } => return None,
+        Why::Queued | Why::Needed { .. } | Why::KeptForRollOut | Why::WaitsForMoves { .. } => return None,
         Why::Blocked(Block::Starting | Block::Unsettled | Block::JustMoved { .. }) => return None,
         Why::Blocked(Block::YoungJob { .. }) => (own, UNCONSOLIDATABLE, None),
         Why::Blocked(Block::ShortOfPods { .. }) => (own, BLOCKED, Some("short of pods".to_owned())),

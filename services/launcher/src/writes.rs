@@ -18,6 +18,11 @@ pub fn only_uid(uid: &str) -> DeleteParams {
 
 /// Runs every write, even if some fail, and returns one of the errors.
 pub async fn complete_all(writes: Vec<impl Future<Output = Result<()>>>) -> Result<()> {
+    collect_all(writes).await.map(drop)
+}
+
+/// Like [`complete_all`], with what each write returned, in no order.
+pub async fn collect_all<T>(writes: Vec<impl Future<Output = Result<T>>>) -> Result<Vec<T>> {
     let results: Vec<_> = stream::iter(writes).buffer_unordered(CONCURRENT_WRITES).collect().await;
     results.into_iter().collect()
 }

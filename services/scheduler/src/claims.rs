@@ -53,15 +53,16 @@ pub fn node_claim(order: &Order, pool: &Pool, term: Term, traceparent: Option<St
     NodeClaim { metadata, spec, status: None }
 }
 
-fn launched_for(Order { launch, replaces, launch_reason, .. }: &Order) -> String {
+fn launched_for(Order { launch, replaces, launch_reason, passed_over, .. }: &Order) -> String {
     let purpose = replaces.as_ref().map(|purpose| format!("for move {} ({})", purpose.id, purpose.reason));
     format!(
-        "{}; first choice {} ({}) in {}, at {}{:.4} per hour",
+        "{}; first choice {} ({}) in {}, at {}{:.4} per hour{}",
         purpose.as_ref().unwrap_or(launch_reason),
         launch.instance_type,
         launch.capacity_type,
         launch.zone,
         if launch.price_estimated { "an estimated " } else { "" },
-        launch.price
+        launch.price,
+        String::from_iter(passed_over.iter().flat_map(|clause| ["; ", clause])),
     )
 }

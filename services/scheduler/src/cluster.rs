@@ -161,6 +161,7 @@ impl Cluster {
             snapshot,
             hosts,
             pools_left_out,
+            weights: self.view.index.dynamic_pools().map(|pool| (pool.name.clone(), pool.weight)).collect(),
             generations: generations.collect(),
             account_limits: self.view.account_limits(),
             seats,

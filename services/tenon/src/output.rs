@@ -8,7 +8,7 @@ use comfy_table::{CellAlignment, Table, presets};
 use itertools::Itertools;
 
 /// As AWS counts a month.
-const HOURS_PER_MONTH: f64 = 730.0;
+pub const HOURS_PER_MONTH: f64 = 730.0;
 const BAR_WIDTH: usize = 10;
 
 #[derive(Debug, Clone, Copy, Default, ValueEnum)]
@@ -44,12 +44,21 @@ pub fn write_table<const N: usize>(
     rows: impl Iterator<Item = [String; N]>,
     out: &mut impl Write,
 ) -> io::Result<()> {
+    write_wide_table(&header.map(str::to_owned), rows.map(Vec::from), out)
+}
+
+/// For a table whose columns the user chooses.
+pub fn write_wide_table(
+    header: &[String],
+    rows: impl Iterator<Item = Vec<String>>,
+    out: &mut impl Write,
+) -> io::Result<()> {
     let mut table = Table::new();
     table.load_style(presets::NOTHING).set_header(header);
-    table.add_rows(rows.map(|row| row.map(|cell| printable(&cell))));
+    table.add_rows(rows.map(|row| row.into_iter().map(|cell| printable(&cell))));
     for (column, title) in table.column_iter_mut().zip(header) {
         column.set_padding((0, 2));
-        if title.contains('$') || matches!(title, "PODS" | "NODES" | "EVICTIONS") {
+        if title.contains('$') || matches!(title.as_str(), "PODS" | "NODES" | "EVICTIONS") {
             column.set_cell_alignment(CellAlignment::Right);
         }
     }

@@ -14,6 +14,7 @@ mod harness;
 mod in_flight;
 mod interruption;
 mod launcher;
+mod operator;
 mod outdated;
 mod static_pools;
 mod termination;

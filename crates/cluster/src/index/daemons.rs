@@ -11,11 +11,12 @@ use super::other_domain::avoiding;
 use super::pod_record::{PodRecord, Role};
 
 impl Index {
-    pub(super) fn daemons(&self) -> Vec<Arc<Shape>> {
-        let built_in =
-            self.daemon_templates.iter().map(|(set, template)| self.representative_pod(set, template));
-        let others = self.pods.lookups.other_daemon_sets.iter().filter_map(|set| self.inferred_pod(set));
-        built_in.chain(others).collect()
+    /// The names of the DaemonSets, and their pods.
+    pub(super) fn daemons(&self) -> (Vec<Arc<str>>, Vec<Arc<Shape>>) {
+        let built_in = self.daemon_templates.iter();
+        let built_in = built_in.map(|(set, template)| (set.clone(), self.representative_pod(set, template)));
+        let others = self.pods.lookups.other_daemon_sets.iter();
+        built_in.chain(others.filter_map(|set| Some((set.clone(), self.inferred_pod(set)?)))).unzip()
     }
 
     /// Whether this was the last pod of a DaemonSet that is known only from its pods.

@@ -14,7 +14,7 @@ use super::machine::MachineId;
 use super::pod_summary::PodSummary;
 use super::records::{CORDON_TAINT, ClaimDetails, ClaimRecord, NodeRecord};
 use super::shortages::Shortages;
-use super::terms::{NodeCounts, PoolRules};
+use super::terms::{NodeCounts, PoolRules, no_allowances};
 use super::{Index, jobs};
 use crate::moves::{JustMoved, MoveRecord};
 use crate::settings::Expiry;
@@ -56,11 +56,15 @@ impl Index {
                 }
             }
         }
+        let freeze = self.freeze();
+        clock.expect_change(freeze.next_change(now));
+        let frozen = freeze.reason(now).map(|why| no_allowances(&why));
         let mut budget_allowances = BTreeMap::new();
         for (name, pool) in self.pools.iter() {
             let Some(rules) = &pool.rules else { continue };
             let count = node_counts.get(&**name).copied().unwrap_or_default();
             let allowances = rules.budget_allowances(name, count, self.static_capacity, &mut clock);
+            let allowances = frozen.clone().unwrap_or(allowances);
             let mut terms = rules.terms(name, count, allowances.clone(), &mut clock);
             let drifted = terms.allowances.get(&DisruptionReason::Drifted);
             if let Some(room) = self.room_for_successors(name, pool)

@@ -14,6 +14,7 @@ mod machine;
 mod nodes;
 mod on_premises;
 mod other_domain;
+mod oversight;
 mod pod_record;
 mod pod_summary;
 mod progress;
@@ -44,6 +45,7 @@ use self::corrections::Corrections;
 use self::departures::Departures;
 use self::foreign::Foreign;
 use self::machine::MachineId;
+use self::oversight::Oversight;
 pub use self::pod_record::BoundPod;
 use self::pod_summary::PodSummary;
 use self::progress::Progress;
@@ -53,7 +55,7 @@ use self::records::{BudgetRecord, ClaimRecord, NodeRecord, PoolRecord, unguard};
 use self::successors::Controller;
 use crate::shapes::Interner;
 use crate::store::{Change, Key, Store, qualified_name};
-use crate::{Event, Ownership, SetAside, Volumes, translate};
+use crate::{Event, Freeze, Ownership, SetAside, Volumes, translate};
 
 /// What an event changed, from the least to the most.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -112,6 +114,9 @@ pub struct Index {
     ownership: Ownership,
     /// What `claims` and `pools` leave out.
     foreign: Foreign,
+    /// Has one entry at most.
+    freezes: Store<Freeze>,
+    oversight: Oversight,
 
     node_by_provider_id: FxHashMap<String, Key>,
     claim_by_provider_id: FxHashMap<String, Key>,
@@ -141,6 +146,7 @@ impl Index {
 
     /// Returns what the event changes for provisioning. [`Self::revision`] also follows all that disruption reads.
     pub fn apply(&mut self, event: Event) -> Changed {
+        self.oversight.observe(&event, &self.ownership);
         match event {
             Event::Pod(event) => self.apply_pod(&event),
             Event::Node(event) => {
@@ -201,6 +207,8 @@ impl Index {
                 self.note_new_templates(&changed)
             }
             Event::Namespace(event) => {
+                let freezes = self.freezes.try_fold_by(&event, qualified_name, |it| Ok(Freeze::of(it)));
+                self.count_changes(&freezes);
                 let changes = self.namespaces.try_fold(&event, |namespace| Ok(namespace.labels().clone()));
                 changes.iter().for_each(|change| self.update_namespace(&change.key));
                 Changed::Nodes.when(self.count_changes(&changes))
@@ -323,11 +331,13 @@ impl Index {
             Some(StaticPool { pool: launchable(record)?, replicas })
         };
         let dynamic = self.pools.values().filter(|record| record.replicas.is_none());
+        let (daemon_names, daemons) = self.daemons();
         Snapshot {
             pools: dynamic.filter_map(launchable).collect(),
             static_pools: self.pools.values().filter_map(as_static).collect(),
             nodes: self.built.values().cloned().collect(),
-            daemons: self.daemons(),
+            daemons,
+            daemon_names,
             namespaces: self.namespace_labels.clone(),
             overlays: self.overlays.values().cloned().collect(),
             ..Snapshot::default()
@@ -395,6 +405,10 @@ impl Index {
     /// Whether the Node has Tenon's cordon or the seat taint.
     pub fn is_held(&self, node: &str) -> bool {
         self.nodes.get(node).is_some_and(|record| record.held)
+    }
+
+    pub fn freeze(&self) -> Freeze {
+        self.freezes.get(Freeze::NAMESPACE).cloned().unwrap_or_default()
     }
 
     pub fn volumes(&self) -> &Volumes {

@@ -12,6 +12,9 @@ impl Index {
     /// Why a claim may no longer be removed for this reason, if it may not. Its replacements can take minutes to start.
     pub fn revocation(&self, claim: &str, reason: DisruptionReason, now: Timestamp) -> Option<String> {
         let record = self.claims.get(claim).filter(|record| !record.deleting)?;
+        if let Some(frozen) = self.freeze().reason(now) {
+            return Some(frozen);
+        }
         let pool = record.labels.get(labels::NODE_POOL)?;
         if self.pools.get(pool)?.rules.as_ref()?.forbids(reason, now) {
             return Some(format!("a budget of NodePool {pool} now allows no node to go as {reason}"));

@@ -69,10 +69,7 @@ impl PoolRules {
         static_capacity: bool,
         clock: &mut Clock,
     ) -> BTreeMap<DisruptionReason, Allowance> {
-        let nothing = |why: String| {
-            let allowance = Allowance { nodes: 0, limited_by: format!("NodePool {pool} {why}").into() };
-            DisruptionReason::ALL.into_iter().map(|reason| (reason, allowance.clone())).collect()
-        };
+        let nothing = |why: String| no_allowances(&format!("NodePool {pool} {why}"));
         match &self.budgets {
             _ if self.is_paused => nothing(format!("is paused by its annotation {}", annotations::PAUSED)),
             _ if self.is_static && !static_capacity => {
@@ -89,6 +86,19 @@ impl PoolRules {
         budgets
             .iter()
             .any(|budget| budget.applies_to(reason) && budget.nodes_of(1) == 0 && budget.activity(now).0)
+    }
+
+    /// How many of the pool's `nodes` may go at once while none is leaving, and when that may next change.
+    pub fn nodes_allowed(
+        &self,
+        reason: DisruptionReason,
+        nodes: u32,
+        now: Timestamp,
+    ) -> (u32, Option<Timestamp>) {
+        let (count, mut clock) =
+            (NodeCounts { nodes, ..NodeCounts::default() }, Clock { now, next_change: None });
+        let allowances = self.budget_allowances("", count, true, &mut clock);
+        (allowances.get(&reason).map_or(u32::MAX, |allowance| allowance.nodes), clock.next_change)
     }
 
     pub fn terms(
@@ -108,6 +118,11 @@ impl PoolRules {
             weight: self.weight,
         }
     }
+}
+
+pub(super) fn no_allowances(limited_by: &str) -> BTreeMap<DisruptionReason, Allowance> {
+    let allowance = Allowance { nodes: 0, limited_by: limited_by.into() };
+    DisruptionReason::ALL.into_iter().map(|reason| (reason, allowance.clone())).collect()
 }
 
 fn allowances(

@@ -1,14 +1,15 @@
 //! What `Index::fleet` says of pools.
 
 use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Namespace;
 use serde_json::{Value, json};
 use tenon_cluster::{Changed, Index};
-use tenon_crds::annotations::{BUDGET_TIME_ZONE, PAUSED};
+use tenon_crds::annotations::{BUDGET_TIME_ZONE, FREEZE_SCHEDULE, FROZEN_UNTIL, PAUSED};
 use tenon_model::{Consolidation, DisruptionReason};
 
 use crate::fleet::{annotated, at, claim_of, general, in_move, running};
 use crate::index::index_of;
-use crate::merged;
+use crate::{merged, object};
 
 /// Eleven nodes, named by their numbers.
 fn pool_with(budgets: Value, changes: Value) -> Index {
@@ -134,4 +135,39 @@ fn the_policy_is_read_in_its_old_spelling_too_and_never_overrules_it() {
         policy(json!({"consolidationPolicy": "WhenEmpty", "consolidateAfter": "Never"})),
         Consolidation::Never
     );
+}
+
+fn freeze(index: &mut Index, key: &str, value: &str) {
+    let name = json!({"metadata": {"name": "kube-system"}});
+    index.apply(object::<Namespace>(merged(name, annotated(key, value))).into());
+}
+
+#[test]
+fn a_freeze_allows_nothing_revokes_moves_and_ends_by_itself() {
+    let mut index = pool_with(json!([{"nodes": "2"}]), json!({}));
+    freeze(&mut index, "example.com/note", "");
+    let before = index.revision();
+    freeze(&mut index, FROZEN_UNTIL, &at(600).to_string());
+    assert!(index.revision() > before);
+
+    assert_eq!(allowed(&mut index, at(599)), [Some(0); 3]);
+    assert_eq!(index.fleet_expiry(), Some(at(600)));
+    let revocation = index.revocation("claim-0", DisruptionReason::Empty, at(599));
+    assert_eq!(revocation.as_deref(), Some("the cluster is frozen until 1970-01-01T00:10:00Z"));
+    assert_eq!(allowed(&mut index, at(600)), [Some(2); 3]);
+}
+
+#[test]
+fn a_roll_out_starts_with_one_node_and_waits_for_budgets_and_the_freeze() {
+    let hour = std::time::Duration::from_hours(1);
+    let hours = |index: &Index| Some(index.roll_out_end("general", 11, 11, hour, at(0))?.as_second() / 3600);
+    let mut index = pool_with(json!([{"nodes": "30%"}]), json!({}));
+    assert_eq!(hours(&index), Some(4), "waves of 1, 4, 4 and 2");
+    freeze(&mut index, FREEZE_SCHEDULE, "0 2 * * * for 5h");
+    assert_eq!(hours(&index), Some(9));
+
+    let closed = json!([{"nodes": "0", "schedule": "@daily", "duration": "6h"}]);
+    assert_eq!(hours(&pool_with(closed, json!({}))), Some(8));
+    assert_eq!(hours(&pool_with(json!([{"nodes": "0"}]), json!({}))), None);
+    assert_eq!(hours(&pool_with(json!([{"nodes": "9"}]), annotated(PAUSED, "disruption"))), None);
 }

@@ -13,7 +13,6 @@ use super::min_saving::{MinSaving, saving_too_small};
 use super::neighbourhood::Neighbourhood;
 use super::proposal::{Replacement, Why};
 use super::simulation::{Simulation, Trial};
-use crate::Launch;
 
 /// Larger groups pack a little better, but one replacement that fails undoes its whole move.
 const GROUP: usize = 8;
@@ -226,12 +225,15 @@ impl<'t, 's, 'a> NeighbourhoodPass<'t, 's, 'a, '_, '_> {
             candidate.node.label(labels::CAPACITY_TYPE) == Some(CapacityType::Spot.as_str())
         };
         let launches = trial.replacements.iter().map(|replacement| &replacement.launch);
-        let mut spot = launches.filter(|launch| launch.capacity_type == CapacityType::Spot);
-        let has_enough_types =
-            |launch: &Arc<Launch>| group.len() > 1 || launch.alternatives.len() + 1 >= SPOT_CHOICES;
-        let is_allowed = !group.iter().all(is_spot)
-            || spot.all(|launch| self.consolidator.spot_to_spot && has_enough_types(launch));
-        if is_allowed { Ok(trial) } else { Err(Why::SpotToSpot) }
+        let spot = launches.filter(|launch| launch.capacity_type == CapacityType::Spot);
+        let fewest_types = spot.map(|launch| launch.alternatives.len() + 1).min();
+        match fewest_types.filter(|_| group.iter().all(is_spot)) {
+            Some(_) if !self.consolidator.spot_to_spot => Err(Why::SpotToSpotOff),
+            Some(found) if group.len() == 1 && found < SPOT_CHOICES => {
+                Err(Why::FewSpotTypes { found, needed: SPOT_CHOICES })
+            }
+            _ => Ok(trial),
+        }
     }
 }
 

@@ -72,9 +72,10 @@ pub enum Why {
     /// Its pool is gone or invalid.
     #[error("its NodePool is missing or invalid")]
     NoPool,
-    /// Its pool does not consolidate, or only empty nodes.
-    #[error("its NodePool's consolidation settings keep it")]
-    Policy,
+    #[error("NodePool {pool} has consolidateAfter: Never")]
+    NeverConsolidated { pool: String },
+    #[error("it has pods, and NodePool {pool} has consolidationPolicy: WhenEmpty")]
+    NotEmpty { pool: String },
     /// Its pool keeps a number of nodes.
     #[error("its NodePool is static, and so is never consolidated")]
     Static,
@@ -88,8 +89,11 @@ pub enum Why {
     #[error("it waits for other moves to finish")]
     Queued,
     /// Pods that wait for room, or that other moves evict, are expected here.
-    #[error("other pods need its room")]
-    Needed,
+    #[error("{pod}, which is pending or is to be moved, needs its room")]
+    Needed { pod: String },
+    /// It is empty, and saves a roll-out from launching a node.
+    #[error("it is kept as room for the pods of its NodePool's outdated nodes")]
+    KeptForRollOut,
     /// Some of its pods would have no place. The reason is the planner's, in words.
     #[error("one of its pods would have no place: {reason}")]
     NoPlace { reason: String },
@@ -108,11 +112,12 @@ pub enum Why {
     /// The most that it could save per hour is too little for the evictions.
     #[error("saving at most {saving:.4} per hour does not repay evicting {evictions} {}", if *evictions == 1 { "pod" } else { "pods" })]
     SmallSaving { saving: f64, evictions: u32 },
-    /// Only spot nodes would be cheaper, and spot-to-spot consolidation is off or has too few types to choose from.
+    #[error("only other spot nodes would be cheaper, and the SpotToSpotConsolidation feature gate is off")]
+    SpotToSpotOff,
     #[error(
-        "replacing spot with spot needs the SpotToSpotConsolidation gate, and 15 cheaper types for one node"
+        "replacing one spot node with another needs {needed} cheaper types to choose from, and there are {found}"
     )]
-    SpotToSpot,
+    FewSpotTypes { found: usize, needed: usize },
 }
 
 /// Why a launch would not help a successor that finds no room.

@@ -80,13 +80,11 @@ impl<'s, 'a> PoolSearch<'s, 'a> {
             };
             let why = match self.decisions.obstacle(reason, &[candidate]) {
                 _ if !is_allowed && self.decisions.terms.is_static => Why::Static,
-                _ if !is_allowed => Why::Policy,
+                _ if !is_allowed => kept_by_policy(candidate, self.decisions.terms.consolidation),
                 Some(why @ Why::Blocked(_)) => why,
                 Some(why) if reason == DisruptionReason::Drifted => why,
-                _ if simulation.is_needed(candidate.id()) || self.reused.contains(&candidate.id()) => {
-                    Why::Needed
-                }
-                _ => Why::NoSaving,
+                _ if self.reused.contains(&candidate.id()) => Why::KeptForRollOut,
+                _ => simulation.needed_by(candidate.id()).map_or(Why::NoSaving, |pod| Why::Needed { pod }),
             };
             self.decisions.keep(candidate, why);
         }
@@ -203,6 +201,15 @@ impl<'s, 'a> PoolSearch<'s, 'a> {
             self.decisions.adopt(simulation, reason, group, trial);
         }
         Ok(())
+    }
+}
+
+fn kept_by_policy(candidate: &Candidate, consolidation: Consolidation) -> Why {
+    let pool = candidate.node.pool().unwrap_or_default().to_owned();
+    if consolidation == Consolidation::Never {
+        Why::NeverConsolidated { pool }
+    } else {
+        Why::NotEmpty { pool }
     }
 }
 

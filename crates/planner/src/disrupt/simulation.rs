@@ -11,7 +11,7 @@ use tenon_model::{Fleet, Node, NodePhase, labels};
 
 use super::candidate::Candidate;
 use super::proposal::{MovedPods, Replacement, Why};
-use super::safety::{Safety, Successors};
+use super::safety::{Safety, Successors, describe};
 use crate::constraints::Constraints;
 use crate::hosts::{Fit, Host, Hosts};
 use crate::launch::{NodesByZone, nodes_by_zone};
@@ -39,8 +39,8 @@ pub struct Simulation<'a, 'p> {
     hosts: Vec<Option<Host>>,
     /// The nodes that are expected to go, and so take no pods.
     closed: FixedBitSet,
-    /// The nodes on which pods are expected.
-    needed: FixedBitSet,
+    /// By node: a demand whose pods are expected there.
+    needed: Vec<Option<usize>>,
     domains: Domains<'a>,
     limits: RemainingLimits<'a>,
     /// The usage above limits that the current trial may keep.
@@ -109,7 +109,7 @@ impl<'a, 'p> Simulation<'a, 'p> {
             values,
             hosts: vec![None; snapshot.nodes.len()],
             closed: FixedBitSet::with_capacity(snapshot.nodes.len()),
-            needed: FixedBitSet::with_capacity(snapshot.nodes.len()),
+            needed: vec![None; snapshot.nodes.len()],
             domains: served.domains.clone(),
             limits: served.limits.clone(),
             allowed_excess: Usage::default(),
@@ -140,7 +140,12 @@ impl<'a, 'p> Simulation<'a, 'p> {
     }
 
     pub fn is_needed(&self, node: usize) -> bool {
-        self.needed[node]
+        self.needed[node].is_some()
+    }
+
+    /// Names one of the pods that are expected on the node.
+    pub fn needed_by(&self, node: usize) -> Option<String> {
+        self.needed[node].map(|demand| describe(self.problem, demand))
     }
 
     pub fn is_closed(&self, node: usize) -> bool {
@@ -199,8 +204,8 @@ impl<'a, 'p> Simulation<'a, 'p> {
     }
 
     fn keep_placements(&mut self, partial: PartialPlan) {
-        for &(node, _) in partial.placed.keys() {
-            self.needed.insert(node);
+        for &(node, demand) in partial.placed.keys() {
+            self.needed[node].get_or_insert(demand);
         }
         let nodes = &self.problem.snapshot.nodes;
         // A node that is not initialised may never become so, and another autoscaler may remove its nodes at any time.

@@ -10,3 +10,4 @@ pub use self::offer::{Offer, OfferId, OfferSet, Offers};
 pub use self::overlays::{NodePrices, conflicting_overlays};
 pub use self::sets::{OfferSetId, OfferSets};
 pub use self::unexpected::UnexpectedOffers;
+pub use self::variants::{fixed_labels, provider_requirements};

@@ -70,7 +70,7 @@ pub fn is_set_by_provider(pool: &Pool, key: &str) -> bool {
 }
 
 /// What the pool asks of instance types and offerings. A template label on such a key is a requirement too.
-fn provider_requirements(pool: &Pool) -> Requirements {
+pub fn provider_requirements(pool: &Pool) -> Requirements {
     let required = pool.requirements.iter().map(|(key, requirement)| (key, requirement.clone()));
     let labelled = pool.labels.iter().map(|(key, value)| (key.as_str(), Requirement::one_of([value])));
     required.chain(labelled).filter(|(key, _)| is_set_by_provider(pool, key)).collect()

@@ -44,7 +44,7 @@ fn the_emptier_node_moves_onto_the_fuller() {
     let small = pod("small", 1);
     let fleet = cluster_of([machine(8)], &[(8, &[&small; 5]), (8, &[&small; 2])]).fleet();
     assert_eq!(moves(&fleet), ["Underutilized n1 ->"]);
-    assert_eq!(reasons(&disrupt(&fleet)), [Why::Needed]);
+    assert_eq!(reasons(&disrupt(&fleet)), [Why::Needed { pod: "a pod of default/small".into() }]);
 }
 
 #[test]
@@ -223,8 +223,8 @@ fn spot_replaces_spot_only_with_the_gate_and_enough_choice() {
         cluster.machines[0].node.labels.insert(labels::CAPACITY_TYPE.to_owned(), "spot".to_owned());
         reasons(&disrupt(&Fleet { spot_to_spot, ..cluster.fleet() }))
     };
-    assert_eq!(under(15, false), [Why::SpotToSpot]);
-    assert_eq!(under(14, true), [Why::SpotToSpot]);
+    assert_eq!(under(15, false), [Why::SpotToSpotOff]);
+    assert_eq!(under(14, true), [Why::FewSpotTypes { found: 14, needed: 15 }]);
     assert_eq!(under(15, true), []);
 }
 

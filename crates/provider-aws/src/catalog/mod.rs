@@ -1,6 +1,7 @@
 //! From what a region sells and what a class asks for to a [`Catalog`]. Nothing here does I/O.
 
 mod capacity;
+mod disk_prices;
 mod estimate;
 mod facts;
 mod file;

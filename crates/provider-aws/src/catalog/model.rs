@@ -13,7 +13,7 @@ use super::facts::ClassFacts;
 use super::labels::{self, is_provider_label};
 use super::machine::{Inventory, Machine};
 use super::prices::{Price, Prices};
-use super::{CatalogError, interfaces, volumes};
+use super::{CatalogError, disk_prices, interfaces, volumes};
 use crate::family;
 use crate::settings::Overheads;
 
@@ -24,6 +24,8 @@ pub struct NodeModel<'a> {
     region: &'a str,
     sizing: Sizing,
     own_volumes: usize,
+    /// Per hour.
+    disk_price: f64,
     pub facts: ClassFacts,
 }
 
@@ -36,7 +38,14 @@ impl<'a> NodeModel<'a> {
         facts: ClassFacts,
     ) -> Result<Self, CatalogError> {
         let (sizing, own_volumes) = (Sizing::new(spec, overheads)?, family::disks(spec).len());
-        Ok(Self { spec, region, sizing, own_volumes, facts })
+        Ok(Self {
+            spec,
+            region,
+            sizing,
+            own_volumes,
+            disk_price: disk_prices::per_hour(spec, region)?,
+            facts,
+        })
     }
 
     /// The types that suit the class, run one of its images, and are sold in a zone where it has a subnet.
@@ -138,7 +147,8 @@ impl<'a> NodeModel<'a> {
             Some(dedicated) => all.flat_map(|one| dedicated.split(one, machine, on_demand)).collect(),
             None => all.collect(),
         };
-        all.into_iter().flat_map(|offering| self.facts.in_each_partition(offering)).collect()
+        let with_disks = all.into_iter().map(|one| Offering { price: one.price + self.disk_price, ..one });
+        with_disks.flat_map(|offering| self.facts.in_each_partition(offering)).collect()
     }
 
     fn suits(&self, machine: &Machine) -> bool {

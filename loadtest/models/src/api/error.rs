@@ -8,8 +8,10 @@ pub(crate) type Result<T> = std::result::Result<T, ApiError>;
 #[derive(Clone, Debug)]
 pub struct ApiError {
     pub(crate) code: u16,
-    reason: &'static str,
+    pub(crate) reason: &'static str,
     pub(crate) message: String,
+    /// Says which PodDisruptionBudget refused an eviction.
+    pub(crate) budget_cause: Option<String>,
 }
 
 impl ApiError {
@@ -24,7 +26,7 @@ impl ApiError {
     }
 
     pub(crate) fn new(code: u16, reason: &'static str, message: impl Into<String>) -> Self {
-        Self { code, reason, message: message.into() }
+        Self { code, reason, message: message.into(), budget_cause: None }
     }
 
     pub(crate) fn bad_request(message: impl Into<String>) -> Self {
@@ -56,6 +58,7 @@ impl ApiError {
             "code": self.code,
             "reason": self.reason,
             "message": self.message,
+            "details": self.budget_cause.as_ref().map(|cause| json!({"causes": [{"reason": "DisruptionBudget", "message": cause}]})),
         })
     }
 }

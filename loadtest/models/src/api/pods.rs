@@ -74,7 +74,15 @@ impl Server {
         let allowed = status["disruptionsAllowed"].int();
         if allowed <= 0 || status["observedGeneration"].int() < budget.metadata()["generation"].int() {
             let message = "Cannot evict pod as it would violate the pod's disruption budget.";
-            return Err(ApiError::new(429, "TooManyRequests", message));
+            let [needed, healthy] = ["desiredHealthy", "currentHealthy"].map(|field| status[field].int());
+            let cause = format!(
+                "The disruption budget {} needs {needed} healthy pods and has {healthy} currently",
+                budget.key.name
+            );
+            return Err(ApiError {
+                budget_cause: Some(cause),
+                ..ApiError::new(429, "TooManyRequests", message)
+            });
         }
         let now = self.clock.stamp();
         self.edit(budget, |budget| {

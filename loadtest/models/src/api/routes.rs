@@ -34,6 +34,15 @@ impl Server {
             if matches!(request.path.as_str(), "/readyz" | "/livez" | "/healthz") {
                 return Ok(Answer::Whole(200, "ok".into()));
             }
+            // There is no authentication and no RBAC, so every review passes.
+            if request.path.ends_with("/tokenreviews") || request.path.ends_with("/subjectaccessreviews") {
+                let mut review = request.body()?;
+                review.set_field(
+                    "status",
+                    json!({"authenticated": true, "user": {"username": "admin"}, "allowed": true}),
+                );
+                return Ok(Answer::json(201, &review));
+            }
             let description = discovery::describe(&self.kinds, &request.path);
             return Ok(Answer::json(200, &description.ok_or_else(ApiError::no_such_path)?));
         };

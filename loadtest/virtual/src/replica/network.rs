@@ -47,6 +47,11 @@ impl Network {
         (address, self.listen(address, Process::new("server".into()), Wire::default()))
     }
 
+    /// For a client that is no replica.
+    pub async fn dial(self, address: SocketAddr) -> io::Result<DuplexStream> {
+        self.connect(Process::new("client".into()), address).await
+    }
+
     /// The connections to `address`, which reach `process` over `wire`.
     pub(super) fn listen(
         &self,

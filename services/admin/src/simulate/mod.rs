@@ -1,12 +1,15 @@
-//! What applying some manifests would do: `gather` does the I/O, `classes` finds the node classes, and this file
-//! does the rest.
+//! What applying some manifests would do: `gather` does the I/O, and `classes` finds the node classes. This file
+//! applies them to a copy of the cluster. A `projection` with them and one without show what they cause, and
+//! `readiness` what they break.
 
 mod classes;
 mod gather;
+mod projection;
+mod readiness;
 #[cfg(test)]
 mod tests;
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::mem::take;
 use std::sync::Arc;
 
@@ -20,25 +23,27 @@ use tenon_cluster::learnt::Learnt;
 use tenon_cluster::{Event, Index, translate};
 use tenon_crds::NodePool;
 use tenon_manifests::input::Document;
-use tenon_manifests::{Demands, Manifests, Notes, PodGroup, admit_pods, gather_demands};
-use tenon_model::{Block, Catalog, ClassName, Demand, Fleet, Node, NodePhase};
-use tenon_planner::Forecast;
-use tenon_proto::admin::v1::{Drift, SimulateResponse};
+use tenon_manifests::{Demands, Manifests, Notes, admit_pods, gather_demands};
+use tenon_model::{Catalog, ClassName, Fleet, Node, NodePhase, Outdated};
+use tenon_proto::admin::v1::{Drift, Rollout, SimulateResponse};
 use tenon_proto::launcher::v2::PreviewResponse;
 use tenon_wire::Wire;
 use tonic::Status;
 
 use self::classes::Class;
 pub use self::gather::gather;
+use self::projection::Projection;
+use self::readiness::Touched;
 use crate::cluster_copy::{ClusterCopy, PlannerInput};
-use crate::cost::total;
-use crate::pools;
+use crate::{pools, wire};
 
 /// Some manifests, with what has been read about them from the cluster and the launchers.
 #[derive(Default)]
 pub struct Change {
     manifests: Manifests,
     notes: Notes,
+    /// What would not be ready.
+    problems: Vec<String>,
     live_pools: Vec<NodePool>,
     /// By class. `None` for one that would not be ready.
     catalogs: BTreeMap<ClassName, Option<Arc<Catalog>>>,
@@ -72,7 +77,8 @@ impl Change {
 
         let problems =
             preview.problems.iter().map(|problem| format!("would not be ready: {}", problem.message));
-        self.notes.extend(problems.chain(preview.notices).map(|note| class.about(note)));
+        self.problems.extend(problems.map(|problem| class.about(problem)));
+        self.notes.extend(preview.notices.iter().map(|note| class.about(note)));
         self.drifted_claims.extend(preview.drifted.into_iter().map(|claim| (claim.name, claim.reason)));
         Ok(())
     }
@@ -81,20 +87,26 @@ impl Change {
     pub fn simulate(mut self, mut cluster: ClusterCopy) -> anyhow::Result<SimulateResponse> {
         let before = cluster.planner_input();
         let drifted = self.drifted(&cluster.view.index, &before);
+        let before = Projection::new(before, &[]);
+        let touched = Touched::new(&self.manifests, self.catalogs.keys(), &cluster.view.index);
+
         let (all_pools, demands) = self.apply(&mut cluster)?;
         for pool in all_pools.iter().filter(|pool| cluster.view.index.is_on_premises(&pool.name_any())) {
             self.manifests.excuse_missing_class(pool, &mut self.notes);
         }
-        let mut after = cluster.planner_input_with(demands);
-        let is_drifted: HashSet<&str> = drifted.iter().map(|drift| drift.node.as_str()).collect();
-        drain_at_once(&mut after, |node| is_drifted.contains(node.name.as_str()));
-        skip_waits(&mut after.fleet);
+        let after = cluster.planner_input_with(demands);
+        let rollouts = rollouts(&cluster, &after.fleet, &drifted);
+        let after = Projection::new(after, &drifted);
 
-        let snapshot = &after.fleet.snapshot;
-        let Forecast { plan, shortfalls } = tenon_planner::forecast(snapshot);
-        let proposal = tenon_planner::disrupt(&after.fleet);
-        self.notes.extend(shortfalls);
-        let idle_pools = pools::idle(&all_pools, &after);
+        let snapshot = &after.input.fleet.snapshot;
+        self.problems.extend(touched.problems(
+            &all_pools,
+            &cluster.view.index,
+            &before.input.fleet.snapshot,
+            snapshot,
+        ));
+        self.notes.extend(after.shortfalls.iter().cloned());
+        let idle_pools = pools::idle(&all_pools, &after.input);
         let launching_nothing = idle_pools.iter().filter(|(pool, _)| snapshot.pool(pool).is_none());
         self.notes
             .extend(launching_nothing.map(|(pool, why)| format!("NodePool {pool} launches nothing: {why}")));
@@ -103,21 +115,22 @@ impl Change {
                 .insert(format!("NodeOverlay {name} is ignored: it clashes with another of the same weight"));
         }
 
-        let staying = before.pool_nodes().filter(|(node, _)| !is_drifted.contains(node.name.as_str()));
-        let staying =
-            staying.filter(|(node, _)| node.phase != NodePhase::Leaving).map(|(_, price)| price.per_hour);
-        let placed = plan.placed.iter().filter(|placed| !snapshot.demands[placed.pods.demand].is_buffer);
-        let savings = total(proposal.moves.iter().map(|planned| planned.saving));
-        let outlook = after.outlook(&plan, &proposal, &idle_pools);
+        let placed =
+            after.plan.placed.iter().filter(|placed| !snapshot.demands[placed.pods.demand].is_buffer);
+        let outlook = after.outlook(&idle_pools);
         Ok(SimulateResponse {
-            price_estimated: before.bill().is_estimate
+            price_estimated: before.input.bill().is_estimate
                 || outlook.launches.iter().any(|launch| launch.price_estimated)
                 || outlook.moves.iter().any(|planned| planned.price_estimated),
             outlook: Some(outlook),
+            caused: Some(after.beyond(&before, &idle_pools)),
             placed_pods: placed.map(|placed| placed.pods.count).sum(),
-            current_price_per_hour: before.bill().per_hour,
-            projected_price_per_hour: (total(staying) + plan.price() - savings).max(0.0),
+            current_price_per_hour: before.input.bill().per_hour,
+            baseline_price_per_hour: before.price(&before.input, &[]),
+            projected_price_per_hour: after.price(&before.input, &drifted),
             drifted,
+            rollouts,
+            problems: self.problems,
             notes: self.notes.into_iter().collect(),
         })
     }
@@ -226,40 +239,15 @@ impl PoolEdit {
     }
 }
 
-/// Has some nodes leave all at once, so that one plan shows where their whole roll-out ends.
-fn drain_at_once(input: &mut PlannerInput, goes: impl Fn(&Node) -> bool) {
-    let Fleet { snapshot, candidates, .. } = &mut input.fleet;
-    let going: Vec<_> =
-        candidates.extract_if(.., |candidate| goes(&snapshot.nodes[candidate.node])).collect();
-    let mut evicted = indexmap::IndexMap::<_, (u32, Vec<PodGroup>)>::new();
-    for candidate in going {
-        let node = Arc::make_mut(&mut snapshot.nodes[candidate.node]);
-        node.phase = NodePhase::Leaving;
-        node.residents.clear();
-        for tenant in candidate.tenants.iter() {
-            let (count, origins) = evicted.entry(tenant.shape.clone()).or_default();
-            *count += tenant.count;
-            origins.push(PodGroup::one(format!("pods of node {}", node.name)));
-        }
-    }
-    for (shape, (count, origins)) in evicted {
-        snapshot.demands.push(Demand { shape, count, is_buffer: false });
-        input.waiting.push(origins);
-    }
-}
-
-/// Removes the blocks and allowances that only slow moves down. A pool that allows none at all, as when it is paused, still allows none.
-fn skip_waits(fleet: &mut Fleet) {
-    fleet.is_preview = true;
+/// How the nodes that would drift would be replaced, at the pace that the changed pools allow.
+fn rollouts(cluster: &ClusterCopy, fleet: &Fleet, drifted: &[Drift]) -> Vec<Rollout> {
+    let (mut fleet, now) = (fleet.clone(), cluster.now.time);
+    let causes: HashMap<&str, &String> =
+        drifted.iter().map(|drift| (drift.node.as_str(), &drift.reason)).collect();
     for candidate in &mut fleet.candidates {
-        candidate.blocks.retain(|block| {
-            !matches!(
-                block,
-                Block::Unsettled | Block::JustMoved { .. } | Block::ShortOfPods { is_recent: true, .. }
-            )
-        });
+        let cause = causes.get(fleet.snapshot.nodes[candidate.node].name.as_str());
+        candidate.outdated = cause.map(|&cause| Outdated { cause: cause.clone(), since: now.as_second() });
     }
-    for terms in fleet.pools.values_mut() {
-        terms.allowances.retain(|_, allowance| allowance.nodes == 0);
-    }
+    let all = tenon_overview::rollouts(&cluster.view.index, &fleet, &[], now);
+    all.into_iter().filter(|rollout| rollout.waiting > 0).map(wire::rollout).collect()
 }

@@ -80,6 +80,7 @@ fn empty_cluster() -> ClusterCopy {
         now: Now { time: Timestamp::UNIX_EPOCH, ..Now::read() },
         view: ClusterView::new(Default::default(), Default::default(), Default::default()),
         unbound: Vec::new(),
+        failed_launches: Vec::new(),
     }
 }
 
@@ -107,9 +108,63 @@ fn a_class_that_would_not_be_ready_loses_the_catalog_that_it_has() {
     change.add_preview(&classes[0], PreviewResponse { problems, ..offering(&[]) }).unwrap();
 
     let simulation = change.simulate(cluster).unwrap();
-    assert_noted(&simulation.notes, "1.yaml: Metal default: would not be ready: no such rack");
+    assert_noted(&simulation.problems, "1.yaml: Metal default: would not be ready: no such rack");
+    assert_noted(
+        &simulation.problems,
+        "NodePool racks would not be ready: Metal default is missing or not ready",
+    );
     assert_noted(&simulation.notes, "NodePool racks launches nothing");
     assert_eq!(simulation.outlook.unwrap().unschedulable[0].pods, 1);
+}
+
+/// Simulates the class with these pools and pods, beside a pending pod that no node is large enough for.
+fn beside_a_stuck_pod(texts: &[&str]) -> SimulateResponse {
+    let (mut change, classes) = read(&[&[METAL], texts].concat()).unwrap();
+    change.add_preview(&classes[0], offering(&[("fast", "ssd", 2.0)])).unwrap();
+    let stuck = json!({
+        "metadata": {"namespace": "shop", "name": "stuck", "uid": "stuck"},
+        "spec": {"containers": [{"name": "app", "resources": {"requests": {"cpu": "64"}}}]},
+        "status": {"conditions": [{"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}]},
+    });
+    let unbound = vec![Arc::new(serde_json::from_value(stuck).unwrap())];
+    change.simulate(ClusterCopy { unbound, ..empty_cluster() }).unwrap()
+}
+
+#[test]
+fn only_the_pods_that_the_change_leaves_without_a_node_count_against_it() {
+    let harmless = beside_a_stuck_pod(&[POOL, POD]);
+    assert_eq!(harmless.outlook.unwrap().unschedulable[0].examples, ["shop/stuck"]);
+    let caused = harmless.caused.unwrap();
+    assert_eq!((caused.launches.len(), caused.unschedulable, harmless.problems), (1, vec![], vec![]));
+
+    let harmful = beside_a_stuck_pod(&[POOL, &POD.replace("cpu: 1", "cpu: 5")]).caused.unwrap();
+    assert_eq!(
+        Vec::from_iter(harmful.unschedulable.into_iter().map(|pods| pods.examples)),
+        [["default/web"]]
+    );
+}
+
+#[test]
+fn a_pool_that_could_launch_nothing_or_has_a_mistyped_setting_is_a_problem_even_without_pods() {
+    let zone = "name: racks, annotations: {tenon.sh/budget-time-zone: Europe/Berln}";
+    let freeze = "{apiVersion: v1, kind: Namespace, metadata: {name: kube-system, annotations: {tenon.sh/frozen-until: soon}}}";
+    for (manifest, problem) in [
+        (
+            POOL.replace("name: default", "name: other"),
+            "NodePool racks would not be ready: Metal other is missing",
+        ),
+        (
+            POOL.replace("[ssd]", "[tape]"),
+            "NodePool racks could launch nothing: its requirement example.com/disk In [tape]",
+        ),
+        (
+            POOL.replace("name: racks", zone),
+            "NodePool racks: annotation tenon.sh/budget-time-zone: \"Europe/Berln\"",
+        ),
+        (freeze.to_owned(), "Namespace kube-system: annotation tenon.sh/frozen-until: \"soon\""),
+    ] {
+        assert_noted(&beside_a_stuck_pod(&[&manifest]).problems, problem);
+    }
 }
 
 #[test]

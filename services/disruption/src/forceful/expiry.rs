@@ -1,7 +1,7 @@
 //! Which expiries come on time. Only those ignore budgets.
 //!
-//! Nodes that reach their age while there is no leader, or while their pool is paused, add up. Deleting them together
-//! would drain far more at once than on any other day, so they are left to voluntary disruption.
+//! Nodes that reach their age while there is no leader, while their pool is paused or the cluster is frozen, add up.
+//! Deleting them together would drain far more at once than on any other day, so they are left to voluntary disruption.
 
 use std::collections::BTreeMap;
 
@@ -14,7 +14,9 @@ use tenon_crds::NodePool;
 
 /// Lasts for as long as one replica leads without a break.
 pub struct ExpiryRules {
-    leading_since: Timestamp,
+    /// When this leader began, or the cluster was last seen to be frozen, or first seen not to be any more.
+    acting_since: Timestamp,
+    is_frozen: bool,
     pools: BTreeMap<String, PoolRule>,
 }
 
@@ -29,7 +31,7 @@ struct PoolRule {
 #[derive(Debug, PartialEq, Eq)]
 pub enum Timing {
     OnTime,
-    /// The claim waits for its pool's budgets, or for the end of its pause.
+    /// The claim waits for its pool's budgets, or for the end of a pause or a freeze.
     LeftToPool,
     /// Its moment was missed, and it has no pool whose budgets could pace it.
     MissedWithoutPool,
@@ -37,7 +39,14 @@ pub enum Timing {
 
 impl ExpiryRules {
     pub fn new(leading_since: Timestamp) -> Self {
-        Self { leading_since, pools: BTreeMap::new() }
+        Self { acting_since: leading_since, is_frozen: false, pools: BTreeMap::new() }
+    }
+
+    pub fn observe_freeze(&mut self, is_frozen: bool, now: Timestamp) {
+        if is_frozen || self.is_frozen {
+            self.acting_since = now;
+        }
+        self.is_frozen = is_frozen;
     }
 
     /// Takes in all pools. One that cannot be read counts as paused.
@@ -66,8 +75,9 @@ impl ExpiryRules {
     }
 
     pub fn timing(&self, pool: Option<&String>, expired_at: Timestamp) -> Timing {
-        let was_seen = expired_at >= self.leading_since;
+        let was_seen = expired_at >= self.acting_since;
         match pool.and_then(|name| self.pools.get(name)) {
+            _ if self.is_frozen => Timing::LeftToPool,
             Some(rule) if rule.is_paused || rule.is_within_budgets => Timing::LeftToPool,
             Some(rule) if was_seen && expired_at > rule.paused_until => Timing::OnTime,
             Some(_) => Timing::LeftToPool,

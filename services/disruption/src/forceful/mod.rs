@@ -28,5 +28,6 @@ pub fn start(runtime: &Runtime, leadership: Leadership, ownership: Ownership, di
     runtime.forward(without_errors(hub.watch()).map(Event::Pool), &actor);
     runtime.forward(without_errors(hub.watch()).map(Event::Claim), &actor);
     runtime.forward(without_errors(hub.watch()).map(Event::Node), &actor);
+    runtime.forward(without_errors(hub.watch()).map(Event::Namespace), &actor);
     runtime.follow(leadership.terms(), &actor);
 }

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use k8s_openapi::api::core::v1::{Node, NodeStatus};
+use k8s_openapi::api::core::v1::{Namespace, Node, NodeStatus};
 use kube::core::DeserializeGuard;
 use kube::runtime::watcher;
-use tenon_cluster::{Ownership, Store};
+use tenon_cluster::{Freeze, Ownership, Store};
 use tenon_crds::{NodeClaim, NodePool};
 use tenon_runtime::Now;
 
@@ -25,6 +25,7 @@ pub enum Event {
     Pool(Arc<watcher::Event<DeserializeGuard<NodePool>>>),
     Claim(Arc<watcher::Event<DeserializeGuard<NodeClaim>>>),
     Node(Arc<watcher::Event<Node>>),
+    Namespace(Arc<watcher::Event<Namespace>>),
     /// It cancels every effect that is still under way.
     TermChanged {
         is_leader: bool,
@@ -55,6 +56,8 @@ pub struct Forceful {
     pools: Store<DeserializeGuard<NodePool>>,
     claims: Store<DeserializeGuard<NodeClaim>>,
     nodes: Store<Node>,
+    /// Has one entry at most.
+    freezes: Store<Freeze>,
     /// `None` until the first round after a break in leading.
     expiry: Option<ExpiryRules>,
     blocked_reported_at: Option<Instant>,
@@ -62,8 +65,8 @@ pub struct Forceful {
 
 impl Forceful {
     pub fn new(ownership: Ownership, repairs: bool) -> Self {
-        let (pools, claims, nodes) = Default::default();
-        Self { ownership, repairs, pools, claims, nodes, expiry: None, blocked_reported_at: None }
+        let (pools, claims, nodes, freezes) = Default::default();
+        Self { ownership, repairs, pools, claims, nodes, freezes, expiry: None, blocked_reported_at: None }
     }
 
     pub fn step(&mut self, event: Event, now: Now) -> Vec<Effect> {
@@ -71,6 +74,7 @@ impl Forceful {
             Event::Pool(event) => self.pools.fold(&event, |pool| Some(pool.clone())),
             Event::Claim(event) => self.claims.fold(&event, |claim| Some(without_requirements(claim))),
             Event::Node(event) => self.nodes.fold(&event, |node| Some(with_conditions_only(node))),
+            Event::Namespace(event) => self.freezes.fold(&event, Freeze::of),
             Event::TermChanged { is_leader } => {
                 self.expiry = None;
                 if is_leader {
@@ -94,7 +98,10 @@ impl Forceful {
         if !is_leader || !can_replace_nodes {
             self.expiry = None;
         }
-        let is_synced = self.pools.is_synced() && self.claims.is_synced() && self.nodes.is_synced();
+        let is_synced = self.pools.is_synced()
+            && self.claims.is_synced()
+            && self.nodes.is_synced()
+            && self.freezes.is_synced();
         if !is_leader || !is_synced {
             return self.next_round();
         }
@@ -104,6 +111,7 @@ impl Forceful {
             |pool: &DeserializeGuard<NodePool>| pool.0.as_ref().is_ok_and(|pool| !self.ownership.owns(pool));
         let expiry = self.expiry.get_or_insert_with(|| ExpiryRules::new(now.time));
         expiry.observe(self.pools.values().filter(|pool| !is_foreign(pool)), now.time);
+        expiry.observe_freeze(self.freezes.values().any(|freeze| freeze.is_active(now.time)), now.time);
         let context = Context {
             claims: self.claims.values().filter_map(|claim| self.ownership.own(claim)).collect(),
             nodes: self.nodes.values().collect(),

@@ -193,7 +193,11 @@ fn synced(claim: NodeClaim, nodes: Vec<Node>) -> Forceful {
         listed(vec![DeserializeGuard(Ok(NodePool::new("web", NodePoolSpec::default())))]).map(Event::Pool);
     let claims = listed(vec![DeserializeGuard(Ok(claim))]).map(Event::Claim);
     let mut state = Forceful::new(Ownership::Everything, true);
-    for event in pools.chain(claims).chain(listed(nodes).map(Event::Node)) {
+    for event in pools
+        .chain(claims)
+        .chain(listed(nodes).map(Event::Node))
+        .chain(listed(Vec::new()).map(Event::Namespace))
+    {
         assert_eq!(state.step(event, now(0)), []);
     }
     state
@@ -215,6 +219,19 @@ fn an_expiry_that_falls_into_a_break_is_left_to_the_budgets() {
         assert!(!enforces(&mut state, ROUND, 0));
         assert_eq!(enforces(&mut state, event, 3601), expires);
         assert_eq!(enforces(&mut state, ROUND, 3602), expires);
+    }
+}
+
+#[test]
+fn an_expiry_that_falls_into_a_freeze_is_left_to_the_budgets() {
+    for (thaw, expires) in [(3000, true), (3700, false)] {
+        let mut state = synced(claim("1h"), Vec::new());
+        let until = json!({annotations::FROZEN_UNTIL: now(thaw).time});
+        let frozen =
+            serde_json::from_value(json!({"metadata": {"name": "kube-system", "annotations": until}}));
+        state.step(Event::Namespace(Arc::new(watcher::Event::Apply(frozen.unwrap()))), now(0));
+        let rounds = [0, 3000, 3601, 3700].map(|second| enforces(&mut state, ROUND, second));
+        assert_eq!(rounds, [false, false, expires, expires]);
     }
 }
 

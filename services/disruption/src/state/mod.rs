@@ -61,6 +61,11 @@ impl Disruption {
         self.is_synced().then(|| self.cluster.view.index.claims_version())
     }
 
+    /// For reports. `None` unless this replica leads.
+    pub fn cluster_of_leader(&mut self) -> Option<&mut Cluster> {
+        matches!(self.role, Role::Leading(_)).then_some(&mut self.cluster)
+    }
+
     pub fn step(&mut self, event: Event, now: Now) -> Vec<Effect> {
         let Self { settings, cluster, role, rng } = self;
         let mut context = Context { settings, cluster, rng, now, effects: Vec::new() };

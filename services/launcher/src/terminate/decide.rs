@@ -15,6 +15,8 @@ use crate::time::{after, left_of};
 const EXCLUDE_FROM_LOAD_BALANCERS: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
 /// kube-scheduler may bind a pod just after the taint, having chosen the node just before it.
 pub const SHORTEST_DRAIN: Duration = Duration::from_secs(5);
+/// The reason of the condition `Drained` while nothing blocks the drain.
+pub const DRAINING: &str = "Draining";
 
 #[derive(Debug, PartialEq)]
 pub enum Step {
@@ -54,7 +56,7 @@ pub fn next_step(claim: &Claim, nodes: &[Arc<Node>]) -> Step {
 
 /// The condition of a claim whose drain has begun and not ended.
 pub fn draining() -> Finding {
-    Finding::unknown(DRAINED, "Draining", "waiting for the pods to leave")
+    Finding::unknown(DRAINED, DRAINING, "waiting for the pods to leave")
 }
 
 /// The write that keeps new pods and traffic away, unless it has been made.

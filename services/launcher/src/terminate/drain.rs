@@ -100,8 +100,7 @@ impl Drain<'_> {
 
 pub fn plan(pods: &[Pod], progress: Progress, now: Timestamp) -> Drain<'_> {
     let Progress { deadline, draining_taint, .. } = progress;
-    let leaving: Vec<&Pod> =
-        pods.iter().filter(|pod| is_drainable(pod, progress, now) && !pods::is_finished(pod)).collect();
+    let leaving = remaining(pods, progress, now);
     let current_wave = leaving.iter().map(|pod| wave(pod)).min();
     let mut drain = Drain { remaining: leaving.len(), ..Drain::default() };
     for pod in leaving {
@@ -123,6 +122,11 @@ pub fn plan(pods: &[Pod], progress: Progress, now: Timestamp) -> Drain<'_> {
         drain.next_forced = drain.next_forced.into_iter().chain(forced_in.flatten()).min();
     }
     drain
+}
+
+/// The pods that the node still waits for.
+pub fn remaining(pods: &[Pod], progress: Progress, now: Timestamp) -> Vec<&Pod> {
+    pods.iter().filter(|pod| is_drainable(pod, progress, now) && !pods::is_finished(pod)).collect()
 }
 
 /// The pods of workloads that a finished drain leaves running: those that no taint kept away.

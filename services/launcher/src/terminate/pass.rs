@@ -1,10 +1,14 @@
 //! One pass of a drain: taint the node, read its pods again, and remove those whose turn it is.
 
+use std::collections::HashMap;
+use std::time::Duration;
+
 use anyhow::{Context, Result};
 use futures::TryFutureExt;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod};
 use kube::Api;
+use tenon_cluster::qualified_name;
 use tenon_crds::conditions::{DRAINED, Finding, PODS_RETURNED, VOLUMES_DETACHED};
 use tenon_crds::taints;
 use tenon_provider::InstanceState;
@@ -15,12 +19,16 @@ use super::decide::{
 use super::drain::{self, DrainingTaint, Progress};
 use super::remove::remove_pod;
 use super::room;
+use super::waiting::{Attempt, Waiting};
 use crate::context::JobContext;
 use crate::metrics::Call;
 use crate::queue::RequeueAfter;
 use crate::records::{Claim, Node};
 use crate::time::left_of;
-use crate::writes::{complete_all, is_outdated};
+use crate::writes::{collect_all, is_outdated};
+
+/// Until then the claim's condition names no pods, so that an ordinary drain does not write it for each that leaves.
+const USUAL_DRAIN: Duration = Duration::from_secs(40);
 
 pub struct PassOutcome {
     pub findings: Vec<Finding>,
@@ -60,18 +68,22 @@ pub async fn run(
         let message = "pods that tolerate its taints have landed on the draining node";
         findings.push(Finding::yes(PODS_RETURNED).because(PODS_RETURNED, message));
     }
+    let mut attempts: HashMap<_, _> =
+        drain.removals.iter().map(|(pod, _)| (qualified_name(*pod), Attempt::Delayed)).collect();
     if let Some(claim) = claim {
         findings.extend(room::delay_evictions(context, claim, node, &mut drain.removals).await);
     }
-    let removals =
-        drain.removals.iter().map(|&(pod, removal)| remove_pod(context, node, pod, removal).map_ok(drop));
-    complete_all(removals.collect()).await?;
+    let removals = drain.removals.iter().map(|&(pod, removal)| {
+        remove_pod(context, pod, removal).map_ok(move |attempt| (qualified_name(pod), attempt))
+    });
+    attempts.extend(collect_all(removals.collect()).await?);
+    let waiting = Waiting::new(&drain::remaining(&pods, progress, now), &attempts, now);
     if drain.remaining > 0 && shortest_left.is_none() {
-        let message = format!("{} pods have yet to leave", drain.remaining);
-        context.events.warning(node.reference(), "FailedDraining", message);
+        context.events.warning(node.reference(), "FailedDraining", waiting.event(began, progress.deadline));
     }
     if let Some(wait) = drain.next_pass_in(shortest_left, retry_interval(began, now)) {
-        findings.push(draining());
+        let is_slow = drain.remaining > 0 && left_of(USUAL_DRAIN, began, now).is_none();
+        findings.push(if is_slow { waiting.condition() } else { draining() });
         return Ok(PassOutcome { findings, wait: Some(wait) });
     }
 

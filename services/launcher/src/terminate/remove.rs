@@ -1,19 +1,19 @@
 //! Evicts and deletes pods.
 
 use anyhow::{Context, Result};
-use futures::TryFutureExt;
 use k8s_openapi::api::core::v1::{self as core, Pod};
 use kube::api::PostParams;
 use kube::{Api, Resource, ResourceExt};
 use serde_json::{Value, json};
 
 use super::drain::{self, Removal};
+use super::waiting::Attempt;
 use crate::context::JobContext;
 use crate::records::{Claim, Meta, Node};
 use crate::writes::{complete_all, only_uid};
 
-/// Returns false if the API server refused. Such a pod holds up no other.
-pub async fn remove_pod(context: &JobContext, node: &Node, pod: &Pod, removal: Removal) -> Result<bool> {
+/// A refusal by the API server is no error, since such a pod holds up no other.
+pub async fn remove_pod(context: &JobContext, pod: &Pod, removal: Removal) -> Result<Attempt> {
     context.ensure_may_act()?;
     let (namespace, name) = (pod.namespace().unwrap_or_default(), pod.name_any());
     let pods = Api::<Pod>::namespaced(context.runtime.client(), &namespace);
@@ -49,13 +49,23 @@ pub async fn remove_pod(context: &JobContext, node: &Node, pod: &Pod, removal: R
         Ok((reason, message)) => context.events.normal(pod.object_ref(&()), reason, message),
         Err(kube::Error::Api(status)) if matches!(status.code, 404 | 409) => {}
         Err(kube::Error::Api(status)) => {
-            let message = format!("pod {namespace}/{name} stays for now: {}", status.message);
-            context.events.warning(node.reference(), "FailedDraining", message);
-            return Ok(false);
+            // Only the cause names the PodDisruptionBudget.
+            let mut causes = status.details.iter().flat_map(|details| &details.causes);
+            let budget = causes.find(|cause| cause.reason == "DisruptionBudget");
+            return Ok(Attempt::Refused(budget.map_or(&status.message, |cause| &cause.message).clone()));
         }
         Err(error) => return Err(error).with_context(|| format!("cannot remove pod {namespace}/{name}")),
     }
-    Ok(true)
+    Ok(Attempt::Removed)
+}
+
+/// For a removal that is tried only once, so that no later pass reports its refusal.
+async fn remove_last_pod(context: &JobContext, node: &Node, pod: &Pod, removal: Removal) -> Result<()> {
+    if let Attempt::Refused(words) = remove_pod(context, pod, removal).await? {
+        let message = format!("pod {} cannot be deleted: {words}", tenon_cluster::qualified_name(pod));
+        context.events.warning(node.reference(), "FailedDraining", message);
+    }
+    Ok(())
 }
 
 /// For a Node that has just been removed, so that no more pods can be bound to it. Those that it has would count as
@@ -63,8 +73,8 @@ pub async fn remove_pod(context: &JobContext, node: &Node, pod: &Pod, removal: R
 pub async fn evict_last_pods(context: &JobContext, node: &Node) -> Result<()> {
     let pods = context.read_pods_on(node).await?;
     let evict_or_delete = |pod| async move {
-        if !remove_pod(context, node, pod, Removal::Evict).await? {
-            remove_pod(context, node, pod, Removal::DeleteDespiteBudget).await?;
+        if remove_pod(context, pod, Removal::Evict).await? != Attempt::Removed {
+            remove_last_pod(context, node, pod, Removal::DeleteDespiteBudget).await?;
         }
         Ok(())
     };
@@ -83,6 +93,6 @@ pub async fn force_delete_last_pods(context: &JobContext, claim: &Claim) -> Resu
         return Ok(());
     }
     let evicted = pods.iter().filter(|pod| tenon_cluster::pods::is_terminating(pod));
-    let deletions = evicted.map(|pod| remove_pod(context, &node, pod, Removal::ForceDelete).map_ok(drop));
+    let deletions = evicted.map(|pod| remove_last_pod(context, &node, pod, Removal::ForceDelete));
     complete_all(deletions.collect()).await
 }

@@ -201,7 +201,8 @@ impl Provisioner {
             let seats = risks.as_ref().map_or(0, |risks| pass.seats_on(&node, &unplaced, risks));
             let name = self.orders.new_name(&node.launch.pool, |name| known.contains(name), &mut random);
             let (launch_reason, planned_pods) = (launch_reason::of(&pods), pass.planned_pods(&node));
-            let order = Order { launch_reason, planned_pods, ..Order::new(name, node, seats) };
+            let passed_over = launch_reason::passed_over(&node, &decision.passed_over, &pass);
+            let order = Order { launch_reason, passed_over, planned_pods, ..Order::new(name, node, seats) };
 
             let host = self.orders.add(&order, pass.snapshot.pool(&order.launch.pool));
             self.retries.misses.ordered(&host.id, pods.iter().map(|(_, group)| group), now);

@@ -30,6 +30,8 @@ pub struct Order {
     pub replaces: Option<Purpose>,
     /// The pods that it is for, in words. Empty for a move's replacement.
     pub launch_reason: String,
+    /// Why it is not from a heavier pool, or not spot: a clause for each.
+    pub passed_over: Vec<String>,
     /// Empty for a move's replacement too.
     pub planned_pods: PlannedPods,
 }
@@ -59,6 +61,7 @@ impl Order {
             batch: Batch::default(),
             replaces: None,
             launch_reason: String::new(),
+            passed_over: Vec::new(),
             planned_pods: PlannedPods::default(),
         }
     }

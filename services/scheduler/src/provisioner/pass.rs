@@ -7,7 +7,7 @@ use itertools::Itertools;
 use tenon_cluster::ShapeDigest;
 use tenon_model::{Demand, Node, NodePhase, Snapshot};
 use tenon_offerings::AccountLimit;
-use tenon_planner::{Obstacle, Placement, Plan, PlannedNode, Pods, Reason};
+use tenon_planner::{Obstacle, PassedOverByNode, Placement, Plan, PlannedNode, Pods, Reason};
 
 use super::binding_order;
 use super::hold_rules::{HoldRisks, SeatRules};
@@ -30,8 +30,9 @@ pub struct Pass {
     pub(super) is_fallback: bool,
     pub(super) revision: Revision,
     pub(super) seats: SeatRules,
-    pools_left_out: BTreeMap<String, String>,
-    account_limits: Vec<AccountLimit>,
+    pub(super) pools_left_out: BTreeMap<String, String>,
+    pub(super) weights: BTreeMap<String, i32>,
+    pub(super) account_limits: Vec<AccountLimit>,
 }
 
 pub struct PlannedGroup {
@@ -47,6 +48,7 @@ pub struct Decision {
     pub nodes: Vec<PlannedNode>,
     pub placed: Vec<Placement>,
     pub refusals: Vec<Refusal>,
+    pub passed_over: PassedOverByNode,
     /// Whether the new nodes would hold their pods only if those are bound as planned.
     pub needs_seats: bool,
 }
@@ -59,14 +61,14 @@ pub struct Refusal {
 }
 
 impl Decision {
-    pub fn new(Plan { nodes, placed, unschedulable }: Plan, pass: &Pass) -> Self {
+    pub fn new(Plan { nodes, placed, unschedulable, passed_over }: Plan, pass: &Pass) -> Self {
         let needs_seats = !pass.seats.disabled && binding_order::matters(&pass.snapshot, &nodes);
         let refusals = unschedulable.into_iter().map(|refused| Refusal {
             pods: refused.pods,
             reason: pass.describe(&refused.reason),
             is_structural: refused.reason.is_structural(),
         });
-        Self { nodes, placed, refusals: refusals.collect(), needs_seats }
+        Self { nodes, placed, refusals: refusals.collect(), passed_over, needs_seats }
     }
 }
 
@@ -89,6 +91,7 @@ impl Pass {
             revision: selection.revision,
             seats: view.seats.clone(),
             pools_left_out: view.pools_left_out.clone(),
+            weights: view.weights.clone(),
             account_limits: view.account_limits.clone(),
         }
     }

@@ -22,6 +22,8 @@ pub struct View {
     pub hosts: BTreeMap<HostId, Host>,
     /// Why each pool that pods cannot grow was left out.
     pub pools_left_out: BTreeMap<String, String>,
+    /// Of each pool of Tenon's that is not static, also of those that are left out.
+    pub weights: BTreeMap<String, i32>,
     /// The generation of each pool, and of its class.
     pub generations: BTreeMap<String, [Option<i64>; 2]>,
     /// Why some of the snapshot's offerings are unavailable although they are not sold out.

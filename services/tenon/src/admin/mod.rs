@@ -1,14 +1,18 @@
 //! The commands that call the admin API: one for each call.
 
 mod connect;
+mod cost;
 mod credentials;
 mod explain;
+mod pause;
+mod status;
 mod tables;
 
 use std::collections::HashSet;
-use std::io::{self, BufWriter, StdoutLock, Write};
+use std::io::{self, BufWriter, IsTerminal, StdoutLock, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::Context;
 use serde::Serialize;
@@ -20,14 +24,25 @@ use tonic::{Code, Status};
 use self::connect::{Client, Cluster, Connection};
 use crate::output::{self, Format, tell};
 
+/// Each answer copies the cluster and runs the planner.
+const WATCH_INTERVAL: Duration = Duration::from_secs(5);
+/// Moves the cursor to the top, and erases the screen.
+const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
+
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Show the replicas, the pools, the pending pods, the bill, and what Tenon would do next
-    Status(Common),
-    /// Check everything that would stop a launch
+    /// Show what needs attention, the roll-outs, the pools, the bill, and what Tenon would do next
+    Status {
+        /// Show it again whenever it changes. With `-o json`, each answer is one line
+        #[arg(short, long)]
+        watch: bool,
+        #[command(flatten)]
+        common: Common,
+    },
+    /// Check everything that would stop a launch, a drain or a roll-out
     #[command(after_help = "Exit status: 0, or 1 if a check found an error, or 2 if the call failed.")]
     Doctor(Common),
-    /// List the nodes of all pools, and how full they are
+    /// List the nodes of all pools, how full they are, and why they stay
     Nodes {
         /// Only the nodes of this NodePool
         #[arg(long)]
@@ -35,13 +50,27 @@ pub enum Command {
         #[command(flatten)]
         common: Common,
     },
-    /// Show spend and idle spend, by pool and by namespace
-    Cost(Common),
-    /// Say why a pod is pending, or why a node is there
+    /// Show spend and idle spend, by pool, namespace, workload or any label
+    Cost {
+        /// Any of pool, capacity-type, instance-type, zone, node, namespace and workload, or the key of a label, with
+        /// commas. A label is the pod's, or else its Namespace's, or else its node's. Write label:KEY for a key that is
+        /// also one of those words
+        #[arg(long, value_delimiter = ',', value_parser = cost::parse_dimension, value_name = "WHAT")]
+        by: Vec<String>,
+        /// How to print the answer. Without --by, CSV is by pool and namespace
+        #[arg(short, long, value_enum, default_value_t, value_name = "FORMAT")]
+        output: CostFormat,
+        #[command(flatten)]
+        connection: Connection,
+    },
+    /// Say why a pod is pending or a node is there, or the same for a whole workload or pool
     #[command(subcommand)]
     Explain(Subject),
     /// Show what applying some manifests would launch, drift and cost, without changing anything
-    #[command(after_help = "Exit status: 0, or 1 if a pod would be unschedulable, or 2 if the call failed.")]
+    #[command(
+        after_help = "Exit status: 0, or 1 if the change would leave a pod unschedulable, or a class or pool \
+        not ready, or 2 if the call failed."
+    )]
     Simulate {
         /// Manifests in YAML or JSON: files, folders, or - for standard input
         #[arg(short, long, value_name = "FILE", required = true, num_args = 1..)]
@@ -63,9 +92,9 @@ pub enum Command {
         common: Common,
     },
     /// Stop launching nodes, or stop taking them away
-    Pause(Switch),
-    /// Undo a pause
-    Resume(Switch),
+    Pause(pause::Pause),
+    /// Undo a pause or a freeze
+    Resume(pause::Resume),
     /// Have a node replaced safely, within its pool's budgets
     Replace {
         /// The name of a Node or of its NodeClaim
@@ -79,13 +108,31 @@ pub enum Command {
 pub enum Subject {
     /// Why a pod is pending
     Pod {
-        /// Without a namespace, the pod is in that of the kubeconfig's context
+        /// Without a namespace, that of the kubeconfig's context is tried first, and then all others
         #[arg(value_name = "[NAMESPACE/]NAME")]
         pod: String,
         #[command(flatten)]
         common: Common,
     },
-    /// Why a node was launched, and why it is not consolidated
+    /// Where a workload runs, what it costs, why its pods are pending, and which nodes it keeps
+    Workload {
+        /// A Deployment, StatefulSet, Job or any other controller of pods. It is looked for as a pod is
+        #[arg(value_name = "[NAMESPACE/]NAME")]
+        workload: String,
+        /// Its kind, if several kinds have a workload of that name
+        #[arg(long)]
+        kind: Option<String>,
+        #[command(flatten)]
+        common: Common,
+    },
+    /// Whether a NodePool can launch nodes and take them away, and why its nodes stay
+    #[command(alias = "nodepool")]
+    Pool {
+        pool: String,
+        #[command(flatten)]
+        common: Common,
+    },
+    /// Why a node was launched, and why it stays or does not finish draining
     Node {
         /// The name of a Node or of its NodeClaim
         node: String,
@@ -104,40 +151,12 @@ pub struct Common {
     connection: Connection,
 }
 
-#[derive(clap::Args)]
-pub struct Switch {
-    /// One activity, or both
-    #[arg(required = true, value_delimiter = ',', value_name = "ACTIVITY")]
-    activities: Vec<Activity>,
-
-    /// Only for this NodePool [default: every pool that exists now]
-    #[arg(long, value_parser = clap::builder::NonEmptyStringValueParser::new())]
-    pool: Option<String>,
-
-    #[command(flatten)]
-    common: Common,
-}
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Activity {
-    /// Launching nodes
-    Provisioning,
-    /// Consolidation, drift and replacement on request
-    Disruption,
-}
-
-impl Switch {
-    fn pools(&self) -> Option<api::PoolSelector> {
-        Some(api::PoolSelector { name: self.pool.clone().unwrap_or_default(), all: self.pool.is_none() })
-    }
-
-    fn activities(&self) -> Vec<i32> {
-        let on_the_wire = |activity: &Activity| match activity {
-            Activity::Provisioning => api::Activity::Provisioning.into(),
-            Activity::Disruption => api::Activity::Disruption.into(),
-        };
-        self.activities.iter().map(on_the_wire).collect()
-    }
+#[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
+pub enum CostFormat {
+    #[default]
+    Table,
+    Json,
+    Csv,
 }
 
 type Out<'a> = BufWriter<StdoutLock<'a>>;
@@ -164,7 +183,11 @@ pub fn run(command: Command) -> anyhow::Result<ExitCode> {
     let runtime =
         tokio::runtime::Builder::new_current_thread().enable_all().build().context("cannot start")?;
     let outcome = runtime.block_on(call(command));
-    outcome.map_err(|error| error.downcast_ref().map(describe).map_or(error, anyhow::Error::msg))
+    outcome.map_err(in_words)
+}
+
+fn in_words(error: anyhow::Error) -> anyhow::Error {
+    error.downcast_ref().map(describe).map_or(error, anyhow::Error::msg)
 }
 
 fn describe(status: &Status) -> String {
@@ -178,9 +201,10 @@ fn describe(status: &Status) -> String {
 async fn call(command: Command) -> anyhow::Result<ExitCode> {
     let mut found_trouble = false;
     match command {
-        Command::Status(common) => {
+        Command::Status { watch: true, common } => watch_status(&common).await?,
+        Command::Status { watch: false, common } => {
             let status = common.connect().await?.get_status(api::GetStatusRequest {}).await?;
-            common.print(status.get_ref(), tables::status)?;
+            common.print(status.get_ref(), status::status)?;
         }
         Command::Doctor(common) => {
             let diagnosis = common.connect().await?.diagnose(api::DiagnoseRequest {}).await?.into_inner();
@@ -191,15 +215,30 @@ async fn call(command: Command) -> anyhow::Result<ExitCode> {
             let request = api::ListNodesRequest { pool: pool.unwrap_or_default() };
             common.print(common.connect().await?.list_nodes(request).await?.get_ref(), tables::nodes)?;
         }
-        Command::Cost(common) => {
-            let cost = common.connect().await?.get_cost(api::GetCostRequest {}).await?;
-            common.print(cost.get_ref(), tables::cost)?;
-        }
+        Command::Cost { by, output, connection } => show_cost(by, output, connection).await?,
         Command::Explain(Subject::Pod { pod, common }) => {
             let cluster = Cluster::find(&common.connection).await?;
-            let (namespace, name) = pod.split_once('/').unwrap_or((cluster.default_namespace(), &pod));
-            let request = api::ExplainPodRequest { namespace: namespace.into(), name: name.into() };
+            let (namespace, name, any_namespace) = split_name(&pod, &cluster);
+            let request = api::ExplainPodRequest { namespace, name, any_namespace };
             common.print(cluster.connect().await?.explain_pod(request).await?.get_ref(), explain::pod)?;
+        }
+        Command::Explain(Subject::Workload { workload, kind, common }) => {
+            let cluster = Cluster::find(&common.connection).await?;
+            let (namespace, name, any_namespace) = split_name(&workload, &cluster);
+            let request = api::ExplainWorkloadRequest {
+                namespace,
+                name,
+                kind: kind.unwrap_or_default(),
+                any_namespace,
+            };
+            common.print(
+                cluster.connect().await?.explain_workload(request).await?.get_ref(),
+                explain::workload,
+            )?;
+        }
+        Command::Explain(Subject::Pool { pool, common }) => {
+            let request = api::ExplainPoolRequest { name: pool };
+            common.print(common.connect().await?.explain_pool(request).await?.get_ref(), explain::pool)?;
         }
         Command::Explain(Subject::Node { node, common }) => {
             let request = api::ExplainNodeRequest { name: node };
@@ -211,7 +250,10 @@ async fn call(command: Command) -> anyhow::Result<ExitCode> {
             let request = api::SimulateRequest { files: files.collect() };
             let simulation = common.connect().await?.simulate(request).await?.into_inner();
             simulation.notes.iter().for_each(|note| tell("note", note));
-            found_trouble = simulation.outlook.iter().any(|outlook| !outlook.unschedulable.is_empty());
+            // A gate must not pass for want of an answer.
+            let caused =
+                simulation.caused.as_ref().context("the admin service is older than this command")?;
+            found_trouble = !simulation.problems.is_empty() || !caused.unschedulable.is_empty();
             common.print(&simulation, tables::simulation)?;
         }
         Command::Decisions { name, watch: false, limit, common } => {
@@ -222,25 +264,80 @@ async fn call(command: Command) -> anyhow::Result<ExitCode> {
         Command::Decisions { name, watch: true, limit, common } => {
             follow(api::WatchDecisionsRequest { object: name.unwrap_or_default(), limit }, &common).await?;
         }
-        Command::Pause(switch) => {
-            let request = api::PauseRequest { pools: switch.pools(), activities: switch.activities() };
-            let paused = switch.common.connect().await?.pause(request).await?;
-            switch.common.print(paused.get_ref(), |paused, out| tables::pauses(&paused.pools, out))?;
-            if switch.pool.is_none() {
-                tell("note", "a NodePool that is created later is not paused");
-            }
-        }
-        Command::Resume(switch) => {
-            let request = api::ResumeRequest { pools: switch.pools(), activities: switch.activities() };
-            let resumed = switch.common.connect().await?.resume(request).await?;
-            switch.common.print(resumed.get_ref(), |resumed, out| tables::pauses(&resumed.pools, out))?;
-        }
+        Command::Pause(args) => pause::pause(args).await?,
+        Command::Resume(args) => pause::resume(args).await?,
         Command::Replace { node, common } => {
             let asked = common.connect().await?.replace_node(api::ReplaceNodeRequest { name: node }).await?;
             common.print(asked.get_ref(), explain::replacement)?;
         }
     }
     Ok(ExitCode::from(u8::from(found_trouble)))
+}
+
+/// The namespace, the name, and whether the namespace is only a guess.
+fn split_name(text: &str, cluster: &Cluster) -> (String, String, bool) {
+    match text.split_once('/') {
+        Some((namespace, name)) => (namespace.to_owned(), name.to_owned(), false),
+        None => (cluster.default_namespace().to_owned(), text.to_owned(), true),
+    }
+}
+
+async fn show_cost(mut by: Vec<String>, format: CostFormat, connection: Connection) -> anyhow::Result<()> {
+    if by.is_empty() && format == CostFormat::Csv {
+        by = vec!["pool".to_owned(), "namespace".to_owned()];
+    }
+    let common =
+        Common { output: if format == CostFormat::Json { Format::Json } else { Format::Table }, connection };
+    let cost = common.connect().await?.get_cost(api::GetCostRequest { by }).await?.into_inner();
+    for key in cost::unused_labels(&cost) {
+        tell("note", &format!("no pod, Namespace or node has the label {key}"));
+    }
+    common.print(
+        &cost,
+        |cost, out| if format == CostFormat::Csv { cost::csv(cost, out) } else { cost::table(cost, out) },
+    )
+}
+
+/// Only the first call has to succeed. An outage is when the status is most wanted, so later ones are tried again.
+async fn watch_status(common: &Common) -> anyhow::Result<()> {
+    let mut client = common.connect().await?;
+    let mut status = client.get_status(api::GetStatusRequest {}).await?.into_inner();
+    let mut shown = None;
+    loop {
+        if shown.as_ref() != Some(&status) {
+            let is_read = output::print(|out| match common.output {
+                Format::Json => writeln!(out, "{}", serde_json::to_string(&status)?),
+                Format::Table => {
+                    let start = if io::stdout().is_terminal() { CLEAR_SCREEN } else { "\n" };
+                    writeln!(out, "{start}Since {:.0}:", jiff::Timestamp::now())?;
+                    status::status(&status, out)
+                }
+            });
+            if !is_read.context("cannot write the status")? {
+                return Ok(());
+            }
+        }
+        shown = Some(status);
+        status = loop {
+            tokio::time::sleep(WATCH_INTERVAL).await;
+            match next_status(&mut client, common).await {
+                Ok(status) => break status,
+                Err(error) => {
+                    tell("warning", &format!("will try again: {:#}", in_words(error)));
+                    shown = None;
+                }
+            }
+        };
+    }
+}
+
+/// After a failure it connects anew, since the replica may have gone or the token run out.
+async fn next_status(client: &mut Client, common: &Common) -> anyhow::Result<api::GetStatusResponse> {
+    if let Ok(status) = client.get_status(api::GetStatusRequest {}).await {
+        return Ok(status.into_inner());
+    }
+    *client = common.connect().await?;
+    Ok(client.get_status(api::GetStatusRequest {}).await?.into_inner())
 }
 
 /// Prints one line for each decision. When a stream ends, it opens another, with a fresh token.

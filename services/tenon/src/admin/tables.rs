@@ -4,49 +4,16 @@ use std::io::{self, Write};
 
 use itertools::Itertools;
 use tenon_proto::admin::v1::{
-    Activity, DiagnoseResponse, GetCostResponse, GetStatusResponse, Launch, ListNodesResponse, Mode, Node,
-    Outlook, PoolPause, Replica, Resources, Role, Severity, SimulateResponse,
+    Activity, DiagnoseResponse, Launch, ListNodesResponse, Node, Outlook, PoolPause, Resources, Severity,
+    SimulateResponse, Timestamp,
 };
 
-use super::Out;
+use super::{Out, status};
 use crate::output::{bar, bill, counted, price, printable, write_legend, write_rows, write_table};
 
-const GIBIBYTE: f64 = (1 << 30) as f64;
 const MAX_NAMES_PER_LIST: usize = 3;
 
-pub fn status(status: &GetStatusResponse, out: &mut Out) -> io::Result<()> {
-    let mode = match status.mode() {
-        Mode::Active | Mode::Unspecified => "is active",
-        Mode::Shadow => "is in shadow mode, and changes nothing",
-        Mode::StandingBy => "stands by while another autoscaler leads",
-    };
-    writeln!(out, "Tenon {} {mode}.\n", printable(&status.version))?;
-    let replicas = status.replicas.iter().map(|each| [each.service.clone(), each.id.clone(), role(each)]);
-    write_table(["SERVICE", "REPLICA", "ROLE"], replicas, out)?;
-    let pools = status.pools.iter().map(|pool| {
-        let (ready, price) = (yes_or_no(pool.ready), price(pool.price_per_hour, pool.price_estimated));
-        [pool.name.clone(), ready, paused(pool.paused()), pool.nodes.to_string(), price]
-    });
-    write_rows(["POOL", "READY", "PAUSED", "NODES", "$/HOUR"], pools, out)?;
-    status.outlook.iter().try_for_each(|next| outlook(next, out))?;
-    let (nodes, pending) = (counted(status.nodes, "node"), counted(status.pending_pods, "pending pod"));
-    writeln!(out, "{nodes}: {}. {pending}.", bill(status.price_per_hour, status.price_estimated))?;
-    write_legend(status.price_estimated || status.outlook.iter().any(has_estimates), out)
-}
-
-fn has_estimates(outlook: &Outlook) -> bool {
-    outlook.launches.iter().any(|launch| launch.price_estimated)
-        || outlook.moves.iter().any(|step| step.price_estimated)
-}
-
-fn role(replica: &Replica) -> String {
-    match replica.role() {
-        Role::Shard => format!("shard (1/{})", replica.shards),
-        role => word(role.as_str_name()),
-    }
-}
-
-fn outlook(outlook: &Outlook, out: &mut Out) -> io::Result<()> {
+pub fn launches_and_moves(outlook: &Outlook, out: &mut Out) -> io::Result<()> {
     let launches = outlook.launches.iter().map(|launch| {
         let Launch { pool, instance_type, zone, capacity_type, nodes, pods, .. } = launch.clone();
         let price = price(launch.price_per_hour, launch.price_estimated);
@@ -63,18 +30,15 @@ fn outlook(outlook: &Outlook, out: &mut Out) -> io::Result<()> {
             price(step.saving_per_hour, step.price_estimated),
         ]
     });
-    write_rows(["WOULD REMOVE", "POOL", "REASON", "REPLACEMENTS", "EVICTIONS", "SAVES $/HOUR"], moves, out)?;
-    for left in &outlook.unschedulable {
-        let (pods, examples) = (counted(left.pods, "pod"), printable(&some_of(&left.examples)));
-        writeln!(out, "Unschedulable: {pods} ({examples})\n  {}\n", printable(&left.reason))?;
-    }
-    Ok(())
+    write_rows(["WOULD REMOVE", "POOL", "REASON", "REPLACEMENTS", "EVICTIONS", "SAVES $/HOUR"], moves, out)
 }
 
 pub fn findings(diagnosis: &DiagnoseResponse, out: &mut Out) -> io::Result<()> {
-    let findings = diagnosis.findings.iter();
-    let rows = findings
-        .map(|each| [word(each.severity().as_str_name()), each.subject.clone(), each.message.clone()]);
+    let rows = diagnosis.findings.iter().flat_map(|each| {
+        let first = [word(each.severity().as_str_name()), each.subject.clone(), each.message.clone()];
+        let details = each.details.iter().map(|detail| [String::new(), String::new(), format!("  {detail}")]);
+        std::iter::once(first).chain(details)
+    });
     write_table(["RESULT", "SUBJECT", "FINDING"], rows, out)?;
     let count =
         |severity| diagnosis.findings.iter().filter(|each| each.severity() == severity).count() as u32;
@@ -83,77 +47,99 @@ pub fn findings(diagnosis: &DiagnoseResponse, out: &mut Out) -> io::Result<()> {
 }
 
 pub fn nodes(listed: &ListNodesResponse, out: &mut Out) -> io::Result<()> {
-    node_rows(&listed.nodes, out)?;
+    write_rows(NODE_HEADER, listed.nodes.iter().map(node_cells), out)?;
     let total = listed.nodes.iter().fold(0.0, |total, node| total + node.price_per_hour);
     let is_estimate = listed.nodes.iter().any(|node| node.price_estimated);
     writeln!(out, "{}: {}.", counted(listed.nodes.len() as u32, "node"), bill(total, is_estimate))?;
     write_legend(is_estimate, out)
 }
 
-pub fn node_rows<'a>(nodes: impl IntoIterator<Item = &'a Node>, out: &mut Out) -> io::Result<()> {
-    let rows = nodes.into_iter().map(|node| {
-        let [cpu, memory] = bars(node.requested, node.allocatable);
-        [
-            node.name.clone(),
-            node.pool.clone(),
-            word(node.phase().as_str_name()),
-            or_dash(node.instance_type.clone()),
-            or_dash(node.zone.clone()),
-            or_dash(node.capacity_type.clone()),
-            cpu,
-            memory,
-            node.requested.unwrap_or_default().pods.to_string(),
-            price(node.price_per_hour, node.price_estimated),
-        ]
-    });
-    let header = ["NODE", "POOL", "PHASE", "TYPE", "ZONE", "CAPACITY", "CPU", "MEMORY", "PODS", "$/HOUR"];
-    write_rows(header, rows, out)
+const NODE_HEADER: [&str; 11] = [
+    "NODE",
+    "POOL",
+    "PHASE",
+    "TYPE",
+    "ZONE",
+    "CAPACITY",
+    "CPU",
+    "MEMORY",
+    "PODS",
+    "$/HOUR",
+    "WHY IT STAYS OR GOES",
+];
+
+fn node_cells(node: &Node) -> [String; 11] {
+    let [cpu, memory] = bars(node.requested, node.allocatable);
+    [
+        node.name.clone(),
+        node.pool.clone(),
+        word(node.phase().as_str_name()),
+        or_dash(node.instance_type.clone()),
+        or_dash(node.zone.clone()),
+        or_dash(node.capacity_type.clone()),
+        cpu,
+        memory,
+        node.requested.unwrap_or_default().pods.to_string(),
+        price(node.price_per_hour, node.price_estimated),
+        node.disruption_reason.clone(),
+    ]
 }
 
-pub fn cost(cost: &GetCostResponse, out: &mut Out) -> io::Result<()> {
-    let pools = cost.pools.iter().map(|each| {
-        let [cpu, memory] = bars(each.requested, each.allocatable);
-        let [spend, idle] =
-            [each.price_per_hour, each.idle_per_hour].map(|sum| price(sum, each.price_estimated));
-        [each.pool.clone(), each.nodes.to_string(), cpu, memory, spend, idle]
-    });
-    write_rows(["POOL", "NODES", "CPU", "MEMORY", "$/HOUR", "IDLE $/HOUR"], pools, out)?;
-    let namespaces = cost.namespaces.iter().map(|each| {
-        let Resources { cpus, memory_bytes, pods } = each.requested.unwrap_or_default();
-        [
-            each.namespace.clone(),
-            pods.to_string(),
-            format!("{cpus:.2}"),
-            format!("{:.2}Gi", memory_bytes / GIBIBYTE),
-            bar(each.price_per_hour, cost.price_per_hour),
-            price(each.price_per_hour, each.price_estimated),
-        ]
-    });
-    write_rows(["NAMESPACE", "PODS", "CPU", "MEMORY", "SHARE OF BILL", "$/HOUR"], namespaces, out)?;
-    let [spend, idle] = [cost.price_per_hour, cost.idle_per_hour].map(|sum| bill(sum, cost.price_estimated));
-    writeln!(out, "Spend: {spend}.\nIdle:  {idle}.")?;
-    if cost.unpriced_nodes > 0 {
-        writeln!(out, "No price is known for {}.", counted(cost.unpriced_nodes, "node"))?;
-    }
-    write_legend(cost.price_estimated, out)
+/// Without the reason, which the caller gives in full.
+pub fn one_node(node: &Node, out: &mut Out) -> io::Result<()> {
+    let ([header @ .., _], [cells @ .., _]) = (NODE_HEADER, node_cells(node));
+    write_table(header, std::iter::once(cells), out)
 }
 
+/// Shows only what the manifests cause.
 pub fn simulation(simulation: &SimulateResponse, out: &mut Out) -> io::Result<()> {
-    let drifted =
-        simulation.drifted.iter().map(|each| [&each.node, &each.pool, &each.reason].map(String::clone));
-    write_rows(["WOULD DRIFT", "POOL", "REASON"], drifted, out)?;
-    simulation.outlook.iter().try_for_each(|next| outlook(next, out))?;
-    let launches = simulation.outlook.iter().flat_map(|next| &next.launches);
+    let rollouts = simulation.rollouts.iter().map(|each| {
+        let (nodes, blocked) = (each.waiting_nodes.to_string(), status::blocked_nodes(each).to_string());
+        [
+            each.pool.clone(),
+            each.causes.join(", "),
+            nodes,
+            each.evictions.to_string(),
+            blocked,
+            status::estimate(each),
+        ]
+    });
+    write_rows(["WOULD ROLL OUT", "REASON", "NODES", "EVICTIONS", "BLOCKED", "TIME"], rollouts, out)?;
+    status::holdups(&simulation.rollouts, out)?;
+    let caused = simulation.caused.clone().unwrap_or_default();
+    launches_and_moves(&caused, out)?;
+    for left in &caused.unschedulable {
+        let (pods, examples) = (counted(left.pods, "pod"), printable(&some_of(&left.examples)));
+        writeln!(out, "Unschedulable: {pods} ({examples})\n  {}\n", printable(&left.reason))?;
+    }
+    for problem in &simulation.problems {
+        writeln!(out, "Problem: {}\n", printable(problem))?;
+    }
     writeln!(
         out,
         "{}, {}, {} on existing nodes.",
-        counted(launches.map(|launch| launch.nodes).sum(), "new node"),
+        counted(caused.launches.iter().map(|launch| launch.nodes).sum(), "new node"),
         counted(simulation.drifted.len() as u32, "drifted node"),
         counted(simulation.placed_pods, "pod"),
     )?;
-    let (now, then) = (simulation.current_price_per_hour, simulation.projected_price_per_hour);
-    let [before, after] = [now, then].map(|sum| bill(sum, simulation.price_estimated));
-    writeln!(out, "Now:   {before}.\nAfter: {after} ({:+.4} per hour).", then - now)?;
+    let unschedulable = |outlook: &Outlook| outlook.unschedulable.iter().map(|left| left.pods).sum::<u32>();
+    let unrelated =
+        simulation.outlook.as_ref().map_or(0, unschedulable).saturating_sub(unschedulable(&caused));
+    if unrelated > 0 {
+        writeln!(out, "Not counted: {} that would be unschedulable anyway.", counted(unrelated, "pod"))?;
+    }
+
+    let prices = [
+        simulation.current_price_per_hour,
+        simulation.baseline_price_per_hour,
+        simulation.projected_price_per_hour,
+    ];
+    let [now, anyway, after] = prices.map(|sum| bill(sum, simulation.price_estimated));
+    writeln!(out, "Now:   {now}.")?;
+    if anyway != now {
+        writeln!(out, "Else:  {anyway}, after the launches and moves that are due anyway.")?;
+    }
+    writeln!(out, "After: {after} ({:+.4} per hour).", prices[2] - prices[1])?;
     write_legend(simulation.price_estimated, out)
 }
 
@@ -171,17 +157,17 @@ pub fn launches_in_brief(launches: &[Launch]) -> String {
     launches.iter().map(brief).join(", ")
 }
 
-fn bars(requested: Option<Resources>, allocatable: Option<Resources>) -> [String; 2] {
+pub fn bars(requested: Option<Resources>, allocatable: Option<Resources>) -> [String; 2] {
     let (requested, allocatable) = (requested.unwrap_or_default(), allocatable.unwrap_or_default());
     [bar(requested.cpus, allocatable.cpus), bar(requested.memory_bytes, allocatable.memory_bytes)]
 }
 
-fn paused(activities: impl Iterator<Item = Activity>) -> String {
+pub fn paused(activities: impl Iterator<Item = Activity>) -> String {
     or_dash(activities.map(|activity| word(activity.as_str_name())).join(","))
 }
 
 /// `NODE_PHASE_RUNNING` is `running`.
-fn word(enum_value: &str) -> String {
+pub fn word(enum_value: &str) -> String {
     enum_value.rsplit('_').next().unwrap_or_default().to_lowercase()
 }
 
@@ -194,6 +180,10 @@ pub fn or_dash(text: String) -> String {
     if text.is_empty() { "-".into() } else { text }
 }
 
-fn yes_or_no(is_so: bool) -> String {
+pub fn time(time: Option<Timestamp>) -> String {
+    or_dash(time.map(|time| Timestamp { nanos: 0, ..time }.to_string()).unwrap_or_default())
+}
+
+pub fn yes_or_no(is_so: bool) -> String {
     if is_so { "yes" } else { "no" }.into()
 }

@@ -64,6 +64,10 @@ pub async fn status_nodes_and_cost_agree(cluster: &Cluster) {
     assert_price(&cost["namespaces"][0]["pricePerHour"], used);
     assert_price(&cost["idlePerHour"], bill - used);
     tenon(cluster, "cost").await.expect(0, &["IDLE $/HOUR", "default", &format!("Spend: ${bill:.4}")]);
+    tenon(cluster, "cost --by app,zone").await.expect(0, &["APP", "inflate", "$/MONTH"]);
+    tenon(cluster, "cost --by teem").await.expect(0, &["no pod, Namespace or node has the label teem"]);
+    let row = format!("Deployment default/inflate,2,2,2,0,{bill:.6},{:.6},false", bill - used);
+    tenon(cluster, "cost --by workload -o csv").await.expect(0, &["workload,nodes,pods", &row]);
     tenon(cluster, "completion bash").await.expect(0, &["simulate", "--watch"]);
 }
 
@@ -91,6 +95,10 @@ pub async fn simulations_change_nothing(cluster: &Cluster) {
     table(&inflate(1).replace("cpu: 1", "cpu: 64"))
         .await
         .expect(1, &["Unschedulable: 1 pod (default/inflate)"]);
+    table(&larger).await.expect(0, &["WOULD ROLL OUT", "EVICTIONS", "about 3m"]);
+    let unknown_zone = fixture(POOL)
+        .replace("{name: small}", "{name: small, annotations: {tenon.sh/budget-time-zone: Mars}}");
+    table(&unknown_zone).await.expect(1, &["Problem: NodePool small", "Mars"]);
     let negative = inflate(1).replace("replicas: 1", "replicas: -1");
     table(&negative).await.expect(2, &["standard input: Deployment default/inflate: spec.replicas"]);
     assert_eq!(cluster.instances().len(), 2);
@@ -112,6 +120,13 @@ pub async fn pods_and_nodes_are_explained(cluster: &Cluster) {
         (&json!("POD_STATE_UNSCHEDULABLE"), &json!("small"))
     );
     tenon(cluster, &explain).await.expect(0, &["No NodePool can launch", "CPU"]);
+    tenon(cluster, "explain workload huge").await.expect(0, &["Deployment default/huge", "1 pending", "CPU"]);
+    tenon(cluster, "explain pool small")
+        .await
+        .expect(0, &["it can launch nodes", "budget 1 of NodePool small"]);
+    let unrelated =
+        Run::of(command(cluster.control_plane().kubeconfig(), "simulate -f -"), fixture(POOL)).await;
+    unrelated.expect(0, &["Not counted: 1 pod"]);
     cluster.kubectl("delete deployment huge").await;
 
     let explain = format!("explain node {node}");
@@ -168,6 +183,47 @@ pub async fn a_paused_pool_holds_a_replacement_up(cluster: &Cluster) {
     })
     .await;
     tenon(cluster, &format!("decisions {claim}")).await.expect(0, &["Launching", "admin asked for it"]);
+}
+
+pub async fn a_freeze_is_set_shown_and_lifted(cluster: &Cluster) {
+    tenon(cluster, "pause provisioning --until 1h").await.expect(2, &["only of disruption"]);
+    tenon(cluster, "pause disruption --until 1h").await.expect(0, &["Frozen: the cluster is frozen until"]);
+    let schedule = async |zone: &str| {
+        let mut pause =
+            command(cluster.control_plane().kubeconfig(), &format!("pause disruption --time-zone {zone}"));
+        pause.args(["--schedule", "@daily for 48h"]);
+        Run::of(pause, "").await
+    };
+    schedule("Europe/Berln").await.expect(2, &["is not an IANA time zone"]);
+    schedule("Europe/Berlin").await.expect(0, &["Frozen, with no end"]);
+    tenon(cluster, "resume disruption").await.expect(0, &["by its schedule @daily for 48h (Europe/Berlin)"]);
+    answer_when(cluster, "status", |status| status["freeze"]["frozen"] == true).await;
+    tenon(cluster, "status").await.expect(0, &["Frozen", "0: the cluster is frozen"]);
+    tenon(cluster, "resume disruption --schedule").await.expect(0, &["Not frozen"]);
+}
+
+/// Only a real API server shows that a refused eviction names its budget.
+pub async fn a_stuck_drain_is_found_with_one_command(cluster: &Cluster) {
+    let pod = cluster.wait_until_running("inflate", 2).await.remove(0);
+    cluster.kubectl("create poddisruptionbudget strict --selector=app=inflate --min-available=2").await;
+    let mut watch = command(cluster.control_plane().kubeconfig(), "status --watch -o json");
+    let mut watch = watch.stdout(Stdio::piped()).spawn().unwrap();
+    let mut lines = BufReader::new(watch.stdout.take().unwrap()).lines();
+
+    let node = pod.spec.as_ref().unwrap().node_name.clone().unwrap();
+    cluster.kubectl(&format!("delete node {node} --wait=false")).await;
+    while !within_deadline("the watch shows the drain", lines.next_line())
+        .await
+        .unwrap()
+        .unwrap()
+        .contains("StuckDrain")
+    {}
+    let causes = ["The disruption budget strict needs 2 healthy pods", &pod.name_any(), "no deadline"];
+    for command in ["status", "doctor", &format!("explain node {node}")] {
+        tenon(cluster, command).await.expect(0, &causes);
+    }
+    cluster.kubectl("delete poddisruptionbudget strict").await;
+    cluster.kubectl(&format!("wait --for=delete node/{node} --timeout=5m")).await;
 }
 
 pub async fn the_doctor_finds_every_fault_at_once(cluster: &Cluster) {

@@ -34,6 +34,8 @@ async fn the_api_guards_itself_and_every_command_answers() {
     commands::simulations_change_nothing(&cluster).await;
     commands::pods_and_nodes_are_explained(&cluster).await;
     commands::a_paused_pool_holds_a_replacement_up(&cluster).await;
+    commands::a_freeze_is_set_shown_and_lifted(&cluster).await;
+    commands::a_stuck_drain_is_found_with_one_command(&cluster).await;
     commands::the_doctor_finds_every_fault_at_once(&cluster).await;
     commands::shadow_mode_shows_and_refuses(&mut cluster).await;
 }

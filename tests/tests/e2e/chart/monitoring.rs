@@ -74,6 +74,7 @@ impl Prometheus {
         let targets = items(&self.dashboard["panels"]).flat_map(|panel| items(&panel["targets"]));
         let panels: Vec<_> = targets
             .map(|target| text(&target["expr"]).replace("$job", "tenon").replace("$__rate_interval", "5m"))
+            .map(|query| query.replace("$__range", "1h").replace("$cost_by", "workload_namespace"))
             .collect();
         let rules = items(&self.alerts["groups"]).flat_map(|group| items(&group["rules"]));
         let alerts: Vec<_> = rules.map(|rule| text(&rule["expr"]).to_owned()).collect();

@@ -161,7 +161,9 @@ async fn administer(cluster: &Cluster) {
     let pod = cluster.pods("web").await[0].name_any();
     let web = concat!(env!("CARGO_MANIFEST_DIR"), "/fixtures/chart/web.yaml");
 
-    for command in ["status", "doctor", "nodes", "cost", "decisions"] {
+    for command in
+        ["status", "doctor", "nodes", "cost", "decisions", "explain pool web", "explain workload web"]
+    {
         run_as("reader", command).await.unwrap();
     }
     for command in
@@ -172,7 +174,9 @@ async fn administer(cluster: &Cluster) {
     let refusal = run_as("reader", "pause disruption").await.unwrap_err().to_string();
     assert!(refusal.contains("update"), "{refusal}");
 
-    for command in ["pause disruption", "resume disruption", &format!("replace {node}")] {
+    for command in
+        ["pause disruption", "pause disruption --until 1h", "resume disruption", &format!("replace {node}")]
+    {
         run_as("operator", command).await.unwrap();
     }
     eventually("the node is replaced", async || {

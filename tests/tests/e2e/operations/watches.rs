@@ -10,11 +10,12 @@ use tenon_e2e::{Cluster, DEFAULT_POOL, INFLATE, eventually};
 
 use crate::takeover::shadow::all_powerful_account;
 
-const WATCHED: [&str; 17] = [
+const WATCHED: [&str; 18] = [
     "capacitybuffers",
     "csinodes",
     "daemonsets",
     "ec2nodeclasses",
+    "events",
     "namespaces",
     "nodeclaims",
     "nodeoverlays",

@@ -300,7 +300,7 @@ fn followed_roles<'a>(problem: &Problem<'a>, demand: usize) -> impl Iterator<Ite
 }
 
 /// Names a pod for users. A shape has no name, so this uses the labels that commonly hold one.
-fn describe(problem: &Problem, demand: usize) -> String {
+pub fn describe(problem: &Problem, demand: usize) -> String {
     let Shape { namespace, labels, .. } = &*problem.snapshot.demands[demand].shape;
     match ["app.kubernetes.io/name", "app", "k8s-app"].iter().find_map(|&key| labels.get(key)) {
         Some(app) => format!("a pod of {namespace}/{app}"),
