@@ -46,6 +46,51 @@ groups:
         annotations:
           summary: The pool {{ $labels.nodepool }} is at {{ $value | humanizePercentage }} of its {{ $labels.resource_type }} limit.
           description: At the limit, its pods stay pending.
+      - alert: TenonDrainStuck
+        expr: sum by (nodepool) (tenon_needs_attention{job="tenon", kind="StuckDrain"}) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: In the pool {{ $labels.nodepool }}, {{ $value }} nodes do not finish draining.
+          description: "`tenon status` names each pod that is left, and what protects it."
+      - alert: TenonClaimsWithoutNode
+        expr: sum by (nodepool) (tenon_needs_attention{job="tenon", kind="ClaimsWithoutNode"}) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: In the pool {{ $labels.nodepool }}, {{ $value }} NodeClaims have no working node.
+          description: "`tenon status` says what they wait for."
+      - alert: TenonAtLimit
+        expr: sum by (nodepool) (tenon_needs_attention{job="tenon", kind="AtLimit"}) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: A limit, cap or quota stops launches{{ with $labels.nodepool }} in the pool {{ . }}{{ end }}.
+          description: Pods stay pending, or go to pools that may cost more. `tenon status` names it.
+      - alert: TenonNodePoolBackingOff
+        expr: sum by (nodepool) (tenon_needs_attention{job="tenon", kind="BackingOff"}) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The pool {{ $labels.nodepool }} backs off after failures.
+          description: Run `tenon explain pool {{ $labels.nodepool }}`.
+      - alert: TenonRolloutBlocked
+        expr: sum by (nodepool) (tenon_rollout_nodes{job="tenon", state="blocked"}) > 0
+        for: 6h
+        labels: {severity: warning}
+        annotations:
+          summary: In the pool {{ $labels.nodepool }}, {{ $value }} outdated nodes cannot be replaced.
+          description: "`tenon status` says what blocks each."
+      - alert: TenonRolloutStalled
+        expr: >-
+          sum by (nodepool) (tenon_rollout_nodes{job="tenon", state="waiting"}) > 0
+          and sum by (nodepool) (tenon_rollout_nodes{job="tenon", state="replacing"}) == 0
+          unless on () max(tenon_frozen{job="tenon"}) == 1
+        for: 12h
+        labels: {severity: warning}
+        annotations:
+          summary: The pool {{ $labels.nodepool }} has outdated nodes, and replaces none.
+          description: Run `tenon explain pool {{ $labels.nodepool }}`.
       - alert: TenonCloudCallsFailing
         expr: sum by (method) (rate(karpenter_cloudprovider_errors_total{job="tenon"}[10m])) > 0.02
         for: 20m

@@ -129,10 +129,12 @@ admin:
     - {apiGroups: [""], resources: [events], verbs: [list, watch]}
     - {apiGroups: [""], resources: [pods], verbs: [get]}
     - {apiGroups: [karpenter.sh], resources: [nodeclaims, nodepools], verbs: [get]}
+    - {apiGroups: [""], resources: [namespaces], resourceNames: [kube-system], verbs: [get]}
     # A simulation gives pods the cluster's defaults. It reads live workloads too, as `buffers` allows.
     - {apiGroups: [""], resources: [limitranges], verbs: [list]}
     - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list]}
     - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list]}
   writes:
-    # Pausing and replacing are annotations.
+    # Freezing, pausing and replacing are annotations.
+    - {apiGroups: [""], resources: [namespaces], resourceNames: [kube-system], verbs: [patch]}
     - {apiGroups: [karpenter.sh], resources: [nodeclaims, nodepools], verbs: [patch]}

@@ -80,7 +80,7 @@ impl Objects {
     pub fn references(&self, claim: &str) -> Vec<ObjectReference> {
         let Some(claim) = self.claim(claim) else { return Vec::new() };
         let node = self.node_of(claim).map(|node| node.reference.clone());
-        node.into_iter().chain([claim.reference.clone()]).collect()
+        [claim.reference.clone()].into_iter().chain(node).collect()
     }
 
     pub fn pool(&self, name: &str) -> Option<&Pool> {

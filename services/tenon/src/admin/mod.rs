@@ -349,7 +349,15 @@ async fn follow(request: api::WatchDecisionsRequest, common: &Common) -> anyhow:
         while let Some(response) = responses.message().await? {
             let is_read = output::print(|out| {
                 for decision in &response.decisions {
-                    if seen.insert(decision.id.clone()) && !printed_before.contains(&decision.id) {
+                    // A new stream opens with a Node's Event where the last one may have sent its claim's.
+                    let api::Decision { id, kind, action, trace_id, message, .. } = decision;
+                    let of_claim = format!("{action} {trace_id} {message}");
+                    let was_printed =
+                        printed_before.contains(id) || (kind == "Node" && printed_before.contains(&of_claim));
+                    if kind == "NodeClaim" {
+                        seen.insert(of_claim);
+                    }
+                    if seen.insert(id.clone()) && !was_printed {
                         match common.output {
                             Format::Table => explain::decision_line(decision, out)?,
                             Format::Json => writeln!(out, "{}", serde_json::to_string(decision)?)?,

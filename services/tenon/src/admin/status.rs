@@ -125,8 +125,8 @@ pub fn holdups(rollouts: &[Rollout], out: &mut Out) -> io::Result<()> {
 pub fn freeze(freeze: &Freeze, out: &mut Out) -> io::Result<()> {
     let (reason, schedule) = (printable(&freeze.reason), printable(&freeze.schedule));
     match (freeze.frozen, freeze.next_switch) {
-        (true, None) => writeln!(out, "Frozen, with no end: {reason}."),
-        (true, end) => writeln!(out, "Frozen: {reason}. Disruption resumes at {}.", time(end)),
+        (true, None) => writeln!(out, "No node is disrupted, with no end in sight: {reason}."),
+        (true, end) => writeln!(out, "No node is disrupted before {}: {reason}.", time(end)),
         (false, None) => writeln!(out, "Not frozen, and no freeze is to come."),
         (false, start) => {
             writeln!(out, "Not frozen. The schedule {schedule} next freezes at {}.", time(start))

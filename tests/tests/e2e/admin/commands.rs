@@ -187,7 +187,7 @@ pub async fn a_paused_pool_holds_a_replacement_up(cluster: &Cluster) {
 
 pub async fn a_freeze_is_set_shown_and_lifted(cluster: &Cluster) {
     tenon(cluster, "pause provisioning --until 1h").await.expect(2, &["only of disruption"]);
-    tenon(cluster, "pause disruption --until 1h").await.expect(0, &["Frozen: the cluster is frozen until"]);
+    tenon(cluster, "pause disruption --until 1h").await.expect(0, &["No node is disrupted before"]);
     let schedule = async |zone: &str| {
         let mut pause =
             command(cluster.control_plane().kubeconfig(), &format!("pause disruption --time-zone {zone}"));
@@ -195,10 +195,10 @@ pub async fn a_freeze_is_set_shown_and_lifted(cluster: &Cluster) {
         Run::of(pause, "").await
     };
     schedule("Europe/Berln").await.expect(2, &["is not an IANA time zone"]);
-    schedule("Europe/Berlin").await.expect(0, &["Frozen, with no end"]);
+    schedule("Europe/Berlin").await.expect(0, &["with no end in sight"]);
     tenon(cluster, "resume disruption").await.expect(0, &["by its schedule @daily for 48h (Europe/Berlin)"]);
     answer_when(cluster, "status", |status| status["freeze"]["frozen"] == true).await;
-    tenon(cluster, "status").await.expect(0, &["Frozen", "0: the cluster is frozen"]);
+    tenon(cluster, "status").await.expect(0, &["No node is disrupted", "0: the cluster is frozen"]);
     tenon(cluster, "resume disruption --schedule").await.expect(0, &["Not frozen"]);
 }
 

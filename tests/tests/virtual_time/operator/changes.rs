@@ -110,7 +110,7 @@ fn a_freeze_holds_back_drift_and_expiry_in_a_new_pool_and_ends_by_itself() {
         let freeze = status(admin).await.freeze.unwrap();
         assert_eq!((freeze.frozen, freeze.next_switch), (true, Some(until)));
         attention(admin, &["NodePool/late", "Expired", "the cluster is frozen until"]).await;
-        wait_for_metric(cluster, "tenon_frozen{} 1").await;
+        wait_for_metric(cluster, "tenon_frozen 1").await;
         eventually("both nodes have been replaced", async || {
             ensure!(claim_names(cluster).await.is_disjoint(&before));
             Ok(())
