@@ -15,6 +15,7 @@ mod in_flight;
 mod interruption;
 mod launcher;
 mod metrics;
+mod operator;
 mod outdated;
 mod static_pools;
 mod termination;

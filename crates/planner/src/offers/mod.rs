@@ -12,3 +12,4 @@ pub use self::overlays::{NodePrices, conflicting_overlays};
 pub use self::set::OfferSet;
 pub use self::sets::{OfferSetId, OfferSets};
 pub use self::unexpected::UnexpectedOffers;
+pub use self::variants::{fixed_labels, provider_requirements};

@@ -13,7 +13,7 @@ use super::facts::ClassFacts;
 use super::labels::{self, is_provider_label};
 use super::machine::{Inventory, Machine};
 use super::prices::{Price, Prices};
-use super::{CatalogError, interfaces, volumes};
+use super::{CatalogError, disk_prices, interfaces, volumes};
 use crate::family;
 use crate::settings::Overheads;
 
@@ -25,6 +25,8 @@ pub struct NodeModel<'a> {
     family: AmiFamily,
     sizing: Sizing,
     own_volumes: usize,
+    /// Per hour.
+    disk_price: f64,
     pub facts: ClassFacts,
 }
 
@@ -37,7 +39,8 @@ impl<'a> NodeModel<'a> {
         facts: ClassFacts,
     ) -> Result<Self, CatalogError> {
         let (sizing, own_volumes) = (Sizing::new(spec, overheads)?, family::disks(spec).len());
-        Ok(Self { spec, region, family: spec.effective_ami_family(), sizing, own_volumes, facts })
+        let (family, disk_price) = (spec.effective_ami_family(), disk_prices::per_hour(spec, region)?);
+        Ok(Self { spec, region, family, sizing, own_volumes, disk_price, facts })
     }
 
     /// The types that suit the class, run one of its images, and are sold in a zone where it has a subnet.
@@ -135,6 +138,7 @@ impl<'a> NodeModel<'a> {
         if let Some(dedicated) = &self.facts.dedicated {
             all = all.into_iter().flat_map(|one| dedicated.split(one, machine, per_hour)).collect();
         }
+        all.iter_mut().for_each(|offering| offering.price += self.disk_price);
         if self.facts.partitions() > 0 {
             all = all.iter().flat_map(|offering| self.facts.in_each_partition(offering)).collect();
         }
