@@ -2,6 +2,8 @@
 
 /// Set by users: `true` or a duration on a Pod, `true` on a Node.
 pub const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
+/// On a Pod: a ReplicaSet that scales in removes the pods with the lowest cost first.
+pub const POD_DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
 
 pub const NODE_POOL_HASH: &str = "karpenter.sh/nodepool-hash";
 pub const NODE_POOL_HASH_VERSION: &str = "karpenter.sh/nodepool-hash-version";
@@ -38,6 +40,10 @@ pub const FAILURE: &str = "tenon.sh/failure";
 pub const FAILURE_MESSAGE: &str = "tenon.sh/failure-message";
 /// Set by users on a NodePool or a Namespace: `false` turns seats off for it.
 pub const USE_SEATS: &str = "tenon.sh/use-seats";
+/// Set by users on a NodePool: `cost`, `pods` or `both`.
+pub const OPTIMIZE_FOR: &str = "tenon.sh/optimize-for";
+/// On a Pod: the [`POD_DELETION_COST`] that Tenon has set, and will take off again.
+pub const SET_DELETION_COST: &str = "tenon.sh/set-deletion-cost";
 /// On a Node: when its hold began, in RFC 3339.
 pub const HELD_SINCE: &str = "tenon.sh/held-since";
 /// On a NodeClaim and its Node: when Tenon learnt that the cloud will reclaim the instance, in RFC 3339.

@@ -132,7 +132,7 @@ flowSchema:
   enabled: true
 
 podPatchPolicy:
-  # Where the cluster has ValidatingAdmissionPolicies, let Tenon change nothing of a pod but add a seat's toleration.
+  # Where the cluster has ValidatingAdmissionPolicies, let Tenon change nothing of a pod but its seats and deletion cost.
   # With `helm template`, pass `--api-versions admissionregistration.k8s.io/v1/ValidatingAdmissionPolicy`.
   enabled: true
 

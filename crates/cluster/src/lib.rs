@@ -25,6 +25,7 @@ mod shape_digest;
 mod shapes;
 mod store;
 pub mod translate;
+mod trends;
 mod volumes;
 mod workload;
 
@@ -45,6 +46,7 @@ pub use settings::Paused;
 pub use shape_digest::ShapeDigest;
 pub use shapes::demands;
 pub use store::{Key, qualified_name};
+pub use trends::Trends;
 pub use volumes::{VolumeEvent, Volumes};
 pub use workload::Workload;
 

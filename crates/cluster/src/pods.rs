@@ -4,10 +4,8 @@ use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::{Pod, PodCondition};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::ResourceExt;
-use tenon_crds::annotations::DO_NOT_DISRUPT;
+use tenon_crds::annotations::{DO_NOT_DISRUPT, POD_DELETION_COST};
 use tenon_crds::taints;
-
-const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
 
 /// The node that the pod is bound to.
 pub fn node_name(pod: &Pod) -> Option<&str> {
@@ -155,7 +153,7 @@ pub(crate) fn is_unready(pod: &Pod) -> bool {
 
 /// What it weighs to evict the pod, from 0 to 10. Each term can move an ordinary pod's 1 well past either end.
 pub(crate) fn eviction_cost(pod: &Pod) -> f64 {
-    let deletion_cost = pod.annotations().get(DELETION_COST).and_then(|text| text.parse::<i32>().ok());
+    let deletion_cost = pod.annotations().get(POD_DELETION_COST).and_then(|text| text.parse::<i32>().ok());
     let priority = pod.spec.as_ref().and_then(|spec| spec.priority);
     let share = |number: Option<i32>, unit: i32| f64::from(number.unwrap_or(0)) / f64::from(unit);
     (1.0 + share(deletion_cost, 1 << 27) + share(priority, 1 << 25)).clamp(0.0, 10.0)

@@ -5,7 +5,10 @@
 
 use jiff::tz::TimeZone;
 use kube::{Resource, ResourceExt};
-use tenon_crds::annotations::{ACT_ON_REBALANCE, BUDGET_TIME_ZONE, EXPIRE_WITHIN_BUDGETS, PAUSED, USE_SEATS};
+use tenon_crds::annotations::{
+    ACT_ON_REBALANCE, BUDGET_TIME_ZONE, EXPIRE_WITHIN_BUDGETS, OPTIMIZE_FOR, PAUSED, USE_SEATS,
+};
+use tenon_model::OptimizeFor;
 
 use crate::Freeze;
 
@@ -63,14 +66,34 @@ const REBALANCE: Setting<bool> = Setting {
     expected: FLAG,
     effect: "rebalance advice replaces no node",
 };
+const OPTIMIZATION: Setting<OptimizeFor> = Setting {
+    key: OPTIMIZE_FOR,
+    parse: parse_optimize_for,
+    expected: "cost, pods or both",
+    effect: "it counts as both",
+};
 
 pub fn unreadable_on_pool(pool: &impl Resource) -> Vec<Unreadable> {
     let flags = [EXPIRY, SEATS, REBALANCE].map(|flag| flag.read(pool).err());
-    [PAUSE.read(pool).err(), TIME_ZONE.read(pool).err()].into_iter().chain(flags).flatten().collect()
+    let others = [PAUSE.read(pool).err(), TIME_ZONE.read(pool).err(), OPTIMIZATION.read(pool).err()];
+    others.into_iter().chain(flags).flatten().collect()
 }
 
 pub fn unreadable_on_namespace(namespace: &impl Resource) -> Option<Unreadable> {
     SEATS.read(namespace).err().or_else(|| Freeze::of(namespace)?.unreadable().cloned())
+}
+
+pub(crate) fn optimize_for(pool: &impl Resource) -> OptimizeFor {
+    OPTIMIZATION.read(pool).ok().flatten().unwrap_or_default()
+}
+
+fn parse_optimize_for(value: &str) -> Option<OptimizeFor> {
+    match value.to_ascii_lowercase().as_str() {
+        "cost" => Some(OptimizeFor::Cost),
+        "both" => Some(OptimizeFor::Both),
+        "pods" => Some(OptimizeFor::Pods),
+        _ => None,
+    }
 }
 
 /// What is paused for one pool.

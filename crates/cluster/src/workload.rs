@@ -2,8 +2,9 @@
 
 use std::fmt;
 
+use k8s_openapi::api::apps::v1::ReplicaSet;
 use k8s_openapi::api::core::v1::Pod;
-use kube::ResourceExt;
+use kube::{Resource, ResourceExt};
 
 /// The labels by whose value a controller names its ReplicaSets, each with the controller's kind.
 const TEMPLATE_HASHES: [(&str, &str); 2] =
@@ -31,6 +32,20 @@ impl Workload {
             TEMPLATE_HASHES.into_iter().find_map(behind_replica_set).unwrap_or((&owner.kind, &owner.name));
         let namespace = pod.namespace().unwrap_or_else(|| "default".to_owned());
         Some(Self { namespace, name: name.to_owned(), kind: kind.to_owned() })
+    }
+
+    /// The workload of its pods.
+    pub(crate) fn of_replica_set(set: &ReplicaSet) -> Self {
+        let mut owners = set.owner_references().iter();
+        match owners.find(|owner| TEMPLATE_HASHES.iter().any(|(_, kind)| owner.kind == *kind)) {
+            Some(owner) => Self { name: owner.name.clone(), kind: owner.kind.clone(), ..Self::itself(set) },
+            None => Self::itself(set),
+        }
+    }
+
+    pub(crate) fn itself<K: Resource<DynamicType = ()>>(object: &K) -> Self {
+        let namespace = object.namespace().unwrap_or_else(|| "default".to_owned());
+        Self { namespace, name: object.name_any(), kind: K::kind(&()).into_owned() }
     }
 }
 

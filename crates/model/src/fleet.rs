@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Demand, Shape, Snapshot};
+use crate::{Demand, OptimizeFor, Shape, Snapshot, Trend};
 
 /// All that a disruption pass depends on. Whatever depends on the time has been evaluated already.
 #[derive(Debug, Clone, Default)]
@@ -186,6 +186,8 @@ pub struct PoolTerms {
     pub is_static: bool,
     /// Its pods are not moved to the on-premises nodes of a pool with a lower weight.
     pub weight: i32,
+    pub optimize_for: OptimizeFor,
+    pub trend: Trend,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]

@@ -16,6 +16,7 @@ mod shape;
 mod snapshot;
 mod taints;
 mod topology;
+mod trend;
 mod type_labels;
 mod unexpected;
 
@@ -37,5 +38,6 @@ pub use snapshot::{
 };
 pub use taints::{Taint, TaintEffect, Toleration};
 pub use topology::{AffinityTerm, PodSelector, Spread};
+pub use trend::{OptimizeFor, Trend};
 pub use type_labels::TypeLabels;
 pub use unexpected::Unexpected;

@@ -10,6 +10,7 @@
 //! where a limit is in the way, or one of the `preferences` costs too much. `replicas` chooses the nodes of static
 //! pools from the same offers. `nodes` answers what the steps ask about the nodes that exist.
 
+mod ahead;
 mod amounts;
 mod assign;
 mod constraints;
@@ -39,6 +40,7 @@ mod setup;
 mod shortlist;
 mod solution;
 
+pub use ahead::plan_ahead;
 pub use disrupt::{Move, MovedPods, Proposal, Replacement, Risk, Stay, Why, disrupt};
 pub use explain::{PassedOver, PassedOverByNode, unmet_requirement};
 pub use forecast::{Forecast, forecast};

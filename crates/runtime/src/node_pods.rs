@@ -36,7 +36,7 @@ impl NodePods {
 
     /// The answer is no older than the call.
     pub async fn read(&self, node: &str) -> kube::Result<Vec<Pod>> {
-        let on_node = ListParams::default().fields(&format!("spec.nodeName={node}"));
+        let on_node = on_node(node);
         if !self.are_scans_slow() {
             let _turn = self.turns.acquire().await;
             if !self.are_scans_slow() {
@@ -55,6 +55,11 @@ impl NodePods {
             return Ok(pods);
         }
         self.scan(&on_node).await
+    }
+
+    /// From the API server's cache, which is indexed by node and may be behind.
+    pub async fn read_cached(&self, node: &str) -> kube::Result<Vec<Pod>> {
+        self.list(&on_node(node).match_any()).await
     }
 
     fn are_scans_slow(&self) -> bool {
@@ -92,6 +97,10 @@ impl NodePods {
     async fn list(&self, params: &ListParams) -> kube::Result<Vec<Pod>> {
         Ok(Api::<Pod>::all(self.client.clone()).list(params).await?.items)
     }
+}
+
+fn on_node(node: &str) -> ListParams {
+    ListParams::default().fields(&format!("spec.nodeName={node}"))
 }
 
 #[cfg(test)]

@@ -13,12 +13,14 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use jiff::Timestamp;
+use kube::ResourceExt;
+use kube::runtime::watcher;
 use tenon_cluster::buffers::Buffer;
 use tenon_cluster::moves::MoveRecord;
 use tenon_cluster::{
-    Changed, Event, Index, Interruptions, Ownership, PendingPods, PoolHealth, Store, qualified_name,
+    Changed, Event, Index, Interruptions, Ownership, PendingPods, PoolHealth, Store, Trends, qualified_name,
 };
-use tenon_model::{Allowance, ClassName, Demand, DisruptionReason, Fleet, Policy, Snapshot};
+use tenon_model::{Allowance, ClassName, Demand, DisruptionReason, Fleet, Node, Policy, Snapshot, Trend};
 use tenon_offerings::{AccountLimit, Offered, OfferingHealth, ResolvedCatalog};
 use tenon_runtime::{FeatureGates, Now};
 
@@ -27,6 +29,7 @@ use tenon_runtime::{FeatureGates, Now};
 pub struct ClusterView {
     pub index: Index,
     interruptions: Interruptions,
+    trends: Trends,
     offering_health: OfferingHealth,
     catalogs: BTreeMap<ClassName, ResolvedCatalog>,
     /// Those that the scheduler has paused for failing nodes, each with the cause as a clause.
@@ -44,6 +47,7 @@ impl ClusterView {
         Self {
             index: Index::new(gates.static_capacity).owning(ownership),
             interruptions: Interruptions::default(),
+            trends: Trends::default(),
             offering_health: OfferingHealth::default(),
             catalogs: BTreeMap::new(),
             paused_pools: Store::default(),
@@ -66,6 +70,18 @@ impl ClusterView {
             }
             Event::Node(event) => self.interruptions.observe(event, now),
             Event::NodeClaim(event) => self.interruptions.observe(event, now),
+            Event::ReplicaSet(event) => self.trends.observe_replica_set(event, now),
+            Event::StatefulSet(event) => self.trends.observe_stateful_set(event, now),
+            Event::Pod(pod_event) => {
+                if let watcher::Event::Apply(pod) | watcher::Event::Delete(pod) = &**pod_event {
+                    // The index has a deleted pod only before the event, and a new one only after it.
+                    let uid = pod.uid().unwrap_or_default();
+                    self.trends.observe_pod(&uid, &self.index);
+                    let changed = self.index.apply(event);
+                    self.trends.observe_pod(&uid, &self.index);
+                    return changed;
+                }
+            }
             _ => {}
         }
         self.index.apply(event)
@@ -122,6 +138,11 @@ impl ClusterView {
         &self.interruptions
     }
 
+    /// By the name of the pool, for the nodes of a snapshot. A pool that is not listed has no trend.
+    pub fn trends(&self, nodes: &[Arc<Node>], now: Timestamp) -> BTreeMap<String, Trend> {
+        self.trends.by_pool(nodes, &self.index, now)
+    }
+
     pub fn knows_buffers(&self) -> bool {
         self.buffers.is_some()
     }
@@ -168,6 +189,9 @@ impl ClusterView {
         fleet.snapshot.policy = self.policy.clone();
         fleet.snapshot.demands.extend(self.buffer_demands());
         self.restrict_offerings(&mut fleet.snapshot, &[], now);
+        for (pool, trend) in self.trends(&fleet.snapshot.nodes, now.time) {
+            fleet.pools.entry(pool).and_modify(|terms| terms.trend = trend);
+        }
         close_pools(&mut fleet, self.paused_pools.iter().map(|(pool, why)| (&**pool, why.clone())).collect());
         fleet
     }

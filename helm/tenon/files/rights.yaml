@@ -118,6 +118,8 @@ disruption:
     - {apiGroups: [""], resources: [nodes], verbs: [patch]}
     - {apiGroups: [karpenter.sh], resources: [nodeclaims], verbs: [patch, delete]}
     - {apiGroups: [karpenter.sh], resources: [nodeclaims/status, nodepools], verbs: [patch]}
+    # It steers scale-ins with a deletion cost. templates/pod-policy.yaml allows no other annotation.
+    - {apiGroups: [""], resources: [pods], verbs: [patch]}
 
 admin:
   also: [index, volumes, buffers]

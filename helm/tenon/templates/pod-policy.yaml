@@ -1,7 +1,11 @@
 {{- $isServed := .Capabilities.APIVersions.Has "admissionregistration.k8s.io/v1/ValidatingAdmissionPolicy" }}
 {{- if and $isServed (dig "enabled" true (.Values.podPatchPolicy | default dict)) }}
 {{- $metadata := include "tenon.metadata" (dict "root" $ "suffix" "seats-only" "clusterScoped" true) }}
-{{- $account := include "tenon.account" (list $ (include "tenon.host" (list $ "batcher"))) }}
+{{- $users := list }}
+{{- range $service := list "batcher" "disruption" }}
+{{- $account := include "tenon.account" (list $ (include "tenon.host" (list $ $service))) }}
+{{- $users = append $users (printf "system:serviceaccount:%s:%s" $.Release.Namespace $account) }}
+{{- end }}
 # RBAC cannot say which fields a patch may change.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
@@ -12,24 +16,32 @@ spec:
     resourceRules:
       - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [pods]}
   matchConditions:
-    - name: from-the-batcher
-      expression: request.userInfo.username == {{ printf "system:serviceaccount:%s:%s" .Release.Namespace $account | quote }}
+    - name: from-tenon
+      expression: request.userInfo.username in {{ $users | uniq | toJson }}
   variables:
     - {name: spec, expression: dyn(object.spec)}
     - {name: oldSpec, expression: dyn(oldObject.spec)}
     - {name: metadata, expression: dyn(object.metadata)}
     - {name: oldMetadata, expression: dyn(oldObject.metadata)}
     - {name: oldTolerations, expression: "oldObject.spec.?tolerations.orValue([])"}
+    - {name: annotations, expression: "object.metadata.?annotations.orValue({})"}
+    - {name: oldAnnotations, expression: "oldObject.metadata.?annotations.orValue({})"}
+    - {name: costKeys, expression: '["controller.kubernetes.io/pod-deletion-cost", "tenon.sh/set-deletion-cost"]'}
   validations:
     - message: Tenon may change no field of a pod's spec but its tolerations.
       expression: >-
         variables.spec.all(field, field == "tolerations" || field in variables.oldSpec) &&
         variables.oldSpec.all(field, field == "tolerations" ||
           field in variables.spec && variables.spec[field] == variables.oldSpec[field])
-    - message: Tenon may not change a pod's labels, annotations, finalizers or owners.
+    - message: Tenon may not change a pod's labels, finalizers or owners.
       expression: >-
-        ["labels", "annotations", "finalizers", "ownerReferences"].all(field,
+        ["labels", "finalizers", "ownerReferences"].all(field,
           variables.metadata[?field] == variables.oldMetadata[?field])
+    - message: Tenon may change no annotation of a pod but its deletion cost.
+      expression: >-
+        variables.annotations.all(key, key in variables.costKeys || key in variables.oldAnnotations) &&
+        variables.oldAnnotations.all(key, key in variables.costKeys ||
+          key in variables.annotations && variables.annotations[key] == variables.oldAnnotations[key])
     - message: Tenon may add no toleration but one for tenon.sh/reserved.
       expression: >-
         object.spec.?tolerations.orValue([]).all(toleration,

@@ -16,6 +16,7 @@ use crate::cleanups::Cleanup;
 use crate::metrics::Metrics;
 use crate::moves::Outcome;
 use crate::state::{Disruption, Effect, Event, KubernetesEvent, MoveAction, Work, WorkResult};
+use crate::steering::Steering;
 use crate::writer::Writer;
 
 const TICK: Duration = Duration::from_millis(250);
@@ -105,16 +106,18 @@ impl Disruptor {
         }
     }
 
-    fn remove_steering_taints(&self, nodes: Vec<String>) {
+    fn remove_steering_taints(&self, nodes: Vec<(String, Steering)>) {
         let writer = Writer { runtime: self.runtime.clone(), leadership: None };
-        let removal = stream::iter(nodes).for_each_concurrent(CONCURRENT_TAINT_REMOVALS, move |node| {
-            let writer = writer.clone();
-            async move {
-                if let Err(error) = writer.clean_up(&Cleanup::MarkNext { node, is_next: false }).await {
-                    tracing::warn!("{error:#}");
+        let removal =
+            stream::iter(nodes).for_each_concurrent(CONCURRENT_TAINT_REMOVALS, move |(node, from)| {
+                let writer = writer.clone();
+                async move {
+                    let cleanup = Cleanup::Steer { node, from, to: Steering::Off };
+                    if let Err(error) = writer.clean_up(&cleanup).await {
+                        tracing::warn!("{error:#}");
+                    }
                 }
-            }
-        });
+            });
         self.runtime.spawn("removal of steering taints", removal);
     }
 

@@ -3,18 +3,21 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
+use tenon_backoff::{Backoff, Delays};
 use tenon_cluster::moves::PoolState;
 
 use crate::backoffs::PoolStates;
 use crate::marks::Marks;
 use crate::objects::{Claim, Objects};
+use crate::steering::Steering;
 
 /// Thousands of marks may be due at once, and moves share the client's rate limit with them.
 const CONCURRENT_CLEANUPS: usize = 32;
 /// Time for the watch to show a write, before the clean-up counts as still due.
 const REPEAT_DELAY: Duration = Duration::from_secs(1);
-/// After a failure, and for a condition that nothing waits for: a watch that lags would have it read over and over.
-const LONG_REPEAT_DELAY: Duration = Duration::from_secs(10);
+const DELAY_AFTER_FAILURE: Duration = Duration::from_secs(10);
+/// Nothing waits for `Consolidatable`, and on a busy node it would flip twice a minute for ever.
+const CONDITION_DELAYS: Delays = Delays::from_secs(10, 160);
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Cleanup {
@@ -31,9 +34,10 @@ pub enum Cleanup {
         pool: String,
         state: PoolState,
     },
-    MarkNext {
+    Steer {
         node: String,
-        is_next: bool,
+        from: Steering,
+        to: Steering,
     },
     MarkConsolidatable {
         claim: String,
@@ -50,7 +54,7 @@ impl Cleanup {
             Self::Release { claim, .. } => ("release", claim.clone()),
             Self::Discard { claim } => ("discard", claim.clone()),
             Self::SaveState { pool, .. } => ("save the state of", pool.clone()),
-            Self::MarkNext { node, .. } => ("mark or unmark as next", node.clone()),
+            Self::Steer { node, .. } => ("mark or unmark as next", node.clone()),
             Self::MarkConsolidatable { claim, .. } => ("set Consolidatable on", claim.clone()),
         }
     }
@@ -61,11 +65,14 @@ pub struct CleanupQueue {
     may_have_work: bool,
     running: BTreeSet<CleanupKey>,
     delayed_until: BTreeMap<CleanupKey, Instant>,
+    /// By claim.
+    condition_writes: Backoff<String>,
 }
 
 impl CleanupQueue {
     pub fn new() -> Self {
-        Self { may_have_work: true, running: BTreeSet::new(), delayed_until: BTreeMap::new() }
+        let (running, delayed_until, condition_writes) = Default::default();
+        Self { may_have_work: true, running, delayed_until, condition_writes }
     }
 
     /// Call it when any input of [`due`] changes.
@@ -81,6 +88,7 @@ impl CleanupQueue {
     /// Returns those of the `due` clean-ups that start now.
     pub fn start(&mut self, due: impl Iterator<Item = Cleanup>, now: Instant) -> Vec<Cleanup> {
         self.delayed_until.retain(|_, until| now < *until);
+        self.condition_writes.forget_after(CONDITION_DELAYS.max, now);
         let mut due = due.peekable();
         self.may_have_work =
             due.peek().is_some() || !self.running.is_empty() || !self.delayed_until.is_empty();
@@ -95,16 +103,18 @@ impl CleanupQueue {
 
     pub fn finish(&mut self, cleanup: &Cleanup, result: anyhow::Result<()>, now: Instant) {
         let key = cleanup.key();
-        let delay = match (result, cleanup) {
+        let until = match (result, cleanup) {
             (Err(error), _) => {
                 tracing::warn!("cannot {} {}: {error:#}", key.0, key.1);
-                LONG_REPEAT_DELAY
+                now + DELAY_AFTER_FAILURE
             }
-            (Ok(()), Cleanup::MarkConsolidatable { .. }) => LONG_REPEAT_DELAY,
-            (Ok(()), _) => REPEAT_DELAY,
+            (Ok(()), Cleanup::MarkConsolidatable { claim, .. }) => {
+                self.condition_writes.fail(claim.clone(), CONDITION_DELAYS, now).unwrap_or(now)
+            }
+            (Ok(()), _) => now + REPEAT_DELAY,
         };
         self.running.remove(&key);
-        self.delayed_until.insert(key, now + delay);
+        self.delayed_until.insert(key, until);
     }
 }
 
@@ -126,8 +136,8 @@ pub fn due<'a>(
     });
     let taints = marks.of_staying_claims(objects).filter_map(|(_, claim, mark)| {
         let node = claim.node.as_ref()?;
-        let differs = objects.node_of(claim)?.is_next != mark.is_next;
-        differs.then(|| Cleanup::MarkNext { node: node.clone(), is_next: mark.is_next })
+        let (from, to) = (objects.node_of(claim)?.steering, mark.steering);
+        (from != to).then(|| Cleanup::Steer { node: node.clone(), from, to })
     });
     let conditions = marks.of_staying_claims(objects).filter_map(|(name, claim, mark)| {
         let is_consolidatable = mark.is_consolidatable;
@@ -265,10 +275,13 @@ mod tests {
         cluster.claim("next", json!({}), true);
         cluster.claim("stays", json!({}), true);
         cluster.node("stays", &[taints::NEXT_TO_GO]);
-        let mark = |name: &str| (name.to_owned(), Mark { is_next: name == "next", is_consolidatable: false });
-        let marks = Marks { claims: ["next", "stays"].map(mark).into() };
-        let expected =
-            ["next", "stays"].map(|name| Cleanup::MarkNext { node: name.into(), is_next: name == "next" });
+        let changes =
+            [("next", Steering::Off, Steering::NewPods), ("stays", Steering::NewPods, Steering::Off)];
+        let mark = |(name, _, steering): (&str, _, _)| {
+            (name.to_owned(), Mark { steering, is_consolidatable: false })
+        };
+        let marks = Marks { claims: changes.map(mark).into() };
+        let expected = changes.map(|(name, from, to)| Cleanup::Steer { node: name.into(), from, to });
         assert_eq!(
             (cleanups(&cluster, &[], &marks), marks.are_steering(&cluster.objects)),
             (expected.into(), false)

@@ -7,7 +7,7 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::runtime::watcher;
 use tenon_cluster::moves::MoveRecord;
 use tenon_cluster::{Event, Ownership, PendingPods};
-use tenon_model::{Fleet, NodePhase, Policy, Snapshot};
+use tenon_model::{Fleet, NodePhase, Policy, Snapshot, Trend};
 use tenon_runtime::{FeatureGates, Now};
 use tenon_view::ClusterView;
 
@@ -15,7 +15,7 @@ use crate::moves::{Outcome, PlannedRoom};
 use crate::objects::Objects;
 use crate::preemption;
 
-/// Exclusions and penalties fade with no event, so a fleet that has any is looked at again at this pace.
+/// Exclusions, penalties and trends fade with no event, so a fleet that has any is looked at again at this pace.
 const FADING_INTERVAL: SignedDuration = SignedDuration::from_secs(45);
 
 pub struct Cluster {
@@ -92,7 +92,8 @@ impl Cluster {
         let snapshot = &mut fleet.snapshot;
         snapshot.demands.extend(self.pending.demands(self.view.index.volumes(), now.time));
 
-        let is_fading = !snapshot.unavailable.is_empty() || !snapshot.penalties.is_empty();
+        let has_trend = fleet.pools.values().any(|terms| terms.trend != Trend::default());
+        let is_fading = has_trend || !snapshot.unavailable.is_empty() || !snapshot.penalties.is_empty();
         let next_fade = is_fading.then(|| now.time + FADING_INTERVAL);
         let expiry = self.view.index.fleet_expiry().into_iter().chain(next_fade).min();
         (fleet, expiry)

@@ -13,7 +13,7 @@ pub fn is_growing(fleet: &Fleet) -> bool {
 ///
 /// The search would first place every pending pod, which is most of its cost in a scale-up.
 pub fn trivial_proposal(fleet: &Fleet) -> Option<Proposal> {
-    if fleet.pools.values().any(|terms| terms.is_moving) {
+    if fleet.pools.values().any(|terms| terms.is_moving || terms.trend.is_falling_fast()) {
         return None;
     }
     let stay = |candidate: &Candidate| {

@@ -24,6 +24,7 @@ mod preemption;
 #[cfg(test)]
 #[path = "../../../tests/released/objects.rs"]
 mod released;
+mod scale_ins;
 mod search_timer;
 mod state;
 mod steering;

@@ -7,6 +7,7 @@ use tenon_model::{Block, Consolidation, Fleet};
 use tenon_planner::Proposal;
 
 use crate::objects::{Claim, Objects};
+use crate::steering::Steering;
 
 #[derive(Debug, Default)]
 pub struct Marks {
@@ -16,7 +17,7 @@ pub struct Marks {
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Mark {
-    pub is_next: bool,
+    pub steering: Steering,
     pub is_consolidatable: bool,
 }
 
@@ -45,8 +46,14 @@ impl Marks {
             let is_settled =
                 !candidate.blocks.iter().any(|block| matches!(block, Block::Starting | Block::Unsettled));
             let is_active = objects.pool(pool).is_some_and(|pool| !pool.is_paused);
-            let is_next = is_active && tainted.contains(&candidate.node);
-            claims.insert(claim.to_owned(), Mark { is_next, is_consolidatable: consolidates && is_settled });
+            let steering = match fleet.pools.get(pool) {
+                Some(terms) if is_active && tainted.contains(&candidate.node) => {
+                    let present = objects.nodes.get(&node.name).map(|node| node.steering);
+                    Steering::of_next_node(&terms.trend, present.unwrap_or_default())
+                }
+                _ => Steering::Off,
+            };
+            claims.insert(claim.to_owned(), Mark { steering, is_consolidatable: consolidates && is_settled });
         }
         Self { claims }
     }
@@ -62,8 +69,8 @@ impl Marks {
 
     /// Whether every node that goes next has its taint.
     pub fn are_steering(&self, objects: &Objects) -> bool {
-        let mut next = self.of_staying_claims(objects).filter(|(_, _, mark)| mark.is_next);
-        next.all(|(_, claim, _)| objects.node_of(claim).is_none_or(|node| node.is_next))
+        let mut next = self.of_staying_claims(objects).filter(|(_, _, mark)| mark.steering != Steering::Off);
+        next.all(|(_, claim, _)| objects.node_of(claim).is_none_or(|node| node.steering != Steering::Off))
     }
 }
 
@@ -90,7 +97,8 @@ mod tests {
             let claims =
                 Marks::new(&fleet, &proposal, starting, &[0, 1].into(), &cluster.index, &cluster.objects)
                     .claims;
-            ["a-going", "next", "stays"].map(|name| claims.get(name).map(|mark| mark.is_next))
+            ["a-going", "next", "stays"]
+                .map(|name| claims.get(name).map(|mark| mark.steering == Steering::NewPods))
         };
         assert_eq!(next(1), [None, Some(true), Some(false)]);
         assert_eq!(next(0), [Some(true), Some(true), Some(false)]);

@@ -48,7 +48,9 @@ impl Notices {
                 self.reported.insert(subject.clone(), kind.clone());
             }
             let Some((subject, reason, detail)) = classify(node, why) else { continue };
-            let kind = (discriminant(why), detail);
+            // A node's possible saving hovers around nothing.
+            let is_about_saving = matches!(why, Why::SmallSaving { .. });
+            let kind = (discriminant(if is_about_saving { &Why::NoSaving } else { why }), detail);
             let is_new = self.reported.get(&subject).or(before.get(&subject)) != Some(&kind);
             self.reported.insert(subject.clone(), kind);
             if is_new
@@ -65,8 +67,10 @@ impl Notices {
 fn classify(node: &Node, why: &Why) -> Option<(Subject, &'static str, Option<String>)> {
     let own = Subject::Node(node.name.clone());
     Some(match why {
-        Why::Queued | Why::Needed { .. } | Why::KeptForRollOut | Why::WaitsForMoves { .. } => return None,
+        Why::Queued | Why::Needed { .. } | Why::WaitsForMoves { .. } => return None,
+        Why::KeptForRollOut | Why::KeptForGrowth => return None,
         Why::Blocked(Block::Starting | Block::Unsettled | Block::JustMoved { .. }) => return None,
+        Why::Blocked(Block::RollingOut { .. } | Block::ShortOfPods { is_recent: true, .. }) => return None,
         Why::Blocked(Block::YoungJob { .. }) => (own, UNCONSOLIDATABLE, None),
         Why::Blocked(Block::ShortOfPods { .. }) => (own, BLOCKED, Some("short of pods".to_owned())),
         Why::Blocked(block) => (own, BLOCKED, Some(block.to_string())),

@@ -10,6 +10,8 @@ use tenon_crds::conditions::{CONSOLIDATABLE, DISRUPTION_REASON, INITIALIZED};
 use tenon_crds::{NodeClaim, NodePool, annotations, labels, taints};
 use tenon_model::DisruptionReason;
 
+use crate::steering::Steering;
+
 /// It has only the claims and pools that are Tenon's, and every write of this service starts from one of them.
 #[derive(Default)]
 pub struct Objects {
@@ -40,7 +42,7 @@ pub struct Claim {
 pub struct Node {
     pub reference: ObjectReference,
     pub has_disrupted_taint: bool,
-    pub is_next: bool,
+    pub steering: Steering,
     pub is_ready: bool,
     pub is_deleted: bool,
 }
@@ -134,7 +136,7 @@ impl Node {
         Self {
             reference: reference(node),
             has_disrupted_taint: has_taint(node, taints::DISRUPTED),
-            is_next: has_taint(node, taints::NEXT_TO_GO),
+            steering: Steering::of(node),
             is_ready: conditions.any(|condition| condition.type_ == "Ready" && condition.status == "True"),
             is_deleted: node.metadata.deletion_timestamp.is_some(),
         }

@@ -4,12 +4,52 @@
 //! untainted, and a node is tainted only where that leaves them plenty of nodes to spread over.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::iter::repeat_n;
 
-use tenon_model::{Fleet, NodePhase, Resources, labels};
+use itertools::Itertools;
+use k8s_openapi::api::core::v1::{Node, Taint};
+use tenon_crds::taints::{NEXT_TO_GO, SCALING_IN};
+use tenon_model::{Fleet, NodePhase, Resources, Trend, labels};
 use tenon_planner::Proposal;
 
 /// In each zone. kube-scheduler's default spread does not mind up to three more pods on one host than on another.
 const MIN_OPEN_NODES: usize = 3;
+
+/// What is steered at a node.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Steering {
+    #[default]
+    Off,
+    /// New pods keep off it.
+    NewPods,
+    /// They do, and scale-ins take its pods first.
+    ScaleIns,
+}
+
+impl Steering {
+    pub fn of(node: &Node) -> Self {
+        let mut taints = node.spec.iter().flat_map(|spec| spec.taints.iter().flatten());
+        match taints.find(|taint| taint.key == NEXT_TO_GO) {
+            Some(taint) if taint.value.as_deref() == Some(SCALING_IN) => Self::ScaleIns,
+            Some(_) => Self::NewPods,
+            None => Self::Off,
+        }
+    }
+
+    /// Deletion costs take a write to each pod, so they are set only while demand falls, and stay as long as the taint.
+    pub fn of_next_node(trend: &Trend, present: Self) -> Self {
+        if trend.is_falling_fast() || present == Self::ScaleIns { Self::ScaleIns } else { Self::NewPods }
+    }
+
+    pub fn taint(self) -> Option<Taint> {
+        let value = match self {
+            Self::Off => return None,
+            Self::NewPods => None,
+            Self::ScaleIns => Some(SCALING_IN.to_owned()),
+        };
+        Some(Taint { key: NEXT_TO_GO.into(), value, effect: "PreferNoSchedule".into(), ..Taint::default() })
+    }
+}
 
 /// A pool's nodes in one zone.
 type Group<'a> = (Option<&'a str>, Option<&'a str>);
@@ -47,28 +87,48 @@ pub fn nodes_to_taint(fleet: &Fleet, proposal: &Proposal, starting: usize) -> BT
     tainted
 }
 
-/// How many nodes stay and have room for any pod of their pool.
+/// How many nodes stay and have the room that their pool needs.
 fn open_nodes<'a>(
     fleet: &'a Fleet,
     proposal: &Proposal,
     next: &BTreeSet<usize>,
 ) -> BTreeMap<Group<'a>, usize> {
     let nodes = &fleet.snapshot.nodes;
-    let mut largest_pods = BTreeMap::<Option<&str>, Resources>::new();
-    for candidate in &fleet.candidates {
-        let largest = largest_pods.entry(nodes[candidate.node].pool()).or_default();
-        candidate.tenants.iter().for_each(|tenant| largest.raise_to(&tenant.shape.requests));
-    }
-
+    let needed_room = needed_room(fleet);
     let going: BTreeSet<usize> = proposal.moves.iter().flat_map(|mv| &mv.nodes).copied().collect();
     let mut open = BTreeMap::new();
     for (index, node) in nodes.iter().enumerate() {
         let stays = node.phase == NodePhase::Running && !next.contains(&index) && !going.contains(&index);
-        if stays && largest_pods.get(&node.pool()).is_some_and(|pod| pod.fits_in(&node.free_room())) {
+        if stays && needed_room.get(&node.pool()).is_some_and(|pod| pod.fits_in(&node.free_room())) {
             *open.entry((node.pool(), node.label(labels::ZONE))).or_default() += 1;
         }
     }
     open
+}
+
+/// By pool, the room with which a node counts as open. That is enough for any of its pods.
+///
+/// While demand falls, scale-ins are steered so that the nodes that stay remain full. Room for the median pod will
+/// do then, or steering would stop as soon as it worked.
+fn needed_room(fleet: &Fleet) -> BTreeMap<Option<&str>, Resources> {
+    let mut pods = BTreeMap::<_, Vec<&Resources>>::new();
+    for candidate in &fleet.candidates {
+        let each = candidate.tenants.iter().flat_map(|it| repeat_n(&it.shape.requests, it.count as usize));
+        pods.entry(fleet.snapshot.nodes[candidate.node].pool()).or_default().extend(each);
+    }
+    let mut rooms = BTreeMap::<_, Resources>::new();
+    for (pool, pods) in pods {
+        let room = rooms.entry(pool).or_default();
+        if pool.and_then(|pool| fleet.pools.get(pool)).is_some_and(|terms| terms.trend.is_falling()) {
+            for name in [Resources::CPU, Resources::MEMORY] {
+                let median = pods.iter().map(|pod| pod.get(name)).sorted_unstable().nth(pods.len() / 2);
+                room.set(name, median.unwrap_or(0));
+            }
+        } else {
+            pods.into_iter().for_each(|pod| room.raise_to(pod));
+        }
+    }
+    rooms
 }
 
 #[cfg(test)]
@@ -121,6 +181,17 @@ mod tests {
         assert_eq!(with_third(("a", 2, STAYS)), [0]);
         assert!(with_third(("a", 1, STAYS)).is_empty());
         assert!(with_third(("b", 2, STAYS)).is_empty());
+    }
+
+    #[test]
+    fn room_for_the_median_pod_will_do_while_demand_falls() {
+        let (mut fleet, proposal) =
+            cluster(&[("a", 4, NEXT), ("a", 2, STAYS), ("a", 2, STAYS), ("a", 2, STAYS)]);
+        let shape = Arc::new(Shape { requests: cpus(8), ..Shape::default() });
+        fleet.candidates[1].tenants = [Tenant { shape, count: 1, cost: 1.0 }].into();
+        assert!(nodes_to_taint(&fleet, &proposal, 1).is_empty());
+        fleet.pools.entry("pool".into()).or_default().trend.growth = -0.05;
+        assert_eq!(nodes_to_taint(&fleet, &proposal, 1), [0].into());
     }
 
     #[test]

@@ -5,7 +5,8 @@ use std::fmt::Debug;
 use anyhow::{Context, Result, bail, ensure};
 use futures::{StreamExt, stream};
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::{Node, Taint};
+use k8s_openapi::api::core::v1::{Node, Pod, Taint};
+use kube::api::{Patch, PatchParams};
 use kube::{Api, Resource, ResourceExt};
 use serde::de::DeserializeOwned;
 use serde_json::json;
@@ -21,6 +22,8 @@ use tracing::Span;
 use crate::cleanups::Cleanup;
 use crate::moves::{Action, Inspection, Outcome, Target};
 use crate::objects::{Claim, has_taint};
+use crate::scale_ins::deletion_cost_patch;
+use crate::steering::Steering;
 
 const CONCURRENT_TARGETS: usize = 16;
 /// Kubelets and the launcher write to Nodes too, so it is ordinary for one to have changed.
@@ -94,8 +97,16 @@ impl Writer {
                 Ok(with_condition(claim, DISRUPTION_REASON, Some(reason.clone())))
             });
             let Some(claim) = with_reason.await?.filter(|claim| !is_deleted(claim)) else { return Ok(None) };
-            let node =
-                self.change(&target.node, |node| Ok(with_taint(node, taints::DISRUPTED, Some("NoSchedule"))));
+            let taint =
+                Taint { key: taints::DISRUPTED.into(), effect: "NoSchedule".into(), ..Taint::default() };
+            let node = self.change(&target.node, |node| {
+                let is_tainted = has_taint(node, taints::DISRUPTED);
+                Ok(if is_tainted {
+                    Write::Nothing
+                } else {
+                    with_taint(node, taints::DISRUPTED, Some(&taint))
+                })
+            });
             let protection =
                 node.await?.and_then(|node| node.annotations().get(annotations::DO_NOT_DISRUPT).cloned());
             let is_protected = protection.is_some_and(|value| value == "true");
@@ -156,16 +167,49 @@ impl Writer {
                 let patch = json!({"metadata": {"annotations": {POOL_STATE_ANNOTATION: text}}});
                 self.change(pool, |_: &NodePool| Ok(Write::Patch(patch.clone()))).await.map(drop)
             }
-            Cleanup::MarkNext { node, is_next } => {
-                let effect = is_next.then_some("PreferNoSchedule");
-                self.change(node, |node| Ok(with_taint(node, taints::NEXT_TO_GO, effect))).await.map(drop)
-            }
+            Cleanup::Steer { node, from, to } => self.steer(node, *from, *to).await,
             Cleanup::MarkConsolidatable { claim, is_consolidatable } => {
                 let finding = is_consolidatable.then(|| Finding::yes(CONSOLIDATABLE));
                 let decide = |claim: &NodeClaim| Ok(with_condition(claim, CONSOLIDATABLE, finding.clone()));
                 self.change(claim, decide).await.map(drop)
             }
         }
+    }
+
+    /// The taint comes before the deletion costs and goes after them, so a new leader knows where there may be any.
+    async fn steer(&self, node: &str, from: Steering, to: Steering) -> Result<()> {
+        if from == Steering::ScaleIns {
+            self.set_deletion_costs(node, false).await?;
+        }
+        let taint = to.taint();
+        self.change(node, |node| Ok(with_taint(node, taints::NEXT_TO_GO, taint.as_ref()))).await?;
+        if to == Steering::ScaleIns {
+            self.set_deletion_costs(node, true).await?;
+        }
+        Ok(())
+    }
+
+    /// Steering is only worth a try. So a pod that admission protects is left as it is, and keeps no taint on its node.
+    async fn set_deletion_costs(&self, node: &str, go_first: bool) -> Result<()> {
+        let pods = self.runtime.node_pods().read_cached(node).await;
+        let (mut has_conflict, mut refusal) = (false, None);
+        for pod in pods.with_context(|| format!("cannot list the pods of node {node}"))? {
+            let Some(patch) = deletion_cost_patch(&pod, go_first) else { continue };
+            self.ensure_leading()?;
+            let api = Api::<Pod>::namespaced(self.runtime.client(), &pod.namespace().unwrap_or_default());
+            match api.patch(&pod.name_any(), &PatchParams::default(), &Patch::Merge(patch)).await {
+                Ok(_) => {}
+                Err(kube::Error::Api(status)) if status.is_not_found() => {}
+                Err(kube::Error::Api(status)) if status.is_conflict() => has_conflict = true,
+                Err(kube::Error::Api(status)) => refusal = Some(status),
+                Err(error) => return Err(error).context("cannot write a pod's deletion cost"),
+            }
+        }
+        if let Some(refusal) = refusal {
+            tracing::warn!(node, cause = refusal.message, "cannot write a pod's deletion cost");
+        }
+        ensure!(go_first || !has_conflict, "its pods changed while their deletion costs were taken off");
+        Ok(())
     }
 
     /// The record goes last, so the node counts against its budget until it is open again.
@@ -311,19 +355,15 @@ fn with_condition(claim: &NodeClaim, type_: &str, finding: Option<Finding>) -> W
     }
 }
 
-/// Adds the taint with this effect, or removes it.
-fn with_taint(node: &Node, key: &str, effect: Option<&str>) -> Write {
-    if has_taint(node, key) == effect.is_some() {
+/// Makes this the Node's only taint with the key, or removes all of them.
+fn with_taint(node: &Node, key: &str, taint: Option<&Taint>) -> Write {
+    let all = node.spec.iter().flat_map(|spec| spec.taints.iter().flatten());
+    let (present, mut others): (Vec<_>, Vec<_>) = all.partition(|other| other.key == key);
+    if present == taint.as_slice() {
         return Write::Nothing;
     }
-    let mut taints = node.spec.as_ref().and_then(|spec| spec.taints.clone()).unwrap_or_default();
-    taints.retain(|taint| taint.key != key);
-    taints.extend(effect.map(|effect| Taint {
-        key: key.to_owned(),
-        effect: effect.to_owned(),
-        ..Taint::default()
-    }));
-    Write::Patch(json!({"spec": {"taints": taints}}))
+    others.extend(taint);
+    Write::Patch(json!({"spec": {"taints": others}}))
 }
 
 #[cfg(test)]

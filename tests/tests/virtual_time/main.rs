@@ -19,4 +19,5 @@ mod operator;
 mod outdated;
 mod static_pools;
 mod termination;
+mod trends;
 mod vanished_claims;

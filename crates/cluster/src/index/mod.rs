@@ -36,8 +36,8 @@ use kube::ResourceExt;
 use kube::runtime::watcher;
 use rustc_hash::FxHashMap;
 use tenon_model::{
-    Allowance, Catalog, ClassName, DisruptionReason, Labels, Node, NodePhase, Overlay, Pool, Resources,
-    Shape, Snapshot, StaticPool, VolumeCounts,
+    Allowance, Catalog, ClassName, DisruptionReason, Labels, Node, NodePhase, OptimizeFor, Overlay, Pool,
+    Resources, Shape, Snapshot, StaticPool, VolumeCounts, labels,
 };
 
 use self::bound::BoundPods;
@@ -55,7 +55,7 @@ use self::records::{BudgetRecord, ClaimRecord, NodeRecord, PoolRecord, unguard};
 use self::successors::Controller;
 use crate::shapes::Interner;
 use crate::store::{Change, Key, Store, qualified_name};
-use crate::{Event, Freeze, Ownership, SetAside, Volumes, translate};
+use crate::{Event, Freeze, Ownership, SetAside, Volumes, Workload, translate};
 
 /// What an event changed, from the least to the most.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -383,6 +383,18 @@ impl Index {
             is_daemon: pod.is_daemon(),
             is_terminating: pod.terminating,
         })
+    }
+
+    /// The workload, the pool and the shape of the unfinished pod with this UID.
+    pub(crate) fn pod_in_pool(&self, uid: &str) -> Option<(&Workload, &str, &Arc<Shape>)> {
+        let pod = self.pods.get(uid)?;
+        let pool = self.nodes.get(&pod.node)?.labels.get(labels::NODE_POOL)?;
+        Some((pod.details.workload.as_deref()?, pool, pod.shape.as_ref()?))
+    }
+
+    pub(crate) fn optimize_for(&self, pool: &str) -> OptimizeFor {
+        let rules = self.pools.get(pool).and_then(|pool| pool.rules.as_ref());
+        rules.map(|rules| rules.optimize_for).unwrap_or_default()
     }
 
     pub fn has_claim(&self, claim: &str) -> bool {

@@ -5,12 +5,12 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use tenon_crds::{ConsolidationPolicy, NodePool, annotations};
-use tenon_model::{Allowance, Consolidation, DisruptionReason, PoolTerms};
+use tenon_model::{Allowance, Consolidation, DisruptionReason, OptimizeFor, PoolTerms, Trend};
 
 use super::clock::Clock;
 use crate::budgets::Budget;
 use crate::moves::PoolState;
-use crate::settings::Expiry;
+use crate::settings::{Expiry, optimize_for};
 use crate::{FieldError, Paused};
 
 /// A NodePool's disruption settings.
@@ -19,6 +19,7 @@ pub(super) struct PoolRules {
     pub consolidate_after: Duration,
     pub expiry: Expiry,
     pub state: PoolState,
+    pub optimize_for: OptimizeFor,
     consolidation: Consolidation,
     budgets: Result<Vec<Budget>, FieldError>,
     is_paused: bool,
@@ -46,6 +47,7 @@ impl PoolRules {
             consolidate_after: wait.unwrap_or_default(),
             expiry: Expiry::of(pool),
             state: PoolState::of(pool),
+            optimize_for: optimize_for(pool),
             consolidation: match disruption.consolidation_policy {
                 _ if is_static || wait.is_none() => Consolidation::Never,
                 ConsolidationPolicy::WhenEmpty => Consolidation::WhenEmpty,
@@ -116,6 +118,8 @@ impl PoolRules {
             is_moving: count.moving > 0,
             is_static: self.is_static,
             weight: self.weight,
+            optimize_for: self.optimize_for,
+            trend: Trend::default(),
         }
     }
 }

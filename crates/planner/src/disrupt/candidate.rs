@@ -62,9 +62,15 @@ impl Candidate<'_> {
     }
 }
 
-/// The fleet's snapshot with one more demand for each shape that a candidate runs, and the candidates.
+/// The pods that the pools expect.
+pub fn expected_pods(fleet: &Fleet) -> impl Iterator<Item = &Demand> {
+    fleet.pools.values().flat_map(|terms| &terms.trend.expected)
+}
+
+/// The fleet's snapshot with more demands: the expected pods, and then each shape that a candidate runs.
 pub fn with_candidate_demands(fleet: &Fleet) -> (Snapshot, Vec<Candidate<'_>>) {
     let mut snapshot = fleet.snapshot.clone();
+    snapshot.demands.extend(expected_pods(fleet).cloned());
     let prices = NodePrices::new(&fleet.snapshot);
     let mut demand_of_shape = FxHashMap::default();
     let mut candidates = Vec::with_capacity(fleet.candidates.len());

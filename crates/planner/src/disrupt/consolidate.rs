@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 use rustc_hash::FxHashSet;
-use tenon_model::{Block, CapacityType, DisruptionReason, Fleet, Tenant, labels};
+use tenon_model::{Block, CapacityType, DisruptionReason, Fleet, PoolTerms, Tenant, labels};
 
 use super::candidate::Candidate;
 use super::decisions::Decisions;
-use super::estimate::{least_replacement_price, rank, value};
+use super::estimate::{Ranking, least_replacement_price, rank, value};
 use super::min_saving::{MinSaving, saving_too_small};
 use super::neighbourhood::Neighbourhood;
 use super::proposal::{Replacement, Why};
@@ -23,6 +23,9 @@ const SPOT_CHOICES: usize = 15;
 /// An estimate can be off by this share of a node's price.
 const ESTIMATE_ERROR: f64 = 0.1;
 
+/// While demand falls, the nodes that it will no longer need this soon are left to empty.
+const MINUTES_TO_EMPTY: f64 = 1.0;
+
 const REASON: DisruptionReason = DisruptionReason::Underutilized;
 
 pub struct Consolidator<'s, 'a> {
@@ -30,25 +33,43 @@ pub struct Consolidator<'s, 'a> {
     spot_to_spot: bool,
     /// The nodes of all pools whose pods changed within their `consolidateAfter`.
     unsettled: FxHashSet<usize>,
-    /// By neighbourhood: the nodes that may go, the best to remove first, and how many of them are expected to go.
-    rankings: Vec<(Vec<&'s Candidate<'a>>, usize)>,
+    /// By neighbourhood.
+    rankings: Vec<Ranking<'s, 'a>>,
+    emptying: Vec<&'s Candidate<'a>>,
 }
 
 impl<'s, 'a> Consolidator<'s, 'a> {
     pub fn prepare(
         simulation: &mut Simulation<'a, '_>,
         fleet: &Fleet,
+        terms: &PoolTerms,
         min_saving: MinSaving,
         neighbourhoods: &[Neighbourhood<'s, 'a>],
     ) -> Self {
-        let rankings = neighbourhoods.iter().map(|each| rank(simulation, each, min_saving)).collect_vec();
-        for (ranked, expected) in &rankings {
+        let fall = -terms.trend.growth * MINUTES_TO_EMPTY;
+        let rankings =
+            neighbourhoods.iter().map(|each| rank(simulation, each, min_saving, fall)).collect_vec();
+        let mut emptying = Vec::new();
+        if terms.trend.is_falling_fast() {
+            emptying.extend(rankings.iter().flat_map(|each| &each.ranked[..each.expected_later]));
+        }
+        // A node empties only if it stays chosen, also while the fall slows down.
+        if terms.trend.is_falling() {
+            emptying
+                .extend(neighbourhoods.iter().flat_map(|each| &each.members).filter(|it| it.status.is_next));
+        }
+        for Ranking { ranked, expected, .. } in &rankings {
             ranked[..*expected].iter().for_each(|candidate| simulation.close(candidate.id()));
         }
         let unsettled =
             fleet.candidates.iter().filter(|candidate| candidate.blocks.contains(&Block::Unsettled));
         let unsettled = unsettled.map(|candidate| candidate.node).collect();
-        Self { min_saving, spot_to_spot: fleet.spot_to_spot, unsettled, rankings }
+        Self { min_saving, spot_to_spot: fleet.spot_to_spot, unsettled, rankings, emptying }
+    }
+
+    /// The nodes that scale-ins should empty while demand falls. One may be named twice.
+    pub fn nodes_to_empty(&self) -> &[&'s Candidate<'a>] {
+        &self.emptying
     }
 
     /// Tries the nodes that are expected to go, and then all the others that have not been given pods by then.
@@ -58,7 +79,7 @@ impl<'s, 'a> Consolidator<'s, 'a> {
         decisions: &mut Decisions,
         neighbourhoods: &[Neighbourhood<'s, 'a>],
     ) {
-        for (neighbourhood, (ranked, expected)) in neighbourhoods.iter().zip(&self.rankings) {
+        for (neighbourhood, Ranking { ranked, expected, .. }) in neighbourhoods.iter().zip(&self.rankings) {
             let receivers = &neighbourhood.receivers;
             let settled = receivers.iter().copied().filter(|node| !self.unsettled.contains(node));
             let settled_receivers = &settled.collect_vec();
@@ -124,9 +145,12 @@ impl<'t, 's, 'a> NeighbourhoodPass<'t, 's, 'a, '_, '_> {
 
     /// A node that is not overpriced does not move into room that has only just come free. In the middle of a
     /// scale-down, pods from the nodes that are still full would otherwise move to nodes that are about to go.
+    ///
+    /// That does not hold for a node that has been left to empty, since the others were then chosen to stay.
     fn receivers_for(&self, group: &[&Candidate]) -> &'t [usize] {
+        let is_emptying = self.decisions.terms.trend.is_falling() && group.iter().all(|it| it.status.is_next);
         let is_wasteful = group.iter().all(|candidate| self.is_wasteful(candidate));
-        if is_wasteful { self.receivers } else { self.settled_receivers }
+        if is_wasteful || is_emptying { self.receivers } else { self.settled_receivers }
     }
 
     fn is_undecided(&self, candidate: &Candidate) -> bool {

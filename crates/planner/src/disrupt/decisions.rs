@@ -1,6 +1,6 @@
 //! What has been decided for the nodes of one pool, and what its allowances still permit.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use itertools::Itertools;
@@ -20,6 +20,8 @@ pub struct Decisions<'a> {
     moves: Vec<Move>,
     /// By node.
     by_node: BTreeMap<usize, Decision>,
+    /// The nodes that scale-ins should empty.
+    emptying: BTreeSet<usize>,
 }
 
 enum Decision {
@@ -30,7 +32,8 @@ enum Decision {
 
 impl<'a> Decisions<'a> {
     pub fn new(pool: &'a str, terms: &'a PoolTerms) -> Self {
-        Self { pool, terms, started: 0, is_waiting: false, moves: Vec::new(), by_node: BTreeMap::new() }
+        let (by_node, emptying) = Default::default();
+        Self { pool, terms, started: 0, is_waiting: false, moves: Vec::new(), by_node, emptying }
     }
 
     /// How many more nodes may start to leave.
@@ -109,6 +112,11 @@ impl<'a> Decisions<'a> {
         self.by_node.insert(candidate.id(), Decision::GoesLater(why));
     }
 
+    /// Pods are steered away from the node, unless it goes now.
+    pub fn let_empty(&mut self, candidate: &Candidate) {
+        self.emptying.insert(candidate.id());
+    }
+
     /// Records why a node stays. The first reason is kept, unless a move removes the node after all.
     pub fn keep(&mut self, candidate: &Candidate, why: Why) {
         self.by_node.entry(candidate.id()).or_insert(Decision::Stays(why));
@@ -120,7 +128,12 @@ impl<'a> Decisions<'a> {
         let is_between_waves = self.by_node.values().any(waits_for_wave);
         let steers_pods = self.is_moving() || is_between_waves;
         for (node, decision) in self.by_node {
-            if steers_pods && matches!(decision, Decision::GoesLater(_)) {
+            let is_next = match decision {
+                Decision::Goes => false,
+                Decision::GoesLater(_) => steers_pods || self.emptying.contains(&node),
+                Decision::Stays(_) => self.emptying.contains(&node),
+            };
+            if is_next {
                 proposal.next.push(node);
             }
             if let Decision::GoesLater(why) | Decision::Stays(why) = decision {

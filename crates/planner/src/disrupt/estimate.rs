@@ -16,7 +16,17 @@ const PACKING_LOSS: f64 = 1.03;
 /// Ranks a node that was marked as next to go ahead of similar nodes, since pods have been steered away from it.
 const NEXT_TO_GO_BONUS: f64 = 1.05;
 
-/// The members that may go, the best to remove first, and how many of them are expected to go.
+/// The members of a neighbourhood that may go.
+pub struct Ranking<'s, 'a> {
+    /// The best to remove first.
+    pub ranked: Vec<&'s Candidate<'a>>,
+    /// How many of them are expected to go.
+    pub expected: usize,
+    /// How many would be, once demand has fallen.
+    pub expected_later: usize,
+}
+
+/// `fall` is the share of the pods that scale-ins are about to remove.
 ///
 /// Removing a node uses up room on other nodes for its pods, and loses its own spare room. So the nodes with the
 /// highest price for their total room go first, until the other nodes have no room to spare. Nodes that cost more
@@ -25,7 +35,8 @@ pub fn rank<'s, 'a>(
     simulation: &Simulation,
     neighbourhood: &Neighbourhood<'s, 'a>,
     min_saving: MinSaving,
-) -> (Vec<&'s Candidate<'a>>, usize) {
+    fall: f64,
+) -> Ranking<'s, 'a> {
     let average = AveragePod::of(simulation, &neighbourhood.members);
     let spare = |node: usize| simulation.host(node).map_or(0.0, |host| average.value_of_room(host));
     let may_go = |each: &&&Candidate| {
@@ -48,17 +59,19 @@ pub fn rank<'s, 'a>(
         .sorted_by(|a, b| b.is_overpriced.cmp(&a.is_overpriced).then(b.reward.total_cmp(&a.reward)))
         .collect_vec();
 
-    let mut left: f64 = neighbourhood.receivers.iter().map(|&node| spare(node)).sum();
-    let mut expected = 0;
-    for node in &rated {
-        left -= node.room;
-        let goes = node.is_overpriced || left >= 0.0;
-        if !goes {
-            break;
-        }
-        expected += 1;
+    let can_go = |mut spare_room: f64| {
+        let goes = |node: &&Rated| {
+            spare_room -= node.room;
+            node.is_overpriced || spare_room >= 0.0
+        };
+        rated.iter().take_while(goes).count()
+    };
+    let spare_room: f64 = neighbourhood.receivers.iter().map(|&node| spare(node)).sum();
+    Ranking {
+        ranked: rated.iter().map(|rated| rated.candidate).collect(),
+        expected: can_go(spare_room),
+        expected_later: can_go(spare_room + fall * average.total_value),
     }
-    (rated.into_iter().map(|rated| rated.candidate).collect(), expected)
 }
 
 struct Rated<'s, 'a> {
@@ -102,6 +115,8 @@ pub fn least_replacement_price(simulation: &Simulation, candidate: &Candidate, r
 struct AveragePod {
     size: Vec<f64>,
     value: f64,
+    /// Of all the pods.
+    total_value: f64,
 }
 
 impl AveragePod {
@@ -114,7 +129,11 @@ impl AveragePod {
             count += f64::from(pods.count);
         }
         let count = f64::max(count, 1.0);
-        Self { size: total.iter().map(|&amount| amount as f64 / count).collect(), value: value / count }
+        Self {
+            size: total.iter().map(|&amount| amount as f64 / count).collect(),
+            value: value / count,
+            total_value: value,
+        }
     }
 
     /// Ignores resources that the host does not have at all: the pods that need those run on other hosts.

@@ -1,9 +1,11 @@
 //! How much a move has to save to justify its evictions.
 
-use tenon_model::Consolidation;
+use tenon_model::{Consolidation, OptimizeFor, PoolTerms};
 
 use super::candidate::Candidate;
+use super::estimate::value;
 use super::proposal::Why;
+use super::simulation::Simulation;
 
 /// A move has to save this many percent of its pool's price for each percent of the pool that it disturbs.
 const SCORE: f64 = 0.25;
@@ -14,6 +16,12 @@ const MOST_FOR_AN_EVICTION: f64 = 0.01;
 
 /// An eviction costs once, while a saving lasts as long as the node's pods stay. So a stable node has to save less.
 const CALM_SHARE: f64 = 0.25;
+
+/// While demand moves fast, a saving ends soon: the room is needed again, or scale-ins would have emptied the node.
+/// For each percent a minute, an eviction has to save this share of what an average pod costs.
+const SCORE_FOR_PACE: f64 = 0.3;
+/// However fast it moves, a node goes if its pods use well under two thirds of it and fit elsewhere.
+const HIGHEST_SCORE_FOR_PACE: f64 = 1.5;
 
 /// The least saving as a share of the removed nodes' price, so that a small change in spot prices replaces no node.
 const LEAST_SHARE: f64 = 0.03;
@@ -26,16 +34,27 @@ pub struct MinSaving {
 }
 
 impl MinSaving {
-    pub fn new(policy: Consolidation, pool: &[&Candidate]) -> Self {
+    pub fn new(simulation: &Simulation, terms: &PoolTerms, pool: &[&Candidate]) -> Self {
         let price: f64 = pool.iter().map(|candidate| candidate.price).sum();
         let weight: f64 = pool.iter().map(|candidate| candidate.weight).sum();
         let average_price_of_weight = price / weight;
-        if policy == Consolidation::Balanced {
-            let per_weight = BALANCED_SCORE * average_price_of_weight;
-            return Self { per_weight, per_calm_weight: per_weight, average_price_of_weight };
-        }
-        let per_weight = (SCORE * average_price_of_weight).min(MOST_FOR_AN_EVICTION);
-        Self { per_weight, per_calm_weight: per_weight * CALM_SHARE, average_price_of_weight }
+        let (when_level, when_calm) = if terms.consolidation == Consolidation::Balanced {
+            (BALANCED_SCORE * average_price_of_weight, BALANCED_SCORE * average_price_of_weight)
+        } else {
+            let per_weight = (SCORE * average_price_of_weight).min(MOST_FOR_AN_EVICTION);
+            (per_weight, per_weight * CALM_SHARE)
+        };
+
+        // This goes by what the pods need and not by the nodes' price, which a half-empty fleet inflates.
+        let pods_value: f64 = pool.iter().map(|candidate| value(simulation, candidate)).sum();
+        let score = (SCORE_FOR_PACE * 100.0 * terms.trend.pace).min(HIGHEST_SCORE_FOR_PACE);
+        let for_pace = score * pods_value / weight;
+        let least = |per_weight: f64| match terms.optimize_for {
+            OptimizeFor::Cost => per_weight,
+            OptimizeFor::Both => per_weight.max(for_pace),
+            OptimizeFor::Pods => 2.0 * per_weight.max(for_pace),
+        };
+        Self { per_weight: least(when_level), per_calm_weight: least(when_calm), average_price_of_weight }
     }
 
     /// The cost of the node's evictions, for choosing between nodes when only some of them can go.

@@ -94,6 +94,9 @@ pub enum Why {
     /// It is empty, and saves a roll-out from launching a node.
     #[error("it is kept as room for the pods of its NodePool's outdated nodes")]
     KeptForRollOut,
+    /// Its pool's workloads keep growing, and their next pods are expected here.
+    #[error("its room is kept for the pods that its NodePool expects, since demand there keeps growing")]
+    KeptForGrowth,
     /// Some of its pods would have no place. The reason is the planner's, in words.
     #[error("one of its pods would have no place: {reason}")]
     NoPlace { reason: String },

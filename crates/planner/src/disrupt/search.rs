@@ -50,9 +50,9 @@ impl<'s, 'a> PoolSearch<'s, 'a> {
         }
         search.keep_empty_nodes_for_roll_out(simulation);
         if matches!(terms.consolidation, Consolidation::Balanced | Consolidation::WhenEmptyOrUnderutilized) {
-            let min_saving = MinSaving::new(terms.consolidation, pool);
+            let min_saving = MinSaving::new(simulation, terms, pool);
             search.consolidator =
-                Some(Consolidator::prepare(simulation, fleet, min_saving, &search.neighbourhoods));
+                Some(Consolidator::prepare(simulation, fleet, terms, min_saving, &search.neighbourhoods));
         }
         search
     }
@@ -83,10 +83,14 @@ impl<'s, 'a> PoolSearch<'s, 'a> {
                 _ if !is_allowed => kept_by_policy(candidate, self.decisions.terms.consolidation),
                 Some(why @ Why::Blocked(_)) => why,
                 Some(why) if reason == DisruptionReason::Drifted => why,
+                _ if simulation.is_kept_for_growth(candidate.id()) => Why::KeptForGrowth,
                 _ if self.reused.contains(&candidate.id()) => Why::KeptForRollOut,
                 _ => simulation.needed_by(candidate.id()).map_or(Why::NoSaving, |pod| Why::Needed { pod }),
             };
             self.decisions.keep(candidate, why);
+        }
+        for candidate in self.consolidator.iter().flat_map(Consolidator::nodes_to_empty) {
+            self.decisions.let_empty(candidate);
         }
         self.decisions.finish(&simulation.problem().snapshot.nodes, proposal);
     }

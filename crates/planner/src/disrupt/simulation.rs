@@ -9,9 +9,10 @@ use itertools::Itertools;
 use rustc_hash::FxHashMap;
 use tenon_model::{Fleet, Node, NodePhase, labels};
 
-use super::candidate::Candidate;
+use super::candidate::{Candidate, expected_pods};
 use super::proposal::{MovedPods, Replacement, Why};
 use super::safety::{Safety, Successors, describe};
+use crate::assign::assign;
 use crate::constraints::Constraints;
 use crate::hosts::{Fit, Host, Hosts};
 use crate::launch::{NodesByZone, nodes_by_zone};
@@ -41,6 +42,8 @@ pub struct Simulation<'a, 'p> {
     closed: FixedBitSet,
     /// By node: a demand whose pods are expected there.
     needed: Vec<Option<usize>>,
+    /// The nodes that only a pool's trend needs.
+    kept_for_growth: FixedBitSet,
     domains: Domains<'a>,
     limits: RemainingLimits<'a>,
     /// The usage above limits that the current trial may keep.
@@ -84,7 +87,9 @@ impl<'a, 'p> Simulation<'a, 'p> {
         };
         let mut domains = Domains::new(snapshot, rules);
         introduce_domains(problem, &requests, &mut domains);
-        let bound = requests.split_off(requests.partition_point(|request| request.demand < waiting));
+        let mut split_from = |demand| requests.split_off(requests.partition_point(|it| it.demand < demand));
+        let bound = split_from(waiting + expected_pods(fleet).count());
+        let expected = split_from(waiting);
 
         let mut hosts = Hosts::new(problem);
         // Prefer the nodes that were launched for pending pods: those are still starting, or emptier than the rest.
@@ -110,6 +115,7 @@ impl<'a, 'p> Simulation<'a, 'p> {
             hosts: vec![None; snapshot.nodes.len()],
             closed: FixedBitSet::with_capacity(snapshot.nodes.len()),
             needed: vec![None; snapshot.nodes.len()],
+            kept_for_growth: FixedBitSet::with_capacity(snapshot.nodes.len()),
             domains: served.domains.clone(),
             limits: served.limits.clone(),
             allowed_excess: Usage::default(),
@@ -117,8 +123,28 @@ impl<'a, 'p> Simulation<'a, 'p> {
             reasons: FxHashMap::default(),
             safety,
         };
+        let for_growth = (!expected.is_empty()).then(|| served.clone());
         simulation.keep_placements(served);
+        if let Some(partial) = for_growth {
+            simulation.keep_room_for(expected, partial);
+        }
         simulation
+    }
+
+    /// The expected pods may never come. So they take only room that exists, and count for no other pod's rules.
+    fn keep_room_for(&mut self, expected: Vec<Request<'a>>, mut partial: PartialPlan<'a>) {
+        partial.placed.clear();
+        let expected = serving_order(self.problem, expected);
+        assign(self.problem, &mut partial, expected);
+        for (&(node, demand), &count) in &partial.placed {
+            if !self.is_needed(node) {
+                self.needed[node] = Some(demand);
+                self.kept_for_growth.insert(node);
+            }
+            if let Some(host) = &mut self.hosts[node] {
+                host.room.take(&self.problem.sizes[demand], count);
+            }
+        }
     }
 
     pub fn problem(&self) -> &Problem<'a> {
@@ -146,6 +172,10 @@ impl<'a, 'p> Simulation<'a, 'p> {
     /// Names one of the pods that are expected on the node.
     pub fn needed_by(&self, node: usize) -> Option<String> {
         self.needed[node].map(|demand| describe(self.problem, demand))
+    }
+
+    pub fn is_kept_for_growth(&self, node: usize) -> bool {
+        self.kept_for_growth[node]
     }
 
     pub fn is_closed(&self, node: usize) -> bool {

@@ -52,6 +52,13 @@ impl PassedOverByNode {
     pub fn of(&self, node: &PlannedNode) -> Option<&PassedOver> {
         self.0.get(&key(node))
     }
+
+    /// Takes pods off the node, which keeps its entry.
+    pub(crate) fn retain_pods(&mut self, node: &mut PlannedNode, is_kept: impl FnMut(&crate::Pods) -> bool) {
+        let entry = self.of(node).cloned();
+        node.pods.retain(is_kept);
+        self.0.extend(entry.map(|entry| (key(node), entry)));
+    }
 }
 
 fn key(node: &PlannedNode) -> Key {

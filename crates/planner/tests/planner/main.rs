@@ -17,5 +17,6 @@ mod replicas;
 mod rules;
 mod safety;
 mod spot;
+mod trends;
 mod unexpected;
 mod waves;

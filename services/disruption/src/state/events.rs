@@ -18,6 +18,7 @@ use crate::cleanups::Cleanup;
 use crate::growth;
 use crate::metrics::Metric;
 use crate::moves::{Action, Inspection, Outcome, Target};
+use crate::steering::Steering;
 
 pub enum Event {
     /// Changes to the cluster's objects. Its pods are the bound ones.
@@ -58,7 +59,7 @@ pub enum Effect {
         work: Work,
     },
     /// Untaint these Nodes, although this replica no longer leads.
-    RemoveSteeringTaints(Vec<String>),
+    RemoveSteeringTaints(Vec<(String, Steering)>),
     /// For each node that is known to be leaving, the UIDs of the pods that have to wait for room.
     AnswerEvictionChecks(BTreeMap<String, Vec<String>>),
     Publish(Box<KubernetesEvent>),

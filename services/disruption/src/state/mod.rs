@@ -22,6 +22,7 @@ use self::leader::Leader;
 use crate::Settings;
 use crate::cluster::Cluster;
 use crate::metrics::Metric;
+use crate::steering::Steering;
 
 pub struct Disruption {
     settings: Settings,
@@ -144,11 +145,12 @@ impl Role {
     }
 }
 
-fn steering_tainted_nodes(cluster: &Cluster) -> Vec<String> {
+fn steering_tainted_nodes(cluster: &Cluster) -> Vec<(String, Steering)> {
     let nodes = cluster.objects.nodes.iter();
-    let tainted =
-        nodes.filter(|(name, node)| node.is_next && cluster.view.index.foreign_kind(name).is_none());
-    tainted.map(|(name, _)| name.clone()).collect()
+    let tainted = nodes.filter(|(name, node)| {
+        node.steering != Steering::Off && cluster.view.index.foreign_kind(name).is_none()
+    });
+    tainted.map(|(name, node)| (name.clone(), node.steering)).collect()
 }
 
 fn answer_eviction_checks(due_uids: &BTreeSet<String>, context: &mut Context) {

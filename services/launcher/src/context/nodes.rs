@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use k8s_openapi::api::core::v1 as core;
-use kube::api::ListParams;
 use serde_json::Value;
 
 use super::JobContext;
@@ -45,9 +44,8 @@ impl JobContext {
     /// From the API server's cache, which is indexed by node and may be behind.
     pub async fn read_cached_pods_on(&self, node: &Node) -> Result<Vec<core::Pod>> {
         let name = &node.meta.name;
-        let on_node = ListParams::default().match_any().fields(&format!("spec.nodeName={name}"));
-        let pods = self.api().list(&on_node).await;
-        Ok(pods.with_context(|| format!("cannot list the pods of {name}"))?.items)
+        let pods = self.runtime.node_pods().read_cached(name).await;
+        pods.with_context(|| format!("cannot list the pods of {name}"))
     }
 
     async fn remember_node(&self, node: core::Node) -> Result<Arc<Node>> {

@@ -41,6 +41,7 @@ pub struct Lifecycle {
     released: HashSet<String>,
     /// When the pods of each node last changed, by its name.
     pod_events: HashMap<String, Timestamp>,
+    pod_event_writes: pod_events::Writes,
     shard: Shard,
     latest_term: Option<(Term, Timestamp)>,
     may_act: bool,
@@ -59,6 +60,7 @@ impl Lifecycle {
             bindings: Bindings::default(),
             released: HashSet::new(),
             pod_events: HashMap::new(),
+            pod_event_writes: pod_events::Writes::default(),
             shard: Shard::default(),
             latest_term: None,
             may_act: false,
@@ -158,6 +160,7 @@ impl Lifecycle {
                 self.wake_claim(&claim, Duration::ZERO, now);
             } else if let Some(gone) = old {
                 self.released.remove(&gone.meta.name);
+                self.pod_event_writes.forget(&gone.meta.name);
                 for node in self.objects.nodes_of(&gone) {
                     self.wake_node(&node, Duration::ZERO, now);
                 }
@@ -294,11 +297,10 @@ impl Lifecycle {
 
     fn wake_for_pod_event(&mut self, claim: &Claim, now: Now) {
         if let Some(event) = self.last_pod_event(claim)
-            && let Some(delay) = pod_events::due_in(claim, event, now.time)
+            && let Some(at) = self.pod_event_writes.due_at(claim, event, now.instant)
             && let Some(provider) = self.provider_of(&claim.class)
         {
-            let queue = self.providers[provider].queue(JobKind::RecordPodEvent);
-            queue.wake(&claim.meta.name, now.instant + delay);
+            self.providers[provider].queue(JobKind::RecordPodEvent).wake(&claim.meta.name, at);
         }
     }
 
@@ -322,6 +324,9 @@ impl Lifecycle {
                 while let Some(key) = self.providers[provider].queue(kind).start(now.instant) {
                     let id = JobId { provider, kind, key };
                     if let Some(job) = self.job(&id, now.time) {
+                        if kind == JobKind::RecordPodEvent {
+                            self.pod_event_writes.begin(&id.key, now.instant);
+                        }
                         self.effects.push(Effect::RunJob(id, job));
                     } else {
                         let queue = self.providers[provider].queue(kind);

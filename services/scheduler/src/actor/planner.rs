@@ -45,14 +45,14 @@ pub fn plan(
     let running = runtime.spawn_blocking(move || {
         let (_entered, start) = (planning.enter(), Instant::now());
         let mut planner = kept.replace(Planner::default());
-        let plan = planner.plan(&pass.snapshot);
+        let decision = Decision::new(planner.plan(&pass.snapshot), &pass);
         kept.replace(planner);
         metrics.planned_in(start.elapsed());
-        if !plan.nodes.is_empty() {
-            let (nodes, price, seconds) = (plan.nodes.len(), plan.price(), start.elapsed().as_secs_f64());
+        if !decision.nodes.is_empty() {
+            let price: f64 = decision.nodes.iter().map(|node| node.launch.price).sum();
+            let (nodes, seconds) = (decision.nodes.len(), start.elapsed().as_secs_f64());
             tracing::info!(nodes, price, seconds, "planned new nodes");
         }
-        let decision = Decision::new(plan, &pass);
         Outcome::Planned { pass, decision, traceparent: telemetry::traceparent(&planning) }
     });
     (span, running.boxed_local())

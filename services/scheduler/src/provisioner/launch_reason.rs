@@ -14,13 +14,17 @@ const WORKLOAD_LABELS: [&str; 4] = ["app.kubernetes.io/name", "app", "k8s-app", 
 const MAX_GROUPS: usize = 5;
 
 /// As in `for 3 pending pods of shop/web, 1 displaced pod in jobs`. The largest groups go first.
-pub fn of(pods: &[(PodId, PodGroup)]) -> String {
+pub fn of(pods: &[(PodId, PodGroup)], is_ahead: bool) -> String {
+    if pods.is_empty() {
+        return "ahead of growing demand".to_owned();
+    }
     let counts = pods.iter().map(|(id, group)| describe(id, group)).counts();
     let groups = counts.into_iter().sorted_by_key(|(group, count)| (Reverse(*count), group.clone()));
     let mut phrases = groups
         .map(|((noun, owner), count)| format!("{count} {noun}{} {owner}", if count == 1 { "" } else { "s" }));
     let shown = phrases.by_ref().take(MAX_GROUPS).join(", ");
-    format!("for {shown}{}", if phrases.next().is_some() { " and others" } else { "" })
+    let others = if phrases.next().is_some() { " and others" } else { "" };
+    format!("for {shown}{others}{}", if is_ahead { ", and ahead of growing demand" } else { "" })
 }
 
 /// Why the node is not from a heavier pool, or not spot. The planner saw neither the pools that were left out nor

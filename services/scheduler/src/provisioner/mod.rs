@@ -195,12 +195,13 @@ impl Provisioner {
         for node in decision.nodes {
             let pods: Vec<_> = node.pods.iter().flat_map(|pods| pass.take(*pods)).collect();
             let unplaced: Vec<_> = pods.iter().filter(|(id, _)| self.queue.is_unplaced(id)).collect();
-            if unplaced.is_empty() {
+            if unplaced.is_empty() && !pods.is_empty() {
                 continue;
             }
             let seats = risks.as_ref().map_or(0, |risks| pass.seats_on(&node, &unplaced, risks));
             let name = self.orders.new_name(&node.launch.pool, |name| known.contains(name), &mut random);
-            let (launch_reason, planned_pods) = (launch_reason::of(&pods), pass.planned_pods(&node));
+            let launch_reason = launch_reason::of(&pods, decision.is_ahead);
+            let planned_pods = pass.planned_pods(&node);
             let passed_over = launch_reason::passed_over(&node, &decision.passed_over, &pass);
             let order = Order { launch_reason, passed_over, planned_pods, ..Order::new(name, node, seats) };
 

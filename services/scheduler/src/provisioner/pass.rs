@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 use tenon_cluster::ShapeDigest;
-use tenon_model::{Demand, Node, NodePhase, Snapshot};
+use tenon_model::{Demand, Node, NodePhase, Snapshot, Trend};
 use tenon_offerings::AccountLimit;
-use tenon_planner::{Obstacle, PassedOverByNode, Placement, Plan, PlannedNode, Pods, Reason};
+use tenon_planner::{Obstacle, PassedOverByNode, Placement, Plan, PlannedNode, Pods, Reason, plan_ahead};
 
 use super::binding_order;
 use super::hold_rules::{HoldRisks, SeatRules};
@@ -19,9 +19,14 @@ use super::shapes::Interned;
 use super::view::{Host, HostId, View};
 use crate::planned_pods::PlannedPods;
 
+/// Binding in the worst order leaves up to a third of a plan's pods without room. With that much to spare, none is.
+const PRICE_WITH_ROOM_TO_SPARE: f64 = 4.0 / 3.0;
+
 /// A snapshot to plan, and what its indices stand for.
 pub struct Pass {
     pub snapshot: Snapshot,
+    /// By pool.
+    pub trends: BTreeMap<String, Trend>,
     /// One for each of the snapshot's demands.
     pub(super) groups: Vec<PlannedGroup>,
     /// One for each of the snapshot's nodes.
@@ -51,6 +56,8 @@ pub struct Decision {
     pub passed_over: PassedOverByNode,
     /// Whether the new nodes would hold their pods only if those are bound as planned.
     pub needs_seats: bool,
+    /// Whether they also have room for the pods that their pools expect.
+    pub is_ahead: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -61,14 +68,21 @@ pub struct Refusal {
 }
 
 impl Decision {
-    pub fn new(Plan { nodes, placed, unschedulable, passed_over }: Plan, pass: &Pass) -> Self {
-        let needs_seats = !pass.seats.disabled && binding_order::matters(&pass.snapshot, &nodes);
+    /// `needed` is the plan for the pass's snapshot.
+    pub fn new(needed: Plan, pass: &Pass) -> Self {
+        let ahead = plan_ahead(&pass.snapshot, &needed, &pass.expected_pods(&needed));
+        let is_ahead = ahead.is_some();
+        let has_room_to_spare =
+            ahead.as_ref().is_some_and(|ahead| ahead.price() >= needed.price() * PRICE_WITH_ROOM_TO_SPARE);
+        let Plan { nodes, placed, unschedulable, passed_over } = ahead.unwrap_or(needed);
+        let needs_seats =
+            !pass.seats.disabled && !has_room_to_spare && binding_order::matters(&pass.snapshot, &nodes);
         let refusals = unschedulable.into_iter().map(|refused| Refusal {
             pods: refused.pods,
             reason: pass.describe(&refused.reason),
             is_structural: refused.reason.is_structural(),
         });
-        Self { nodes, placed, refusals: refusals.collect(), passed_over, needs_seats }
+        Self { nodes, placed, refusals: refusals.collect(), passed_over, needs_seats, is_ahead }
     }
 }
 
@@ -85,6 +99,7 @@ impl Pass {
         remove_offerings(&selection.avoided, &mut snapshot.pools);
         Self {
             snapshot,
+            trends: BTreeMap::new(),
             groups,
             hosts,
             is_fallback: !selection.avoided.is_empty(),
@@ -94,6 +109,15 @@ impl Pass {
             weights: view.weights.clone(),
             account_limits: view.account_limits.clone(),
         }
+    }
+
+    /// Of the pools that the plan launches from. None while the cloud is short of anything that real pods may need.
+    fn expected_pods(&self, plan: &Plan) -> Vec<Demand> {
+        if self.is_fallback || !self.account_limits.is_empty() {
+            return Vec::new();
+        }
+        let pools = plan.nodes.iter().map(|node| &node.launch.pool).unique();
+        pools.filter_map(|pool| self.trends.get(pool)).flat_map(|trend| &trend.expected).cloned().collect()
     }
 
     pub(super) fn group(&self, pods: Pods) -> &PodGroup {

@@ -130,7 +130,7 @@ impl Leader {
         }
         self.commit_moves(&cycle.open_calls, &view, shared, now.instant);
         let scale_down = self.begin_scale_down(&view, shared, now);
-        let plan = self.begin_planning(&view, &shared.cluster, now.instant);
+        let plan = self.begin_planning(&view, &shared.cluster, now);
         shared.effects.extend(scale_down.into_iter().chain(plan).map(|work| Effect::Start(self.epoch, work)));
         if self.reports.begin_measuring(now.instant) {
             shared.effects.push(Effect::SetGauges(Measurement::Prices(Box::new(view))));

@@ -41,17 +41,21 @@ impl Planning {
 
 impl Leader {
     /// The next work for the planner. Static pools go first.
-    pub fn begin_planning(&mut self, view: &View, cluster: &Cluster, now: Instant) -> Option<Work> {
+    pub fn begin_planning(&mut self, view: &View, cluster: &Cluster, now: Now) -> Option<Work> {
         if self.planning.is_busy() {
             return None;
         }
         let Provisioner { static_pools, orders, .. } = &mut self.provisioner;
-        let work = if let Some(scale_up) = static_pools.begin_scale_up(view, orders, now) {
+        let work = if let Some(scale_up) = static_pools.begin_scale_up(view, orders, now.instant) {
             Work::PlanReplicas(Box::new(scale_up))
         } else {
-            let pass = self.provisioner.begin_pass(view, now)?;
+            let mut pass = self.provisioner.begin_pass(view, now.instant)?;
+            pass.trends = cluster.view.trends(&pass.snapshot.nodes, now.time);
             let (pending, unschedulable) = self.provisioner.pod_counts();
-            Work::Plan(Box::new(pass), self.planning.traces.take_parents(pending > unschedulable, now))
+            Work::Plan(
+                Box::new(pass),
+                self.planning.traces.take_parents(pending > unschedulable, now.instant),
+            )
         };
         self.planning.planned_pools = Some(cluster.pools.entries().clone());
         Some(work)

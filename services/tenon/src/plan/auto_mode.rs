@@ -39,8 +39,9 @@ pub fn nearest_ec2_class(class: Option<&DynamicObject>) -> anyhow::Result<EC2Nod
 pub fn adapt(catalog: &mut Catalog) {
     catalog.instance_types.retain(is_launched);
     for InstanceType { labels, volume_limits, .. } in &mut catalog.instance_types {
-        *labels = labels.iter().map(|(key, value)| (renamed(key), value.clone())).collect();
-        labels.insert(COMPUTE_TYPE.into(), "auto".into());
+        let all = labels.iter().chain([(COMPUTE_TYPE, "auto")]);
+        *labels =
+            all.map(|(key, value)| (renamed(key), value.to_owned())).collect::<tenon_model::Labels>().into();
         *volume_limits = volume_limits.values().map(|&limit| (VOLUME_DRIVER.to_owned(), limit)).collect();
     }
     // EC2's keys stay among them, so that a requirement on one matches no type.
@@ -50,7 +51,7 @@ pub fn adapt(catalog: &mut Catalog) {
 }
 
 fn is_launched(instance_type: &InstanceType) -> bool {
-    let size = instance_type.labels.get(ec2_labels::INSTANCE_SIZE).map_or("", String::as_str);
+    let size = instance_type.labels.get(ec2_labels::INSTANCE_SIZE).unwrap_or_default();
     instance_type.capacity.cpu > 1000 && !SMALL_SIZES.contains(&size)
 }
 

@@ -103,7 +103,9 @@ impl PriceList {
                     |it: &Offering| Offering { zone: zone.clone(), labels: labels.clone(), ..it.clone() };
                 instance_type.offerings.extend(of_one_zone.map(moved));
             }
-            instance_type.labels.insert(labels::REGION.into(), self.cluster_region().into());
+            let mut type_labels = instance_type.labels.to_map();
+            type_labels.insert(labels::REGION.into(), self.cluster_region().into());
+            instance_type.labels = type_labels.into();
         }
     }
 }

@@ -76,11 +76,13 @@ async fn patch_a_pod_as_the_batcher(cluster: &Cluster) {
     };
     let toleration = |key| json!({"key": key, "value": "claim", "effect": "NoSchedule"});
     add("/spec/tolerations/-", toleration("tenon.sh/reserved")).await.unwrap();
+    add("/metadata/annotations", json!({"controller.kubernetes.io/pod-deletion-cost": "-1"})).await.unwrap();
     for (path, value) in [
         ("/spec/tolerations/-", toleration("dedicated")),
         ("/spec/containers/0/image", json!("other")),
         ("/spec/activeDeadlineSeconds", json!(1)),
         ("/metadata/labels/team", json!("other")),
+        ("/metadata/annotations", json!({"karpenter.sh/do-not-disrupt": "true"})),
         ("/metadata/finalizers", json!(["example.com/keep"])),
     ] {
         let refusal = add(path, value).await.unwrap_err().to_string();

@@ -264,7 +264,7 @@ fn a_new_leader_writes_its_term_on_a_committed_move() {
 #[test]
 fn a_deposed_leader_clears_its_gauges_and_untaints_nodes_only_for_another_autoscaler() {
     for (mut replica, may_act, expected) in [
-        (Replica::leader(), false, Some(vec!["old".to_owned()])),
+        (Replica::leader(), false, Some(vec![("old".to_owned(), crate::steering::Steering::NewPods)])),
         (Replica::leader(), true, None),
         (Replica::standby(), false, None),
     ] {

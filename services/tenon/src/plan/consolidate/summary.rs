@@ -137,11 +137,14 @@ impl Report {
 pub fn cause(why: &Why) -> &'static str {
     match why {
         Why::NoSaving => "no cheaper nodes hold their pods",
-        Why::Needed => "they take the pods of other nodes",
+        Why::Needed { .. } | Why::KeptForRollOut => "they take the pods of other nodes",
         Why::SmallSaving { .. } | Why::LostWork { .. } => "the saving would not repay the evictions",
         Why::NoPlace { .. } | Why::Unsafe { .. } => "one of their pods might find no other place",
-        Why::SpotToSpot => "only cheaper spot nodes would save: see --spot-to-spot",
-        Why::Policy | Why::Static => "their NodePool does not consolidate them",
+        Why::SpotToSpotOff => "only cheaper spot nodes would save: see --spot-to-spot",
+        Why::FewSpotTypes { .. } => "too few cheaper spot types hold their pods",
+        Why::NeverConsolidated { .. } | Why::NotEmpty { .. } | Why::Static => {
+            "their NodePool does not consolidate them"
+        }
         Why::NoPool | Why::NoSuccessor { .. } => "their NodePool is missing, or can launch nothing",
         Why::Allowance { .. } | Why::Queued | Why::WaitsForMoves { .. } => "they wait for other moves",
         Why::Blocked(Block::DoNotDisrupt | Block::ProtectedPod { .. }) => {
