@@ -3,10 +3,11 @@
 use std::time::Duration;
 
 use anyhow::ensure;
+use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 use serde_json::json;
 use tenon_crds::{annotations, taints};
-use tenon_e2e::{DEFAULT_POOL, eventually, has_taint, pool_with_deployment, quick_settings};
+use tenon_e2e::{DEFAULT_POOL, eventually, has_taint, is_evicted, pool_with_deployment, quick_settings};
 use tokio::time::sleep;
 
 use crate::harness::{Cluster, simulate};
@@ -53,15 +54,13 @@ fn a_growing_pool_buys_ahead_unless_it_is_optimized_for_cost() {
 fn a_shrinking_pool_steers_scale_ins_and_leaves_no_mark_behind() {
     simulate(quick_settings(), async |cluster| {
         start(cluster, 200).await;
+        let mut history = cluster.record::<Pod>().await;
         scale_through(cluster, (155..200).rev().step_by(3)).await;
-        let nodes = cluster.nodes().await;
-        let mut steered = cluster.pods("web").await;
-        steered.retain(|pod| pod.annotations().contains_key(annotations::POD_DELETION_COST));
-        assert!(!steered.is_empty());
-        for pod in steered {
-            let node = nodes.iter().find(|node| pod.spec.as_ref().unwrap().node_name == node.metadata.name);
-            assert!(has_taint(node.unwrap(), taints::NEXT_TO_GO));
-        }
+        let is_steered = |pod: &Pod| pod.annotations().contains_key(annotations::POD_DELETION_COST);
+        let is_scaled_in = |pod: &Pod| pod.metadata.deletion_timestamp.is_some() && !is_evicted(pod);
+        assert!(
+            history.changes().iter().any(|change| is_steered(&change.object) && is_scaled_in(&change.object))
+        );
 
         eventually("the taints and the deletion costs are gone", async || {
             ensure!(!cluster.nodes().await.iter().any(|node| has_taint(node, taints::NEXT_TO_GO)));

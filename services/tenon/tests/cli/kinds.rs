@@ -161,5 +161,6 @@ fn auto_mode_nodes_have_its_labels_and_the_disk_of_their_class() {
     let selector = "{eks.amazonaws.com/compute-type: auto, eks.amazonaws.com/instance-family: c5}";
     let web = format!("{WEB}      nodeSelector: {selector}\n").replace("cpu: 1", "ephemeral-storage: 50Gi");
     let report = report(&plan(documents(&[&pool, &class, &web])));
-    assert_eq!((&report["pricePerHour"], &report["unschedulable"]), (&json!(0.17), &json!([])));
+    // A c5.xlarge costs 0.17, and its disk the rest.
+    assert_eq!((&report["pricePerHour"], &report["unschedulable"]), (&json!(0.191917808), &json!([])));
 }
