@@ -67,7 +67,9 @@ async fn a_taint_on_every_new_node_stops_the_launches_and_is_named_until_the_cla
     let (class, _) = DEFAULT_POOL.split_once("---\n").unwrap();
     let edited = format!("{class}  tags: {{mended: 'yes'}}\n");
     let manifest = tempfile::NamedTempFile::with_suffix(".yaml").unwrap();
-    for (class, outcome) in [(class, cause), (edited.as_str(), "1 new node")] {
+    for (class, outcome) in
+        [(class, "1 pod that would be unschedulable anyway"), (edited.as_str(), "1 new node")]
+    {
         std::fs::write(manifest.path(), class).unwrap();
         wait_for_answer(&cluster, &format!("simulate -f {}", manifest.path().display()), outcome).await;
     }
